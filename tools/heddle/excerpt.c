@@ -16,7 +16,7 @@ static Line line_at(const Source *source, const char *start) {
 }
 
 Line first_line(const Source *source) {
-  return line_at(source, source->bytes);
+  return line_at(source, source_text(source));
 }
 
 Line next_line(const Source *source, Line line) {

@@ -6,6 +6,7 @@
 
 #include <stdbool.h>
 #include <stdio.h>
+#include <string.h>
 
 // The bytes are followed by a 0.
 typedef struct {
@@ -13,6 +14,14 @@ typedef struct {
   const char *bytes;
   size_t length;
 } Source;
+
+#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
+
+// Where the text starts. A byte-order mark is in no line and takes no column.
+static inline const char *source_text(const Source *source) {
+  size_t mark = strlen(BYTE_ORDER_MARK);
+  return source->bytes + (strncmp(source->bytes, BYTE_ORDER_MARK, mark) == 0 ? mark : 0);
+}
 
 // "-" is stdin. A file that cannot be opened is bad usage.
 Source read_source(Arena *arena, const char *path);

@@ -7,20 +7,27 @@
 #include <inttypes.h>
 #include <string.h>
 
+// Without a mark, one byte of the first character is 0. No format of values starts so.
+static bool is_utf16(Source source) {
+  const char *bytes = source.bytes;
+  return source.length >= 2 &&
+         ((bytes[0] == '\0') != (bytes[1] == '\0') || memcmp(bytes, "\xFF\xFE", 2) == 0 ||
+          memcmp(bytes, "\xFE\xFF", 2) == 0);
+}
+
 Reader reader_new(Arena *arena, Source source) {
-  Reader reader = {arena, source, source.bytes, source.bytes + source.length, NULL, false};
-  if (reader_accept(&reader, "\xFF\xFE") || reader_accept(&reader, "\xFE\xFF")) {
+  Reader reader = {arena, source, source_text(&source), source.bytes + source.length, NULL, false};
+  if (is_utf16(source)) {
     reader.has_met_binary = true;
     reader_fail(&reader, source.bytes, "this is UTF-16 text; save it as UTF-8");
   }
-  reader_accept(&reader, "\xEF\xBB\xBF");
   return reader;
 }
 
 // Lines are counted only here, so that reading does not pay for them.
 static Location locate(const Reader *reader, const char *at) {
   Location location = {reader->source.name, 1, 1};
-  for (const char *byte = reader->source.bytes; byte < at; byte++) {
+  for (const char *byte = source_text(&reader->source); byte < at; byte++) {
     location.line += *byte == '\n';
     location.column = *byte == '\n' ? 1 : location.column + 1;
   }
