@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -56,6 +57,30 @@ static _Noreturn void fail_to_write(Trap *trap, const char *path) {
   trap_raise(trap, STATUS_ENVIRONMENT, NOWHERE, "cannot write '%s': %s", path, strerror(errno));
 }
 
+// A handler takes no argument, so this is how it finds what to remove.
+static const Outputs *unfinished;
+
+static void remove_unfinished(int number) {
+  for (size_t i = 0; unfinished && i < unfinished->count; i++) {
+    if (unfinished->at[i].temporary) {
+      unlink(unfinished->at[i].temporary);
+    }
+  }
+  signal(number, SIG_DFL);
+  raise(number);
+}
+
+// A signal that is ignored, as under nohup, stays so.
+static void clean_up_on_signals(const Outputs *outputs) {
+  static const int SIGNALS[] = {SIGHUP, SIGINT, SIGPIPE, SIGTERM, SIGXFSZ};
+  unfinished = outputs;
+  for (size_t i = 0; i < COUNT_OF(SIGNALS); i++) {
+    if (signal(SIGNALS[i], remove_unfinished) == SIG_IGN) {
+      signal(SIGNALS[i], SIG_IGN);
+    }
+  }
+}
+
 FILE *output_open(Arena *arena, Outputs *outputs, const char *path) {
   if (strcmp(path, "-") == 0) {
     return stdout;
@@ -68,16 +93,19 @@ FILE *output_open(Arena *arena, Outputs *outputs, const char *path) {
   if (!exists || (S_ISREG(status.st_mode) && realpath(path, resolved))) {
     output.path = exists ? arena_format(arena, "%s", resolved) : path;
     output.temporary = arena_format(arena, "%s.%d-%zu.tmp", output.path, getpid(), outputs->count);
+    clean_up_on_signals(outputs);
   }
-  output.stream = output.temporary ? fopen(output.temporary, "wbx") : fopen(path, "wb");
-  if (!output.stream) {
+  // It is listed before it exists, so that no signal can leave it behind.
+  VECTOR_PUSH(arena, outputs, output);
+  FILE *stream = output.temporary ? fopen(output.temporary, "wbx") : fopen(path, "wb");
+  if (!stream) {
     fail_to_write(arena->trap, path);
   }
   if (exists && output.temporary) {
-    fchmod(fileno(output.stream), status.st_mode & ACCESSPERMS);
+    fchmod(fileno(stream), status.st_mode & ACCESSPERMS);
   }
-  VECTOR_PUSH(arena, outputs, output);
-  return output.stream;
+  outputs->at[outputs->count - 1].stream = stream;
+  return stream;
 }
 
 void outputs_commit(Trap *trap, Outputs *outputs) {
@@ -111,5 +139,6 @@ void outputs_discard(Outputs *outputs) {
       unlink(outputs->at[i].temporary);
     }
   }
+  unfinished = NULL;
   outputs->count = 0;
 }

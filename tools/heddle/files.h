@@ -35,7 +35,8 @@ typedef struct {
 
 typedef VECTOR(Output) Outputs;
 
-// "-" is stdout. A regular file is written under another name, until outputs_commit.
+// "-" is stdout. A regular file is written under another name, until outputs_commit. A signal
+// that ends the process removes it, so `outputs` must stay where it is until outputs_discard.
 FILE *output_open(Arena *arena, Outputs *outputs, const char *path);
 // Gives every file its name, once all are known to be complete. Also flushes stdout.
 void outputs_commit(Trap *trap, Outputs *outputs);
