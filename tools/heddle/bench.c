@@ -83,7 +83,7 @@ void command_bench(Job *job) {
   Microseconds calls = trial.calls;
   Microseconds copies = trial.copies;
 
-  FILE *stream = output_open(&job->arena, &job->outputs, "-");
+  FILE *stream = job_open_output(job, "-");
   bool is_simulated = heddle_device_is_simulated(job->context);
   if (is_simulated) {
     fputs("# These times are not speeds: they show only how long the simulation took.\n", stream);

@@ -4,7 +4,7 @@
 #include <string.h>
 
 static FILE *open_code_file(Job *job) {
-  return output_open(&job->arena, &job->outputs, option_value(&job->options, OPTION_OUTPUT, "-"));
+  return job_open_output(job, option_value(&job->options, OPTION_OUTPUT, "-"));
 }
 
 static void write_code(Job *job, heddle_output output) {
@@ -36,7 +36,7 @@ static const char *library_name(Job *job, const char *stem) {
 }
 
 static FILE *open_library_file(Job *job, const char *stem, const char *suffix) {
-  return output_open(&job->arena, &job->outputs, arena_format(&job->arena, "%s%s", stem, suffix));
+  return job_open_output(job, arena_format(&job->arena, "%s%s", stem, suffix));
 }
 
 static void write_library(Job *job) {

@@ -53,6 +53,13 @@ bool has_suffix(const char *path, const char *suffix) {
   return length >= suffix_length && strcasecmp(path + length - suffix_length, suffix) == 0;
 }
 
+bool is_same_file(const char *first, const char *second) {
+  struct stat one;
+  struct stat other;
+  return stat(first, &one) == 0 && stat(second, &other) == 0 && S_ISREG(one.st_mode) &&
+         one.st_dev == other.st_dev && one.st_ino == other.st_ino;
+}
+
 static _Noreturn void fail_to_write(Trap *trap, const char *path) {
   trap_raise(trap, STATUS_ENVIRONMENT, NOWHERE, "cannot write '%s': %s", path, strerror(errno));
 }
@@ -81,6 +88,21 @@ static void clean_up_on_signals(const Outputs *outputs) {
   }
 }
 
+static const char *temporary_name(Arena *arena, const char *path, size_t number) {
+  return arena_format(arena, "%s.%d-%zu.tmp", path, getpid(), number);
+}
+
+// The file may not exist yet, but its temporary does, under every spelling of its folder.
+static bool is_being_written(Arena *arena, const Outputs *outputs, const char *path) {
+  for (size_t i = 0; i < outputs->count; i++) {
+    const char *temporary = outputs->at[i].temporary;
+    if (temporary && is_same_file(temporary, temporary_name(arena, path, i))) {
+      return true;
+    }
+  }
+  return false;
+}
+
 FILE *output_open(Arena *arena, Outputs *outputs, const char *path) {
   if (strcmp(path, "-") == 0) {
     return stdout;
@@ -92,7 +114,10 @@ FILE *output_open(Arena *arena, Outputs *outputs, const char *path) {
   Output output = {.path = path};
   if (!exists || (S_ISREG(status.st_mode) && realpath(path, resolved))) {
     output.path = exists ? arena_format(arena, "%s", resolved) : path;
-    output.temporary = arena_format(arena, "%s.%d-%zu.tmp", output.path, getpid(), outputs->count);
+    if (is_being_written(arena, outputs, output.path)) {
+      trap_raise(arena->trap, STATUS_REJECTED, NOWHERE, "two outputs would both be '%s'", path);
+    }
+    output.temporary = temporary_name(arena, output.path, outputs->count);
     clean_up_on_signals(outputs);
   }
   // It is listed before it exists, so that no signal can leave it behind.

@@ -26,6 +26,8 @@ static inline const char *source_text(const Source *source) {
 // "-" is stdin. A file that cannot be opened is bad usage.
 Source read_source(Arena *arena, const char *path);
 bool has_suffix(const char *path, const char *suffix);
+// Whether both paths lead to one regular file.
+bool is_same_file(const char *first, const char *second);
 
 typedef struct {
   const char *path;

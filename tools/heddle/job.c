@@ -19,6 +19,26 @@ Source job_read(Job *job, const char *path) {
   return source;
 }
 
+static void refuse_to_replace(Job *job, const char *input, const char *output) {
+  if (strcmp(input, "-") != 0 && strcmp(output, "-") != 0 && is_same_file(input, output)) {
+    trap_raise(&job->trap, STATUS_REJECTED, NOWHERE,
+               "the output '%s' would replace an input; choose another name", output);
+  }
+}
+
+// An ARG's file may be replaced, since a result can be the next run's argument.
+FILE *job_open_output(Job *job, const char *path) {
+  static const Option READERS[] = {OPTION_TUNING, OPTION_INPUT};
+  refuse_to_replace(job, job->options.file, path);
+  for (size_t i = 0; i < COUNT_OF(READERS); i++) {
+    Words files = job->options.uses[READERS[i]];
+    for (size_t k = 0; k < files.count; k++) {
+      refuse_to_replace(job, files.at[k], path);
+    }
+  }
+  return output_open(&job->arena, &job->outputs, path);
+}
+
 static void set_option(Job *job, const char *name, const char *value) {
   if (value) {
     job_require(job, heddle_set_option(job->context, name, value));

@@ -25,6 +25,8 @@ typedef struct {
 void job_require(Job *job, heddle_status status);
 // Reads a file, and keeps it for errors to quote.
 Source job_read(Job *job, const char *path);
+// As output_open, but refuses to replace the program, or a file that an option reads.
+FILE *job_open_output(Job *job, const char *path);
 // Raises STATUS_REJECTED unless the text is a number of these things.
 size_t job_parse_count(Job *job, const char *things, const char *text);
 // Reads FILE, applies the options and tuning values, and parses the program.

@@ -75,7 +75,7 @@ static bool emit_remarks(const heddle_program *program, yaml_emitter_t *emitter)
 }
 
 static void write_yaml(Job *job, const char *path) {
-  FILE *stream = output_open(&job->arena, &job->outputs, path);
+  FILE *stream = job_open_output(job, path);
   yaml_emitter_t emitter;
   bool is_written = yaml_emitter_initialize(&emitter) != 0;
   if (is_written) {

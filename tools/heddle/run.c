@@ -52,7 +52,7 @@ static void write_results(Job *job, const heddle_value *results, size_t count) {
   Words paths = job->options.uses[OPTION_OUTPUT];
   for (size_t i = 0; i < count; i++) {
     const char *path = paths.count > 0 ? paths.at[i] : "-";
-    FILE *stream = output_open(&job->arena, &job->outputs, path);
+    FILE *stream = job_open_output(job, path);
     if (has_suffix(path, ".npy")) {
       write_npy(&job->arena, stream, &results[i]);
     } else if (option_given(&job->options, OPTION_BINARY)) {

@@ -68,8 +68,7 @@ static void tune(void *data) {
   tuner->entry = *entry;
   tuner->entry.name = name;
   tuner->results = ARENA_ARRAY(&job->arena, heddle_value, entry->result_count);
-  FILE *stream =
-      output_open(&job->arena, &job->outputs, option_value(&job->options, OPTION_OUTPUT, "-"));
+  FILE *stream = job_open_output(job, option_value(&job->options, OPTION_OUTPUT, "-"));
   add_samples(tuner, entry);
   note_given_values(tuner);
   if (heddle_device_is_simulated(job->context)) {
