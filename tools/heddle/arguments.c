@@ -133,6 +133,16 @@ const heddle_value *read_arguments_from(Job *job, const heddle_entry *entry, con
   return values;
 }
 
+// Such as the word "[1," of an unquoted [1, 2].
+static bool has_split_array(Words words) {
+  for (size_t i = 0; i < words.count; i++) {
+    if (words.at[i][0] == '[' && has_suffix(words.at[i], ",")) {
+      return true;
+    }
+  }
+  return false;
+}
+
 const heddle_value *read_arguments(Job *job, const heddle_entry *entry) {
   size_t given = job->options.arguments.count;
   heddle_value *values = ARENA_ARRAY(&job->arena, heddle_value, entry->parameter_count);
@@ -140,8 +150,9 @@ const heddle_value *read_arguments(Job *job, const heddle_entry *entry) {
     return read_arguments_from(job, entry, "-");
   }
   if (given != entry->parameter_count) {
-    trap_raise(&job->trap, STATUS_FAILED, NOWHERE, "%s, not %zu", describe_count(job, entry),
-               given);
+    trap_raise(&job->trap, STATUS_FAILED, NOWHERE, "%s, not %zu%s", describe_count(job, entry),
+               given,
+               has_split_array(job->options.arguments) ? "; put quotes around an array" : "");
   }
   for (size_t i = 0; i < given; i++) {
     values[i] = read_word(job, i, &entry->parameters[i]);

@@ -234,7 +234,7 @@ static int parse_option(Arena *arena, Options *options, const char *word, const 
     REFUSE(arena, "'%s' takes no value", name);
   }
   bool takes_next = !value && info->value && !has_optional_value(info);
-  if (takes_next && !next) {
+  if (takes_next && (!next || strncmp(next, "--", 2) == 0)) {
     REFUSE(arena, "'%s' needs a value: %s %s", name, name, info->value);
   }
   value = takes_next ? next : value;

@@ -181,6 +181,11 @@ void run_passes(Job *job, bool will_be_lowered) {
   const Options *options = &job->options;
   bool is_watched = will_be_lowered && any_given(options, OPTION_VERIFY_EACH, OPTION_STATS);
   if (!is_watched && !any_given(options, OPTION_PASSES, OPTION_BISECT_LIMIT)) {
+    if (any_given(options, OPTION_PRINT_BEFORE, OPTION_TIME_PASSES)) {
+      trap_raise(&job->trap, STATUS_REJECTED, NOWHERE,
+                 "no pass runs, so there is none to print or time; choose some with --passes or "
+                 "--stop-after");
+    }
     return;
   }
   Words passes = chosen_passes(job);
