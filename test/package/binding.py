@@ -107,6 +107,11 @@ class OnTheHost(unittest.TestCase):
         for view in (grid, grid.T, grid[::-2, 1::2], stretched, records["x"], grid[:0]):
             assert_array_equal(program["flip"](view), view.T, strict=True)
 
+    def test_a_big_endian_array_is_read_but_not_written(self) -> None:
+        swapped = np.array([1, 2], ">i4")
+        assert_array_equal(double(swapped), ints(2, 4), strict=True)
+        self.assertRaisesRegex(heddle.CallError, "read-only", double, [1, 2], out=(swapped,))
+
     def test_host_tensors_of_other_libraries_are_taken(self) -> None:
         for tensor in (tvm_ffi.from_dlpack(ints(1, 2)), OldTensor(ints(1, 2))):
             assert_array_equal(double(tensor), ints(2, 4), strict=True)
@@ -133,7 +138,7 @@ class OnTheHost(unittest.TestCase):
             (([1.5],), "a float cannot be passed as int32"),
             (([2**31],), "does not fit in int32"),
             (("text",), "a str cannot be passed"),
-            ((np.zeros(1, ">i4"),), "no type for elements of >i4"),
+            ((np.zeros(1, complex),), "no type for elements of complex128"),
             (([1], [2]), "takes 1 argument, not 2"),
         ]:
             self.assertRaisesRegex(heddle.CallError, message, double, *arguments)

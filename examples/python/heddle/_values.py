@@ -142,12 +142,12 @@ class Loan:
             self._describe(as_array(item, scalar))
 
     def _describe(self, array: NDArray[Any]) -> None:
-        if array.dtype.name not in SCALARS or not array.dtype.isnative:
+        if array.dtype.name not in SCALARS:
             raise CallError(f"heddle has no type for elements of {array.dtype}")
         flags = 0 if array.flags.writeable else READ_ONLY
         # heddle counts strides in elements, which a field of a record array may not allow.
-        if any(stride % array.itemsize for stride in array.strides):
-            array, flags = array.copy(), READ_ONLY
+        if not array.dtype.isnative or any(stride % array.itemsize for stride in array.strides):
+            array, flags = array.astype(array.dtype.newbyteorder("=")), READ_ONLY
         self._memory = array
         sizes = integers(array.shape)
         strides = integers([stride // array.itemsize for stride in array.strides])
