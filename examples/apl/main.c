@@ -113,8 +113,11 @@ static bool evaluate_all(Session *session, FILE *file, const char *name) {
     if (!strchr(text, '\n') && !feof(file)) {
       return report(line.place, "the line is too long");
     }
+    if (number == 1 && strncmp(text, "\xEF\xBB\xBF", 3) == 0) {
+      line.text += 3; // A byte-order mark.
+    }
     text[strcspn(text, "#\r\n")] = '\0';
-    if (text[strspn(text, " \t")] != '\0') {
+    if (line.text[strspn(line.text, " \t")] != '\0') {
       all_ran &= evaluate(session, &line);
     }
   }
