@@ -1,6 +1,6 @@
 # The two ways to use heddle from C:
 #
-#   cmake -S examples/hello -B hello -DCMAKE_PREFIX_PATH=PREFIX && cmake --build hello
+#   cmake -S examples/hello -B hello -G Ninja -DCMAKE_PREFIX_PATH=PREFIX && cmake --build hello
 cmake_minimum_required(VERSION 3.20)
 project(hello LANGUAGES C)
 find_package(heddle 0.1 REQUIRED)

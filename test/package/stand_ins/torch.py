@@ -1,0 +1,29 @@
+"""As much of PyTorch as docs/python.md uses. The memory is that of a context of its own."""
+
+from types import SimpleNamespace
+
+import heddle
+import numpy as np
+
+context = heddle.Context()
+cuda = SimpleNamespace(current_stream=lambda _device: SimpleNamespace(cuda_stream=0))
+
+
+class Tensor:
+    device = "cuda"
+
+    def __init__(self, array: heddle.DeviceArray) -> None:
+        self.array = array
+        self.__dlpack__ = array.__dlpack__
+        self.__dlpack_device__ = array.__dlpack_device__
+
+    def tolist(self) -> object:
+        return self.array.numpy().tolist()
+
+
+from_dlpack = Tensor
+
+
+def zeros(*shape: int, device: str) -> Tensor:
+    assert device == Tensor.device
+    return Tensor(context.to_device(np.zeros(shape, np.float32)))
