@@ -170,9 +170,7 @@ Op *value_defined_by(const Value *value, Opcode code) {
 }
 
 Region *value_region(const Value *value) {
-  if (value->kind == VALUE_SIZE) {
-    value = value->owner;
-  }
+  value = value_binder(value);
   return value->op ? value->op->parent : value->region;
 }
 

@@ -203,6 +203,11 @@ static inline Type scalar_type(Scalar scalar) {
   return (Type){.scalar = scalar};
 }
 
+// The value whose definition defines this one: its owner if it is an owned size, and else itself.
+static inline const Value *value_binder(const Value *value) {
+  return value->kind == VALUE_SIZE ? value->owner : value;
+}
+
 bool value_owns_size(const Value *array, size_t axis);
 // Whether it is a literal, a string or a type, and so in scope everywhere.
 bool value_is_constant(const Value *value);

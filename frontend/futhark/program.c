@@ -108,7 +108,7 @@ static bool is_known_to_caller(const Value *size) {
   if (size->kind == VALUE_LITERAL) {
     return value_integer(size) >= 0;
   }
-  return (size->kind == VALUE_SIZE ? size->owner : size)->kind == VALUE_PARAMETER;
+  return value_binder(size)->kind == VALUE_PARAMETER;
 }
 
 // Declares the results as the yields turn out to be.

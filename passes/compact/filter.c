@@ -298,7 +298,7 @@ static bool can_run_early(const Filter *filter, const Op *op) {
 
 static void want(Map *wanted, Values values) {
   for (size_t i = 0; i < values.count; i++) {
-    set_add(wanted, values.at[i]->kind == VALUE_SIZE ? values.at[i]->owner : values.at[i]);
+    set_add(wanted, value_binder(values.at[i]));
   }
 }
 
@@ -314,7 +314,7 @@ static bool is_wanted(const Map *wanted, const Op *op) {
 static bool are_ready_at_scan(const Aliases *aliases, const Filter *filter, Values values) {
   size_t scan_number = op_span(aliases, filter->scan).first;
   for (size_t i = 0; i < values.count; i++) {
-    const Value *value = values.at[i]->kind == VALUE_SIZE ? values.at[i]->owner : values.at[i];
+    const Value *value = value_binder(values.at[i]);
     if (value->op && !value_is_inside_op(value, filter->scatter) &&
         op_span(aliases, value->op).first > scan_number) {
       return false;

@@ -10,7 +10,7 @@
 //                                            }
 //
 // Each element of the outer map is a *segment*. A kernel is left with one ragged op, whose elements
-// are divided evenly as passes/lower/ragged.h describes.
+// are divided evenly as passes/lower/ragged/ragged.h describes.
 #include "passes/flatten/flatten.h"
 
 #include "ir/walk.h"

@@ -149,6 +149,8 @@ Range range_begin(Builder *builder, Value *first, Value *end, Value *step, Value
 Range whole_steps_begin(Builder *builder, Value *first, Value *own, Value *end, Value *step,
                         Values inits);
 Values range_end(Builder *builder, Range *range, Values carried);
+// For a loop that finds its next counter as it goes, and so needs no `step`.
+Values range_end_at(Builder *builder, Range *range, Value *next, Values carried);
 
 // host.c
 Array host_allocate(Lowering *host, Scalar scalar, Values sizes);
@@ -187,7 +189,7 @@ void lower_contribute(Lowering *lowering, Op *contribute);
 void contribute_at(Lowering *device, Accumulator *accumulator, Values indices, Values values);
 void lower_close(Lowering *lowering, Op *close);
 
-// histogram.c
+// bins.c
 // For a kernel that has other work to do: gives its blocks private bins, if they repay it at
 // launch, after any dynamic shared memory that it has so far. All threads must reach its end, where
 // kernel_launch merges them.

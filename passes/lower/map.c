@@ -1,6 +1,8 @@
 // Lowers a segmap. Usually each block sweeps one tile.
 #include "passes/lower/map.h"
 
+#include "passes/lower/bins.h"
+
 enum {
   // Two 128-bit loads in flight for each array, or four scalar ones.
   VECTOR_ROUNDS = 2,

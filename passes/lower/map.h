@@ -11,8 +11,6 @@ void lower_by_transposing(Lowering *host, Op *segmap, const Sweep *sweep, Stream
 bool lower_by_tiling(Lowering *host, const Op *segmap);
 
 // histogram.c
-// The accumulators from outside that the op contributes scalars to through an operator.
-Values find_histograms(Lowering *host, const Op *op);
 void lower_histograms(Lowering *host, Op *segmap, Sweep sweep, Values handles);
 
 #endif

@@ -16,9 +16,12 @@ Range whole_steps_begin(Builder *builder, Value *first, Value *own, Value *end, 
   return range_begin(builder, first, emit_immediate(builder, OP_ADD, last, 1), step, inits);
 }
 
-Values range_end(Builder *builder, Range *range, Values carried) {
-  Value *next = emit_add(builder, range->counter, range->step);
+Values range_end_at(Builder *builder, Range *range, Value *next, Values carried) {
   Values results = body_end(builder, values_concat(&builder->module->arena, VALUES(next), carried));
   range->counter = results.at[0];
   return values_drop(results, 1);
+}
+
+Values range_end(Builder *builder, Range *range, Values carried) {
+  return range_end_at(builder, range, emit_add(builder, range->counter, range->step), carried);
 }

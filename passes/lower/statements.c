@@ -2,7 +2,7 @@
 #include "passes/lower/team.h"
 
 #include "ir/walk.h"
-#include "passes/lower/ragged.h"
+#include "passes/lower/ragged/ragged.h"
 #include "passes/lower/sort.h"
 #include "passes/operands.h"
 

@@ -41,7 +41,7 @@ static Value *emit_constant(Builder *builder, Type type, int64_t integer) {
 }
 
 static bool is_given_size(const Edit *edit, const Value *size) {
-  const Value *holder = size->kind == VALUE_SIZE ? size->owner : size;
+  const Value *holder = value_binder(size);
   return size->kind == VALUE_LITERAL ||
          (holder->region == edit->entry->body && holder->position < SIZE_COUNT);
 }
@@ -156,7 +156,7 @@ static void change_results(Edit *edit) {
 
 static void mark_used(Map *used, Values values) {
   for (size_t i = 0; i < values.count; i++) {
-    set_add(used, values.at[i]->kind == VALUE_SIZE ? values.at[i]->owner : values.at[i]);
+    set_add(used, value_binder(values.at[i]));
   }
 }
 

@@ -45,7 +45,7 @@ static int64_t size_argument(const Program *program, const Value *size) {
   if (size->kind == VALUE_LITERAL) {
     return value_integer(size);
   }
-  return program->sizes[size->kind == VALUE_SIZE ? size->owner->position : size->position];
+  return program->sizes[value_binder(size)->position];
 }
 
 // Elements depend on the parameter's name, so that they stay when the shrinker drops another.

@@ -16,8 +16,7 @@ Compute float_compute_for(const Instruction *instruction);
 Compute compare_compute_for(const Instruction *instruction);
 Compute convert_compute_for(const Instruction *instruction);
 
-// One lane of an integer or a floating-point instruction.
-uint64_t integer_scalar(const Instruction *instruction, const uint64_t sources[4]);
+// One lane of a floating-point instruction.
 uint64_t float_scalar(const Instruction *instruction, const uint64_t sources[4]);
 
 // Between the bits of any floating-point type and a double, which holds each of them exactly.

@@ -200,6 +200,8 @@ static uint64_t choose_extreme(const Instruction *instruction, uint64_t a, uint6
   return has_flag(instruction, FLAG_RELU) && is_less(type, chosen, 0) ? 0 : chosen;
 }
 
+static uint64_t integer_scalar(const Instruction *instruction, const uint64_t sources[4]);
+
 static uint64_t each_half(const Instruction *instruction, const uint64_t sources[4]) {
   Instruction half = *instruction;
   half.type = element_type(instruction->type);
@@ -207,7 +209,7 @@ static uint64_t each_half(const Instruction *instruction, const uint64_t sources
   return (integer_scalar(&half, sources) & 0xFFFF) | integer_scalar(&half, upper) << 16;
 }
 
-uint64_t integer_scalar(const Instruction *instruction, const uint64_t sources[4]) {
+static uint64_t integer_scalar(const Instruction *instruction, const uint64_t sources[4]) {
   Type type = instruction->type;
   if (is_pair(type)) {
     return each_half(instruction, sources);

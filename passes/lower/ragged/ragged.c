@@ -1,5 +1,5 @@
 // The two launches of a ragged op, and the queue of groups between them.
-#include "passes/lower/ragged.h"
+#include "passes/lower/ragged/ragged.h"
 
 #include "ir/walk.h"
 #include "passes/operators.h"

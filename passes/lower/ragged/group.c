@@ -1,6 +1,6 @@
 // What each thread does for its own segment of a ragged op: the prologue, its place among the
 // group's elements, and the epilogue.
-#include "passes/lower/ragged.h"
+#include "passes/lower/ragged/ragged.h"
 
 #include "ir/walk.h"
 

@@ -11,8 +11,8 @@
 // group has one unit, its block goes on to run it. Otherwise the group is queued, and a second
 // launch has a block for each queued unit, which runs the group's prologues again. So nothing is
 // stored for an element or a segment, and no block has more than a group and a unit to do.
-#ifndef HEDDLE_PASSES_LOWER_RAGGED_H
-#define HEDDLE_PASSES_LOWER_RAGGED_H
+#ifndef HEDDLE_PASSES_LOWER_RAGGED_RAGGED_H
+#define HEDDLE_PASSES_LOWER_RAGGED_RAGGED_H
 
 #include "passes/lower/combine.h"
 
@@ -63,7 +63,7 @@ typedef struct {
 Op *ragged_op_of(const Op *segmap);
 void lower_ragged(Lowering *host, Op *segmap);
 
-// ragged_group.c
+// group.c
 
 Group group_begin(const Ragged *ragged, Kernel *kernel, Value *number);
 // Whether every segment is better left to its own thread.
@@ -78,10 +78,13 @@ Values run_element(const Group *group, const Region *region, Values arguments);
 Values run_in_threads(const Group *group);
 void finish_segment(const Group *group, Value *finishes, Values totals);
 
-// ragged_unit.c
+// table.c
 
 // The shared memory that each thread takes, beside that for its items.
 size_t table_bytes(const Ragged *ragged);
+
+// unit.c
+
 // Runs a unit, and gives the totals of a reduction to each thread whose segment ends in it.
 // `ticket` numbers it among the launch's, or is null if the group has no other unit.
 Values run_unit(const Group *group, Value *number, Value *ticket);
