@@ -194,6 +194,24 @@ START_TEST(module_variables_can_be_read) {
 }
 END_TEST
 
+// The sizes are those that ptxas reports.
+START_TEST(static_shared_memory_is_padded_for_dynamic) {
+  static const struct {
+    const char *declarations;
+    int bytes;
+  } cases[] = {{".shared .u8 fixed[20];", 20},
+               {".shared .u8 fixed[20]; .extern .shared .align 4 .u8 more[];", 32},
+               {".shared .u8 fixed[20]; .extern .shared .align 64 .u8 more[];", 64}};
+  start(MODE_CHECKED);
+  for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+    const char *ptx = module_with(cases[i].declarations, "st.shared.u8 [fixed], 1;");
+    int bytes = 0;
+    OK(cuFuncGetAttribute(&bytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, load_kernel(ptx, "test")));
+    ck_assert_int_eq(bytes, cases[i].bytes);
+  }
+}
+END_TEST
+
 START_TEST(launch_limits_are_enforced) {
   start(MODE_CHECKED);
   const char *ptx = module_with(".shared .u8 fixed[1024]; .extern .shared .align 16 .u8 more[];",
@@ -323,6 +341,7 @@ int main(void) {
   tcase_add_loop_test(tests, a_module_must_suit_the_driver_and_the_device, 0, COUNT_OF(pairings));
   tcase_add_test(tests, shared_memory_follows_the_architecture);
   tcase_add_test(tests, module_variables_can_be_read);
+  tcase_add_test(tests, static_shared_memory_is_padded_for_dynamic);
   tcase_add_test(tests, launch_limits_are_enforced);
   tcase_add_loop_test(tests, grids_and_blocks_have_three_dimensions, 0, MODE_COUNT);
   tcase_add_test(tests, hostile_streams_run_only_what_is_awaited);

@@ -16,7 +16,7 @@ enum {
 typedef struct {
   Kernel *kernel;
   uint32_t register_count;
-  uint64_t shared_end, static_shared_bytes, dynamic_alignment, local_end;
+  uint64_t shared_end, static_shared_bytes, local_end;
   VECTOR(Constant) constants;
   Table constant_of_value;
   const char *problem;
@@ -27,9 +27,7 @@ static void place_variable(Linker *linker, Variable *variable) {
     return;
   }
   variable->placed_by = linker->kernel;
-  if (variable->is_dynamic) {
-    linker->dynamic_alignment = larger(linker->dynamic_alignment, variable->alignment);
-  } else if (variable->space == SPACE_SHARED) {
+  if (variable->space == SPACE_SHARED && !variable->is_dynamic) {
     variable->address = round_up(linker->shared_end, variable->alignment);
     linker->static_shared_bytes =
         round_up(linker->static_shared_bytes, variable->alignment) + variable->size;
@@ -118,13 +116,16 @@ static void inline_function(Linker *linker, const Function *function, unsigned d
 
 static void finish_layout(Linker *linker) {
   Kernel *kernel = linker->kernel;
+  // ptxas counts the padding before dynamic shared memory as static, in every kernel of the module.
+  uint64_t alignment = larger(kernel->entry->module->dynamic_alignment, 1);
+  linker->static_shared_bytes = round_up(linker->static_shared_bytes, alignment);
   if (linker->static_shared_bytes > DEFAULT_SHARED_BYTES) {
     linker->problem = "has more than 49152 bytes of static shared memory";
   } else if (linker->local_end > MAX_LOCAL_BYTES) {
     linker->problem = "has more than 524288 bytes of local memory";
   }
   kernel->static_shared_bytes = (uint32_t)linker->static_shared_bytes;
-  kernel->dynamic_shared_start = (uint32_t)round_up(linker->shared_end, linker->dynamic_alignment);
+  kernel->dynamic_shared_start = (uint32_t)round_up(linker->shared_end, alignment);
   kernel->dynamic_shared_limit = DEFAULT_SHARED_BYTES - kernel->static_shared_bytes;
   kernel->local_bytes = (uint32_t)round_up(linker->local_end, 8);
 }
@@ -145,7 +146,7 @@ Kernel *kernel_link(Function *entry, LoadError *error) {
   // The kernel lives as long as the module, so that Variable.placed_by never sees an address twice.
   Kernel *kernel = arena_allocate(&entry->module->arena, sizeof *kernel);
   kernel->entry = entry;
-  Linker linker = {.kernel = kernel, .shared_end = RESERVED_SHARED_BYTES, .dynamic_alignment = 16};
+  Linker linker = {.kernel = kernel, .shared_end = RESERVED_SHARED_BYTES};
   APPEND(linker.constants, (Constant){0});
   inline_function(&linker, entry, 0);
   finish_layout(&linker);

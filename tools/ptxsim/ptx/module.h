@@ -74,8 +74,9 @@ typedef struct Module {
   VECTOR(Function *) callees; // Indexed by a call's target.
   Variables globals;
   uint64_t constant_bytes;
-  uint32_t version; // Ten times the ISA version.
-  uint32_t target;  // 90 for sm_90.
+  uint64_t dynamic_alignment; // Of its dynamic shared memory, or 0 if it declares none.
+  uint32_t version;           // Ten times the ISA version.
+  uint32_t target;            // 90 for sm_90.
 } Module;
 
 typedef struct {

@@ -112,11 +112,19 @@ static void add_result(Parser *parser, Instruction *instruction, Operand result)
   instruction->results[instruction->result_count++] = result;
 }
 
+// Of the source that comes next. In fma.f32.f16 and its like, the last has the result's type.
+static Type next_source_type(const Instruction *instruction) {
+  Opcode opcode = instruction->opcode;
+  unsigned position = instruction->source_count;
+  bool is_selected = opcode == OP_SLCT && position < 2;
+  bool is_addend =
+      opcode == OP_FMA ? position == 2 : (opcode == OP_ADD || opcode == OP_SUB) && position == 1;
+  return is_selected || is_addend ? instruction->type : instruction->source_type;
+}
+
 static void parse_source(Parser *parser, Instruction *instruction) {
-  bool is_selected = instruction->opcode == OP_SLCT && instruction->source_count < 2;
   Type declared = TYPE_NONE;
-  Operand source =
-      parse_value(parser, is_selected ? instruction->type : instruction->source_type, &declared);
+  Operand source = parse_value(parser, next_source_type(instruction), &declared);
   add_source(parser, instruction, source);
   if (declared == TYPE_B128) {
     add_source(parser, instruction, source + 1);
