@@ -113,7 +113,34 @@ static Value *fold_integers(Module *module, Opcode code, Value *left, Value *rig
   return NULL;
 }
 
+// Any other op is left for the type rules to report.
+static bool is_well_typed(Opcode code, Values inputs, Scalar to) {
+  const OpInfo *info = opcode_info(code);
+  if (values_contain_array(inputs)) {
+    return false;
+  }
+  Scalar type = inputs.at[0]->type.scalar;
+  switch (code) {
+  case OP_SELECT:
+    return type == SCALAR_BOOL && inputs.at[1]->type.scalar == inputs.at[2]->type.scalar;
+  case OP_LDEXP:
+    return scalar_is(type, CLASS_FLOAT) && inputs.at[1]->type.scalar == SCALAR_I32;
+  case OP_BITCAST:
+    return scalar_bytes(type) == scalar_bytes(to) && (type == SCALAR_BOOL) == (to == SCALAR_BOOL);
+  default:
+    for (size_t i = 1; i < inputs.count; i++) {
+      if (inputs.at[i]->type.scalar != type) {
+        return false;
+      }
+    }
+    return code == OP_CAST || scalar_is(type, info->operand_classes);
+  }
+}
+
 Value *fold_scalar(Module *module, Opcode code, Values inputs, Scalar to) {
+  if (!is_well_typed(code, inputs, to)) {
+    return NULL;
+  }
   if (code == OP_SELECT) {
     return fold_select(inputs.at[0], inputs.at[1], inputs.at[2]);
   }
@@ -125,11 +152,7 @@ Value *fold_scalar(Module *module, Opcode code, Values inputs, Scalar to) {
   if (earlier && type == SCALAR_PTR && earlier->operands.at[0]->type.scalar == to) {
     return earlier->operands.at[0];
   }
-  // An ill-typed op is left for the type rules to report.
   bool is_binary = opcode_info(code)->arity == 2;
-  if (is_binary && inputs.at[1]->type.scalar != type) {
-    return NULL;
-  }
   Value *constant = fold_literals(module, code, inputs, to);
   if (constant || !is_binary || !scalar_is(type, CLASS_BITS)) {
     return constant;

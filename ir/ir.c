@@ -317,6 +317,10 @@ Values loop_carried(const Region *region) {
 }
 
 // Arrays may trade places, so this follows the size from yield to parameter until it comes round.
+size_t carried_position(const Value *parameter) {
+  return parameter->position - (parameter->region->parent->code == OP_FOR);
+}
+
 bool loop_keeps_size(const Op *loop, size_t position, size_t axis) {
   const Region *body = loop_body(loop);
   Values inits = loop_inits(loop);
@@ -342,6 +346,28 @@ bool loop_keeps_size(const Op *loop, size_t position, size_t axis) {
     }
   }
   return first == initial;
+}
+
+bool op_is_loop(const Op *op) {
+  return op->code == OP_FOR || op->code == OP_WHILE;
+}
+
+bool op_is_guard(const Op *op) {
+  return op->code == OP_ASSERT || op->code == OP_CHECK;
+}
+
+bool op_calls_library(const Op *op) {
+  return op_has_trait(op, TRAIT_LIBRARY) &&
+         (op->code == OP_POW || scalar_is(op->operands.at[0]->type.scalar, CLASS_FLOAT));
+}
+
+Values op_destinations(const Op *op) {
+  bool writes = op->code == OP_UPDATE || op->code == OP_UPDATE_VIEW || op->code == OP_OPEN;
+  return writes ? op_inputs(op) : NO_VALUES;
+}
+
+bool op_gives_alias(const Op *op) {
+  return op->code == OP_VIEW || op->code == OP_RESHAPE || op->code == OP_OPAQUE;
 }
 
 bool op_is_segop(const Op *op) {

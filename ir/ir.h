@@ -25,7 +25,10 @@ typedef VECTOR(Op *) Ops;
 #define NO_VALUES ((Values){0})
 
 enum {
-  MAX_RANK = 32
+  // Of what users write. Passes that put arrays inside others stop there too.
+  MAX_SOURCE_RANK = 32,
+  // The rest is for passes that must add an axis or two, such as one of chunks.
+  MAX_RANK = MAX_SOURCE_RANK + 8,
 };
 
 // A scalar has no sizes.
@@ -204,8 +207,8 @@ static inline Type scalar_type(Scalar scalar) {
 }
 
 // The value whose definition defines this one: its owner if it is an owned size, and else itself.
-static inline const Value *value_binder(const Value *value) {
-  return value->kind == VALUE_SIZE ? value->owner : value;
+static inline Value *value_binder(const Value *value) {
+  return value->kind == VALUE_SIZE ? value->owner : (Value *)value;
 }
 
 bool value_owns_size(const Value *array, size_t axis);
@@ -249,9 +252,20 @@ void op_insert(Op *op, Region *region, Op *before);
 Values loop_inits(const Op *loop);
 Region *loop_body(const Op *loop);
 Values loop_carried(const Region *region);
+// Which of them a parameter is. It must not be the counter.
+size_t carried_position(const Value *parameter);
 // Whether a carried array provably has its initial size along an axis after every iteration.
 bool loop_keeps_size(const Op *loop, size_t position, size_t axis);
 
+bool op_is_loop(const Op *op);
+// Whether it is an assert or a check.
+bool op_is_guard(const Op *op);
+// Whether it is a scalar op that becomes a call to the math library, or a loop as long.
+bool op_calls_library(const Op *op);
+// The arrays that an op of the segop level overwrites, if it is not a loop.
+Values op_destinations(const Op *op);
+// Whether the result of an op of the segop level is in its first operand's memory, unchanged.
+bool op_gives_alias(const Op *op);
 bool op_is_segop(const Op *op);
 // Whether it is a sort or a topk.
 bool op_is_ordering(const Op *op);

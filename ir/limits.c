@@ -6,7 +6,7 @@
 typedef struct {
   size_t depth;
   size_t op_count;
-  bool has_arrays; // If not, its calls can stay calls.
+  bool has_arrays;
 } Extent;
 
 typedef struct {
@@ -30,11 +30,15 @@ static void include(Extent *extent, Extent inner) {
   extent->has_arrays |= inner.has_arrays;
 }
 
+bool must_be_inlined(const Function *function, bool has_arrays) {
+  return has_arrays || function->is_entry;
+}
+
 static Extent measure_call(Survey *survey, const Op *call, size_t depth) {
   require_depth(survey, call, depth + 1);
   Extent callee = *measure_function(survey, call->callee, depth + 1);
   require_depth(survey, call, depth + 1 + callee.depth);
-  callee.op_count = callee.has_arrays ? callee.op_count : 0;
+  callee.op_count = must_be_inlined(call->callee, callee.has_arrays) ? callee.op_count : 0;
   return callee;
 }
 
@@ -52,10 +56,10 @@ static Extent measure_region(Survey *survey, const Region *region, size_t depth)
       include(&extent, measure_call(survey, op, depth));
     }
     if (extent.op_count > survey->most_ops) {
-      trap_raise(
-          survey->scratch->trap, STATUS_REJECTED, op->attributes.location,
-          "'%s' has more than %zu ops once its calls are inlined, as those on arrays must be",
-          region->function->name, survey->most_ops);
+      trap_raise(survey->scratch->trap, STATUS_REJECTED, op->attributes.location,
+                 "'%s' has more than %zu ops once its calls are inlined, as those on arrays and of "
+                 "entries must be",
+                 region->function->name, survey->most_ops);
     }
   }
   return extent;

@@ -14,5 +14,7 @@ enum {
 
 // Rejects a verified module that calls nest too deeply in, or that inlining would swell too far.
 void check_limits(Module *module, Arena *scratch);
+// `has_arrays` covers all that the function calls.
+bool must_be_inlined(const Function *function, bool has_arrays);
 
 #endif

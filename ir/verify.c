@@ -337,8 +337,8 @@ static void verify_signature(const Verifier *verifier, const Function *function)
     if (binders.at[i]->type.scalar == SCALAR_ACC) {
       fail(verifier, "an accumulator cannot be passed around");
     }
-    if (value_rank(binders.at[i]) > MAX_RANK) {
-      fail(verifier, "an array may have at most %d axes", MAX_RANK);
+    if (value_rank(binders.at[i]) > MAX_SOURCE_RANK) {
+      fail(verifier, "an array may have at most %d axes", MAX_SOURCE_RANK);
     }
   }
 }

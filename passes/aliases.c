@@ -60,12 +60,10 @@ static void join_loop(Aliases *aliases, const Op *loop) {
 }
 
 static bool join_aliases(Op *op, void *aliases) {
-  switch (op->code) {
-  case OP_VIEW:
-  case OP_RESHAPE:
-  case OP_OPAQUE:
+  if (op_gives_alias(op)) {
     join(aliases, op->results, op->operands);
-    break;
+  }
+  switch (op->code) {
   case OP_IF:
     join(aliases, op->results, op->regions.at[0]->yields);
     join(aliases, op->results, op->regions.at[1]->yields);
@@ -98,11 +96,10 @@ static size_t record_updates(Aliases *aliases, const Region *region, size_t next
     Span *span = ARENA_NEW(aliases->arena, Span);
     map_put(&aliases->spans, op, span);
     span->first = next++;
-    if (op->code == OP_UPDATE || op->code == OP_UPDATE_VIEW || op->code == OP_OPEN) {
-      for (size_t i = 0; i < op_inputs(op).count; i++) {
-        Storage *storage = storage_of(aliases, op->operands.at[i]);
-        VECTOR_PUSH(aliases->arena, &storage->updates, span->first);
-      }
+    Values destinations = op_destinations(op);
+    for (size_t i = 0; i < destinations.count; i++) {
+      Storage *storage = storage_of(aliases, destinations.at[i]);
+      VECTOR_PUSH(aliases->arena, &storage->updates, span->first);
     }
     for (size_t i = 0; i < op->regions.count; i++) {
       next = record_updates(aliases, op->regions.at[i], next);

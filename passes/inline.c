@@ -8,6 +8,7 @@
 //
 // Only a function with no array anywhere in it can stay a call: one marked #[noinline], or one
 // whose copies would swell the program.
+#include "ir/limits.h"
 #include "ir/rewrite.h"
 #include "ir/walk.h"
 #include "passes/passes.h"
@@ -46,7 +47,7 @@ static bool count_call(Op *op, void *state) {
 }
 
 static bool stays_a_call(const Function *function, const Callee *callee) {
-  if (callee->has_arrays || function->is_entry) {
+  if (must_be_inlined(function, callee->has_arrays)) {
     return false;
   }
   bool swells = callee->op_count >= LARGE_FUNCTION_OPS &&

@@ -34,19 +34,29 @@ typedef struct {
 const char *settings_describe(Arena *arena, const Settings *settings);
 
 typedef struct {
+  Dictionary said; // The module's first remarks, by place and text.
+  size_t indexed;
+  Dictionary retracted; // By place and pass.
+} RemarkIndex;
+
+typedef struct {
   const char *name;
   Module *module;
-  Arena *scratch; // Freed when the pass ends.
+  Arena *scratch; // Freed after each function.
   const Settings *settings;
-  // An index of the module's first remarks, which pass_remark keeps.
-  Dictionary remarks;
-  size_t indexed_remarks;
+  RemarkIndex remarks;
 } Pass;
+
+// remarks.c
 
 // Records a remark, unless the same one is there already.
 void pass_remark(Pass *pass, RemarkKind kind, Location location, const char *format, ...)
     PRINTF_LIKE(4);
-// Drops what the named pass said it missed: at one place, or everywhere if that is null.
-void pass_retract_misses(Pass *pass, const char *name, const Location *place);
+// Takes back what an earlier pass said it missed at a place.
+void pass_retract_misses(Pass *pass, const char *name, Location place);
+// A pass that runs again may now do what it missed, so this drops what it said of that. The arena
+// must last until pass_end_remarks.
+void pass_begin_remarks(Pass *pass, Arena *arena);
+void pass_end_remarks(Pass *pass);
 
 #endif

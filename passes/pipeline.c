@@ -143,21 +143,25 @@ static bool still_has(const Module *module, const Function *function, size_t old
 typedef struct {
   const PassInfo *info;
   Pass pass;
+  Arena arena; // Lasts for all functions.
 } Step;
 
 static void run_step(void *data) {
   Step *step = data;
   Module *module = step->pass.module;
   size_t count = module->functions.count;
-  Function **functions = ARENA_ARRAY(step->pass.scratch, Function *, count);
+  Function **functions = ARENA_ARRAY(&step->arena, Function *, count);
   for (size_t i = 0; i < count; i++) {
     functions[i] = module->functions.at[i];
   }
+  pass_begin_remarks(&step->pass, &step->arena);
   for (size_t i = 0; i < count; i++) {
     if ((step->info->levels & (1U << functions[i]->level)) && still_has(module, functions[i], i)) {
       step->info->run(&step->pass, functions[i]);
+      arena_free(step->pass.scratch);
     }
   }
+  pass_end_remarks(&step->pass);
   if (step->info->drops_functions) {
     drop_unreached_functions(module, step->pass.scratch);
   }
@@ -165,11 +169,10 @@ static void run_step(void *data) {
 
 static void run_pass(Module *module, const PassInfo *info, const Settings *settings) {
   Arena scratch = {.trap = module->trap};
-  Step step = {info, {info->name, module, &scratch, settings, .remarks.map.arena = &scratch}};
-  // A pass that runs again may now do what it missed, and reports afresh what it still cannot.
-  pass_retract_misses(&step.pass, info->name, NULL);
+  Step step = {info, {info->name, module, &scratch, .settings = settings}, {.trap = module->trap}};
   Status status = trap_run(module->trap, run_step, &step);
   arena_free(&scratch);
+  arena_free(&step.arena);
   if (status != STATUS_OK) {
     trap_raise_again(module->trap);
   }

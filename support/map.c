@@ -94,3 +94,13 @@ void dictionary_put(Dictionary *dictionary, const void *key, size_t length, void
   }
   entry->value = value;
 }
+
+bool names_add(Dictionary *names, const char *name) {
+  bool is_new = !names_have(names, name);
+  dictionary_put(names, name, strlen(name), names);
+  return is_new;
+}
+
+bool names_have(const Dictionary *names, const char *name) {
+  return dictionary_get(names, name, strlen(name)) != NULL;
+}

@@ -30,4 +30,8 @@ typedef struct {
 void *dictionary_get(const Dictionary *dictionary, const void *key, size_t length);
 void dictionary_put(Dictionary *dictionary, const void *key, size_t length, void *value);
 
+// A dictionary used as a set of strings. names_add returns whether the name is new.
+bool names_add(Dictionary *names, const char *name);
+bool names_have(const Dictionary *names, const char *name);
+
 #endif

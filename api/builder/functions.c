@@ -64,8 +64,8 @@ static void add_parameter(void *data) {
   if (builder->open.count > 0) {
     build_reject(builder, "a parameter cannot be added inside an op");
   }
-  if (step->count > MAX_RANK) {
-    build_reject(builder, "an array may have at most %d axes", MAX_RANK);
+  if (step->count > MAX_SOURCE_RANK) {
+    build_reject(builder, "an array may have at most %d axes", MAX_SOURCE_RANK);
   }
   Type type = {require_scalar(step, CLASS_DATA, "data"),
                values_repeat(&builder->arena, NULL, step->count)};

@@ -279,9 +279,9 @@ Operands read_shape(Reader *reader) {
     }
     VECTOR_PUSH(reader->scratch, &sizes, size);
     expect(reader, "]");
-    if (sizes.count > MAX_RANK) {
+    if (sizes.count > MAX_SOURCE_RANK) {
       trap_raise(reader->module->trap, STATUS_REJECTED, reader->source.location,
-                 "an array may have at most %d axes", MAX_RANK);
+                 "an array may have at most %d axes", MAX_SOURCE_RANK);
     }
   }
   return sizes;

@@ -35,8 +35,8 @@ Binder parse_type(Parser *parser) {
   Lexer *lexer = &parser->lexer;
   Binder binder = {.location = lexer->token.location, .has_type = true};
   while (lexer_accept(lexer, "[")) {
-    if (binder.sizes.count == MAX_RANK) {
-      lexer_error(lexer, binder.location, "an array may have at most %d axes", MAX_RANK);
+    if (binder.sizes.count == MAX_SOURCE_RANK) {
+      lexer_error(lexer, binder.location, "an array may have at most %d axes", MAX_SOURCE_RANK);
     }
     VECTOR_PUSH(parser->scratch, &binder.sizes, parse_size(lexer));
     lexer_expect(lexer, "]");

@@ -250,8 +250,9 @@ void expect_operator(Checker *checker, Types leading, Types operands) {
 }
 
 void give(Checker *checker, Type type) {
-  if (type.sizes.count > MAX_RANK) {
-    type_error(checker, "an array may have at most %d axes", MAX_RANK);
+  int most = checker->op->parent->function->level == LEVEL_SOURCE ? MAX_SOURCE_RANK : MAX_RANK;
+  if (type.sizes.count > (size_t)most) {
+    type_error(checker, "an array may have at most %d axes", most);
   }
   VECTOR_PUSH(checker->arena, &checker->typing.results, type);
 }

@@ -24,7 +24,7 @@ typedef struct {
 
 typedef struct {
   Pass *pass;
-  Aliases aliases;
+  FilterSearch search;
   Map rewrites; // From a filter's scan and opens.
 } Compactor;
 
@@ -110,15 +110,18 @@ static bool compact_op(Rewriter *rewriter, Op *op) {
 // Kernels are not searched: a filter inside one is sequential anyway.
 static void find_filters(Compactor *compactor, const Region *region) {
   FOR_EACH_OP (op, region) {
+    if (op->code == OP_CHECK) {
+      filter_search_pass_check(&compactor->search, op);
+    }
     Filter filter;
-    if (op->code == OP_SEGSCAN && filter_match(&compactor->aliases, op, &filter)) {
+    if (op->code == OP_SEGSCAN && filter_match(&compactor->search, op, &filter)) {
       Rewrite *rewrite = ARENA_NEW(compactor->pass->scratch, Rewrite);
       rewrite->filter = filter;
       map_put(&compactor->rewrites, op, rewrite);
       for (size_t i = 0; i < filter.contributions.count; i++) {
         map_put(&compactor->rewrites, filter.contributions.at[i]->operands.at[0]->op, rewrite);
       }
-      pass_retract_misses(compactor->pass, "fuse", &op->attributes.location);
+      pass_retract_misses(compactor->pass, "fuse", op->attributes.location);
       pass_remark(compactor->pass, REMARK_DONE, filter.contributions.at[0]->attributes.location,
                   "this scatter and its scan are a filter, and run as one pass");
     }
@@ -131,7 +134,8 @@ static void find_filters(Compactor *compactor, const Region *region) {
 // A scan that was fused with one filter's scatter can become a filter in the next round.
 void pass_compact(Pass *pass, Function *function) {
   while (region_contains(function->body, OP_SEGSCAN)) {
-    Compactor compactor = {pass, aliases_find(pass->scratch, function), {.arena = pass->scratch}};
+    Compactor compactor = {
+        pass, filter_search_new(pass->scratch, function), {.arena = pass->scratch}};
     find_filters(&compactor, function->body);
     if (compactor.rewrites.count == 0) {
       return;

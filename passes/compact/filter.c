@@ -58,15 +58,39 @@ bool filter_reads_element(const Filter *filter, const Op *op) {
          op->operands.at[1] == filter->scatter->regions.at[0]->parameters.at[0];
 }
 
-// Whether a check of this comparison has passed by the time of the scan.
-static bool is_checked(const Filter *filter, Opcode code, Value *left, Value *right) {
-  for (const Op *op = filter->scan; op; op = op->previous ? op->previous : op->parent->parent) {
-    const Op *test = op->code == OP_CHECK ? value_defined_by(op->operands.at[0], code) : NULL;
-    if (test && values_equal(test->operands, VALUES(left, right))) {
-      return true;
-    }
+FilterSearch filter_search_new(Arena *arena, const Function *function) {
+  return (FilterSearch){
+      aliases_find(arena, function), uses_find(arena, function), {.map.arena = arena}};
+}
+
+typedef struct {
+  uint32_t code;
+  uint32_t left;
+  uint32_t right;
+} Comparison;
+
+// Whether a check of the comparison has passed by the time of the op, which is the latest one met.
+static bool has_passed(const FilterSearch *search, Comparison comparison, const Op *op) {
+  const Op *check = dictionary_get(&search->checks, &comparison, sizeof comparison);
+  while (check && op && op->parent != check->parent) {
+    op = op->parent->parent;
   }
-  return false;
+  return check && op;
+}
+
+void filter_search_pass_check(FilterSearch *search, Op *check) {
+  const Op *test = check->operands.at[0]->op;
+  if (!test || test->operands.count != 2) {
+    return;
+  }
+  Comparison comparison = {test->code, test->operands.at[0]->id, test->operands.at[1]->id};
+  if (!has_passed(search, comparison, check)) {
+    dictionary_put(&search->checks, &comparison, sizeof comparison, check);
+  }
+}
+
+static bool is_checked(const Filter *filter, Opcode code, const Value *left, const Value *right) {
+  return has_passed(filter->search, (Comparison){code, left->id, right->id}, filter->scan);
 }
 
 // An array that was made with a size has the greater of that and 0 as its length.
@@ -381,29 +405,28 @@ static bool other_work_reads_scan(Arena *arena, const Filter *filter) {
   return is_wanted(&wanted, filter->scan);
 }
 
+static bool are_uses_known(const Filter *filter, const Value *value) {
+  Ops users = users_of(&filter->search->uses, value);
+  for (size_t i = 0; i < users.count; i++) {
+    const Op *op = users.at[i];
+    if (!op || !(is_own_contribution(filter, op) || op->code == OP_CLOSE ||
+                 filter_reads_element(filter, op) || filter_reads_total(filter, op))) {
+      return false;
+    }
+  }
+  return true;
+}
+
 // Finds any use of the ranks or of the accumulators that the filter does not account for.
-static bool has_other_use(const Filter *filter, const Region *region) {
-  for (size_t i = 0; i < region->yields.count; i++) {
-    if (region->yields.at[i]->op == filter->scan) {
-      return true;
-    }
+static bool has_other_use(const Filter *filter) {
+  bool are_known = true;
+  for (size_t i = 0; i < filter->scan->results.count; i++) {
+    are_known &= are_uses_known(filter, filter->scan->results.at[i]);
   }
-  FOR_EACH_OP (op, region) {
-    bool is_known = is_own_contribution(filter, op) || op->code == OP_CLOSE ||
-                    filter_reads_element(filter, op) || filter_reads_total(filter, op);
-    for (size_t i = 0; !is_known && i < op->operands.count; i++) {
-      if (op->operands.at[i]->op == filter->scan ||
-          is_own_accumulator(filter, op->operands.at[i])) {
-        return true;
-      }
-    }
-    for (size_t i = 0; i < op->regions.count; i++) {
-      if (has_other_use(filter, op->regions.at[i])) {
-        return true;
-      }
-    }
+  for (size_t i = 0; i < filter->contributions.count; i++) {
+    are_known &= are_uses_known(filter, filter->contributions.at[i]->operands.at[0]);
   }
-  return false;
+  return !are_known;
 }
 
 static bool sums_flags(Filter *filter) {
@@ -440,28 +463,47 @@ static bool stores_survivors(const Filter *filter, const Op *op) {
          has_filter_arithmetic(filter, op_value(op, LABEL_AT), value_size(destinations.at[0], 0));
 }
 
-static bool find_scatter(Arena *arena, Filter *filter) {
-  for (Op *kernel = filter->scan->next; kernel; kernel = kernel->next) {
-    if (!op_is_segop(kernel) || !values_equal(op_inputs(kernel), op_inputs(filter->scan))) {
-      continue;
-    }
-    filter->scatter = kernel;
-    FOR_EACH_OP (op, kernel->regions.at[0]) {
-      if (stores_survivors(filter, op)) {
-        VECTOR_PUSH(arena, &filter->contributions, op);
-        values_append(arena, &filter->values, op_group(op, LABEL_VALUES));
-      }
-    }
-    if (filter->contributions.count > 0) {
-      return true;
-    }
+// The op beside the scan that holds this one.
+static Op *enclosing_sibling(const Filter *filter, Op *op) {
+  while (op->parent != filter->scan->parent) {
+    op = op->parent->parent;
   }
-  return false;
+  return op;
 }
 
-bool filter_match(const Aliases *aliases, Op *segscan, Filter *filter) {
-  *filter = (Filter){.scan = segscan};
+// Only the scatter may read more of the scan than its total, so any op that does will find it.
+static Op *find_reader(const Filter *filter) {
+  for (size_t i = 0; i < filter->scan->results.count; i++) {
+    Ops users = users_of(&filter->search->uses, filter->scan->results.at[i]);
+    for (size_t k = 0; k < users.count; k++) {
+      if (users.at[k] && !filter_reads_total(filter, users.at[k])) {
+        return enclosing_sibling(filter, users.at[k]);
+      }
+    }
+  }
+  return NULL;
+}
+
+static bool find_scatter(Arena *arena, Filter *filter) {
+  Op *kernel = find_reader(filter);
+  if (!kernel || !op_is_segop(kernel) ||
+      !values_equal(op_inputs(kernel), op_inputs(filter->scan))) {
+    return false;
+  }
+  filter->scatter = kernel;
+  FOR_EACH_OP (op, kernel->regions.at[0]) {
+    if (stores_survivors(filter, op)) {
+      VECTOR_PUSH(arena, &filter->contributions, op);
+      values_append(arena, &filter->values, op_group(op, LABEL_VALUES));
+    }
+  }
+  return filter->contributions.count > 0;
+}
+
+bool filter_match(const FilterSearch *search, Op *segscan, Filter *filter) {
+  const Aliases *aliases = &search->aliases;
+  *filter = (Filter){.search = search, .scan = segscan};
   return segscan->results.count > 0 && sums_flags(filter) && find_scatter(aliases->arena, filter) &&
          tuple_bytes(filter->values) <= MOST_TUPLE_BYTES / 2 && can_move_values(aliases, filter) &&
-         !other_work_reads_scan(aliases->arena, filter) && !has_other_use(filter, segscan->parent);
+         !other_work_reads_scan(aliases->arena, filter) && !has_other_use(filter);
 }

@@ -4,8 +4,17 @@
 #define HEDDLE_PASSES_COMPACT_FILTER_H
 
 #include "passes/aliases.h"
+#include "passes/uses.h"
+
+// What is known of a function, whose ops are met in program order.
+typedef struct {
+  Aliases aliases;
+  Uses uses;
+  Dictionary checks; // By the comparison that each tests.
+} FilterSearch;
 
 typedef struct {
+  const FilterSearch *search;
   Op *scan;
   Op *scatter; // The kernel whose body has the contributions. It may do other work too.
   Ops contributions;
@@ -14,9 +23,11 @@ typedef struct {
   Value *keep;   // The bool, in the scan's body, that the flag stands for.
 } Filter;
 
+FilterSearch filter_search_new(Arena *arena, const Function *function);
+void filter_search_pass_check(FilterSearch *search, Op *check);
 // Whether this segscan ranks a filter whose scatters can run where it does.
-bool filter_match(const Aliases *aliases, Op *segscan, Filter *filter);
-// Whether the op reads one of the scan's results at the scatter's own index, or the last rank.
+bool filter_match(const FilterSearch *search, Op *segscan, Filter *filter);
+// Whether the op reads one of the scan's results at the scatter's own index.
 bool filter_reads_element(const Filter *filter, const Op *op);
 
 #endif

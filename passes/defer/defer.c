@@ -85,7 +85,7 @@ static void run_pending(Deferrer *deferrer) {
 
 // The result is 0 if kernels should not repeat the op.
 static size_t repetition_cost(const Deferrer *deferrer, const Op *op) {
-  if (!opcode_is_scalar(op->code) || op_has_trait(op, TRAIT_LIBRARY)) {
+  if (!opcode_is_scalar(op->code) || op_calls_library(op)) {
     return 0;
   }
   size_t cost = op_has_trait(op, TRAIT_DIVIDES) || op->code == OP_SQRT ? DIVISION_COST : 1;

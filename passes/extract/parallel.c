@@ -70,7 +70,7 @@ static const char *plan_segop(Plan *plan, Op *op, Step *step, size_t depth) {
   Values space = op_inputs(op);
   bool is_root = op == plan->root;
   if (!is_root) {
-    if (!are_invariant(plan, space) || depth + space.count > MAX_RANK) {
+    if (!are_invariant(plan, space) || depth + space.count > MAX_SOURCE_RANK) {
       return IRREGULAR;
     }
     if (!are_regular(plan, op->results, depth)) {

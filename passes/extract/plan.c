@@ -69,16 +69,14 @@ static size_t repetition_cost(const Plan *plan, const Op *op, const Step *step) 
   if (op->code == OP_VIEW) {
     return 1;
   }
-  bool is_cheap =
-      opcode_is_scalar(op->code) &&
-      !(op_has_trait(op, TRAIT_LIBRARY) && scalar_is(op->operands.at[0]->type.scalar, CLASS_FLOAT));
+  bool is_cheap = opcode_is_scalar(op->code) && !op_calls_library(op);
   if (!is_cheap && !(op->code == OP_INDEX && is_unchanged(plan, op->operands.at[0]))) {
     return 0;
   }
   size_t cost = op_has_trait(op, TRAIT_DIVIDES) ? DIVISION_COST : 1;
   for (size_t i = 0; i < step->free.count; i++) {
     Value *value = step->free.at[i];
-    if (is_made_in_batch(plan, value->owner ? value->owner : value, step->batch)) {
+    if (is_made_in_batch(plan, value_binder(value), step->batch)) {
       return 0;
     }
     const Step *source = value->op ? plan_step(plan, value->op) : NULL;

@@ -44,7 +44,7 @@ bool are_on_host(const Plan *plan, Values values) {
 bool are_regular(const Plan *plan, Values values, size_t depth) {
   for (size_t i = 0; i < values.count; i++) {
     if (!are_invariant(plan, values.at[i]->type.sizes) ||
-        depth + value_rank(values.at[i]) > MAX_RANK) {
+        depth + value_rank(values.at[i]) > MAX_SOURCE_RANK) {
       return false;
     }
   }

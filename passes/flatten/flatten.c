@@ -29,7 +29,7 @@ enum {
 
 // `extract` has said that the op is sequential, and this pass knows better.
 static void retract_miss(Pass *pass, const Op *op) {
-  pass_retract_misses(pass, "extract", &op->attributes.location);
+  pass_retract_misses(pass, "extract", op->attributes.location);
 }
 
 static void remark_sequential(Pass *pass, const Op *op, const char *reason) {

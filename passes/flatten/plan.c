@@ -162,7 +162,7 @@ static const char *judge_segop(const Flattening *plan, Op *op) {
 
 static bool is_inner_nest(const Flattening *plan, Op *op) {
   return op->code == OP_SEGMAP && !any_varies(plan, op_inputs(op)) &&
-         op_inputs(op).count < MAX_RANK && !is_marked_sequential(op) &&
+         op_inputs(op).count < MAX_SOURCE_RANK && !is_marked_sequential(op) &&
          holds_irregular(op, plan->root) && !must_keep_order(plan, op);
 }
 
@@ -177,7 +177,7 @@ static bool can_share_accumulator(const Flattening *plan, const Op *open) {
     }
   }
   if (!value_is_integer(op_value(open, LABEL_RANK), (int64_t)sizes.count) ||
-      sizes.count == MAX_RANK) {
+      sizes.count >= MAX_SOURCE_RANK) {
     return false;
   }
   const Region *operator = op_operator(open);

@@ -36,7 +36,7 @@ static Layout layout_for(Flattener *flattener, Values sizes) {
 
 Home open_storage(Flattener *flattener, const Value *old) {
   Builder *builder = flattener->builder;
-  if (!any_varies(flattener->plan, old->type.sizes) && value_rank(old) < MAX_RANK) {
+  if (!any_varies(flattener->plan, old->type.sizes) && value_rank(old) < MAX_SOURCE_RANK) {
     Type type = type_array_of(flattener->arena, VALUES(flattener->count), old->type);
     return (Home){open_new_array(builder, type), NULL};
   }

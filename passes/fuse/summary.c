@@ -55,10 +55,7 @@ static unsigned contents_of(const Op *op) {
     if (op_is_segop(op)) {
       return HAS_SEGOPS;
     }
-    bool calls_library =
-        op_has_trait(op, TRAIT_LIBRARY) &&
-        (op->code == OP_POW || scalar_is(op->operands.at[0]->type.scalar, CLASS_FLOAT));
-    return calls_library || op_has_trait(op, TRAIT_DISTINCT) ? HAS_COSTLY_OPS : 0;
+    return op_calls_library(op) || op_has_trait(op, TRAIT_DISTINCT) ? HAS_COSTLY_OPS : 0;
   }
 }
 

@@ -6,6 +6,10 @@
 #include "passes/lower/sort.h"
 #include "passes/operands.h"
 
+enum {
+  MOST_STAGED_ELEMENTS = 1024
+};
+
 Value *lowered(Lowering *lowering, Value *scalar) {
   return rewritten(&lowering->rewriter, scalar);
 }
@@ -142,27 +146,44 @@ static void store_each(Lowering *lowering, Array array, Values elements) {
   }
 }
 
+static Array packed_at(Builder *builder, Array like, Value *address) {
+  return array_packed(builder, like.scalar, address, like.sizes, literal_i64(builder, 1));
+}
+
+static void upload(Builder *builder, Array array, size_t first, size_t count, Value *source) {
+  Value *place = array_element(builder, array, VALUES(literal_i64(builder, (int64_t)first)));
+  Value *bytes = literal_i64(builder, (int64_t)(count * scalar_bytes(array.scalar)));
+  emit(builder, OP_UPLOAD, VALUES(place, source, bytes));
+}
+
+// Elements that are computed wait on the host's stack, a piece at a time.
+static void upload_computed(Lowering *host, Array array, Values elements) {
+  Builder *builder = host->builder;
+  size_t most = elements.count < MOST_STAGED_ELEMENTS ? elements.count : MOST_STAGED_ELEMENTS;
+  Value *bytes = literal_i64(builder, (int64_t)(most * scalar_bytes(array.scalar)));
+  Value *stage = emit_unary(builder, OP_LOCAL, bytes);
+  for (size_t done = 0; done < elements.count; done += most) {
+    size_t count = elements.count - done < most ? elements.count - done : most;
+    store_each(host, packed_at(builder, array, stage), values_slice(elements, done, count));
+    upload(builder, array, done, count, stage);
+  }
+}
+
 static void fill_array_literal(Lowering *lowering, Op *op) {
   Builder *builder = lowering->builder;
   Value *result = op->results.at[0];
   Values elements = lowered_all(lowering, op->operands);
   Array array = lowered_array(lowering, result);
   bool is_table = are_literals(elements) && !fits_registers(result->type);
-  if (lowering->kernel && !is_table) {
+  Value *table = is_table ? emit(builder, OP_TABLE, elements) : NULL;
+  if (lowering->kernel && table) {
+    thread_copy(lowering, array, packed_at(builder, array, table));
+  } else if (lowering->kernel) {
     store_each(lowering, array, elements);
-    return;
-  }
-  Value *bytes = literal_i64(builder, (int64_t)(elements.count * scalar_bytes(array.scalar)));
-  Value *address =
-      is_table ? emit(builder, OP_TABLE, elements) : emit_unary(builder, OP_LOCAL, bytes);
-  Array staged = array_packed(builder, array.scalar, address, array.sizes, literal_i64(builder, 1));
-  if (!is_table) {
-    store_each(lowering, staged, elements);
-  }
-  if (lowering->kernel) {
-    thread_copy(lowering, array, staged);
+  } else if (table) {
+    upload(builder, array, 0, elements.count, table);
   } else {
-    emit(builder, OP_UPLOAD, VALUES(array.address, address, bytes));
+    upload_computed(lowering, array, elements);
   }
 }
 

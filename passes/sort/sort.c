@@ -59,10 +59,8 @@ Values order_in_parallel(const Ordering *ordering) {
                                                      : sort_by_digits(ordering));
 }
 
-// A radix sort's space has one axis more than its keys.
 static bool must_use_heap(const Op *op) {
-  return op_is_in_thread(op) || is_marked_sequential(op) ||
-         value_rank(op->operands.at[0]) == MAX_RANK;
+  return op_is_in_thread(op) || is_marked_sequential(op);
 }
 
 static bool needs_algorithm(Op *op, void *state) {

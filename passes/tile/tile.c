@@ -14,6 +14,7 @@
 #include "passes/operands.h"
 #include "passes/passes.h"
 #include "passes/tile/tiling.h"
+#include "passes/uses.h"
 
 enum {
   DEFAULT_TILE_FROM = 16384,
@@ -26,41 +27,19 @@ enum {
 
 typedef struct {
   Pass *pass;
-  Map uses;       // From a value to the Ops that use it, with null for a yield.
+  Uses uses;
   Map reductions; // From a map to the reduction that waits to be emitted with it.
   // While a map is being joined to its reduction.
   const Op *reduction;
   Values totals;
 } Tiler;
 
-static void note_uses(Tiler *tiler, Values values, Op *user) {
-  for (size_t i = 0; i < values.count; i++) {
-    if (!value_defined_by(values.at[i], OP_SEGREDUCE)) {
-      continue;
-    }
-    Ops *users = map_get(&tiler->uses, values.at[i]);
-    if (!users) {
-      users = ARENA_NEW(tiler->pass->scratch, Ops);
-      map_put(&tiler->uses, values.at[i], users);
-    }
-    VECTOR_PUSH(tiler->pass->scratch, users, user);
-  }
-}
-
-static bool note_uses_of_op(Op *op, void *tiler) {
-  note_uses(tiler, op->operands, op);
-  for (size_t i = 0; i < op->regions.count; i++) {
-    note_uses(tiler, op->regions.at[i]->yields, NULL);
-  }
-  return false;
-}
-
 // Whether every use of the total is a read at the map's own point.
 static bool is_read_only_by(const Tiler *tiler, const Value *total, const Op *map) {
-  const Ops *users = map_get(&tiler->uses, total);
+  Ops users = users_of(&tiler->uses, total);
   const Region *body = map->regions.at[0];
-  for (size_t i = 0; users && i < users->count; i++) {
-    const Op *user = users->at[i];
+  for (size_t i = 0; i < users.count; i++) {
+    const Op *user = users.at[i];
     if (!user || user->code != OP_INDEX ||
         !values_equal(op_group(user, LABEL_AT), body->parameters)) {
       return false;
@@ -208,8 +187,7 @@ void pass_tile(Pass *pass, Function *function) {
   if (pass->settings->versions == VERSIONS_FLAT) {
     return;
   }
-  Tiler tiler = {.pass = pass, .uses.arena = pass->scratch, .reductions.arena = pass->scratch};
-  walk_region(function->body, note_uses_of_op, &tiler);
-  note_uses(&tiler, function->body->yields, NULL);
+  Tiler tiler = {
+      .pass = pass, .uses = uses_find(pass->scratch, function), .reductions.arena = pass->scratch};
   rewrite_function(pass->module, function, pass->scratch, tile_op, &tiler);
 }
