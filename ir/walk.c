@@ -62,6 +62,17 @@ size_t region_op_count(const Region *region) {
   return count;
 }
 
+size_t region_nesting(const Region *region) {
+  size_t deepest = 0;
+  FOR_EACH_OP (op, region) {
+    for (size_t i = 0; i < op->regions.count; i++) {
+      size_t depth = 1 + region_nesting(op->regions.at[i]);
+      deepest = depth > deepest ? depth : deepest;
+    }
+  }
+  return deepest;
+}
+
 static bool is_never_zero(const Value *value) {
   if (value->kind == VALUE_LITERAL) {
     return value->bits != 0;

@@ -19,6 +19,8 @@ bool region_contains(const Region *region, Opcode code);
 bool region_can_fail(const Region *region);
 // Ops at any depth.
 size_t region_op_count(const Region *region);
+// How deep the regions inside it go; 0 if there are none.
+size_t region_nesting(const Region *region);
 
 // Whether an op, regions and all, can run where its guards have not: it cannot fail, hang, read out
 // of bounds or have an effect.

@@ -42,7 +42,7 @@ typedef struct {
 typedef struct {
   const char *name;
   Module *module;
-  Arena *scratch; // Freed after each function.
+  Arena *scratch; // Freed after each function, and by pass_simplify.
   const Settings *settings;
   RemarkIndex remarks;
 } Pass;

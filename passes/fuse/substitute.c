@@ -13,6 +13,8 @@ enum {
   MOST_CHEAP_COST = 12,
   MOST_REPEATED_COST = 48, // Over all the places that read a cheap producer.
   MOST_DEPTH = 64,         // Substitution recurses. Groups, or the next round, take longer chains.
+  // A read inside a branch puts the producer there, so a chain of pads would nest ever deeper.
+  MOST_NESTING = 96,
 };
 
 typedef struct {
@@ -23,6 +25,7 @@ typedef struct {
   // These include the producers that are substituted into it.
   Summary summary;
   size_t depth;
+  size_t nesting; // Of the regions inside its body.
   bool is_transposed; // Its reads would coalesce better along another axis than its last.
   // The latest copy of its body, which serves reads of its other results too.
   const Region *latest_region;
@@ -161,6 +164,15 @@ static bool would_pass_guarded_op(const Substitution *substitution, const Produc
   return from->by_end + vanishing != to->before || (is_sibling && vanishing == 0);
 }
 
+// How many regions around the op are inside `outer`'s own, or inside the function's if that is null.
+static size_t depth_within(const Op *op, const Op *outer) {
+  size_t depth = 0;
+  for (op = op->parent->parent; op != outer; op = op->parent->parent) {
+    depth++;
+  }
+  return depth;
+}
+
 static const char *obstacle_at(const Substitution *substitution, const Producer *producer,
                                const Op *read, bool may_repeat) {
   const Op *segmap = producer->segmap;
@@ -175,6 +187,9 @@ static const char *obstacle_at(const Substitution *substitution, const Producer 
   }
   if (read_hides_transposition(read, producer->is_transposed)) {
     return "it is transposed and then reshaped, so its reads would not coalesce";
+  }
+  if (producer->nesting > 0 && depth_within(read, NULL) + producer->nesting > MOST_NESTING) {
+    return "the code would be nested too deeply";
   }
   if (may_repeat) {
     return NULL;
@@ -228,6 +243,8 @@ static void charge_readers(const Substitution *substitution, const Producer *pro
       reader->summary.reads--;
       reader->summary.cost--;
       reader->depth = producer->depth >= reader->depth ? producer->depth + 1 : reader->depth;
+      size_t nesting = depth_within(producer->reads.at[i], op) + producer->nesting;
+      reader->nesting = nesting > reader->nesting ? nesting : reader->nesting;
     }
   }
 }
@@ -320,6 +337,7 @@ bool substitute_producers(Fusion *fusion) {
     Producer *producer = substitution.in_order.at[i];
     producer->summary =
         summarize(fusion, producer->segmap, op_free_values(scratch, producer->segmap));
+    producer->nesting = region_nesting(producer->segmap->regions.at[0]);
     producer->is_transposed = reads_transposed(scratch, producer->segmap);
   }
   bool has_changed = false;

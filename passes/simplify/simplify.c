@@ -214,6 +214,7 @@ void pass_simplify(Pass *pass, Function *function) {
   remove_dead_code(function, pass->scratch);
   size_t op_count = region_op_count(function->body);
   for (size_t round = 0; round < MOST_ROUNDS; round++) {
+    arena_free(pass->scratch);
     bool has_refined_types = run_round(pass, function);
     remove_dead_code(function, pass->scratch);
     size_t earlier_count = op_count;
