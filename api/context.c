@@ -34,12 +34,7 @@ typedef struct {
 } OptionRequest;
 
 static bool parse_switch(OptionRequest *option) {
-  bool is_on = strcmp(option->value, "on") == 0;
-  if (!is_on && strcmp(option->value, "off") != 0) {
-    trap_raise(&option->request.context->trap, STATUS_REJECTED, NOWHERE,
-               "%s is on or off, not '%s'", option->name, option->value);
-  }
-  return is_on;
+  return parse_on_or_off(&option->request.context->trap, option->name, option->value);
 }
 
 static unsigned parse_architecture(Arena *scratch, const char *name) {

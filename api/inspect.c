@@ -132,8 +132,7 @@ static void collect_line(LineCollector *collector, Location location) {
     return;
   }
   const char *key = arena_format(collector->callees.arena, "%u %s", location.line, location.file);
-  if (!dictionary_get(&collector->seen, key, strlen(key))) {
-    dictionary_put(&collector->seen, key, strlen(key), collector);
+  if (names_add(&collector->seen, key)) {
     VECTOR_PUSH(collector->arena, &collector->lines, public_location(location));
   }
 }

@@ -160,15 +160,6 @@ void program_run_passes(heddle_program *program, Pipeline pipeline) {
   pipeline_run(&compilation->module, pipeline, &compiler_of(program->context)->settings, &hooks);
 }
 
-static bool is_at_kernel_level(const Module *module) {
-  for (size_t i = 0; i < module->functions.count; i++) {
-    if (module->functions.at[i]->level != LEVEL_KERNEL) {
-      return false;
-    }
-  }
-  return true;
-}
-
 static bool has_variant(const Module *module) {
   for (size_t i = 0; i < module->functions.count; i++) {
     if (module->functions.at[i]->specialization) {
@@ -187,13 +178,7 @@ Module *program_lower(ProgramRequest *request) {
   }
   module_free(module); // An earlier attempt may have failed.
   module_copy(module, &compilation->module, NULL, scratch);
-  const Settings *settings = program_settings(request->program);
-  if (!is_at_kernel_level(module)) {
-    pipeline_run(module, pipeline_default(scratch), settings, NULL);
-  }
-  INVARIANT(scratch->trap, is_at_kernel_level(module));
-  // LLVM may end the process on code that is not valid, so none must reach it.
-  verify_module(module, scratch, STATUS_INTERNAL);
+  pipeline_lower(module, program_settings(request->program), scratch);
   // A variant may lack some of the generic code's tuning values.
   if (!has_variant(module)) {
     tuning_check_names(&request->request, module);

@@ -48,7 +48,7 @@ static Binary compile_everything(ProgramRequest *request) {
   Target target = program_target(request->program);
   Backend *backend = backend_new(program_lower_with_sizes(request), target);
   Binary binary = {.architecture = target.architecture, .tables = *backend_tables(backend)};
-  binary.host = backend_host_object(backend, scratch, "");
+  binary.host = backend_host_object(backend, scratch);
   binary.ptx = ARENA_ARRAY(scratch, const char *, binary.tables.kernel_count);
   for (uint32_t i = 0; i < binary.tables.kernel_count; i++) {
     binary.ptx[i] = backend_device_code(backend, scratch, (int)i, OUTPUT_PTX);

@@ -14,10 +14,6 @@
 
 #include <stdio.h>
 
-enum {
-  SIZE_WORDS = 2 // An array result's sizes follow its buffer and its address.
-};
-
 typedef struct {
   Map unknown;
   bool has_grown;
@@ -77,12 +73,7 @@ static Value *invariant_result(const Op *op, size_t position) {
     Value *first = op->regions.at[0]->yields.at[position];
     return first == op->regions.at[1]->yields.at[position] ? first : NULL;
   }
-  if (op->code != OP_FOR && op->code != OP_WHILE) {
-    return NULL;
-  }
-  Value *initial = loop_inits(op).at[position];
-  Value *next = loop_body(op)->yields.at[position];
-  return next == initial || next == loop_carried(loop_body(op)).at[position] ? initial : NULL;
+  return op_is_loop(op) && loop_keeps_value(op, position) ? loop_inits(op).at[position] : NULL;
 }
 
 static void trace_region(Knowledge *knowledge, const Region *region);

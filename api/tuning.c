@@ -161,8 +161,7 @@ typedef struct {
 } KnownNames;
 
 static void add_name(KnownNames *names, const char *name) {
-  if (!dictionary_get(&names->set, name, strlen(name))) {
-    dictionary_put(&names->set, name, strlen(name), names);
+  if (names_add(&names->set, name)) {
     VECTOR_PUSH(names->set.map.arena, &names->list, name);
   }
 }

@@ -45,8 +45,7 @@ typedef struct {
   size_t entry_count;
 } HostObject;
 
-// The symbols start with `prefix`.
-HostObject backend_host_object(Backend *backend, Arena *arena, const char *prefix);
+HostObject backend_host_object(Backend *backend, Arena *arena);
 
 // Names the version of LLVM that is in use.
 const char *backend_version(Arena *arena);

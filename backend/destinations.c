@@ -27,7 +27,7 @@ static void trace(Search *search, const Value *buffer) {
   } else if (op->code == OP_IF) {
     trace(search, op->regions.at[0]->yields.at[buffer->position]);
     trace(search, op->regions.at[1]->yields.at[buffer->position]);
-  } else if (op->code == OP_FOR || op->code == OP_WHILE) {
+  } else if (op_is_loop(op)) {
     trace_loop(search, op, buffer->position);
   }
 }

@@ -156,10 +156,7 @@ static void compile_library(Unit *unit, void *data) {
             entry_list, function_list, size_function_list, tables, ptx, settings);
   define(code, library->symbol, structure(code, members), LLVMExternalLinkage);
   unit_verify(unit);
-  unit_emit(unit);
-  size_t size = LLVMGetBufferSize(unit->output);
-  request->file =
-      (Bytes){arena_string(request->arena, LLVMGetBufferStart(unit->output), size), size};
+  request->file = unit_emit_bytes(unit, request->arena);
 }
 
 Bytes backend_library(Backend *backend, Arena *arena, const Library *library) {

@@ -125,7 +125,7 @@ static const FunctionFacts *survey_function(Census *census, const Function *func
 
 static bool survey_op(Op *op, void *state) {
   Census *census = state;
-  if (op->code == OP_ASSERT || op->code == OP_CHECK) {
+  if (op_is_guard(op)) {
     map_put(&census->backend->numbers, op, number_site(census, op));
     census->current->can_fail = true;
   } else if (op->code == OP_TUNING) {

@@ -21,7 +21,7 @@ static size_t region_size(const Region *region);
 static const Value *initial_value(const Value *value) {
   bool is_parameter = value->kind == VALUE_PARAMETER;
   const Op *loop = is_parameter ? value->region->parent : value->op;
-  if (!loop || (loop->code != OP_FOR && loop->code != OP_WHILE)) {
+  if (!loop || !op_is_loop(loop)) {
     return NULL;
   }
   size_t counters = is_parameter && loop->code == OP_FOR;

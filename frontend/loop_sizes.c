@@ -43,7 +43,7 @@ static void test_assumption(Assumption *assumption, const Region *old_body, cons
 }
 
 static bool clone_loop(Rewriter *rewriter, Op *op) {
-  if (op->code != OP_FOR && op->code != OP_WHILE) {
+  if (!op_is_loop(op)) {
     return false;
   }
   Op *clone = clone_op_begin(rewriter, op);

@@ -1,5 +1,7 @@
 #include "frontend/source.h"
 
+#include "support/text.h"
+
 #include <string.h>
 
 Source source_open(Module *module, const char *file, const char *text, size_t length) {
@@ -51,7 +53,7 @@ bool source_starts_with(const Source *source, const char *prefix) {
 void source_advance(Source *source, size_t count) {
   for (; count > 0 && !source_is_done(source); count--) {
     source->location.column++;
-    if (*source->next++ == '\n') {
+    if (ends_line(source->next++, source->end)) {
       source->location.line++;
       source->location.column = 1;
     }

@@ -25,6 +25,13 @@ static Value *add_parameter(Module *module, Region *region, Type type) {
   return parameter;
 }
 
+Builder builder_at_start(const Builder *builder) {
+  Builder start = *builder;
+  start.region = builder->region->function->body;
+  start.before = start.region->first;
+  return start;
+}
+
 Function *function_begin(Builder *builder, const char *name, Level level) {
   Arena *arena = &builder->module->arena;
   Function *function = ARENA_NEW(arena, Function);

@@ -27,6 +27,8 @@ typedef struct {
 
 Builder builder_before(Module *module, Op *op);
 Builder builder_at_end(Module *module, Region *region);
+// The same builder, before all the code of its function.
+Builder builder_at_start(const Builder *builder);
 
 // Adds a function, and moves the cursor to its empty body. Its yields are set by region_end.
 Function *function_begin(Builder *builder, const char *name, Level level);
@@ -51,6 +53,8 @@ Value *literal_i64(Builder *builder, int64_t integer);
 Value *literal_i32(Builder *builder, int64_t integer);
 Value *literal_bool(Builder *builder, bool truth);
 Value *literal_string(Builder *builder, const char *text);
+// A 0 of each value's scalar type.
+Values literal_zeros(Builder *builder, Values like);
 
 // Any op with no labels and no regions. Returns its first result, or null if it has none.
 Value *emit(Builder *builder, Opcode code, Values inputs);
@@ -62,9 +66,12 @@ Value *emit_add(Builder *builder, Value *left, Value *right);
 Value *emit_sub(Builder *builder, Value *left, Value *right);
 Value *emit_mul(Builder *builder, Value *left, Value *right);
 Value *emit_and(Builder *builder, Value *left, Value *right);
+Value *emit_or(Builder *builder, Value *left, Value *right);
 // The right operand is a literal of the left one's type.
 Value *emit_immediate(Builder *builder, Opcode code, Value *left, int64_t right);
 Value *emit_select(Builder *builder, Value *condition, Value *if_true, Value *if_false);
+// One select for each pair.
+Values emit_selects(Builder *builder, Value *condition, Values if_true, Values if_false);
 Value *emit_cast(Builder *builder, Value *operand, Scalar to);
 Value *emit_bitcast(Builder *builder, Value *operand, Scalar to);
 // Of i64 values; 1 for none.
@@ -73,10 +80,17 @@ Value *emit_product(Builder *builder, Values factors);
 Value *emit_divide_up(Builder *builder, Value *count, Value *divisor);
 // Whether 0 <= index < size, for i64 values and a size that is not negative.
 Value *emit_in_range(Builder *builder, Value *index, Value *size);
+// The same for each index and the size at its position.
+Value *emit_all_in_range(Builder *builder, Values indices, Values sizes);
 void emit_check(Builder *builder, Value *condition, Values message);
 Value *emit_tuning(Builder *builder, const char *name, Value *fallback);
 
 Value *emit_index(Builder *builder, Value *array, Values indices);
+// Begins an accumulator whose bins have `rank` indices. With `inits`, it still lacks its operator.
+Op *open_begin(Builder *builder, Values destinations, size_t rank, Values inits);
+// One that has no operator.
+Value *emit_open(Builder *builder, Values destinations, size_t rank);
+Values emit_close(Builder *builder, Value *accumulator);
 void emit_contribute(Builder *builder, Value *accumulator, Values indices, Values values);
 Value *emit_scratch(Builder *builder, Type type);
 
@@ -94,6 +108,8 @@ Window window_of_row(Builder *builder, const Value *array, Values indices);
 // Begins a `view`, or an `update_view` that still lacks its value.
 Op *window_op_begin(Builder *builder, Opcode code, Value *array, Window window);
 Value *emit_view(Builder *builder, Value *array, Window window);
+// The array under other sizes, which are no larger than its own.
+Value *emit_with_shape(Builder *builder, Value *array, Values shape);
 Value *emit_update_view(Builder *builder, Value *array, Window window, Value *value);
 // Read or replace an element or a row, with the ops that the segop level has for each.
 Value *emit_row(Builder *builder, Value *array, Values indices);

@@ -25,6 +25,14 @@ Value *literal_string(Builder *builder, const char *text) {
   return module_string(builder->module, text, strlen(text));
 }
 
+Values literal_zeros(Builder *builder, Values like) {
+  Values zeros = values_copy(&builder->module->arena, like);
+  for (size_t i = 0; i < zeros.count; i++) {
+    zeros.at[i] = literal_integer(builder, like.at[i]->type.scalar, 0);
+  }
+  return zeros;
+}
+
 static Value *first_result(Builder *builder, Op *op) {
   Values results = op_end(builder, op);
   return results.count > 0 ? results.at[0] : NULL;
@@ -71,12 +79,24 @@ Value *emit_and(Builder *builder, Value *left, Value *right) {
   return emit_binary(builder, OP_AND, left, right);
 }
 
+Value *emit_or(Builder *builder, Value *left, Value *right) {
+  return emit_binary(builder, OP_OR, left, right);
+}
+
 Value *emit_immediate(Builder *builder, Opcode code, Value *left, int64_t right) {
   return emit_binary(builder, code, left, literal_integer(builder, left->type.scalar, right));
 }
 
 Value *emit_select(Builder *builder, Value *condition, Value *if_true, Value *if_false) {
   return emit(builder, OP_SELECT, VALUES(condition, if_true, if_false));
+}
+
+Values emit_selects(Builder *builder, Value *condition, Values if_true, Values if_false) {
+  Values chosen = values_copy(&builder->module->arena, if_true);
+  for (size_t i = 0; i < chosen.count; i++) {
+    chosen.at[i] = emit_select(builder, condition, if_true.at[i], if_false.at[i]);
+  }
+  return chosen;
 }
 
 Value *emit_cast(Builder *builder, Value *operand, Scalar to) {
@@ -109,6 +129,15 @@ Value *emit_in_range(Builder *builder, Value *index, Value *size) {
   return emit_binary(builder, OP_LT, unsigned_index, unsigned_size);
 }
 
+Value *emit_all_in_range(Builder *builder, Values indices, Values sizes) {
+  Value *is_inside = literal_bool(builder, true);
+  for (size_t axis = 0; axis < indices.count; axis++) {
+    Value *in_range = emit_in_range(builder, indices.at[axis], sizes.at[axis]);
+    is_inside = emit_and(builder, is_inside, in_range);
+  }
+  return is_inside;
+}
+
 void emit_check(Builder *builder, Value *condition, Values message) {
   if (!value_is_integer(condition, true)) {
     emit_with(builder, OP_CHECK, VALUES(condition), LABEL_MESSAGE, message);
@@ -122,6 +151,21 @@ Value *emit_tuning(Builder *builder, const char *name, Value *fallback) {
 
 Value *emit_index(Builder *builder, Value *array, Values indices) {
   return emit_with(builder, OP_INDEX, VALUES(array), LABEL_AT, indices);
+}
+
+Op *open_begin(Builder *builder, Values destinations, size_t rank, Values inits) {
+  Op *open = op_begin(builder, OP_OPEN, destinations);
+  op_add(builder->module, open, LABEL_RANK, VALUES(literal_i64(builder, (int64_t)rank)));
+  op_add(builder->module, open, LABEL_INIT, inits);
+  return open;
+}
+
+Value *emit_open(Builder *builder, Values destinations, size_t rank) {
+  return first_result(builder, open_begin(builder, destinations, rank, NO_VALUES));
+}
+
+Values emit_close(Builder *builder, Value *accumulator) {
+  return op_end(builder, op_begin(builder, OP_CLOSE, VALUES(accumulator)));
 }
 
 void emit_contribute(Builder *builder, Value *accumulator, Values indices, Values values) {
@@ -171,6 +215,15 @@ Op *window_op_begin(Builder *builder, Opcode code, Value *array, Window window) 
 
 Value *emit_view(Builder *builder, Value *array, Window window) {
   return first_result(builder, window_op_begin(builder, OP_VIEW, array, window));
+}
+
+Value *emit_with_shape(Builder *builder, Value *array, Values shape) {
+  if (values_equal(shape, array->type.sizes)) {
+    return array;
+  }
+  Window window = window_of_row(builder, array, NO_VALUES);
+  window.shape = shape;
+  return emit_view(builder, array, window);
 }
 
 Value *emit_update_view(Builder *builder, Value *array, Window window, Value *value) {

@@ -116,7 +116,8 @@ static Value *fold_integers(Module *module, Opcode code, Value *left, Value *rig
 // Any other op is left for the type rules to report.
 static bool is_well_typed(Opcode code, Values inputs, Scalar to) {
   const OpInfo *info = opcode_info(code);
-  if (values_contain_array(inputs)) {
+  // The simplifier finds the result of a branch between arrays by folding a select of them.
+  if (values_contain_array(code == OP_SELECT ? values_slice(inputs, 0, 1) : inputs)) {
     return false;
   }
   Scalar type = inputs.at[0]->type.scalar;

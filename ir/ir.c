@@ -94,6 +94,27 @@ Values values_drop(Values values, size_t count) {
   return values_slice(values, count, values.count - count);
 }
 
+Values values_take(Values *values, size_t count) {
+  Values taken = values_slice(*values, 0, count);
+  *values = values_drop(*values, count);
+  return taken;
+}
+
+void set_add_all(Map *set, Values values) {
+  for (size_t i = 0; i < values.count; i++) {
+    set_add(set, values.at[i]);
+  }
+}
+
+bool set_has_any(const Map *set, Values values) {
+  for (size_t i = 0; i < values.count; i++) {
+    if (set_has(set, values.at[i])) {
+      return true;
+    }
+  }
+  return false;
+}
+
 Values values_copy(Arena *arena, Values values) {
   return values_concat(arena, values, NO_VALUES);
 }
@@ -270,6 +291,11 @@ Value *op_value(const Op *op, Label label) {
   return group.count > 0 ? group.at[0] : NULL;
 }
 
+size_t op_axis(const Op *op) {
+  const Value *axis = op_value(op, LABEL_AXIS);
+  return axis ? (size_t)value_integer(axis) : 0;
+}
+
 void op_add(Module *module, Op *op, Label label, Values values) {
   if (values.count == 0) {
     return;
@@ -321,6 +347,12 @@ size_t carried_position(const Value *parameter) {
   return parameter->position - (parameter->region->parent->code == OP_FOR);
 }
 
+bool loop_keeps_value(const Op *loop, size_t position) {
+  const Region *body = loop_body(loop);
+  const Value *yield = body->yields.at[position];
+  return yield == loop_carried(body).at[position] || yield == loop_inits(loop).at[position];
+}
+
 bool loop_keeps_size(const Op *loop, size_t position, size_t axis) {
   const Region *body = loop_body(loop);
   Values inits = loop_inits(loop);
@@ -336,7 +368,7 @@ bool loop_keeps_size(const Op *loop, size_t position, size_t axis) {
     if (size->kind != VALUE_SIZE || size->owner->region != body) {
       return false;
     }
-    position = size->owner->position - (loop->code == OP_FOR);
+    position = carried_position(size->owner);
     axis = size->position;
     if (value_size(inits.at[position], axis) != initial) {
       return false;
@@ -354,6 +386,10 @@ bool op_is_loop(const Op *op) {
 
 bool op_is_guard(const Op *op) {
   return op->code == OP_ASSERT || op->code == OP_CHECK;
+}
+
+bool op_may_assert(const Op *op) {
+  return op->code == OP_ASSERT || op->code == OP_CALL;
 }
 
 bool op_calls_library(const Op *op) {
@@ -383,6 +419,20 @@ bool op_is_inside_segop(const Op *op) {
     op = op->parent->parent;
   } while (op && !op_is_segop(op));
   return op != NULL;
+}
+
+const Op *operator_component(const Region *combine, size_t position) {
+  size_t count = combine->yields.count;
+  Values operands = values_drop(combine->parameters, combine->parameters.count - 2 * count);
+  const Op *op = combine->yields.at[position]->op;
+  bool is_component = op && opcode_is_scalar(op->code) && op->operands.count == 2 &&
+                      values_contain(op->operands, operands.at[position]) &&
+                      values_contain(op->operands, operands.at[count + position]);
+  return is_component ? op : NULL;
+}
+
+Region *scan_last_region(const Op *segscan) {
+  return segscan->regions.at[2];
 }
 
 size_t op_index_count(const Op *op) {

@@ -10,6 +10,7 @@
 #include "ir/ops.h"
 #include "support/map.h"
 #include "support/vector.h"
+#include "support/words.h"
 
 typedef struct Value Value;
 typedef struct Op Op;
@@ -25,9 +26,8 @@ typedef VECTOR(Op *) Ops;
 #define NO_VALUES ((Values){0})
 
 enum {
-  // Of what users write. Passes that put arrays inside others stop there too.
-  MAX_SOURCE_RANK = 32,
-  // The rest is for passes that must add an axis or two, such as one of chunks.
+  // Passes that put arrays inside others stop at MAX_SOURCE_RANK. The rest is for those that must
+  // add an axis or two, such as one of chunks.
   MAX_RANK = MAX_SOURCE_RANK + 8,
 };
 
@@ -192,6 +192,10 @@ void values_append(Arena *arena, Values *values, Values more);
 bool values_equal(Values first, Values second);
 bool values_contain(Values values, const Value *value);
 bool values_contain_array(Values values);
+// Removes the first `count` from a list, and returns them.
+Values values_take(Values *values, size_t count);
+void set_add_all(Map *set, Values values);
+bool set_has_any(const Map *set, Values values);
 
 static inline size_t value_rank(const Value *value) {
   return value->type.sizes.count;
@@ -242,6 +246,8 @@ Values op_group(const Op *op, Label label);
 Values op_inputs(const Op *op);
 // The first operand after a label, or null.
 Value *op_value(const Op *op, Label label);
+// The literal after `axis`, or 0 if that is left out.
+size_t op_axis(const Op *op);
 // Appends to the operands after a label that the op has.
 void op_add(Module *module, Op *op, Label label, Values values);
 // Takes an op out of its region, and puts one in before `before`, or at the end if that is null.
@@ -254,12 +260,16 @@ Region *loop_body(const Op *loop);
 Values loop_carried(const Region *region);
 // Which of them a parameter is. It must not be the counter.
 size_t carried_position(const Value *parameter);
+// Whether a carried value is its initial one after every iteration.
+bool loop_keeps_value(const Op *loop, size_t position);
 // Whether a carried array provably has its initial size along an axis after every iteration.
 bool loop_keeps_size(const Op *loop, size_t position, size_t axis);
 
 bool op_is_loop(const Op *op);
 // Whether it is an assert or a check.
 bool op_is_guard(const Op *op);
+// Whether it is an assert, or a call, which may hold one.
+bool op_may_assert(const Op *op);
 // Whether it is a scalar op that becomes a call to the math library, or a loop as long.
 bool op_calls_library(const Op *op);
 // The arrays that an op of the segop level overwrites, if it is not a loop.
@@ -272,6 +282,11 @@ bool op_is_ordering(const Op *op);
 bool op_is_inside_segop(const Op *op);
 // The region that combines two operands, or null if the op has none.
 Region *op_operator(const Op *op);
+// The op, if an operator's result at this position is just one scalar op on its two operands there,
+// in either order. Otherwise null.
+const Op *operator_component(const Region *combine, size_t position);
+// What a segscan runs on each scanned element.
+Region *scan_last_region(const Op *segscan);
 // How many indices name a bin, in an op that opens an accumulator.
 size_t op_index_count(const Op *op);
 // The size or count that a segop's index or a loop's counter stays below, or null.

@@ -3,8 +3,7 @@
 // - Functions have distinct names. They call functions of the same module and level, in no cycle.
 // - Ops, regions and values point back at what holds them, and each value is defined once.
 // - A value is used only where it is in scope, as an operand, as a yield or as a size in a type.
-// - Every op obeys its type rule, and its parameters and results have the types that the rule
-// gives.
+// - Every op obeys its type rule, and its parameters and results have the types that it gives.
 //   They may own a size that the rule knows, but may not claim one that it does not.
 // - Every op and type belongs to its function's level. At the kernel level, entries and what they
 //   call are host code, kernels and what they call are device code, and a function may be both.
@@ -380,10 +379,9 @@ static Node *build_call_graph(Verifier *verifier) {
     nodes[i].function = function;
     nodes[i].sides = (function->is_entry ? IN_HOST : 0) | (function->threads > 0 ? IN_DEVICE : 0);
     verifier->node = &nodes[i];
-    if (dictionary_get(&names, function->name, strlen(function->name))) {
+    if (!names_add(&names, function->name)) {
       fail(verifier, "two functions have this name");
     }
-    dictionary_put(&names, function->name, strlen(function->name), function);
     map_put(&verifier->nodes, function, &nodes[i]);
   }
   for (size_t i = 0; i < count; i++) {

@@ -43,7 +43,7 @@ bool region_contains(const Region *region, Opcode code) {
 
 static bool can_fail(Op *op, void *state) {
   (void)state;
-  return op->code == OP_ASSERT || op->code == OP_CHECK || op->code == OP_CALL;
+  return op_is_guard(op) || op->code == OP_CALL;
 }
 
 bool region_can_fail(const Region *region) {
@@ -98,6 +98,19 @@ static bool needs_guards(Op *op, void *state) {
 
 bool op_is_speculatable(const Op *op) {
   return !walk_op((Op *)op, needs_guards, NULL);
+}
+
+bool region_is_speculatable(const Region *region) {
+  return !walk_region(region, needs_guards, NULL);
+}
+
+static bool is_kernel(Op *op, void *state) {
+  (void)state;
+  return op_is_segop(op) || op_is_ordering(op);
+}
+
+bool op_contains_kernel(Op *op) {
+  return walk_op(op, is_kernel, NULL);
 }
 
 // A value is free when it is used without having been seen, as a definition or as a use.

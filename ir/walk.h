@@ -25,6 +25,9 @@ size_t region_nesting(const Region *region);
 // Whether an op, regions and all, can run where its guards have not: it cannot fail, hang, read out
 // of bounds or have an effect.
 bool op_is_speculatable(const Op *op);
+bool region_is_speculatable(const Region *region);
+// Whether the op or any inside it is a segop, a sort or a topk.
+bool op_contains_kernel(Op *op);
 
 // The values that are used in the op (its operands too) or the region, and defined outside it, once
 // each and in order of first use. Constants are left out. Sizes that only types mention are not

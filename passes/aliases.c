@@ -79,7 +79,7 @@ static bool join_aliases(Op *op, void *aliases) {
   case OP_SEGSCAN:
     join_operator(aliases, op, op->regions.at[0]->yields);
     join(aliases, op_group(op, LABEL_INIT),
-         values_drop(op->regions.at[2]->parameters, op_inputs(op).count));
+         values_drop(scan_last_region(op)->parameters, op_inputs(op).count));
     break;
   case OP_CONTRIBUTE:
     join_operator(aliases, accumulator_scope(op->operands.at[0]), op_group(op, LABEL_VALUES));

@@ -1,5 +1,7 @@
 #include "passes/chunks.h"
 
+#include "passes/idioms.h"
+#include "passes/queries.h"
 #include "passes/sequentialize.h"
 
 typedef struct {
@@ -66,8 +68,7 @@ static Value *open_output(const Chunks *chunks, Values results) {
     sizes = values_permuted(chunks->arena, sizes, chunks->chunking.stored);
     arrays.at[i] = emit_scratch(chunks->builder, (Type){results.at[i]->type.scalar, sizes});
   }
-  Value *rank = literal_i64(chunks->builder, (int64_t)chunks->segments.count + 1);
-  return emit_with(chunks->builder, OP_OPEN, arrays, LABEL_RANK, VALUES(rank));
+  return emit_open(chunks->builder, arrays, chunks->segments.count + 1);
 }
 
 static void write_output(const Chunks *chunks, Values point, Values rows) {
@@ -91,7 +92,7 @@ static Values emit_chunk_loop(const Chunks *chunks, Chunk chunk, Values running,
   Values rows = values_drop(yields, running.count);
   if (is_last && chunks->op->code == OP_SEGSCAN) {
     Values arguments = values_concat(arena, point, values_concat(arena, combined, rows));
-    rows = inline_region(chunks->rewriter, chunks->op->regions.at[2], arguments);
+    rows = inline_region(chunks->rewriter, scan_last_region(chunks->op), arguments);
   }
   if (is_last) {
     write_output(chunks, point, rows);

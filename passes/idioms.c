@@ -1,8 +1,6 @@
 #include "passes/idioms.h"
 
-#include "ir/walk.h"
-#include "passes/operands.h"
-#include "passes/positions.h"
+#include "passes/queries.h"
 
 #define MOST_TOTAL_LENGTH (INT64_C(1) << 61)
 
@@ -46,40 +44,48 @@ Value *emit_length_before(Builder *builder, Value *sums, Value *position) {
 }
 
 Value *open_new_array(Builder *builder, Type type) {
-  Op *open = op_begin(builder, OP_OPEN, VALUES(emit_scratch(builder, type)));
+  Op *open = open_begin(builder, VALUES(emit_scratch(builder, type)), type.sizes.count, NO_VALUES);
   open->attributes.flags |= FLAG_DISJOINT;
-  op_add(builder->module, open, LABEL_RANK,
-         VALUES(literal_i64(builder, (int64_t)type.sizes.count)));
   return op_end(builder, open).at[0];
 }
 
-Values emit_indices(Builder *builder, Value *position, Values space) {
-  Value *count = emit_product(builder, space);
-  return position_behind_reshape(builder_arithmetic(builder), space, VALUES(count),
-                                 VALUES(position));
-}
-
-bool op_is_in_thread(const Op *op) {
-  for (const Op *outer = op->parent->parent; outer; outer = outer->parent->parent) {
-    if (op_is_segop(outer) || outer->code == OP_OPEN) {
-      return true;
-    }
+Values emit_rows(Builder *builder, Values arrays, Values indices) {
+  Values rows = values_copy(&builder->module->arena, arrays);
+  for (size_t i = 0; i < rows.count; i++) {
+    rows.at[i] = emit_row(builder, arrays.at[i], indices);
   }
-  return false;
+  return rows;
 }
 
-static bool trusts_its_operands(Op *op, void *state) {
-  (void)state;
-  bool addresses = opcode_has_label(op->code, LABEL_AT) || opcode_has_label(op->code, LABEL_START);
-  return op->code == OP_WHILE ||
-         (addresses && op->code != OP_CONTRIBUTE && op_has_flag(op, FLAG_UNCHECKED));
+Value *emit_filled(Builder *builder, Value *filling, Values shape) {
+  if (shape.count == 0) {
+    return filling;
+  }
+  segmap_begin(builder, shape);
+  return body_end(builder, VALUES(filling)).at[0];
 }
 
-bool op_trusts_its_operands(Op *op) {
-  return walk_op(op, trusts_its_operands, NULL);
+Op *segop_begin_like(Builder *builder, const Op *model, Values space, Values inits) {
+  Op *op = op_begin(builder, model->code, space);
+  op->attributes = model->attributes;
+  op_add(builder->module, op, LABEL_INIT, inits);
+  region_begin(builder, op);
+  return op;
 }
 
-bool scan_must_fail_early(const Op *segscan) {
-  return (region_can_fail(segscan->regions.at[0]) || region_can_fail(op_operator(segscan))) &&
-         walk_region(segscan->regions.at[2], trusts_its_operands, NULL);
+Values segop_end_plainly(Builder *builder, Op *op) {
+  if (op->code == OP_SEGSCAN) {
+    Values parameters = region_begin(builder, op);
+    region_end(builder, values_drop(parameters, op_inputs(op).count));
+  }
+  return op_end(builder, op);
+}
+
+Value *emit_threshold(Builder *builder, const Op *op, const char *version, Value *count,
+                      int64_t fallback) {
+  Location place = op->attributes.location;
+  const char *name = arena_format(&builder->module->arena, "%s_%u_%u.%s_from", source_name(op),
+                                  place.line, place.column, version);
+  Value *least = emit_tuning(builder, name, literal_i64(builder, fallback));
+  return emit_binary(builder, OP_GE, count, least);
 }

@@ -1,4 +1,4 @@
-// Small pieces of segop-level code that several passes write or look for.
+// Small pieces of segop-level code that several passes write.
 #ifndef HEDDLE_PASSES_IDIOMS_H
 #define HEDDLE_PASSES_IDIOMS_H
 
@@ -18,14 +18,17 @@ Value *emit_length_before(Builder *builder, Value *sums, Value *position);
 
 // An accumulator over a new array, each of whose elements is written once at most.
 Value *open_new_array(Builder *builder, Type type);
-// The point of a space that has this row-major position.
-Values emit_indices(Builder *builder, Value *position, Values space);
 
-// Whether it is inside a segop, or an accumulator's operator.
-bool op_is_in_thread(const Op *op);
-// Whether it might hang or fault on the values that stand in for those of a failed element.
-bool op_trusts_its_operands(Op *op);
-// Whether a scan's elements can fail, and its last region trusts them not to have.
-bool scan_must_fail_early(const Op *segscan);
+// The row or element at these indices of each array.
+Values emit_rows(Builder *builder, Values arrays, Values indices);
+// An array of this shape, or the scalar itself if the shape has no axes.
+Value *emit_filled(Builder *builder, Value *filling, Values shape);
+// An op of the same kind and attributes as `model`, over a new space, with the cursor in its body.
+Op *segop_begin_like(Builder *builder, const Op *model, Values space, Values inits);
+// Ends a segscan with a last region that yields all it is given. Only ends a segreduce.
+Values segop_end_plainly(Builder *builder, Op *op);
+// Whether `count` reaches a tuning value that is named after the op, such as map_3_9.team_from.
+Value *emit_threshold(Builder *builder, const Op *op, const char *version, Value *count,
+                      int64_t fallback);
 
 #endif

@@ -16,8 +16,11 @@
 // and branches depend on what is invariant in a nest, and are in extract/control.c.
 #include "ir/walk.h"
 #include "passes/axes.h"
+#include "passes/idioms.h"
 #include "passes/operands.h"
 #include "passes/passes.h"
+#include "passes/positions.h"
+#include "passes/queries.h"
 
 typedef struct {
   Pass *pass;
@@ -31,21 +34,6 @@ typedef struct {
   const Value *index;
   bool must_be_uniform; // Every row must have the same operator, so `index` may have no other use.
 } RowSearch;
-
-static bool has_any(const Map *set, Values values) {
-  for (size_t i = 0; i < values.count; i++) {
-    if (set_has(set, values.at[i])) {
-      return true;
-    }
-  }
-  return false;
-}
-
-static void add_all(Map *set, Values values) {
-  for (size_t i = 0; i < values.count; i++) {
-    set_add(set, values.at[i]);
-  }
-}
 
 static bool view_stays_in_row(const Op *view, const Value *index) {
   Window window = op_window(view);
@@ -65,11 +53,11 @@ static bool strays_from_row(Op *op, void *state) {
   const RowSearch *search = state;
   for (size_t i = 0; i < op->regions.count; i++) {
     Values yields = op->regions.at[i]->yields;
-    if (has_any(&search->arrays, yields) || tells_rows_apart(search, yields)) {
+    if (set_has_any(&search->arrays, yields) || tells_rows_apart(search, yields)) {
       return true;
     }
   }
-  if (!has_any(&search->arrays, op->operands)) {
+  if (!set_has_any(&search->arrays, op->operands)) {
     return tells_rows_apart(search, op->operands);
   }
   if (op->code == OP_INDEX) {
@@ -125,18 +113,18 @@ static bool is_elementwise(Arena *arena, const Op *op) {
   }
   RowSearch search = {.arrays.arena = arena,
                       .must_be_uniform = op->code == OP_OPEN && !are_filled(inits)};
-  add_all(&search.arrays,
-          values_drop(combine->parameters, combine->parameters.count - (2 * inits.count)));
+  set_add_all(&search.arrays,
+              values_drop(combine->parameters, combine->parameters.count - (2 * inits.count)));
   FOR_EACH_OP (inner, combine) {
     if (inner->code == OP_SEGMAP && inner->operands.at[0] == length) {
       search.index = inner->regions.at[0]->parameters.at[0];
       if (op_has_flag(inner, FLAG_SEQUENTIAL) || walk_op(inner, strays_from_row, &search)) {
         return false;
       }
-      add_all(&search.arrays, inner->results);
-    } else if (inner->code == OP_COPY && has_any(&search.arrays, inner->operands)) {
-      add_all(&search.arrays, inner->results);
-    } else if (inner->regions.count > 0 || has_any(&search.arrays, inner->operands) ||
+      set_add_all(&search.arrays, inner->results);
+    } else if (inner->code == OP_COPY && set_has_any(&search.arrays, inner->operands)) {
+      set_add_all(&search.arrays, inner->results);
+    } else if (inner->regions.count > 0 || set_has_any(&search.arrays, inner->operands) ||
                inner->code == OP_CONTRIBUTE) {
       return false;
     }
@@ -224,7 +212,7 @@ static void emit_row_operator(Rewriter *rewriter, const Op *op, Value *index) {
 
 static bool has_own_asserts(const Region *combine) {
   FOR_EACH_OP (op, combine) {
-    if (op->code == OP_ASSERT || op->code == OP_CALL) {
+    if (op_may_assert(op)) {
       return true;
     }
   }
@@ -242,37 +230,6 @@ static void keep_asserts(Rewriter *rewriter, const Region *combine, Value *is_us
   inline_region(rewriter, combine,
                 values_concat(arena, position, values_concat(arena, operands, operands)));
   if_end_void(builder, branch);
-}
-
-// Whether each index is below its size.
-static Value *emit_is_inside(Builder *builder, Values position, Values sizes) {
-  Value *is_inside = literal_bool(builder, true);
-  for (size_t axis = 0; axis < position.count; axis++) {
-    Value *in_range = emit_in_range(builder, position.at[axis], sizes.at[axis]);
-    is_inside = emit_and(builder, is_inside, in_range);
-  }
-  return is_inside;
-}
-
-// Redirects an index or a view from one of an operator's arrays to its row.
-static Value *emit_read_of_row(Rewriter *rewriter, const Op *op, Value *row) {
-  Builder *builder = rewriter->builder;
-  if (op->code == OP_INDEX) {
-    return emit_row(builder, row, rewritten_all(rewriter, values_drop(op_group(op, LABEL_AT), 1)));
-  }
-  Window old = op_window(op);
-  Window window = {.start = rewritten_all(rewriter, values_drop(old.start, 1)),
-                   .shape = rewritten_all(rewriter, old.shape),
-                   .axes = rewritten_all(rewriter, old.axes),
-                   .step = rewritten_all(rewriter, old.step)};
-  for (size_t k = 0; k < window.axes.count; k++) {
-    window.axes.at[k] = literal_i64(builder, value_integer(old.axes.at[k]) - 1);
-  }
-  Window whole = window_of_row(builder, row, NO_VALUES);
-  bool is_whole = values_equal(window.start, whole.start) &&
-                  values_equal(window.shape, whole.shape) &&
-                  values_equal(window.axes, whole.axes) && values_equal(window.step, whole.step);
-  return is_whole ? row : emit_view(builder, row, window);
 }
 
 // Gives arrays whose axes are the op's segments, the operands' rows, and for a scan its last axis.
@@ -303,7 +260,7 @@ static Values emit_post(Rewriter *rewriter, const Operands *operands, Values sca
   Builder *builder = rewriter->builder;
   Arena *arena = rewriter->values.arena;
   const Op *scan = operands->op;
-  const Region *post = scan->regions.at[2];
+  const Region *post = scan_last_region(scan);
   Values space = rewritten_all(rewriter, op_inputs(scan));
   if (scan_is_plain(scan)) {
     Values results = values_copy(arena, post->yields);
@@ -326,7 +283,7 @@ static void interchange_segop(Rewriter *rewriter, const Op *op) {
     Builder *builder = rewriter->builder;
     Values space = rewritten_all(rewriter, op_inputs(op));
     Values origin = values_repeat(rewriter->values.arena, literal_i64(builder, 0), space.count);
-    keep_asserts(rewriter, op_operator(op), emit_is_inside(builder, origin, space), NO_VALUES,
+    keep_asserts(rewriter, op_operator(op), emit_all_in_range(builder, origin, space), NO_VALUES,
                  rewritten_all(rewriter, op_group(op, LABEL_INIT)));
   }
   Values results = values_copy(rewriter->values.arena, emit_map_of_rows(rewriter, &operands));
@@ -365,10 +322,8 @@ static void widen_accumulator(Rewriter *rewriter, const Op *open) {
   size_t rank = op_index_count(open);
   Values destinations = rewritten_all(rewriter, op_inputs(open));
   Values inits = emit_shared_init(rewriter, open, value_size(destinations.at[0], rank));
-  Op *wider = op_begin(builder, OP_OPEN, destinations);
+  Op *wider = open_begin(builder, destinations, rank + 1, inits);
   wider->attributes = open->attributes;
-  op_add(builder->module, wider, LABEL_RANK, VALUES(literal_i64(builder, (int64_t)rank + 1)));
-  op_add(builder->module, wider, LABEL_INIT, inits);
   emit_row_operator(rewriter, open, region_begin(builder, wider).at[rank]);
   rewrite_bind_all(rewriter, open->results, op_end(builder, wider));
   set_add(&interchange->widened, open->results.at[0]);
@@ -381,7 +336,7 @@ static void spread_contribution(Rewriter *rewriter, const Op *op) {
   const Op *open = accumulator_scope(op->operands.at[0]);
   if (has_own_asserts(op_operator(open))) {
     Values sizes = rewritten(rewriter, open->operands.at[0])->type.sizes;
-    keep_asserts(rewriter, op_operator(open), emit_is_inside(builder, position, sizes), position,
+    keep_asserts(rewriter, op_operator(open), emit_all_in_range(builder, position, sizes), position,
                  rows);
   }
   Values index =

@@ -8,10 +8,11 @@
 #include "ir/rewrite.h"
 #include "ir/walk.h"
 #include "passes/compact/form.h"
-#include "passes/operands.h"
+#include "passes/dead.h"
+#include "passes/idioms.h"
 #include "passes/operators.h"
 #include "passes/passes.h"
-#include "passes/simplify/simplify.h"
+#include "passes/positions.h"
 
 enum {
   MOST_CHUNKS = 4096
@@ -24,6 +25,7 @@ typedef struct {
   Value *selected; // If not null, the only outer accumulator that is contributed to,
   Value *stand_in; // through this one,
   Value *chunk;    // with this leading index, or else with the element's position as the value.
+  bool is_muted;   // Every contribution to an outer accumulator is left out.
 } Ordering;
 
 static Values bin_sizes(const Rewriter *rewriter, const Op *open) {
@@ -43,24 +45,14 @@ static Value *element_position(Rewriter *rewriter, const Op *kernel, const Op *c
     region = region->parent->parent;
   }
   Values sizes = rewritten_all(rewriter, op_inputs(kernel));
-  Value *position = literal_i64(rewriter->builder, 0);
-  for (size_t axis = 0; axis < sizes.count; axis++) {
-    position = emit_mul(rewriter->builder, position, sizes.at[axis]);
-    position =
-        emit_add(rewriter->builder, position, rewritten(rewriter, region->parameters.at[axis]));
-  }
-  return position;
+  Values indices = rewritten_all(rewriter, values_slice(region->parameters, 0, sizes.count));
+  return emit_flat_position(rewriter->builder, sizes, indices);
 }
 
 static void contribute_if_last(Rewriter *rewriter, Op *op, Value *winners, Values indices) {
   Builder *builder = rewriter->builder;
   const Ordering *ordering = rewriter->state;
-  Value *in_range = literal_bool(builder, true);
-  for (size_t axis = 0; axis < indices.count; axis++) {
-    Value *fits = emit_in_range(builder, indices.at[axis], value_size(winners, axis));
-    in_range = emit_and(builder, in_range, fits);
-  }
-  Op *outer = if_begin(builder, in_range);
+  Op *outer = if_begin(builder, emit_all_in_range(builder, indices, winners->type.sizes));
   Value *position = element_position(rewriter, ordering->kernel, op);
   Op *inner = if_begin(
       builder, emit_binary(builder, OP_EQ, emit_index(builder, winners, indices), position));
@@ -73,6 +65,9 @@ static bool rewrite_contribution(Rewriter *rewriter, Op *op) {
   const Ordering *ordering = rewriter->state;
   if (op->code != OP_CONTRIBUTE || value_is_inside_op(op->operands.at[0], ordering->kernel)) {
     return false;
+  }
+  if (ordering->is_muted) {
+    return true;
   }
   Value *accumulator = op->operands.at[0];
   Values indices = rewritten_all(rewriter, op_group(op, LABEL_AT));
@@ -96,9 +91,7 @@ static bool rewrite_contribution(Rewriter *rewriter, Op *op) {
 static Values open_filled(Builder *builder, Values sizes, Values neutral) {
   segmap_begin(builder, sizes);
   Values arrays = body_end(builder, neutral);
-  Op *open = op_begin(builder, OP_OPEN, arrays);
-  op_add(builder->module, open, LABEL_RANK, VALUES(literal_i64(builder, (int64_t)sizes.count)));
-  op_add(builder->module, open, LABEL_INIT, neutral);
+  Op *open = open_begin(builder, arrays, sizes.count, neutral);
   return region_begin(builder, open);
 }
 
@@ -118,14 +111,12 @@ static void find_winners(Rewriter *rewriter, Op *kernel, Value *accumulator) {
 // The arrays of what a scan gives to its last region.
 static Values scan_without_last_region(Rewriter *rewriter, const Op *scan) {
   Ordering *ordering = rewriter->state;
-  Value *selected = ordering->selected;
-  // No accumulator is this one, so every contribution is left out.
-  ordering->selected = scan->operands.at[0];
+  ordering->is_muted = true;
   Op *clone = clone_op_begin(rewriter, scan);
   clone_region(rewriter, clone, scan->regions.at[0]);
   clone_region(rewriter, clone, scan->regions.at[1]);
   Values given = region_begin(rewriter->builder, clone);
-  ordering->selected = selected;
+  ordering->is_muted = false;
   return body_end(rewriter->builder, values_drop(given, op_inputs(scan).count));
 }
 
@@ -134,7 +125,6 @@ static void run_chunks(Rewriter *rewriter, const Op *kernel, Value *chunks, Valu
   Ordering *ordering = rewriter->state;
   Values scanned =
       kernel->code == OP_SEGSCAN ? scan_without_last_region(rewriter, kernel) : NO_VALUES;
-  Values indices = rewritten_all(rewriter, op_inputs(kernel));
   Value *share = emit_divide_up(builder, total, chunks);
   segmap_begin(builder, VALUES(chunks));
   ordering->chunk = builder->region->parameters.at[0];
@@ -142,16 +132,11 @@ static void run_chunks(Rewriter *rewriter, const Op *kernel, Value *chunks, Valu
   for_begin(builder, emit_binary(builder, OP_MIN, share, emit_sub(builder, total, first)),
             NO_VALUES);
   Value *position = emit_add(builder, first, builder->region->parameters.at[0]);
-  for (size_t axis = indices.count; axis-- > 1;) {
-    Value *size = indices.at[axis];
-    indices.at[axis] = emit_binary(builder, OP_REM, position, size);
-    position = emit_binary(builder, OP_DIV, position, size);
-  }
-  indices.at[0] = position;
+  Values indices = emit_indices(builder, position, rewritten_all(rewriter, op_inputs(kernel)));
   inline_region(rewriter, kernel->regions.at[0], indices);
   if (kernel->code == OP_SEGSCAN) {
     Values given = emit_rows(builder, scanned, indices);
-    inline_region(rewriter, kernel->regions.at[2],
+    inline_region(rewriter, scan_last_region(kernel),
                   values_concat(rewriter->values.arena, indices, given));
   }
   body_end(builder, NO_VALUES);

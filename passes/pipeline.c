@@ -1,5 +1,6 @@
 #include "passes/pipeline.h"
 
+#include "ir/verify.h"
 #include "ir/walk.h"
 #include "passes/passes.h"
 
@@ -189,4 +190,22 @@ void pipeline_run(Module *module, Pipeline pipeline, const Settings *settings,
       hooks->after(pipeline.at[i], hooks->state);
     }
   }
+}
+
+static bool is_at_kernel_level(const Module *module) {
+  for (size_t i = 0; i < module->functions.count; i++) {
+    if (module->functions.at[i]->level != LEVEL_KERNEL) {
+      return false;
+    }
+  }
+  return true;
+}
+
+void pipeline_lower(Module *module, const Settings *settings, Arena *scratch) {
+  if (!is_at_kernel_level(module)) {
+    pipeline_run(module, pipeline_default(scratch), settings, NULL);
+  }
+  INVARIANT(scratch->trap, is_at_kernel_level(module));
+  // LLVM may end the process on code that is not valid, so none must reach it.
+  verify_module(module, scratch, STATUS_INTERNAL);
 }

@@ -35,5 +35,7 @@ typedef struct {
 // Raises errors on the module's trap. `hooks` may be null.
 void pipeline_run(Module *module, Pipeline pipeline, const Settings *settings,
                   const PipelineHooks *hooks);
+// Brings a module to the kernel level, unless it is there, and verifies it.
+void pipeline_lower(Module *module, const Settings *settings, Arena *scratch);
 
 #endif

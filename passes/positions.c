@@ -68,6 +68,50 @@ Values position_behind_reshape(Arithmetic arithmetic, Values old_shape, Values n
   return values_concat(arena, leading, values_drop(at, end));
 }
 
+Value *emit_flat_position(Builder *builder, Values shape, Values at) {
+  Value *flat = at.at[0];
+  for (size_t axis = 1; axis < at.count; axis++) {
+    flat = emit_add(builder, emit_mul(builder, flat, shape.at[axis]), at.at[axis]);
+  }
+  return flat;
+}
+
+Values emit_indices(Builder *builder, Value *position, Values space) {
+  Value *count = emit_product(builder, space);
+  return position_behind_reshape(builder_arithmetic(builder), space, VALUES(count),
+                                 VALUES(position));
+}
+
+static bool window_starts_like_its_array(Window window) {
+  for (size_t k = 0; k < window.axes.count; k++) {
+    if (!value_is_integer(window.axes.at[k], (int64_t)k) ||
+        !value_is_integer(window.start.at[k], 0) || !value_is_integer(window.step.at[k], 1)) {
+      return false;
+    }
+  }
+  return window.axes.count == window.start.count;
+}
+
+bool view_starts_like_its_array(const Op *view) {
+  return window_starts_like_its_array(op_window(view));
+}
+
+Value *emit_read_of_row(Rewriter *rewriter, const Op *read, Value *row) {
+  Builder *builder = rewriter->builder;
+  size_t axes = value_rank(read->operands.at[0]) - value_rank(row);
+  if (read->code == OP_INDEX) {
+    return emit_row(builder, row,
+                    rewritten_all(rewriter, values_drop(op_group(read, LABEL_AT), axes)));
+  }
+  Window window = op_window(clone_op_begin(rewriter, read));
+  window.start = values_drop(window.start, axes);
+  for (size_t k = 0; k < window.axes.count; k++) {
+    window.axes.at[k] = literal_i64(builder, value_integer(window.axes.at[k]) - (int64_t)axes);
+  }
+  return window_starts_like_its_array(window) ? emit_with_shape(builder, row, window.shape)
+                                              : emit_view(builder, row, window);
+}
+
 bool window_is_one_to_one(Window window) {
   for (size_t k = 0; k < window.shape.count; k++) {
     if (window.step.at[k]->kind != VALUE_LITERAL || value_is_integer(window.step.at[k], 0) ||
@@ -90,17 +134,6 @@ bool view_is_transposing(const Op *view) {
     }
   }
   return false;
-}
-
-bool view_starts_like_its_array(const Op *view) {
-  Window window = op_window(view);
-  for (size_t k = 0; k < window.axes.count; k++) {
-    if (!value_is_integer(window.axes.at[k], (int64_t)k) ||
-        !value_is_integer(window.start.at[k], 0) || !value_is_integer(window.step.at[k], 1)) {
-      return false;
-    }
-  }
-  return window.axes.count == window.start.count;
 }
 
 Value *emit_dense_copy(Builder *builder, Value *array) {

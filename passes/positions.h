@@ -2,7 +2,7 @@
 #ifndef HEDDLE_PASSES_POSITIONS_H
 #define HEDDLE_PASSES_POSITIONS_H
 
-#include "ir/builder.h"
+#include "ir/rewrite.h"
 
 // How a pass emits a binary op on two i64 values.
 typedef struct {
@@ -18,6 +18,12 @@ Values position_behind_reshape(Arithmetic arithmetic, Values old_shape, Values n
                                Values at);
 // Whether the position behind the reshape takes divisions to find.
 bool reshape_joins_axes(Values old_shape, Values new_shape);
+// The row-major position of a point, which has at least one axis.
+Value *emit_flat_position(Builder *builder, Values shape, Values at);
+// The point of a space that has this row-major position.
+Values emit_indices(Builder *builder, Value *position, Values space);
+// Turns an index or a view that stays within one row of its array into one of that row.
+Value *emit_read_of_row(Rewriter *rewriter, const Op *read, Value *row);
 
 // Whether different elements of the window are provably different elements of its array.
 bool window_is_one_to_one(Window window);

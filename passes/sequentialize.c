@@ -1,18 +1,19 @@
 // Turns the segmented ops inside kernels into loops that fill arrays element by element.
 //
-//   ys = segmap(m) |j| { yield f(j) }    ys = for(m; init: scratch(; type: f32; shape: m)) |j, ys|
-//   {
-//                                          yield update(ys; at: j; value: f(j))
-//                                        }
+//   ys = segmap(m) |j| {          empty = scratch(; type: f32; shape: m)
+//     yield f(j)            =>    ys = for(m; init: empty) |j, ys| {
+//   }                               yield update(ys; at: j; value: f(j))
+//                                 }
 //
-// A reduction or scan that no parallel algorithm takes (one whose operands
-// are arrays or too wide) becomes a kernel with one thread for each segment.
+// A reduction or scan that no parallel algorithm takes (one whose operands are arrays or too wide)
+// becomes a kernel with one thread for each segment.
 #include "passes/sequentialize.h"
 
+#include "ir/rewrite.h"
 #include "ir/walk.h"
-#include "passes/operands.h"
 #include "passes/operators.h"
 #include "passes/passes.h"
+#include "passes/queries.h"
 
 typedef struct {
   Pass *pass;
@@ -56,7 +57,7 @@ static Values emit_element(const Nest *nest, Values indices, Values carried) {
   }
   if (op->code == OP_SEGSCAN) {
     Values given = values_concat(nest->arena, running, rows);
-    rows = inline_region(nest->rewriter, op->regions.at[2],
+    rows = inline_region(nest->rewriter, scan_last_region(op),
                          values_concat(nest->arena, indices, given));
   }
   return values_concat(nest->arena, running,

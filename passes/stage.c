@@ -9,8 +9,8 @@
 // A row is staged only if it certainly exists, and is no larger than what the team iterates over.
 #include "ir/rewrite.h"
 #include "ir/walk.h"
-#include "passes/operands.h"
 #include "passes/passes.h"
+#include "passes/queries.h"
 
 typedef struct {
   Value *array;

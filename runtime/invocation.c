@@ -54,8 +54,8 @@ static void *reserve_frame(heddle_context *context, size_t bytes) {
 // Room for the greatest rank is quicker to reckon than each value's own.
 static void lay_out_frame(Invocation *invocation) {
   const heddle_entry *entry = invocation->entry;
-  size_t argument_words = entry->parameter_count * argument_word_count(MOST_AXES);
-  size_t result_words = entry->result_count * result_word_count(MOST_AXES);
+  size_t argument_words = entry->parameter_count * argument_word_count(MAX_SOURCE_RANK);
+  size_t result_words = entry->result_count * result_word_count(MAX_SOURCE_RANK);
   size_t bytes = (argument_words + result_words) * sizeof(uint64_t) +
                  entry->parameter_count * sizeof(Donation) +
                  entry->result_count * (sizeof(Destination) + sizeof(heddle_value));

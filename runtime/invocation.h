@@ -6,13 +6,6 @@
 #include "runtime/handles.h"
 #include "runtime/tensor.h"
 
-enum {
-  // An array's words start with these two, and go on with its sizes.
-  BUFFER_WORD,
-  ADDRESS_WORD,
-  SIZE_WORDS,
-};
-
 // The caller's memory, handed to the entry as though it were the pool's.
 typedef struct {
   Block block; // First, so that a block's address is its donation's.
@@ -36,14 +29,6 @@ typedef struct {
   Destination *destinations; // At most one for each result.
   heddle_value *made;        // The results that heddle has made, until the call has succeeded.
 } Invocation;
-
-static inline size_t argument_word_count(size_t rank) {
-  return rank == 0 ? 1 : SIZE_WORDS + 2 * rank;
-}
-
-static inline size_t result_word_count(size_t rank) {
-  return rank == 0 ? 1 : SIZE_WORDS + rank;
-}
 
 // Like the functions of state.h, those that return a bool have recorded a failure if it is false.
 

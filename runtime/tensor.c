@@ -40,7 +40,7 @@ const char *tensor_shape_problem(Arena *arena, const heddle_value *value, heddle
   if ((unsigned)value->scalar >= SCALAR_COUNT) {
     return "has an unknown scalar type";
   }
-  if (value->scalar != scalar || value->rank != rank || rank > MOST_AXES) {
+  if (value->scalar != scalar || value->rank != rank || rank > MAX_SOURCE_RANK) {
     return arena_format(arena, "has rank %zu and type %s", value->rank,
                         scalar_name((Scalar)value->scalar));
   }

@@ -5,11 +5,11 @@
 #include "heddle/runtime.h"
 #include "runtime/state.h"
 #include "support/arena.h"
+#include "support/words.h"
 
 #include <stdatomic.h>
 
 enum {
-  MOST_AXES = 32,
   UNKNOWN_GPU = -1,
 };
 

@@ -4,6 +4,8 @@
 
 #include "support/arena.h"
 
+#include <stdbool.h>
+
 // Start one as (Text){.arena = arena}.
 typedef struct {
   Arena *arena;
@@ -19,5 +21,10 @@ void text_append_code_point(Text *text, uint32_t code);
 void text_format(Text *text, const char *format, ...) PRINTF_LIKE(2);
 // The text so far, terminated.
 const char *text_string(const Text *text);
+
+// Whether a line ends with this byte: a line feed, or a carriage return that none follows.
+static inline bool ends_line(const char *byte, const char *end) {
+  return *byte == '\n' || (*byte == '\r' && (byte + 1 == end || byte[1] != '\n'));
+}
 
 #endif

@@ -17,8 +17,11 @@ static yaml_event_type_t events_advance(YamlReader *reader) {
   if (!yaml_parser_parse(&reader->parser, &reader->event)) {
     const char *problem = reader->parser.problem;
     trap_raise(reader->arena->trap, STATUS_REJECTED,
-               location_of(reader, reader->parser.problem_mark), "not valid YAML: %s",
-               problem ? problem : "out of host memory");
+               location_of(reader, reader->parser.problem_mark), "not valid YAML: %s%s",
+               problem ? problem : "out of host memory",
+               problem && strstr(problem, "cannot start any token")
+                   ? "; indent with spaces, not tabs, and quote text that starts with @ or `"
+                   : "");
   }
   return reader->event.type;
 }
@@ -43,11 +46,10 @@ bool events_next_key(YamlReader *reader, Dictionary *seen, YamlWord *key) {
     return false;
   }
   *key = events_word(reader, "a name");
-  if (dictionary_get(seen, key->text, strlen(key->text))) {
+  if (!names_add(seen, key->text)) {
     trap_raise(reader->arena->trap, STATUS_REJECTED, key->location, "'%s' is given twice",
                key->text);
   }
-  dictionary_put(seen, key->text, strlen(key->text), reader);
   events_advance(reader);
   return true;
 }
@@ -90,6 +92,11 @@ static void read_stream(void *data) {
 void events_read_document(YamlReader *reader, const char *text, size_t length, const char *shape,
                           void (*body)(void *data), void *data) {
   Trap *trap = reader->arena->trap;
+  // libyaml reads UTF-16 only after a byte-order mark.
+  if (length >= 2 && (text[0] == '\0') != (text[1] == '\0')) {
+    trap_raise(trap, STATUS_REJECTED, (Location){reader->file, 1, 1},
+               "this looks like UTF-16 text; save it as UTF-8");
+  }
   if (!yaml_parser_initialize(&reader->parser)) {
     trap_raise(trap, STATUS_ENVIRONMENT, NOWHERE, "out of host memory");
   }

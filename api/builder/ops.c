@@ -120,7 +120,7 @@ static void begin_region(void *data) {
   heddle_builder *builder = step->builder;
   Op *op = require_open_op(builder);
   Values parameters = region_begin(&builder->cursor, op);
-  if (op->code == OP_FOR || op->code == OP_WHILE) {
+  if (op_is_loop(op)) {
     release_loop_sizes(builder, parameters);
   }
   write_outputs(step, op, parameters, "parameter");

@@ -22,13 +22,6 @@ CodePolicy code_policy_default(void) {
                       .folder_bytes = DEFAULT_FOLDER_BYTES};
 }
 
-static bool parse_on_or_off(Trap *trap, const char *name, const char *value) {
-  if (strcmp(value, "on") != 0 && strcmp(value, "off") != 0) {
-    trap_raise(trap, STATUS_REJECTED, NOWHERE, "%s is on or off, not '%s'", name, value);
-  }
-  return strcmp(value, "on") == 0;
-}
-
 static uint64_t parse_count(Trap *trap, const char *name, const char *value) {
   char *end = NULL;
   errno = 0;
@@ -54,4 +47,11 @@ bool code_policy_set(CodePolicy *policy, Arena *arena, const char *name, const c
     return false;
   }
   return true;
+}
+
+bool parse_on_or_off(Trap *trap, const char *name, const char *value) {
+  if (strcmp(value, "on") != 0 && strcmp(value, "off") != 0) {
+    trap_raise(trap, STATUS_REJECTED, NOWHERE, "%s is on or off, not '%s'", name, value);
+  }
+  return strcmp(value, "on") == 0;
 }

@@ -23,5 +23,7 @@ CodePolicy code_policy_default(void);
 // Returns false unless the name is among CODE_POLICY_OPTIONS, and raises STATUS_REJECTED for a
 // value that it cannot take. The policy may then point into the arena.
 bool code_policy_set(CodePolicy *policy, Arena *arena, const char *name, const char *value);
+// The value of any option that is a switch.
+bool parse_on_or_off(Trap *trap, const char *name, const char *value);
 
 #endif

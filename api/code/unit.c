@@ -79,15 +79,6 @@ static void work_on(CodeUnit *unit, Trap *trap, void (*work)(CodeUnit *, Arena *
   task_run(&task.base, trap, &unit->lock, work_for_caller);
 }
 
-static bool needs_passes(const Module *module) {
-  for (size_t i = 0; i < module->functions.count; i++) {
-    if (module->functions.at[i]->level != LEVEL_KERNEL) {
-      return true;
-    }
-  }
-  return false;
-}
-
 static void lower(CodeUnit *unit, Arena *scratch) {
   const CodeCache *cache = unit->cache;
   Module *module = &unit->lowered;
@@ -97,11 +88,7 @@ static void lower(CodeUnit *unit, Arena *scratch) {
     Function *function = module->functions.at[i];
     function->specialization = function->is_entry ? unit->specialization : NULL;
   }
-  if (needs_passes(module)) {
-    pipeline_run(module, pipeline_default(scratch), &cache->settings, NULL);
-  }
-  // LLVM may end the process on code that is not valid, so none must reach it.
-  verify_module(module, scratch, STATUS_INTERNAL);
+  pipeline_lower(module, &cache->settings, scratch);
   unit->backend = backend_new(module, cache->target);
 }
 
@@ -110,7 +97,7 @@ static Binary compile_host(CodeUnit *unit, Arena *scratch) {
   lower(unit, scratch);
   Binary binary = {.architecture = unit->cache->target.architecture,
                    .tables = *backend_tables(unit->backend),
-                   .host = backend_host_object(unit->backend, scratch, "")};
+                   .host = backend_host_object(unit->backend, scratch)};
   binary.ptx = ARENA_ARRAY(scratch, const char *, binary.tables.kernel_count);
   unit->compilations++;
   return binary;

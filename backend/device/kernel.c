@@ -97,9 +97,7 @@ static void compile_kernels(Unit *unit, void *data) {
     request->text = arena_format(request->arena, "%s", unit_print(unit));
     return;
   }
-  unit_emit(unit);
-  request->text = arena_string(request->arena, LLVMGetBufferStart(unit->output),
-                               LLVMGetBufferSize(unit->output));
+  request->text = unit_emit_bytes(unit, request->arena).at;
 }
 
 // Each parameter is aligned to its size.

@@ -8,15 +8,6 @@ enum {
   FIRST_REDUX_ARCHITECTURE = 80
 };
 
-static bool region_is_speculatable(const Region *region) {
-  FOR_EACH_OP (op, region) {
-    if (!op_is_speculatable(op)) {
-      return false;
-    }
-  }
-  return true;
-}
-
 Operator operator_of(Emitter *emitter, const Op *collective) {
   const Region *region = op_operator(collective);
   return (Operator){
@@ -48,22 +39,17 @@ Terms operator_apply_if(const Operator *combiner, Term condition, Terms earlier,
 
 // The kind of redux.sync that computes one scalar of the operator's result, or null.
 static const char *redux_kind(const Region *region, size_t position) {
-  const Value *result = region->yields.at[position];
-  Scalar scalar = result->type.scalar;
-  if (result->kind != VALUE_RESULT || (scalar != SCALAR_I32 && scalar != SCALAR_U32)) {
+  const Op *op = operator_component(region, position);
+  Scalar scalar = region->yields.at[position]->type.scalar;
+  if (!op || (scalar != SCALAR_I32 && scalar != SCALAR_U32)) {
     return NULL;
   }
-  Values operands = result->op->operands;
-  if (!values_contain(operands, region->parameters.at[position]) ||
-      !values_contain(operands, region->parameters.at[region->yields.count + position])) {
-    return NULL;
-  }
-  switch (result->op->code) {
+  switch (op->code) {
   case OP_ADD:
   case OP_AND:
   case OP_OR:
   case OP_XOR:
-    return op_name(result->op);
+    return op_name(op);
   case OP_MIN:
     return scalar == SCALAR_I32 ? "min" : "umin";
   case OP_MAX:

@@ -4,7 +4,6 @@
 typedef struct {
   const Backend *backend;
   Arena *arena;
-  const char *prefix;
   HostObject object;
 } Request;
 
@@ -18,21 +17,19 @@ static void compile_host(Unit *unit, void *data) {
     const Function *function = module->functions.at[i];
     if (function->is_entry) {
       const char *name = arena_format(arena, "%s", function->name);
-      const char *symbol = arena_format(arena, "%sentry_%s", request->prefix,
-                                        backend_facts(request->backend, function)->symbol);
+      const char *symbol =
+          arena_format(arena, "entry_%s", backend_facts(request->backend, function)->symbol);
       generate_entry(&emitter, function, symbol);
       VECTOR_PUSH(arena, &entries, (HostEntry){name, symbol});
     }
   }
   unit_verify(unit);
-  unit_emit(unit);
-  size_t size = LLVMGetBufferSize(unit->output);
-  Bytes file = {arena_string(arena, LLVMGetBufferStart(unit->output), size), size};
+  Bytes file = unit_emit_bytes(unit, arena);
   request->object = (HostObject){file, entries.at, entries.count};
 }
 
-HostObject backend_host_object(Backend *backend, Arena *arena, const char *prefix) {
-  Request request = {.backend = backend, .arena = arena, .prefix = prefix};
+HostObject backend_host_object(Backend *backend, Arena *arena) {
+  Request request = {.backend = backend, .arena = arena};
   unit_run(backend->module->trap, (Machine){0}, compile_host, &request);
   return request.object;
 }

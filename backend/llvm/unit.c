@@ -204,3 +204,9 @@ const char *unit_print(Unit *unit) {
   unit->printed = LLVMPrintModuleToString(unit->code.module);
   return unit->printed;
 }
+
+Bytes unit_emit_bytes(Unit *unit, Arena *arena) {
+  unit_emit(unit);
+  size_t size = LLVMGetBufferSize(unit->output);
+  return (Bytes){arena_string(arena, LLVMGetBufferStart(unit->output), size), size};
+}

@@ -4,6 +4,7 @@
 #define HEDDLE_BACKEND_LLVM_UNIT_H
 
 #include "backend/llvm/code.h"
+#include "support/bytes.h"
 
 #include <llvm-c/Error.h>
 #include <llvm-c/TargetMachine.h>
@@ -38,6 +39,8 @@ void unit_verify(Unit *unit);
 void unit_optimize(Unit *unit, const char *passes);
 // Leaves PTX or an object file in `output`.
 void unit_emit(Unit *unit);
+// The same as a copy, with a zero byte after it.
+Bytes unit_emit_bytes(Unit *unit, Arena *arena);
 const char *unit_print(Unit *unit);
 
 #endif

@@ -101,11 +101,7 @@ Value *import_index(Importer *importer, const Statement *statement) {
 
 // Whether the first and the last position along every axis are in the array.
 static Value *emit_is_inside(Builder *builder, const Value *array, Window window) {
-  Value *is_inside = literal_bool(builder, true);
-  for (size_t axis = 0; axis < window.start.count; axis++) {
-    Value *is_in_range = emit_in_range(builder, window.start.at[axis], value_size(array, axis));
-    is_inside = emit_and(builder, is_inside, is_in_range);
-  }
+  Value *is_inside = emit_all_in_range(builder, window.start, array->type.sizes);
   for (size_t i = 0; i < window.axes.count; i++) {
     size_t axis = window.axes.at[i]->bits;
     Value *steps = emit_immediate(builder, OP_SUB, window.shape.at[i], 1);

@@ -1,6 +1,7 @@
 // attrs = {"#[" NAME ["(" ... ")"] "]"}. One that means nothing to heddle is kept as a hint.
 #include "frontend/hed/parser.h"
 
+#include "support/spelling.h"
 #include "support/text.h"
 
 #include <inttypes.h>
@@ -115,8 +116,25 @@ static void copy_arguments(Lexer *lexer, Text *text) {
   } while (depth > 0);
 }
 
+// A hint cannot be an error, since other tools and later versions have attributes of their own.
+static void remark_on_misspelling(Module *module, const char *name, Location location) {
+  Spelling spelling = {.word = name};
+#define X(flag, text, bit) spelling_consider(&spelling, text);
+  FLAGS(X)
+#undef X
+  spelling_consider(&spelling, "checked");
+  if (spelling.nearest) {
+    const char *message = arena_format(&module->arena, "the attribute '%s' means nothing%s", name,
+                                       spelling_advice(&module->arena, &spelling));
+    VECTOR_PUSH(&module->arena, &module->remarks,
+                (Remark){REMARK_MISSED, "parse", location, message});
+  }
+}
+
 static void parse_hint(Lexer *lexer, Text *hints) {
+  Location location = lexer->token.location;
   const char *name = lexer_name(lexer, "the name of an attribute");
+  remark_on_misspelling(lexer->module, name, location);
   text_format(hints, "%s#[%s", hints->length > 0 ? " " : "", name);
   if (token_is(lexer->token, "(")) {
     copy_arguments(lexer, hints);

@@ -2,6 +2,7 @@
 // claims: a size name that is not in scope is bound, and any other size is checked.
 #include "frontend/hed/parser.h"
 
+#include "frontend/hed/habits.h"
 #include "support/spelling.h"
 
 #include <string.h>
@@ -68,8 +69,9 @@ Value *find_value(const Parser *parser, const char *name, Location location) {
   for (size_t i = parser->values.entries.count; i-- > 0;) {
     spelling_consider(&spelling, parser->values.entries.at[i].name);
   }
+  const char *advice = habit_advice(name, strlen(name));
   lexer_error(&parser->lexer, location, "unknown value '%s'%s", name,
-              spelling_advice(parser->scratch, &spelling));
+              *advice ? advice : spelling_advice(parser->scratch, &spelling));
 }
 
 // The value that a written size stands for, or null if it claims nothing.
@@ -136,10 +138,6 @@ static Value *conform(Parser *parser, Dictionary *siblings, const Binder *binder
   return emit_with(&builder, OP_COERCE, VALUES(value), LABEL_SHAPE, shape);
 }
 
-static bool is_loop(const Op *op) {
-  return op->code == OP_FOR || op->code == OP_WHILE;
-}
-
 // A size stays the initial one only if it is written so. Where a `while` condition has made that
 // choice, its body follows.
 static void release_loop_sizes(Parser *parser, const Binder *binder, Value *parameter) {
@@ -183,7 +181,7 @@ void bind_values(Parser *parser, Binders binders, Values values) {
 }
 
 void bind_parameters(Parser *parser, Binders binders, Values parameters) {
-  bind_all(parser, binders, parameters, is_loop(parser->builder.region->parent));
+  bind_all(parser, binders, parameters, op_is_loop(parser->builder.region->parent));
 }
 
 typedef Value *(*Declare)(Builder *builder, Function *function, Type type);

@@ -179,6 +179,13 @@ static Value *parse_atom(Parser *parser) {
     return lexer_literal(lexer, "a literal");
   }
   Location location = lexer->token.location;
+  if (token_is(lexer->token, "[")) {
+    lexer_error(lexer, location,
+                "expected an expression, found '['; an array is written as array(a, b)");
+  }
+  if (lexer->token.kind == TOKEN_NAME && token_is(second_token(parser), ":")) {
+    lexer_error(lexer, location, "a label must follow a semicolon, as in scan(xs; init: 0)");
+  }
   return find_value(parser, lexer_name(lexer, "an expression"), location);
 }
 

@@ -1,6 +1,8 @@
 #include "frontend/hed/lexer.h"
 
+#include "frontend/hed/habits.h"
 #include "ir/syntax.h"
+#include "support/text.h"
 
 #include <string.h>
 
@@ -25,12 +27,19 @@ void lexer_unexpected(const Lexer *lexer, const char *expected) {
     lexer_error(lexer, token.location, "expected %s, found the end of the file", expected);
   }
   unsigned char first = (unsigned char)*token.text;
-  if (first <= ' ' || first > '~') {
+  if (first > '~') {
+    lexer_error(lexer, token.location,
+                "expected %s, found the byte 0x%02x; only comments and strings may go beyond "
+                "ASCII, so look for a curly quote or a special space",
+                expected, first);
+  }
+  if (first <= ' ') {
     lexer_error(lexer, token.location, "expected %s, found the byte 0x%02x", expected, first);
   }
-  lexer_error(lexer, token.location, "expected %s, found %s'%.*s'", expected,
+  lexer_error(lexer, token.location, "expected %s, found %s'%.*s'%s", expected,
               token.kind == TOKEN_KEYWORD ? "the reserved word " : "",
-              token.length < MOST_QUOTED_BYTES ? (int)token.length : MOST_QUOTED_BYTES, token.text);
+              token.length < MOST_QUOTED_BYTES ? (int)token.length : MOST_QUOTED_BYTES, token.text,
+              habit_advice(token.text, token.length));
 }
 
 static void skip_name(Source *source) {
@@ -58,7 +67,7 @@ static void skip_string(Lexer *lexer) {
   Location start = source->location;
   source_advance(source, 1);
   while (source_peek(source, 0) != '"') {
-    if (source_is_done(source) || source_peek(source, 0) == '\n') {
+    if (source_is_done(source) || ends_line(source->next, source->end)) {
       lexer_error(lexer, start, "this string has no closing quote");
     }
     source_advance(source, source_peek(source, 0) == '\\' ? 2 : 1);

@@ -79,11 +79,6 @@ size_t step_integers(const Step *step, Label label, int64_t integers[static MAX_
   return count;
 }
 
-size_t op_axis(const Op *op) {
-  const Value *axis = op_value(op, LABEL_AXIS);
-  return axis ? (size_t)value_integer(axis) : 0;
-}
-
 Cell cell_share(const Value *value, Cell cell) {
   if (value_is_array(value)) {
     array_retain(cell.array);

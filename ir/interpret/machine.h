@@ -85,8 +85,6 @@ const char *describe_scalar(Machine *machine, Scalar scalar, uint64_t bits);
 Cell *step_group(const Step *step, Label label);
 // Reads the i64 operands after a label, and returns how many there are.
 size_t step_integers(const Step *step, Label label, int64_t integers[static MAX_RANK]);
-// The operand after `axis:`, which is 0 when left out.
-size_t op_axis(const Op *op);
 
 Cell cell_share(const Value *value, Cell cell);
 // Moves out what a cell holds.

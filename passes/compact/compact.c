@@ -11,9 +11,8 @@
 #include "ir/walk.h"
 #include "passes/compact/filter.h"
 #include "passes/compact/form.h"
-#include "passes/operands.h"
+#include "passes/dead.h"
 #include "passes/passes.h"
-#include "passes/simplify/simplify.h"
 
 typedef struct {
   Filter filter;
@@ -34,7 +33,7 @@ static Value *open_scratch(Builder *builder, Values like, Value *length) {
     Type type = {like.at[i]->type.scalar, VALUES(length)};
     VECTOR_PUSH(&builder->module->arena, &arrays, emit_scratch(builder, type));
   }
-  return emit_with(builder, OP_OPEN, arrays, LABEL_RANK, VALUES(literal_i64(builder, 1)));
+  return emit_open(builder, arrays, 1);
 }
 
 static void emit_compaction(Rewriter *rewriter, Rewrite *rewrite) {
@@ -51,7 +50,7 @@ static void emit_compaction(Rewriter *rewriter, Rewrite *rewrite) {
   // The flag stands in for the rank, which nothing that is kept depends on.
   Values given = inline_region(rewriter, filter->scan->regions.at[0], index);
   given = values_concat(rewriter->values.arena, index, given);
-  rewrite->elements = inline_region(rewriter, filter->scan->regions.at[2], given);
+  rewrite->elements = inline_region(rewriter, scan_last_region(filter->scan), given);
   rewrite_bind_all(rewriter, filter->scatter->regions.at[0]->parameters, index);
   for (size_t i = 0; i < filter->moved.count; i++) {
     rewrite_op(rewriter, filter->moved.at[i]);
@@ -59,11 +58,7 @@ static void emit_compaction(Rewriter *rewriter, Rewrite *rewrite) {
   compaction_finish(builder, rewritten(rewriter, filter->keep),
                     rewritten_all(rewriter, filter->values), survivors, count);
   // In the scatter's own kernel, only dead code reads them.
-  rewrite->elements = NO_VALUES;
-  for (size_t i = 0; i < filter->scan->results.count; i++) {
-    Value *any = module_literal(builder->module, filter->scan->results.at[i]->type.scalar, 0);
-    VECTOR_PUSH(rewriter->values.arena, &rewrite->elements, any);
-  }
+  rewrite->elements = literal_zeros(builder, filter->scan->results);
 
   rewrite->survivors = emit_close(builder, survivors);
   Value *counts = emit_unary(builder, OP_CLOSE, count);
@@ -79,10 +74,9 @@ static void cut_outputs(Rewriter *rewriter, const Rewrite *rewrite, const Op *cl
     survivors = values_drop(survivors, op_group(*op, LABEL_VALUES).count);
   }
   for (size_t i = 0; i < close->results.count; i++) {
-    Window window = window_of_row(rewriter->builder, survivors.at[i], NO_VALUES);
-    window.shape = rewritten_all(rewriter, close->results.at[i]->type.sizes);
+    Values shape = rewritten_all(rewriter, close->results.at[i]->type.sizes);
     rewrite_bind(rewriter, close->results.at[i],
-                 emit_view(rewriter->builder, survivors.at[i], window));
+                 emit_with_shape(rewriter->builder, survivors.at[i], shape));
   }
 }
 

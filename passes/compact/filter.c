@@ -41,7 +41,7 @@ static Value *length_of(const Filter *filter) {
 }
 
 static const Region *last_region(const Filter *filter) {
-  return filter->scan->regions.at[2];
+  return scan_last_region(filter->scan);
 }
 
 static Value *rank_of(const Filter *filter) {
@@ -326,15 +326,6 @@ static void want(Map *wanted, Values values) {
   }
 }
 
-static bool is_wanted(const Map *wanted, const Op *op) {
-  for (size_t i = 0; i < op->results.count; i++) {
-    if (set_has(wanted, op->results.at[i])) {
-      return true;
-    }
-  }
-  return false;
-}
-
 static bool are_ready_at_scan(const Aliases *aliases, const Filter *filter, Values values) {
   size_t scan_number = op_span(aliases, filter->scan).first;
   for (size_t i = 0; i < values.count; i++) {
@@ -354,11 +345,11 @@ static bool can_move_values(const Aliases *aliases, Filter *filter) {
   Map wanted = {.arena = arena};
   want(&wanted, filter->values);
   FOR_EACH_OP_REVERSE (op, body) {
-    want(&wanted, is_wanted(&wanted, op) ? op_free_values(arena, op) : NO_VALUES);
+    want(&wanted, set_has_any(&wanted, op->results) ? op_free_values(arena, op) : NO_VALUES);
   }
   bool can_move = are_ready_at_scan(aliases, filter, filter->values);
   FOR_EACH_OP (op, body) {
-    if (is_wanted(&wanted, op)) {
+    if (set_has_any(&wanted, op->results)) {
       VECTOR_PUSH(arena, &filter->moved, op);
       can_move = can_move && can_run_early(filter, op) &&
                  are_ready_at_scan(aliases, filter, op_free_values(arena, op));
@@ -397,12 +388,12 @@ static bool other_work_reads_scan(Arena *arena, const Filter *filter) {
   Map wanted = {.arena = arena};
   want(&wanted, body->yields);
   FOR_EACH_OP_REVERSE (op, body) {
-    if (is_wanted(&wanted, op) ||
+    if (set_has_any(&wanted, op->results) ||
         (op_contains_trait(op, TRAIT_EFFECT) && !is_own_contribution(filter, op))) {
       want(&wanted, op_free_values(arena, op));
     }
   }
-  return is_wanted(&wanted, filter->scan);
+  return set_has_any(&wanted, filter->scan->results);
 }
 
 static bool are_uses_known(const Filter *filter, const Value *value) {

@@ -52,7 +52,7 @@ bool compaction_match(const Op *segscan, Compaction *form) {
   Value *length = segscan->operands.at[0];
   Values yields = segscan->regions.at[0]->yields;
   const Region *operator = op_operator(segscan);
-  const Region *last = segscan->regions.at[2];
+  const Region *last = scan_last_region(segscan);
   Values given = last->parameters;
   if (!values_equal(segscan->operands, VALUES(length, module_literal(module, SCALAR_I64, 0))) ||
       yields.count < 3 || !is_op(yields.at[0], OP_CAST, VALUES(yields.at[1])) ||

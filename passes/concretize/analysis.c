@@ -104,7 +104,7 @@ static void analyse_parameter(ShapeAnalysis *analysis, const Value *parameter) {
   Arena *arena = analysis->pool.arena;
   size_t word = analysis->plan.word_count;
   size_t rank = value_rank(parameter);
-  analysis->plan.word_count += rank == 0 ? 1 : ARGUMENT_SIZE_WORDS + 2 * rank;
+  analysis->plan.word_count += argument_word_count(rank);
   const char *name =
       copy_name(arena, parameter, arena_format(arena, "argument %zu", parameter->position + 1));
   if (rank == 0) {
@@ -120,7 +120,7 @@ static void analyse_parameter(ShapeAnalysis *analysis, const Value *parameter) {
     const Value *size = value_size(parameter, axis);
     if (value_owns_size(parameter, axis)) {
       const char *unnamed = arena_format(arena, "size %zu of %s", axis, name);
-      bind_word(analysis, size, word + ARGUMENT_SIZE_WORDS + axis, copy_name(arena, size, unnamed));
+      bind_word(analysis, size, word + SIZE_WORDS + axis, copy_name(arena, size, unnamed));
     }
   }
 }

@@ -26,7 +26,7 @@ size_t decision_bytes(const Decision *decision) {
 
 // The stride of a unit axis is never used, nor is anything of an empty array.
 static ArgumentLayout classify_layout(const uint64_t *words, size_t rank) {
-  const uint64_t *sizes = words + ARGUMENT_SIZE_WORDS;
+  const uint64_t *sizes = words + SIZE_WORDS;
   const uint64_t *strides = sizes + rank;
   bool is_dense = true;
   uint64_t expected = 1;
@@ -40,7 +40,7 @@ static ArgumentLayout classify_layout(const uint64_t *words, size_t rank) {
   if (!is_dense) {
     return LAYOUT_STRIDED;
   }
-  return words[ARGUMENT_ADDRESS_WORD] % ALIGNMENT_BYTES == 0 ? LAYOUT_ALIGNED : LAYOUT_DENSE;
+  return words[ADDRESS_WORD] % ALIGNMENT_BYTES == 0 ? LAYOUT_ALIGNED : LAYOUT_DENSE;
 }
 
 static Extent classify_extent(int64_t size) {

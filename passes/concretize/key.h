@@ -4,6 +4,7 @@
 #define HEDDLE_PASSES_CONCRETIZE_KEY_H
 
 #include "passes/concretize/term.h"
+#include "support/words.h"
 
 enum {
   // Decisions beyond these limits are left to the code, which bounds the cost of a call.
@@ -11,9 +12,6 @@ enum {
   MOST_KEY_TERMS = UINT8_MAX + 1,
   // The widest access that a kernel makes.
   ALIGNMENT_BYTES = 16,
-  // An array's words are its buffer and these, and go on with its strides.
-  ARGUMENT_ADDRESS_WORD = 1,
-  ARGUMENT_SIZE_WORDS = 2,
 };
 
 // With the terms that each has, and the bytes that it gives.

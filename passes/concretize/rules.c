@@ -36,11 +36,6 @@ static void guard(Study *study, SizeTerm *term) {
   VECTOR_PUSH(study->scratch, &study->guards, term);
 }
 
-static size_t chosen_axis_of(const Op *op) {
-  const Value *axis = op_value(op, LABEL_AXIS);
-  return axis ? (size_t)value_integer(axis) : 0;
-}
-
 static void decide_extent(const Study *study, DecisionKind kind, size_t axis, SizeTerm *size) {
   if (!size || size->kind == TERM_CONSTANT || (kind == DECIDE_UNIT && size->has_extent)) {
     return;
@@ -121,7 +116,7 @@ static void study_pad(const Study *study) {
 
 static void study_concat(const Study *study) {
   Values pieces = op_inputs(study->op);
-  size_t axis = chosen_axis_of(study->op);
+  size_t axis = op_axis(study->op);
   SizeTerm *total = size_of(study, pieces.at[0], axis);
   for (size_t i = 1; i < pieces.count; i++) {
     total = sum_of(study, total, size_of(study, pieces.at[i], axis), term_constant(study->pool, 0));
@@ -132,7 +127,7 @@ static void study_concat(const Study *study) {
 static void study_slice(const Study *study) {
   static const Label BOUNDS[] = {LABEL_START, LABEL_STOP, LABEL_STEP};
   const Op *op = study->op;
-  size_t axis = chosen_axis_of(op);
+  size_t axis = op_axis(op);
   SizeTerm shape = {TERM_SLICE, .operands = {size_of(study, op->operands.at[0], axis), NULL, NULL,
                                              term_constant(study->pool, 1)}};
   bool is_known = shape.operands[0] != NULL;
@@ -273,8 +268,7 @@ void analyse_op(ShapeAnalysis *analysis, const Op *op) {
   Study study = {analysis, &analysis->pool, analysis->terms.arena, .op = op};
   switch (op->code) {
   case OP_SIZE:
-    map_put(&analysis->terms, op->results.at[0],
-            size_of(&study, op->operands.at[0], chosen_axis_of(op)));
+    map_put(&analysis->terms, op->results.at[0], size_of(&study, op->operands.at[0], op_axis(op)));
     break;
   case OP_MAP:
     study_map(&study);

@@ -44,12 +44,8 @@ static bool must_be_applied(Arena *scratch, const Region *combining) {
 }
 
 static bool sums_floats(const Region *combining, size_t position) {
-  const Value *yield = combining->yields.at[position];
-  const Op *sum = value_defined_by(yield, OP_ADD);
-  Value *const *left = combining->parameters.at;
-  return sum && scalar_is(yield->type.scalar, CLASS_FLOAT) &&
-         values_contain(sum->operands, left[position]) &&
-         values_contain(sum->operands, left[combining->yields.count + position]);
+  const Op *op = operator_component(combining, position);
+  return op && op->code == OP_ADD && scalar_is(op->results.at[0]->type.scalar, CLASS_FLOAT);
 }
 
 static bool is_plain_move(Arena *scratch, const Region *combining) {

@@ -11,8 +11,8 @@
 #include "ir/rewrite.h"
 #include "ir/walk.h"
 #include "passes/defer/deferred.h"
-#include "passes/operands.h"
 #include "passes/passes.h"
+#include "passes/queries.h"
 
 enum {
   MOST_REPEATED_COST = 12,
@@ -161,8 +161,7 @@ static void update_on_device(Deferrer *deferrer, const Op *op) {
   Rewriter *rewriter = &deferrer->rewriter;
   Builder *builder = rewriter->builder;
   Value *array = rewritten(rewriter, op->operands.at[0]);
-  Value *rank = literal_i64(builder, (int64_t)value_rank(array));
-  Value *accumulator = emit_with(builder, OP_OPEN, VALUES(array), LABEL_RANK, VALUES(rank));
+  Value *accumulator = emit_open(builder, VALUES(array), value_rank(array));
   one_thread_begin(deferrer, op, op->operands);
   emit_contribute(builder, accumulator, rewritten_all(rewriter, op_group(op, LABEL_AT)),
                   rewritten_all(rewriter, op_group(op, LABEL_VALUE)));

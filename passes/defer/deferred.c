@@ -11,31 +11,17 @@ typedef struct {
   Map deferred;
 } Search;
 
-static bool is_kernel(Op *op, void *state) {
-  (void)state;
-  return op_is_segop(op) || op_is_ordering(op);
-}
-
 bool directs_kernels(Op *op) {
-  bool is_control = op->code == OP_IF || op->code == OP_FOR || op->code == OP_WHILE;
-  return is_control && walk_op(op, is_kernel, NULL);
+  bool is_control = op->code == OP_IF || op_is_loop(op);
+  return is_control && op_contains_kernel(op);
 }
 
-static void add_all(Map *set, Values values) {
+static void add_variables(Map *set, Values values) {
   for (size_t i = 0; i < values.count; i++) {
     if (!value_is_constant(values.at[i])) {
       set_add(set, values.at[i]);
     }
   }
-}
-
-static bool has_any(const Map *set, Values values) {
-  for (size_t i = 0; i < values.count; i++) {
-    if (set_has(set, values.at[i])) {
-      return true;
-    }
-  }
-  return false;
 }
 
 static bool is_beyond_steps(Op *op, void *state) {
@@ -52,24 +38,24 @@ static bool is_step(Op *op) {
 // In a kernel, a size or a count decides how it is launched.
 static bool need_sizes(Op *op, void *needed) {
   if (op_is_segop(op) || op->code == OP_FOR || op->code == OP_TUNING) {
-    add_all(needed, op_inputs(op));
+    add_variables(needed, op_inputs(op));
   } else if (op->code != OP_UPDATE && op->code != OP_WHILE && op->code != OP_ARRAY &&
              values_contain_array(op->results)) {
-    add_all(needed, op->operands);
+    add_variables(needed, op->operands);
   }
   return false;
 }
 
 static void need_for_kernel(Search *search, Op *op) {
-  add_all(&search->needed, op->operands);
+  add_variables(&search->needed, op->operands);
   walk_op(op, need_sizes, &search->needed);
   if (op_operator(op)) {
-    add_all(&search->needed, region_free_values(search->arena, op_operator(op)));
+    add_variables(&search->needed, region_free_values(search->arena, op_operator(op)));
   }
   // One wait brings all of a reduction's totals.
   for (size_t i = 0; i < op->results.count; i++) {
     if (!value_is_array(op->results.at[i]) && set_has(&search->needed, op->results.at[i])) {
-      add_all(&search->needed, op->results);
+      add_variables(&search->needed, op->results);
     }
   }
 }
@@ -88,17 +74,17 @@ static Values carried_names(Arena *arena, const Op *loop, size_t position) {
 static void need_in_region(Search *search, const Region *region);
 
 static void need_for_control(Search *search, const Op *op) {
-  add_all(&search->needed, op->code == OP_WHILE ? op->regions.at[0]->yields : op_inputs(op));
+  add_variables(&search->needed, op->code == OP_WHILE ? op->regions.at[0]->yields : op_inputs(op));
   for (size_t i = 0; i < op->regions.count; i++) {
     if (op->code == OP_IF) {
-      add_all(&search->needed, op->regions.at[i]->yields);
+      add_variables(&search->needed, op->regions.at[i]->yields);
     }
     need_in_region(search, op->regions.at[i]);
   }
   for (size_t i = 0; op->code != OP_IF && i < op->results.count; i++) {
     Values names = carried_names(search->arena, op, i);
-    if (has_any(&search->needed, values_drop(names, 2))) {
-      add_all(&search->needed, names);
+    if (set_has_any(&search->needed, values_drop(names, 2))) {
+      add_variables(&search->needed, names);
     }
   }
 }
@@ -109,8 +95,9 @@ static void need_in_region(Search *search, const Region *region) {
       need_for_kernel(search, op);
     } else if (directs_kernels(op)) {
       need_for_control(search, op);
-    } else if (op->code != OP_UPDATE && (!is_step(op) || has_any(&search->needed, op->results))) {
-      add_all(&search->needed, op_free_values(search->arena, op));
+    } else if (op->code != OP_UPDATE &&
+               (!is_step(op) || set_has_any(&search->needed, op->results))) {
+      add_variables(&search->needed, op_free_values(search->arena, op));
     }
   }
 }
@@ -125,9 +112,9 @@ static void defer_scalars(Search *search, Values values) {
 
 static bool reads_device(Op *op, void *search) {
   const Map *deferred = &((Search *)search)->deferred;
-  bool reads = op->code == OP_INDEX || has_any(deferred, op->operands);
+  bool reads = op->code == OP_INDEX || set_has_any(deferred, op->operands);
   for (size_t i = 0; i < op->regions.count; i++) {
-    reads = reads || has_any(deferred, op->regions.at[i]->yields);
+    reads = reads || set_has_any(deferred, op->regions.at[i]->yields);
   }
   return reads;
 }
@@ -140,7 +127,7 @@ static void defer_in_control(Search *search, const Op *op) {
   }
   for (size_t i = 0; op->code != OP_IF && i < op->results.count; i++) {
     Values names = carried_names(search->arena, op, i);
-    if (has_any(&search->deferred, names)) {
+    if (set_has_any(&search->deferred, names)) {
       defer_scalars(search, values_drop(names, 2));
       defer_scalars(search, values_slice(op->results, i, 1));
     }
@@ -151,8 +138,9 @@ static void defer_in_region(Search *search, const Region *region) {
   FOR_EACH_OP (op, region) {
     if (directs_kernels(op)) {
       defer_in_control(search, op);
-    } else if (op->code == OP_SEGREDUCE || (is_step(op) && !has_any(&search->needed, op->results) &&
-                                            walk_op(op, reads_device, search))) {
+    } else if (op->code == OP_SEGREDUCE ||
+               (is_step(op) && !set_has_any(&search->needed, op->results) &&
+                walk_op(op, reads_device, search))) {
       defer_scalars(search, op->results);
     }
   }
@@ -160,7 +148,7 @@ static void defer_in_region(Search *search, const Region *region) {
 
 Map find_deferred(Arena *arena, const Function *function) {
   Search search = {arena, {.arena = arena}, {.arena = arena}};
-  add_all(&search.needed, function->body->yields);
+  add_variables(&search.needed, function->body->yields);
   size_t known = 0;
   do {
     known = search.needed.count;

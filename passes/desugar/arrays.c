@@ -108,7 +108,7 @@ static Value *read_piece(Desugarer *desugarer, Values pieces, Values offsets, Va
 Value *desugar_concat(Desugarer *desugarer, const Op *op) {
   Builder *builder = desugarer->builder;
   Values pieces = new_operands(desugarer, op, LABEL_NONE);
-  size_t axis = axis_of(op);
+  size_t axis = op_axis(op);
   Values offsets = piece_offsets(desugarer, pieces, axis);
   Values shape = values_copy(desugarer->scratch, pieces.at[0]->type.sizes);
   shape.at[axis] = as_size(desugarer, offsets.at[pieces.count]);
@@ -162,7 +162,7 @@ Values desugar_sort(Desugarer *desugarer, const Op *op) {
   Values arrays = rewritten_all(&desugarer->rewriter, op->operands);
   Op *sort = begin_replacement(desugarer, op, OP_SORT, values_slice(arrays, 0, 1));
   for (size_t i = 1; i < arrays.count; i++) {
-    Value *values = with_shape(desugarer, arrays.at[i], arrays.at[0]->type.sizes);
+    Value *values = emit_with_shape(desugarer->builder, arrays.at[i], arrays.at[0]->type.sizes);
     op_add(desugarer->builder->module, sort, LABEL_VALUES, VALUES(values));
   }
   return op_end(desugarer->builder, sort);

@@ -59,7 +59,7 @@ Value *emit_is_countable(Desugarer *desugarer, Values shape) {
     fits = emit_and(builder, fits, emit_immediate(builder, OP_GE, product, 0));
     least = emit_binary(builder, OP_MIN, least, shape.at[axis]);
   }
-  return emit_binary(builder, OP_OR, fits, emit_immediate(builder, OP_EQ, least, 0));
+  return emit_or(builder, fits, emit_immediate(builder, OP_EQ, least, 0));
 }
 
 void require_countable(Desugarer *desugarer, Values shape) {

@@ -55,7 +55,7 @@ static Value *with_kept_sizes(Desugarer *desugarer, const Op *loop, Value *resul
       shape.at[axis] = value_size(loop_inits(loop).at[result->position], axis);
     }
   }
-  return with_shape(desugarer, result, shape);
+  return emit_with_shape(desugarer->builder, result, shape);
 }
 
 static Values desugar_loop(Desugarer *desugarer, const Op *op) {
@@ -104,11 +104,11 @@ static Value *desugar_index_or_update(Desugarer *desugarer, const Op *op) {
 
 static Value *desugar_coerce(Desugarer *desugarer, const Op *op) {
   Values shape = as_shape(desugarer, new_operands(desugarer, op, LABEL_SHAPE));
-  return with_shape(desugarer, new_operand(desugarer, op, LABEL_NONE), shape);
+  return emit_with_shape(desugarer->builder, new_operand(desugarer, op, LABEL_NONE), shape);
 }
 
 static Value *desugar_size(Desugarer *desugarer, const Op *op) {
-  return value_size(new_operand(desugarer, op, LABEL_NONE), axis_of(op));
+  return value_size(new_operand(desugarer, op, LABEL_NONE), op_axis(op));
 }
 
 static void require_divisor(Desugarer *desugarer, const Op *op) {
@@ -204,7 +204,7 @@ static void desugar_parameter(Desugarer *desugarer, Value *parameter) {
     }
   }
   require_equal_sizes(desugarer, declared, parameter->type.sizes);
-  Value *seen = with_shape(desugarer, parameter, as_shape(desugarer, declared));
+  Value *seen = emit_with_shape(desugarer->builder, parameter, as_shape(desugarer, declared));
   map_put(&desugarer->rewriter.values, parameter, seen);
 }
 

@@ -50,8 +50,6 @@ Values as_indices(Desugarer *desugarer, Values integers);
 
 // views.c
 
-// The same elements, under sizes that are known to equal the array's own.
-Value *with_shape(Desugarer *desugarer, Value *array, Values shape);
 // Repeats a scalar or an array along new leading axes, and along its own axes of size 1.
 Value *stretch_to(Desugarer *desugarer, Value *value, Values shape);
 Value *desugar_view(Desugarer *desugarer, const Op *op);
@@ -61,7 +59,6 @@ Value *desugar_slice(Desugarer *desugarer, const Op *op);
 Value *desugar_reshape(Desugarer *desugarer, const Op *op);
 Value *desugar_expand(Desugarer *desugarer, const Op *op);
 Values desugar_broadcast(Desugarer *desugarer, const Op *op);
-size_t axis_of(const Op *op);
 
 // arrays.c
 

@@ -4,7 +4,6 @@
 #include "passes/desugar/desugar.h"
 
 #include "passes/idioms.h"
-#include "passes/operands.h"
 
 static Values begin_body(Desugarer *desugarer, const Op *op) {
   Values arrays = new_operands(desugarer, op, LABEL_NONE);

@@ -2,7 +2,7 @@
 // scopes become contributions between an `open` and a `close`.
 #include "passes/desugar/desugar.h"
 
-#include "passes/operands.h"
+#include "passes/idioms.h"
 
 static Op *begin_over_rows(Desugarer *desugarer, const Op *op, Opcode code, Values arrays) {
   return begin_replacement(desugarer, op, code, VALUES(value_size(arrays.at[0], 0)));
@@ -31,7 +31,8 @@ Values desugar_reduce_or_scan(Desugarer *desugarer, const Op *op) {
   Values arrays = new_operands(desugarer, op, LABEL_NONE);
   Values neutral = new_operands(desugarer, op, LABEL_INIT);
   for (size_t i = 0; i < neutral.count; i++) {
-    neutral.at[i] = with_shape(desugarer, neutral.at[i], type_row(arrays.at[i]->type, 1).sizes);
+    neutral.at[i] =
+        emit_with_shape(desugarer->builder, neutral.at[i], type_row(arrays.at[i]->type, 1).sizes);
   }
   Op *segop =
       begin_over_rows(desugarer, op, op->code == OP_SCAN ? OP_SEGSCAN : OP_SEGREDUCE, arrays);
@@ -61,7 +62,7 @@ Values desugar_stream(Desugarer *desugarer, const Op *op) {
       require_equal_sizes(desugarer, VALUES(length), values_slice(shape, 0, 1));
       shape.at[0] = length;
     }
-    results.at[i] = with_shape(desugarer, results.at[i], shape);
+    results.at[i] = emit_with_shape(desugarer->builder, results.at[i], shape);
   }
   return results;
 }

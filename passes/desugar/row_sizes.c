@@ -134,7 +134,7 @@ Values with_outer_sizes(Desugarer *desugarer, Op *segmap, Values rows) {
   Values result = values_copy(desugarer->scratch, rows);
   for (size_t i = 0; i < rows.count; i++) {
     Values shape = as_shape(desugarer, rewritten_all(&estimate.known, rows.at[i]->type.sizes));
-    result.at[i] = with_shape(desugarer, rows.at[i], shape);
+    result.at[i] = emit_with_shape(desugarer->builder, rows.at[i], shape);
   }
   return result;
 }

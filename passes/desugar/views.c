@@ -1,23 +1,7 @@
 // The ops that rearrange an array become `view`, or a `reshape` whose sizes are all spelled out.
 #include "passes/desugar/desugar.h"
 
-size_t axis_of(const Op *op) {
-  const Value *axis = op_value(op, LABEL_AXIS);
-  return axis ? (size_t)value_integer(axis) : 0;
-}
-
-static Value *emit_or(Builder *builder, Value *left, Value *right) {
-  return emit_binary(builder, OP_OR, left, right);
-}
-
-Value *with_shape(Desugarer *desugarer, Value *array, Values shape) {
-  if (values_equal(shape, array->type.sizes)) {
-    return array;
-  }
-  Window window = window_of_row(desugarer->builder, array, NO_VALUES);
-  window.shape = shape;
-  return emit_view(desugarer->builder, array, window);
-}
+#include "passes/idioms.h"
 
 Value *stretch_to(Desugarer *desugarer, Value *value, Values shape) {
   Builder *builder = desugarer->builder;
@@ -25,8 +9,7 @@ Value *stretch_to(Desugarer *desugarer, Value *value, Values shape) {
     return value;
   }
   if (!value_is_array(value)) {
-    segmap_begin(builder, shape);
-    return body_end(builder, VALUES(value)).at[0];
+    return emit_filled(builder, value, shape);
   }
   Value *zero = literal_i64(builder, 0);
   Window window = {.start = values_repeat(desugarer->scratch, zero, value_rank(value)),
@@ -131,7 +114,7 @@ Value *desugar_transpose(Desugarer *desugarer, const Op *op) {
 static Window require_strict_bounds(Desugarer *desugarer, const Op *op) {
   Builder *builder = desugarer->builder;
   Value *array = new_operand(desugarer, op, LABEL_NONE);
-  Value *size = value_size(array, axis_of(op));
+  Value *size = value_size(array, op_axis(op));
   Value *start = new_operand(desugarer, op, LABEL_START);
   Value *stop = new_operand(desugarer, op, LABEL_STOP);
   start = start ? start : literal_i64(builder, 0);
@@ -143,8 +126,8 @@ static Window require_strict_bounds(Desugarer *desugarer, const Op *op) {
                VALUES(start, message_text(desugarer, " to "), stop,
                       message_text(desugarer, " is out of bounds for size "), size));
   Window window = window_of_row(builder, array, NO_VALUES);
-  window.start.at[axis_of(op)] = start;
-  window.shape.at[axis_of(op)] = as_size(desugarer, emit_sub(builder, stop, start));
+  window.start.at[op_axis(op)] = start;
+  window.shape.at[op_axis(op)] = as_size(desugarer, emit_sub(builder, stop, start));
   return window;
 }
 
@@ -172,7 +155,7 @@ static Value *count_steps(Builder *builder, Value *distance, Value *step) {
 Value *desugar_slice(Desugarer *desugarer, const Op *op) {
   Builder *builder = desugarer->builder;
   Value *array = new_operand(desugarer, op, LABEL_NONE);
-  size_t axis = axis_of(op);
+  size_t axis = op_axis(op);
   Value *size = value_size(array, axis);
   Value *start = new_operand(desugarer, op, LABEL_START);
   Value *stop = new_operand(desugarer, op, LABEL_STOP);

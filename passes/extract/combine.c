@@ -6,7 +6,7 @@
 // it uses.
 #include "ir/walk.h"
 #include "passes/extract/nest.h"
-#include "passes/operands.h"
+#include "passes/idioms.h"
 
 static bool operator_varies(const Nest *nest, const Op *op) {
   Values free = region_free_values(nest->pass->scratch, op_operator(op));
@@ -42,16 +42,12 @@ static Values tagged_inits(const Nest *nest, const Op *op) {
   return values_concat(arena, inits, tags);
 }
 
-static Values emit_selects(const Nest *nest, Value *condition, Values if_true, Values if_false) {
+static Values emit_choice(const Nest *nest, Value *condition, Values if_true, Values if_false) {
   if (values_contain_array(if_true)) {
     if_else(nest->builder, if_begin(nest->builder, condition), if_true);
     return body_end(nest->builder, if_false);
   }
-  Values chosen = values_copy(nest->pass->scratch, if_true);
-  for (size_t i = 0; i < chosen.count; i++) {
-    chosen.at[i] = emit_select(nest->builder, condition, if_true.at[i], if_false.at[i]);
-  }
-  return chosen;
+  return emit_selects(nest->builder, condition, if_true, if_false);
 }
 
 // Adds the operator to `wider`, which is the op with the nest's axes.
@@ -82,7 +78,7 @@ static void emit_operator(const Nest *nest, const Op *op, Op *wider) {
   Op *branch = if_begin(builder, emit_and(builder, left.at[count], right.at[count]));
   Values combined = kernel_inline(kernel_at(nest, indices), op_operator(op), arguments);
   if_else(builder, branch, values_concat(arena, combined, values_drop(left, count)));
-  Values results = body_end(builder, emit_selects(nest, left.at[count], left, right));
+  Values results = body_end(builder, emit_choice(nest, left.at[count], left, right));
   region_end(builder, results);
 }
 
@@ -95,7 +91,7 @@ static Values untag_reductions(const Nest *nest, const Op *op, Values tagged) {
       emit_rows(nest->builder, values_slice(tagged, 0, inits.count + 1), kernel->indices);
   Values neutral = kernel_values(kernel, inits);
   Values totals = values_slice(found, 0, inits.count);
-  return body_end(nest->builder, emit_selects(nest, found.at[inits.count], totals, neutral));
+  return body_end(nest->builder, emit_choice(nest, found.at[inits.count], totals, neutral));
 }
 
 static Values finish_reduction(const Nest *nest, const Op *op, Op *wider, Values arrays) {
@@ -115,7 +111,7 @@ static Values finish_reduction(const Nest *nest, const Op *op, Op *wider, Values
 static Values finish_scan(const Nest *nest, const Op *op, Op *wider) {
   Builder *builder = nest->builder;
   Arena *arena = nest->pass->scratch;
-  const Region *post = op->regions.at[2];
+  const Region *post = scan_last_region(op);
   Nest inner = nest_inside(nest, op);
   Values parameters = region_begin(builder, wider);
   Values indices = values_slice(parameters, 0, inner.sizes.count);
@@ -168,16 +164,14 @@ void distribute_open(Nest *nest, const Op *op) {
   Builder *builder = nest->builder;
   Values destinations = expand_values(nest, op_inputs(op));
   Values inits = op_operator(op) ? tagged_inits(nest, op) : NO_VALUES;
-  int64_t rank = (int64_t)nest->sizes.count + value_integer(op_value(op, LABEL_RANK));
+  size_t rank = nest->sizes.count + op_index_count(op);
   if (inits.count > destinations.count) {
-    Values bins = values_slice(destinations.at[0]->type.sizes, 0, (size_t)rank);
+    Values bins = values_slice(destinations.at[0]->type.sizes, 0, rank);
     Value *flags = emit_filled(builder, literal_bool(builder, true), bins);
     VECTOR_PUSH(nest->pass->scratch, &destinations, flags);
   }
-  Op *wider = op_begin(builder, OP_OPEN, destinations);
+  Op *wider = open_begin(builder, destinations, rank, inits);
   wider->attributes = op->attributes;
-  op_add(builder->module, wider, LABEL_RANK, VALUES(literal_i64(builder, rank)));
-  op_add(builder->module, wider, LABEL_INIT, inits);
   if (op_operator(op)) {
     emit_operator(nest, op, wider);
   }

@@ -1,7 +1,10 @@
 // Walks a region of a nest, and emits for each op what its role calls for.
+#include "ir/walk.h"
 #include "passes/extract/extract.h"
 #include "passes/extract/nest.h"
-#include "passes/operands.h"
+#include "passes/idioms.h"
+#include "passes/positions.h"
+#include "passes/queries.h"
 
 Nest nest_inside(const Nest *nest, const Op *segop) {
   Nest inner = *nest;
@@ -12,13 +15,13 @@ Nest nest_inside(const Nest *nest, const Op *segop) {
 }
 
 static void emit_on_host(const Nest *nest, Op *op) {
-  if (op->code != OP_CHECK && op->code != OP_ASSERT) {
+  if (!op_is_guard(op)) {
     rewrite_op(nest->host, op);
     return;
   }
   Builder *builder = nest->builder;
   Value *is_empty = emit_unary(builder, OP_NOT, emit_non_empty(nest));
-  Value *holds = emit_binary(builder, OP_OR, rewritten(nest->host, op->operands.at[0]), is_empty);
+  Value *holds = emit_or(builder, rewritten(nest->host, op->operands.at[0]), is_empty);
   Op *clone = clone_op_begin(nest->host, op);
   clone->operands.at[0] = holds;
   op_end(builder, clone);
@@ -73,23 +76,17 @@ static void distribute_map(const Nest *nest, const Op *op) {
 
 // Where in the destination the element at `indices` of an update_view's value goes.
 static Values emit_window_position(Kernel *kernel, const Op *update, Values indices) {
-  Builder *builder = kernel->nest->builder;
   Window window = op_window(update);
-  Values position = kernel_values(kernel, window.start);
-  for (size_t k = 0; k < indices.count; k++) {
-    Value **along = &position.at[value_integer(window.axes.at[k])];
-    Value *step = kernel_value(kernel, window.step.at[k]);
-    *along = emit_add(builder, *along, emit_mul(builder, indices.at[k], step));
-  }
-  return position;
+  window.start = kernel_values(kernel, window.start);
+  window.step = kernel_values(kernel, window.step);
+  return position_behind_window(builder_arithmetic(kernel->nest->builder), window, indices);
 }
 
 // An update becomes a scatter into the expanded array, which leaves the rest of it where it is.
 static Value *distribute_update(Nest *nest, const Op *op) {
   Builder *builder = nest->builder;
   Value *destination = expand_values(nest, op_inputs(op)).at[0];
-  Value *rank = literal_i64(builder, (int64_t)value_rank(destination));
-  Value *accumulator = emit_with(builder, OP_OPEN, VALUES(destination), LABEL_RANK, VALUES(rank));
+  Value *accumulator = emit_open(builder, VALUES(destination), value_rank(destination));
 
   Value *value = op_value(op, LABEL_VALUE);
   Kernel *kernel = kernel_over_nest(nest, rewritten_all(nest->host, value->type.sizes));
@@ -146,7 +143,7 @@ static void distribute_ordering(Nest *nest, const Op *op) {
 
 // The ops that have operands to expand emit the pending batch themselves, along with those.
 static void distribute_op(Nest *nest, const Op *op) {
-  if (op->code == OP_FOR || op->code == OP_WHILE) {
+  if (op_is_loop(op)) {
     interchange_loop(nest, op);
     return;
   }
@@ -217,7 +214,7 @@ static void remark_on_region(Pass *pass, const Plan *plan, const Region *region)
 static void remark_on_op(Pass *pass, const Plan *plan, Op *op) {
   const Step *step = plan_step(plan, op);
   Location location = op->attributes.location;
-  if (!contains_segop(op) || (step && step->role == ROLE_HOST)) {
+  if (!op_contains_kernel(op) || (step && step->role == ROLE_HOST)) {
     return;
   }
   if (!step || step->role == ROLE_SERIAL) {
@@ -242,7 +239,7 @@ static void remark_on_region(Pass *pass, const Plan *plan, const Region *region)
   FOR_EACH_OP (op, region) {
     if (region != op_operator(region->parent)) {
       remark_on_op(pass, plan, op);
-    } else if (contains_segop(op)) {
+    } else if (op_contains_kernel(op)) {
       pass_remark(pass, REMARK_MISSED, op->attributes.location,
                   "%s runs sequentially in a thread: it is part of an operator", source_name(op));
     }

@@ -19,6 +19,7 @@
 #include "passes/extract/plan.h"
 #include "passes/operands.h"
 #include "passes/passes.h"
+#include "passes/queries.h"
 #include "passes/sequentialize.h"
 
 enum {
@@ -69,10 +70,7 @@ static bool needs_preparing(Op *op, void *state) {
 
 // Only the host reads tuning values, so this one is read at the start of the function.
 static Value *emit_most_chunks(const Builder *builder) {
-  Region *body = builder->region->function->body;
-  Builder start = *builder;
-  start.region = body;
-  start.before = body->first;
+  Builder start = builder_at_start(builder);
   return emit_tuning(&start, "extract.chunks", literal_i64(&start, DEFAULT_MOST_CHUNKS));
 }
 

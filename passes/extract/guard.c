@@ -8,15 +8,9 @@ typedef struct {
   Map sound_sizes; // Known not to be negative even when the nest is empty.
 } GuardSearch;
 
-static void trust_sizes(GuardSearch *search, Values sizes) {
-  for (size_t i = 0; i < sizes.count; i++) {
-    set_add(&search->sound_sizes, sizes.at[i]);
-  }
-}
-
 static void trust_sizes_of(GuardSearch *search, Values arrays) {
   for (size_t i = 0; i < arrays.count; i++) {
-    trust_sizes(search, arrays.at[i]->type.sizes);
+    set_add_all(&search->sound_sizes, arrays.at[i]->type.sizes);
   }
 }
 
@@ -42,23 +36,15 @@ static bool region_needs_guard(const GuardSearch *search, const Region *region);
 
 // A map that only computes, such as a fill, cannot go wrong where its size is sound.
 static bool is_harmless_map(const GuardSearch *search, const Op *op) {
-  if (op->code != OP_SEGMAP || may_be_negative(search, op_inputs(op))) {
-    return false;
-  }
-  FOR_EACH_OP (inner, op->regions.at[0]) {
-    if (!op_is_speculatable(inner)) {
-      return false;
-    }
-  }
-  return true;
+  return op->code == OP_SEGMAP && !may_be_negative(search, op_inputs(op)) &&
+         region_is_speculatable(op->regions.at[0]);
 }
 
 // Checks and asserts are weakened one by one instead, which leaves the kernels free to fuse.
 static bool op_needs_guard(const GuardSearch *search, const Op *op) {
   Role role = plan_step(search->plan, op)->role;
   if (role == ROLE_HOST) {
-    return op->code != OP_CHECK && op->code != OP_ASSERT && !op_is_speculatable(op) &&
-           !is_harmless_map(search, op);
+    return !op_is_guard(op) && !op_is_speculatable(op) && !is_harmless_map(search, op);
   }
   for (size_t i = 0; i < op->results.count; i++) {
     const Value *result = op->results.at[i];
@@ -74,8 +60,7 @@ static bool op_needs_guard(const GuardSearch *search, const Op *op) {
     return region_needs_guard(search, op->regions.at[0]) ||
            region_needs_guard(search, op->regions.at[1]);
   }
-  return op->code == OP_FOR || op->code == OP_WHILE ||
-         (op_is_segop(op) && may_be_negative(search, op_inputs(op)));
+  return op_is_loop(op) || (op_is_segop(op) && may_be_negative(search, op_inputs(op)));
 }
 
 static bool region_needs_guard(const GuardSearch *search, const Region *region) {
@@ -89,7 +74,7 @@ static bool region_needs_guard(const GuardSearch *search, const Region *region) 
 
 bool needs_guard(const Nest *nest, const Region *region) {
   GuardSearch search = {nest->plan, {.arena = nest->pass->scratch}};
-  trust_sizes(&search, op_inputs(nest->plan->root));
+  set_add_all(&search.sound_sizes, op_inputs(nest->plan->root));
   trust_sizes_of(&search, region->function->body->parameters);
   trust_sizes_of(&search, op_free_values(nest->pass->scratch, region->parent));
   trust_sizes_of(&search, region->parent->results);

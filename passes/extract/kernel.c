@@ -1,7 +1,6 @@
 // Brings the values of an old nest into new kernels, and stores them for later ones.
 #include "ir/walk.h"
 #include "passes/extract/nest.h"
-#include "passes/operands.h"
 
 static const Place *place_of(const Nest *nest, const Value *old) {
   return map_get(nest->places, old);

@@ -1,7 +1,6 @@
 // Decides whether one op of a nest can run for all points of the nest at once, and is worth it.
 #include "ir/walk.h"
 #include "passes/extract/plan.h"
-#include "passes/operands.h"
 #include "passes/sequentialize.h"
 
 #define IRREGULAR "its size varies within the enclosing map"
@@ -32,7 +31,7 @@ static bool gathers(const Plan *plan, const Region *region) {
 
 static bool hoists_a_segop(const Plan *plan, const Region *region) {
   FOR_EACH_OP (op, region) {
-    if (plan_step(plan, op)->role == ROLE_HOST && contains_segop(op)) {
+    if (plan_step(plan, op)->role == ROLE_HOST && op_contains_kernel(op)) {
       return true;
     }
   }
@@ -82,7 +81,8 @@ static const char *plan_segop(Plan *plan, Op *op, Step *step, size_t depth) {
   }
   bool has_inner = plan_mapped_region(plan, op, op->regions.at[0], depth + space.count);
   if (op->code == OP_SEGSCAN) {
-    has_inner = plan_mapped_region(plan, op, op->regions.at[2], depth + space.count) || has_inner;
+    has_inner =
+        plan_mapped_region(plan, op, scan_last_region(op), depth + space.count) || has_inner;
   }
   if (!is_root && !has_inner && is_tiny(space)) {
     return retract(plan, op, "it is too small to be worth a kernel");
@@ -106,7 +106,7 @@ static const char *plan_branch(Plan *plan, Op *op, Step *step, size_t depth) {
   if (!are_invariant(plan, op->operands)) {
     return "its condition varies within the enclosing map";
   }
-  if (!contains_segop(op) && !values_contain_array(op->results)) {
+  if (!op_contains_kernel(op) && !values_contain_array(op->results)) {
     return "";
   }
   const Region *arms[] = {op->regions.at[0], op->regions.at[1]};
@@ -185,7 +185,7 @@ static const char *retract_loop(Plan *plan, const Op *loop, const char *reason) 
 static const char *plan_loop(Plan *plan, Op *loop, Step *step, size_t depth) {
   const char *irregular = "it carries an array whose size varies within the enclosing map";
   Values count = loop->code == OP_FOR ? op_inputs(loop) : NO_VALUES;
-  if (!contains_segop(loop)) {
+  if (!op_contains_kernel(loop)) {
     return "";
   }
   if (!are_invariant(plan, count)) {

@@ -4,7 +4,7 @@
 #include "passes/extract/plan.h"
 
 #include "ir/walk.h"
-#include "passes/operands.h"
+#include "passes/queries.h"
 
 enum {
   MOST_REPEATED_COST = 24,
@@ -23,7 +23,7 @@ void refuse(Plan *plan, const Op *op, const char *reason) {
 
 static bool is_assert(Op *op, void *state) {
   (void)state;
-  return op->code == OP_ASSERT || op->code == OP_CALL;
+  return op_may_assert(op);
 }
 
 static bool relies_on_asserts(Op *op, void *state) {
@@ -48,10 +48,10 @@ static bool can_run_on_host(const Plan *plan, Op *op, const Step *step) {
 
 // Other invariant ops wait until the host needs them: to read an array it must wait for the device.
 static bool belongs_on_host(const Plan *plan, Op *op, const Step *step) {
-  if (op->code == OP_CHECK || op->code == OP_ASSERT) {
+  if (op_is_guard(op)) {
     return true;
   }
-  if (contains_segop(op)) {
+  if (op_contains_kernel(op)) {
     return !op_is_segop(op) || !is_tiny(op_inputs(op));
   }
   return are_on_host(plan, step->free) && op_is_speculatable(op);
@@ -98,7 +98,7 @@ static bool is_loop_around(const Op *loop, const Op *op) {
   while (outer && outer != loop && !op_is_segop(outer)) {
     outer = outer->parent->parent;
   }
-  return loop && outer == loop && (loop->code == OP_FOR || loop->code == OP_WHILE);
+  return loop && outer == loop && op_is_loop(loop);
 }
 
 // A thread must copy a stored array before it updates it. That must not happen in each iteration of

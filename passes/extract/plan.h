@@ -85,7 +85,6 @@ Values with_owned_sizes(Arena *arena, Values values);
 // Adds to `seen` each array whose storage may be taken over by an update in the op, and returns the
 // ones that are new to it.
 Values find_updated(Map *seen, Op *op);
-bool contains_segop(Op *op);
 
 // plan.c: regions.
 void refuse(Plan *plan, const Op *op, const char *reason);

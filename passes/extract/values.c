@@ -1,7 +1,7 @@
 // What the planner knows about values: which are invariant, regular, small, or updated in place.
 #include "ir/walk.h"
 #include "passes/extract/plan.h"
-#include "passes/operands.h"
+#include "passes/queries.h"
 
 enum {
   // Up to this many elements cost a thread less than storing them for another kernel does.
@@ -119,10 +119,9 @@ static void reach(UpdateSearch *search, Value *array) {
 }
 
 static bool reach_destinations(Op *op, void *search) {
-  if (op->code == OP_UPDATE || op->code == OP_UPDATE_VIEW || op->code == OP_OPEN) {
-    for (size_t i = 0; i < op_inputs(op).count; i++) {
-      reach(search, op->operands.at[i]);
-    }
+  Values destinations = op_destinations(op);
+  for (size_t i = 0; i < destinations.count; i++) {
+    reach(search, destinations.at[i]);
   }
   return false;
 }
@@ -134,10 +133,10 @@ static void reach_sources(UpdateSearch *search, const Value *array) {
   if (!op) {
     return;
   }
+  if (op_gives_alias(op)) {
+    reach(search, op->operands.at[0]);
+  }
   switch (op->code) {
-  case OP_VIEW:
-  case OP_RESHAPE:
-  case OP_OPAQUE:
   case OP_UPDATE:
   case OP_UPDATE_VIEW:
     reach(search, op->operands.at[0]);
@@ -151,7 +150,7 @@ static void reach_sources(UpdateSearch *search, const Value *array) {
     break;
   case OP_FOR:
   case OP_WHILE:
-    position -= op->code == OP_FOR && !array->op;
+    position = array->op ? position : carried_position(array);
     reach(search, loop_carried(loop_body(op)).at[position]);
     reach(search, loop_inits(op).at[position]);
     reach(search, loop_body(op)->yields.at[position]);
@@ -168,13 +167,4 @@ Values find_updated(Map *seen, Op *op) {
     reach_sources(&search, search.found.at[i]);
   }
   return search.found;
-}
-
-static bool is_segop(Op *op, void *state) {
-  (void)state;
-  return op_is_segop(op) || op_is_ordering(op);
-}
-
-bool contains_segop(Op *op) {
-  return walk_op(op, is_segop, NULL);
 }

@@ -7,8 +7,9 @@
 // Each level of a nest adds two copies of its body, so code grows linearly with the depth.
 #include "ir/walk.h"
 #include "passes/extract/nest.h"
+#include "passes/idioms.h"
 #include "passes/layout/access.h"
-#include "passes/operands.h"
+#include "passes/queries.h"
 
 enum {
   // This many threads nearly fill a large device.
@@ -49,7 +50,7 @@ static size_t count_launches(const Plan *plan, const Region *region) {
       size_t second = count_launches(plan, op->regions.at[1]);
       count += first > second ? first : second;
     } else {
-      count += op->code == OP_FOR || op->code == OP_WHILE ? 2 : 1;
+      count += op_is_loop(op) ? 2 : 1;
     }
   }
   return count;
@@ -58,7 +59,7 @@ static size_t count_launches(const Plan *plan, const Region *region) {
 // The other versions would repeat that work for every element.
 static bool is_hoisted_segop(Op *op, void *plan) {
   const Step *step = plan_step(plan, op);
-  return step && step->role == ROLE_HOST && contains_segop(op);
+  return step && step->role == ROLE_HOST && op_contains_kernel(op);
 }
 
 // A team would keep a long segment to itself, where the flatten pass shares it out.
@@ -109,7 +110,7 @@ static bool has_versions(const Nest *nest, const Op *op) {
          !walk_region(body, is_hoisted_segop, (void *)nest->plan);
 }
 
-static bool makes_large_array(Op *op, void *state) {
+static bool makes_more_than_tiny_array(Op *op, void *state) {
   (void)state;
   for (size_t i = 0; op->code != OP_VIEW && i < op->results.count; i++) {
     if (!is_tiny(op->results.at[i]->type.sizes)) {
@@ -127,7 +128,7 @@ static bool suits_threads(const Nest *nest, const Op *kernel) {
   for (size_t axis = 0; axis < op_inputs(kernel).count; axis++) {
     coalesces |= strides.along[axis] == 0 && !value_is_integer(kernel->operands.at[axis], 1);
   }
-  return coalesces && !walk_region(kernel->regions.at[0], makes_large_array, NULL);
+  return coalesces && !walk_region(kernel->regions.at[0], makes_more_than_tiny_array, NULL);
 }
 
 static Op *version_begin(const Nest *inner, const Op *op, const char *kind, int64_t fallback) {
@@ -142,11 +143,7 @@ static Values version_end(const Nest *inner, const Op *branch, Values arrays) {
   Values first = branch->regions.at[0]->yields;
   arrays = values_copy(inner->pass->scratch, arrays);
   for (size_t i = 0; i < arrays.count; i++) {
-    if (!values_equal(arrays.at[i]->type.sizes, first.at[i]->type.sizes)) {
-      Window window = window_of_row(builder, arrays.at[i], NO_VALUES);
-      window.shape = first.at[i]->type.sizes;
-      arrays.at[i] = emit_view(builder, arrays.at[i], window);
-    }
+    arrays.at[i] = emit_with_shape(builder, arrays.at[i], first.at[i]->type.sizes);
   }
   return body_end(builder, arrays);
 }

@@ -7,7 +7,6 @@
 #include "passes/flatten/flatten.h"
 
 #include "ir/walk.h"
-#include "passes/operands.h"
 
 // An arm whose ops now run for every segment.
 typedef struct {
@@ -61,12 +60,9 @@ static Value *size_if_taken(Arm *arm, Value *size) {
 
 static Value *array_if_taken(Arm *arm, Value *array) {
   Value *size = size_if_taken(arm, value_size(array, 0));
-  if (size == value_size(array, 0)) {
-    return array;
-  }
-  Window window = window_of_row(arm->builder, array, NO_VALUES);
-  window.shape = values_concat(arm->preparer->arena, VALUES(size), values_drop(window.shape, 1));
-  return emit_view(arm->builder, array, window);
+  Values shape =
+      values_concat(arm->preparer->arena, VALUES(size), values_drop(array->type.sizes, 1));
+  return emit_with_shape(arm->builder, array, shape);
 }
 
 static void run_on_nothing_unless_taken(Arm *arm, Op *op) {
@@ -98,10 +94,7 @@ static void skip_unless_taken(const Arm *arm, Op *op) {
   guard->attributes.location = op->attributes.location;
   rewrite_op(arm->rewriter, op);
   Values results = rewritten_all(arm->rewriter, op->results);
-  Values zeros = values_copy(arm->preparer->arena, results);
-  for (size_t i = 0; i < zeros.count; i++) {
-    zeros.at[i] = module_literal(builder->module, results.at[i]->type.scalar, 0);
-  }
+  Values zeros = literal_zeros(builder, results);
   if_else(builder, guard, results);
   rewrite_bind_all(arm->rewriter, op->results, body_end(builder, zeros));
 }
@@ -109,7 +102,7 @@ static void skip_unless_taken(const Arm *arm, Op *op) {
 static void hold_unless_taken(const Arm *arm, const Op *guard) {
   Op *clone = clone_op_begin(arm->rewriter, guard);
   Value *is_skipped = emit_unary(arm->builder, OP_NOT, arm->is_taken);
-  clone->operands.at[0] = emit_binary(arm->builder, OP_OR, clone->operands.at[0], is_skipped);
+  clone->operands.at[0] = emit_or(arm->builder, clone->operands.at[0], is_skipped);
   op_end(arm->builder, clone);
 }
 
@@ -124,7 +117,7 @@ static Values flatten_arm(Preparer *preparer, const Region *region, Value *is_ta
       take_apart(preparer, op, is_taken);
     } else if (matters && can_run_on_nothing(op)) {
       run_on_nothing_unless_taken(&arm, op);
-    } else if (is_guard(op)) {
+    } else if (op_is_guard(op)) {
       hold_unless_taken(&arm, op);
     } else if (op_is_speculatable(op)) {
       rewrite_op(arm.rewriter, op);

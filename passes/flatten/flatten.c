@@ -14,8 +14,10 @@
 #include "passes/flatten/flatten.h"
 
 #include "ir/walk.h"
+#include "passes/idioms.h"
 #include "passes/operands.h"
 #include "passes/passes.h"
+#include "passes/queries.h"
 #include "passes/sequentialize.h"
 
 enum {
@@ -225,10 +227,10 @@ static Values flatten_combining(Pass *pass, Rewriter *rewriter, const Op *op) {
   if (op->code == OP_SEGREDUCE) {
     return op_end(builder, clone);
   }
-  if (region_holds_irregular(op->regions.at[2])) {
-    return run_as_map(pass, rewriter, op->regions.at[2], segop_end_plainly(builder, clone));
+  if (region_holds_irregular(scan_last_region(op))) {
+    return run_as_map(pass, rewriter, scan_last_region(op), segop_end_plainly(builder, clone));
   }
-  clone_region(rewriter, clone, op->regions.at[2]);
+  clone_region(rewriter, clone, scan_last_region(op));
   return op_end(builder, clone);
 }
 
@@ -244,7 +246,7 @@ static bool is_irregular_kernel(Op *op, void *state) {
     }
   }
   return region_holds_irregular(op->regions.at[0]) ||
-         (op->code == OP_SEGSCAN && region_holds_irregular(op->regions.at[2]));
+         (op->code == OP_SEGSCAN && region_holds_irregular(scan_last_region(op)));
 }
 
 static bool flatten_op(Rewriter *rewriter, Op *op) {

@@ -100,7 +100,6 @@ const Casting *casting_of(const Flattening *plan, const Op *op);
 size_t last_needed(const Flattening *plan, const Value *value);
 bool varies(const Flattening *plan, const Value *value);
 bool any_varies(const Flattening *plan, Values values);
-bool is_guard(const Op *op);
 // Whether a thread would need more than registers for the arrays that the op makes.
 bool makes_large_arrays(Op *op);
 

@@ -4,9 +4,9 @@
 #include "passes/flatten/flatten.h"
 
 #include "ir/walk.h"
-#include "passes/lower/lower.h"
-#include "passes/operands.h"
+#include "passes/costs.h"
 #include "passes/operators.h"
+#include "passes/queries.h"
 #include "passes/sequentialize.h"
 
 enum {
@@ -37,11 +37,7 @@ bool any_varies(const Flattening *plan, Values values) {
   return false;
 }
 
-bool is_guard(const Op *op) {
-  return op->code == OP_CHECK || op->code == OP_ASSERT;
-}
-
-static bool gives_large_array(Op *op, void *state) {
+static bool outgrows_registers(Op *op, void *state) {
   (void)state;
   for (size_t i = 0; op->code != OP_VIEW && i < op->results.count; i++) {
     if (!fits_registers(op->results.at[i]->type)) {
@@ -52,7 +48,7 @@ static bool gives_large_array(Op *op, void *state) {
 }
 
 bool makes_large_arrays(Op *op) {
-  return needs_scratch(op) || walk_op(op, gives_large_array, NULL);
+  return needs_scratch(op) || walk_op(op, outgrows_registers, NULL);
 }
 
 static bool is_unrepeatable(Op *op, void *state) {
@@ -231,7 +227,7 @@ static Part part_of(Flattening *plan, Op *op, Casting *casting) {
     casting->reason = judge_segop(plan, op);
     return casting->reason ? PART_SERIAL : PART_RAGGED;
   }
-  if ((op->code == OP_FOR || op->code == OP_WHILE) && holds_irregular(op, plan->root)) {
+  if (op_is_loop(op) && holds_irregular(op, plan->root)) {
     return part_of_loop(plan, op, casting);
   }
   if (op->code == OP_OPEN) {

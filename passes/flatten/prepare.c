@@ -7,8 +7,9 @@
 #include "passes/flatten/flatten.h"
 
 #include "ir/walk.h"
-#include "passes/operands.h"
+#include "passes/idioms.h"
 #include "passes/positions.h"
+#include "passes/queries.h"
 
 static bool any_is_inside(Values values, const Op *root) {
   for (size_t i = 0; i < values.count; i++) {

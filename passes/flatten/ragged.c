@@ -7,7 +7,8 @@
 #include "passes/flatten/flatten.h"
 
 #include "ir/walk.h"
-#include "passes/operands.h"
+#include "passes/positions.h"
+#include "passes/queries.h"
 
 typedef struct {
   Stage *stage;
@@ -39,10 +40,7 @@ static void find_tags(Rewriting *rewriting) {
 
 static Values shared_neutral(const Rewriting *rewriting) {
   Values neutral = values_concat(rewriting->arena, rewriting->tags, rewriting->neutral);
-  for (size_t i = 0; rewriting->tags.count > 0 && i < neutral.count; i++) {
-    neutral.at[i] = module_literal(rewriting->builder->module, neutral.at[i]->type.scalar, 0);
-  }
-  return neutral;
+  return rewriting->tags.count > 0 ? literal_zeros(rewriting->builder, neutral) : neutral;
 }
 
 static void add_operator(const Rewriting *rewriting, Op *op) {
@@ -63,10 +61,7 @@ static void add_operator(const Rewriting *rewriting, Op *op) {
   Values combined = inline_region(&rewriter, op_operator(rewriting->old), plain);
   if_else(builder, are_both_real,
           values_concat(rewriting->arena, values_slice(right, 0, tag_count), combined));
-  Values either = values_copy(rewriting->arena, left);
-  for (size_t i = 0; i < either.count; i++) {
-    either.at[i] = emit_select(builder, left.at[0], left.at[i], right.at[i]);
-  }
+  Values either = emit_selects(builder, left.at[0], left, right);
   region_end(builder, body_end(builder, either));
 }
 
@@ -106,7 +101,7 @@ static void add_last_region(const Rewriting *rewriting, Op *op) {
   Values index = values_slice(given, 0, 1);
   given = values_concat(rewriting->arena, index, values_drop(given, 1 + rewriting->tags.count));
   store_rows(rewriting, index,
-             inline_region(&rewriting->stage->rewriter, rewriting->old->regions.at[2], given));
+             inline_region(&rewriting->stage->rewriter, scan_last_region(rewriting->old), given));
   region_end(rewriting->builder, NO_VALUES);
 }
 

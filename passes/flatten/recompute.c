@@ -3,7 +3,7 @@
 #include "passes/flatten/flatten.h"
 
 #include "ir/walk.h"
-#include "passes/operands.h"
+#include "passes/idioms.h"
 
 enum {
   MOST_RECOMPUTED_OPS = 40
@@ -15,8 +15,7 @@ typedef struct {
 } Candidate;
 
 static bool is_read_of(const Op *op, Values arrays) {
-  return op->code == OP_INDEX && values_contain(arrays, op->operands.at[0]) &&
-         !value_is_array(op->results.at[0]);
+  return op->code == OP_INDEX && values_contain(arrays, op->operands.at[0]);
 }
 
 static bool has_result_of(Values values, const Op *op) {
@@ -54,7 +53,7 @@ static bool is_costly(Op *op, void *state) {
   case OP_IF:
     return values_contain_array(op->results);
   default:
-    return !opcode_is_scalar(op->code) && op->code != OP_VIEW && !is_guard(op);
+    return !opcode_is_scalar(op->code) && op->code != OP_VIEW && !op_is_guard(op);
   }
 }
 

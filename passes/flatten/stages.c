@@ -3,7 +3,8 @@
 #include "passes/flatten/flatten.h"
 
 #include "ir/walk.h"
-#include "passes/operands.h"
+#include "passes/idioms.h"
+#include "passes/queries.h"
 
 static Part part_of(const Flattener *flattener, const Op *op) {
   return casting_of(flattener->plan, op)->part;
@@ -115,7 +116,7 @@ static Values flush(Flattener *flattener, size_t end, Values wanted) {
 // Leaves only guards pending, since those can run in every kernel that relies on them.
 static void settle_before(Flattener *flattener, const Op *op) {
   for (size_t i = 0; i < flattener->pending.count; i++) {
-    if (!is_guard(flattener->pending.at[i])) {
+    if (!op_is_guard(flattener->pending.at[i])) {
       flush(flattener, casting_of(flattener->plan, op)->position - 1, NO_VALUES);
     }
   }
@@ -278,9 +279,9 @@ Value *emit_longest(Builder *builder, const Flattening *plan, Value *stride) {
   Flattener flattener = flattener_new(builder, plan);
   Map early = {.arena = plan->arena};
   Op *op = plan->root->regions.at[0]->first;
-  for (; is_guard(op) || part_of(&flattener, op) == PART_REPEATED; op = op->next) {
+  for (; op_is_guard(op) || part_of(&flattener, op) == PART_REPEATED; op = op->next) {
     set_add(&early, op);
-    if (is_guard(op)) {
+    if (op_is_guard(op)) {
       VECTOR_PUSH(plan->arena, &flattener.pending, op);
     }
   }

@@ -2,8 +2,6 @@
 // a larger array. The others lie end to end in a flat one, and a scan of their sizes says where.
 #include "passes/flatten/flatten.h"
 
-#include "passes/operands.h"
-
 void set_home(Flattener *flattener, const Value *old, Home home) {
   Home *stored = ARENA_NEW(flattener->arena, Home);
   *stored = home;

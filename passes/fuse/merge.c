@@ -3,7 +3,9 @@
 // A reduction beside a scan is scanned too, and the last point of each segment writes its total.
 #include "passes/fuse/fuse.h"
 
-#include "passes/operands.h"
+#include "passes/idioms.h"
+#include "passes/positions.h"
+#include "passes/queries.h"
 
 typedef struct {
   const Map *leaders;
@@ -23,12 +25,6 @@ typedef struct {
 
 static size_t operand_count(const Op *op) {
   return op_group(op, LABEL_INIT).count;
-}
-
-static Values take(Values *values, size_t count) {
-  Values taken = values_slice(*values, 0, count);
-  *values = values_drop(*values, count);
-  return taken;
 }
 
 static void set_rows(Merge *merge, Values results, Values rows) {
@@ -61,8 +57,7 @@ static Value *open_total(Builder *builder, Values space, Value *neutral) {
   Op *branch = if_begin(builder, emit_immediate(builder, OP_GT, space.at[last], 0));
   if_else(builder, branch, VALUES(emit_scratch(builder, (Type){neutral->type.scalar, shape})));
   Values array = body_end(builder, VALUES(emit_filled(builder, neutral, shape)));
-  return emit_with(builder, OP_OPEN, array, LABEL_RANK,
-                   VALUES(literal_i64(builder, (int64_t)shape.count)));
+  return emit_open(builder, array, shape.count);
 }
 
 static void open_totals(Merge *merge, Values space) {
@@ -132,12 +127,12 @@ static void write_body(Merge *merge) {
       continue;
     }
     Values yields = inline_region(merge->rewriter, op->regions.at[0], point);
-    values_append(merge->scratch, &operands, take(&yields, operand_count(op)));
+    values_append(merge->scratch, &operands, values_take(&yields, operand_count(op)));
     if (op->code == OP_SEGSCAN) {
       values_append(merge->scratch, &passed, yields);
     } else {
       Values results = op->results;
-      values_append(merge->scratch, &merge->reduced, take(&results, operand_count(op)));
+      values_append(merge->scratch, &merge->reduced, values_take(&results, operand_count(op)));
       add_mapped(merge, results, yields);
     }
   }
@@ -148,12 +143,13 @@ static void write_body(Merge *merge) {
 
 static void write_operator(Merge *merge) {
   Values right = region_begin(merge->rewriter->builder, merge->op);
-  Values left = take(&right, operand_count(merge->op));
+  Values left = values_take(&right, operand_count(merge->op));
   Values results = NO_VALUES;
   for (const Member *member = merge->first; member; member = member->next) {
     size_t count = operand_count(member->op);
     if (count > 0) {
-      Values arguments = values_concat(merge->scratch, take(&left, count), take(&right, count));
+      Values arguments =
+          values_concat(merge->scratch, values_take(&left, count), values_take(&right, count));
       values_append(merge->scratch, &results,
                     inline_region(merge->rewriter, op_operator(member->op), arguments));
     }
@@ -163,20 +159,21 @@ static void write_operator(Merge *merge) {
 
 static void write_after_scan(Merge *merge) {
   Values passed = region_begin(merge->rewriter->builder, merge->op);
-  Values point = take(&passed, op_inputs(merge->op).count);
-  Values scanned = take(&passed, operand_count(merge->op));
+  Values point = values_take(&passed, op_inputs(merge->op).count);
+  Values scanned = values_take(&passed, operand_count(merge->op));
   set_rows(merge, merge->mapped, values_drop(passed, passed.count - merge->mapped.count));
   Values totals = NO_VALUES;
   for (const Member *member = merge->first; member; member = member->next) {
     const Op *op = member->op;
     if (op->code == OP_SEGREDUCE) {
-      values_append(merge->scratch, &totals, take(&scanned, operand_count(op)));
+      values_append(merge->scratch, &totals, values_take(&scanned, operand_count(op)));
     } else if (op->code == OP_SEGSCAN) {
       size_t count = operand_count(op);
-      Values arguments = values_concat(merge->scratch, point, take(&scanned, count));
+      Values arguments = values_concat(merge->scratch, point, values_take(&scanned, count));
       values_append(merge->scratch, &arguments,
-                    take(&passed, op->regions.at[0]->yields.count - count));
-      add_mapped(merge, op->results, inline_region(merge->rewriter, op->regions.at[2], arguments));
+                    values_take(&passed, op->regions.at[0]->yields.count - count));
+      add_mapped(merge, op->results,
+                 inline_region(merge->rewriter, scan_last_region(op), arguments));
     } else if (member->is_late) {
       add_mapped(merge, op->results, inline_region(merge->rewriter, op->regions.at[0], point));
     }
@@ -209,22 +206,6 @@ static void write_group(Rewriter *rewriter, const Member *first) {
   }
 }
 
-// Turns an index or a view of a member's result into one of its row.
-static Value *read_row(Rewriter *rewriter, const Op *op, Value *row) {
-  Builder *builder = rewriter->builder;
-  size_t rank = value_rank(op->operands.at[0]) - value_rank(row);
-  if (op->code == OP_INDEX) {
-    return emit_row(builder, row,
-                    values_drop(rewritten_all(rewriter, op_group(op, LABEL_AT)), rank));
-  }
-  Window window = op_window(clone_op_begin(rewriter, op));
-  window.start = values_drop(window.start, rank);
-  for (size_t k = 0; k < window.axes.count; k++) {
-    window.axes.at[k] = literal_i64(builder, value_integer(window.axes.at[k]) - (int64_t)rank);
-  }
-  return emit_view(builder, row, window);
-}
-
 static bool merge_op(Rewriter *rewriter, Op *op) {
   const Merger *merger = rewriter->state;
   const Member *first = map_get(merger->leaders, op);
@@ -234,7 +215,7 @@ static bool merge_op(Rewriter *rewriter, Op *op) {
   }
   Value *row = op->operands.count > 0 ? map_get(&merger->rows, op->operands.at[0]) : NULL;
   if (row) {
-    rewrite_bind(rewriter, op->results.at[0], read_row(rewriter, op, row));
+    rewrite_bind(rewriter, op->results.at[0], emit_read_of_row(rewriter, op, row));
   }
   return row != NULL;
 }

@@ -25,7 +25,7 @@ typedef struct {
   // These include the producers that are substituted into it.
   Summary summary;
   size_t depth;
-  size_t nesting; // Of the regions inside its body.
+  size_t nesting;     // Of the regions inside its body.
   bool is_transposed; // Its reads would coalesce better along another axis than its last.
   // The latest copy of its body, which serves reads of its other results too.
   const Region *latest_region;
@@ -114,7 +114,7 @@ static Surroundings surroundings_of(const Op *read, const Op *segmap) {
     around.top = op;
     around.repeats = op_has_trait(op, TRAIT_REPEATS) ? op : around.repeats;
     around.segop = op_is_segop(op) ? op : around.segop;
-    around.is_in_loop |= op->code == OP_FOR || op->code == OP_WHILE;
+    around.is_in_loop |= op_is_loop(op);
   }
   return around;
 }
@@ -164,7 +164,8 @@ static bool would_pass_guarded_op(const Substitution *substitution, const Produc
   return from->by_end + vanishing != to->before || (is_sibling && vanishing == 0);
 }
 
-// How many regions around the op are inside `outer`'s own, or inside the function's if that is null.
+// How many regions around the op are inside `outer`'s own, or inside the function's if that is
+// null.
 static size_t depth_within(const Op *op, const Op *outer) {
   size_t depth = 0;
   for (op = op->parent->parent; op != outer; op = op->parent->parent) {

@@ -9,7 +9,8 @@
 #include "passes/layout/align.h"
 
 #include "ir/walk.h"
-#include "passes/operands.h"
+#include "passes/positions.h"
+#include "passes/queries.h"
 
 enum {
   SECTOR_BYTES = 32,
@@ -147,14 +148,6 @@ static Value *predict(Prediction *prediction, Value *value) {
     clone_op(&prediction->inside, value->op);
   }
   return rewritten(&prediction->inside, value);
-}
-
-static Value *emit_flat_position(Builder *builder, Values shape, Values at) {
-  Value *flat = at.at[0];
-  for (size_t axis = 1; axis < at.count; axis++) {
-    flat = emit_add(builder, emit_mul(builder, flat, shape.at[axis]), at.at[axis]);
-  }
-  return flat;
 }
 
 // How far to rotate the row that starts at `first`: so far that the largest array is aligned.

@@ -17,6 +17,7 @@
 #include "passes/layout/align.h"
 #include "passes/passes.h"
 #include "passes/positions.h"
+#include "passes/queries.h"
 
 enum {
   DEFAULT_THREAD_SEGMENTS = 16384,
@@ -146,7 +147,7 @@ static Values emit_both_versions(Rewriter *rewriter, const Op *op, size_t lane_a
     chunking.threads =
         value_is_integer(chunking.count, 1) ? chunking.threads : thread_order(lane_axis, last);
     Value *is_wide = emit_immediate(builder, OP_GE, space.at[lane_axis], LEAST_LANES);
-    goes_across = emit_binary(builder, OP_OR, goes_across, is_wide);
+    goes_across = emit_or(builder, goes_across, is_wide);
   }
   Op *branch = if_begin(builder, goes_across);
   if_else(builder, branch, emit_in_chunks(&(Operands){.rewriter = rewriter, .op = op}, chunking));

@@ -2,32 +2,6 @@
 
 #include "ir/walk.h"
 
-enum {
-  LIBRARY_CALL_WEIGHT = 20
-};
-
-static bool add_weight(Op *op, void *weight) {
-  bool is_array_op = op->results.count > 0 && value_is_array(op->results.at[0]);
-  if (op_has_trait(op, TRAIT_REPEATS) || (is_array_op && op->code != OP_VIEW)) {
-    *(size_t *)weight = HEAVY_WEIGHT;
-    return true;
-  }
-  bool is_long = op_has_trait(op, TRAIT_LIBRARY | TRAIT_DIVIDES | TRAIT_EFFECT);
-  *(size_t *)weight += is_long ? LIBRARY_CALL_WEIGHT : 1;
-  return false;
-}
-
-size_t region_weight(const Region *region) {
-  size_t weight = 1;
-  for (size_t i = 0; i < region->yields.count; i++) {
-    if (value_is_array(region->yields.at[i])) {
-      return HEAVY_WEIGHT;
-    }
-  }
-  walk_region(region, add_weight, &weight);
-  return weight;
-}
-
 static bool is_space_index(const Value *value, const Region *body, size_t rank) {
   return value->kind == VALUE_PARAMETER && value->region == body && value->position < rank;
 }

@@ -27,13 +27,8 @@ typedef struct {
   size_t weight;       // Roughly its instructions; HEAVY_WEIGHT if it loops or makes arrays.
 } Accesses;
 
-enum {
-  HEAVY_WEIGHT = 1 << 20
-};
-
 // The body's first `rank` parameters are the indices.
 Accesses analyse_accesses(Arena *arena, const Region *body, size_t rank);
-size_t region_weight(const Region *region);
 
 // On the host: whether every read of the stream is in bounds, and `width` neighbours can be read at
 // once from any position that is a multiple of it.

@@ -22,17 +22,9 @@ static bool has_atomic(Opcode code, Scalar scalar) {
          code == OP_XOR;
 }
 
-// The op, if the operator's result at this position is just one op on its two operands there.
 static const Op *separable_op(const Op *open, size_t position) {
-  const Region *operator = op_operator(open);
-  Values operands = values_drop(operator->parameters, op_index_count(open));
-  const Op *op = operator->yields.at[position]->op;
-  if (!op || op->operands.count != 2 || !op_has_trait(op, TRAIT_COMMUTES) ||
-      !values_contain(op->operands, operands.at[position]) ||
-      !values_contain(op->operands, operands.at[op_inputs(open).count + position])) {
-    return NULL;
-  }
-  return op;
+  const Op *op = operator_component(op_operator(open), position);
+  return op && op_has_trait(op, TRAIT_COMMUTES) ? op : NULL;
 }
 
 static bool is_separable(const Op *open) {
@@ -41,7 +33,7 @@ static bool is_separable(const Op *open) {
       return false;
     }
   }
-  return !region_may_fail(op_operator(open));
+  return !region_can_fail_or_exhaust(op_operator(open));
 }
 
 bool accumulator_needs_locks(const Op *open) {
@@ -120,13 +112,6 @@ typedef struct {
   Values values; // At the segop level.
   Array *targets;
 } Contribution;
-
-static void emit_atomic(Builder *builder, Value *address, const char *kind, Value *value) {
-  Op *atomic = op_begin(builder, OP_ATOMIC, VALUES(address));
-  op_add(builder->module, atomic, LABEL_KIND, VALUES(literal_string(builder, kind)));
-  op_add(builder->module, atomic, LABEL_VALUE, VALUES(value));
-  op_end(builder, atomic);
-}
 
 // Opens the region that is given the target's old value.
 static Values swap_begin(Builder *builder, Array target) {
@@ -225,8 +210,7 @@ static Value *find_lock(const Contribution *contribution) {
   if (!accumulator->locks) {
     // Made ahead of everything, so that each later contribution can use it too.
     Builder here = *builder;
-    builder->region = kernel->function->body;
-    builder->before = builder->region->first;
+    *builder = builder_at_start(builder);
     accumulator->locks = kernel_counters(kernel, literal_i64(builder, DEVICE_LOCK_COUNT));
     accumulator->lock_count = DEVICE_LOCK_COUNT;
     *builder = here;

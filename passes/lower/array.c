@@ -100,12 +100,7 @@ Value *array_extent(Builder *builder, Array array) {
 }
 
 Value *array_holds(Builder *builder, Array array, Values indices) {
-  Value *holds = literal_bool(builder, true);
-  for (size_t axis = 0; axis < indices.count; axis++) {
-    holds =
-        emit_and(builder, holds, emit_in_range(builder, indices.at[axis], array.sizes.at[axis]));
-  }
-  return holds;
+  return emit_all_in_range(builder, indices, array.sizes);
 }
 
 Array array_part(Builder *builder, Array array, Values indices) {
@@ -152,7 +147,7 @@ static Value *strides_follow(Builder *builder, Array array, Value *step) {
   for (size_t axis = array.sizes.count; axis-- > 0;) {
     Value *matches = emit_binary(builder, OP_EQ, array.strides.at[axis], step);
     Value *is_unit = emit_immediate(builder, OP_LE, array.sizes.at[axis], 1);
-    follows = emit_and(builder, follows, emit_binary(builder, OP_OR, matches, is_unit));
+    follows = emit_and(builder, follows, emit_or(builder, matches, is_unit));
     step = emit_mul(builder, step, array.sizes.at[axis]);
   }
   return follows;
@@ -174,4 +169,11 @@ Value *array_is_dense(Builder *builder, Array array) {
     return literal_bool(builder, true);
   }
   return strides_follow(builder, array, literal_i64(builder, 1));
+}
+
+Value *emit_atomic(Builder *builder, Value *address, const char *kind, Value *value) {
+  Op *atomic = op_begin(builder, OP_ATOMIC, VALUES(address));
+  op_add(builder->module, atomic, LABEL_KIND, VALUES(literal_string(builder, kind)));
+  op_add(builder->module, atomic, LABEL_VALUE, VALUES(value));
+  return op_end(builder, atomic).at[0];
 }

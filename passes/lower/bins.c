@@ -142,7 +142,7 @@ static Value *differs_in_bits(Builder *builder, Values first, Values second) {
     Scalar bits = scalar_is(scalar, CLASS_FLOAT) ? scalar_unsigned(scalar_bytes(scalar)) : scalar;
     Value *left = emit_bitcast(builder, first.at[i], bits);
     Value *right = emit_bitcast(builder, second.at[i], bits);
-    differs = emit_binary(builder, OP_OR, differs, emit_binary(builder, OP_NE, left, right));
+    differs = emit_or(builder, differs, emit_binary(builder, OP_NE, left, right));
   }
   return differs;
 }
@@ -214,7 +214,7 @@ Value *room_for_bins(Builder *builder, Footprint footprint) {
 }
 
 Value *round_copies(Builder *builder, Value *most) {
-  return emit_binary(builder, OP_SHL, literal_i64(builder, 1), lanes_log2_within(builder, most));
+  return power_of_two(builder, lanes_log2_within(builder, most));
 }
 
 void privatise_histograms(Kernel *kernel) {

@@ -140,8 +140,3 @@ void store_tuple(Kernel *kernel, Columns columns, Value *slot, Values tuple) {
     emit_store(builder, address, values_slice(tuple, i, 1));
   }
 }
-
-Value *lanes_log2_within(Builder *builder, Value *count) {
-  count = emit_immediate(builder, OP_MIN, emit_immediate(builder, OP_MAX, count, 1), WARP_SIZE);
-  return emit_sub(builder, literal_i64(builder, 63), emit_unary(builder, OP_CLZ, count));
-}

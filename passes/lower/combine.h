@@ -30,10 +30,12 @@ Values combiner_reduce_lanes(Combiner combiner, Values tuple, Value *lanes);
 // Whether the condition holds in any of a group of lanes, or of the block if `lanes` is null.
 Value *emit_any_lane(Builder *builder, Value *condition, Value *lanes);
 
-// Arrays that hold one tuple at each position. The first makes them, on the host.
-Values tuples_allocate(Lowering *host, Values like, Value *count, Values *buffers);
-Values tuples_load(Kernel *kernel, Values addresses, Values like, Value *position);
-void tuples_store(Kernel *kernel, Values addresses, Value *position, Values tuple);
+// between_blocks.c
+
+// Global arrays that hold one tuple at each position. The first makes them, on the host.
+Values partials_allocate(Lowering *host, Values like, Value *count, Values *buffers);
+Values partials_load(Kernel *kernel, Values addresses, Values like, Value *position);
+void partials_store(Kernel *kernel, Values addresses, Value *position, Values tuple);
 
 // Opens a branch that only thread 0 takes.
 Op *first_thread_begin(Kernel *kernel);

@@ -30,8 +30,7 @@ static Value *load_flags(Kernel *kernel, Column flags, size_t items) {
     // The product has the lowest bit of each byte in its top four.
     Value *four =
         emit_immediate(builder, OP_SHR, emit_immediate(builder, OP_MUL, word, 0x10204080), 28);
-    bits = emit_binary(builder, OP_OR, bits,
-                       emit_immediate(builder, OP_SHL, four, (int64_t)(i * per_word)));
+    bits = emit_or(builder, bits, emit_immediate(builder, OP_SHL, four, (int64_t)(i * per_word)));
   }
   return bits;
 }
@@ -98,7 +97,8 @@ static void write_count(Kernel *kernel, const Op *contribution, Value *number, V
 void lower_compaction(Lowering *host, Op *segscan, Compaction form) {
   // The body less its first yield, which only repeats the second as a number.
   Region *body = segscan->regions.at[0];
-  body->yields = values_drop(body->yields, 1);
+  Values all_yields = body->yields;
+  body->yields = values_drop(all_yields, 1);
   Values values = values_drop(body->yields, 1);
   Blocking blocking =
       choose_blocking(host, body->yields, body->yields, MOST_UNROLLED_WEIGHT / FLAG_BITS);
@@ -134,4 +134,5 @@ void lower_compaction(Lowering *host, Op *segscan, Compaction form) {
   Value *count = emit_add(builder, first, emit_cast(builder, counts.at[1], SCALAR_I64));
   write_count(kernel, form.count, number, count);
   kernel_launch(kernel);
+  body->yields = all_yields;
 }

@@ -13,18 +13,12 @@ static void flatten_array(Lowering *lowering, Values *words, Array array) {
   values_append(lowering->arena, words, array.strides);
 }
 
-static Values take(Values *words, size_t count) {
-  Values taken = values_slice(*words, 0, count);
-  *words = values_drop(*words, count);
-  return taken;
-}
-
 static Array take_array(Lowering *lowering, Values *words, Type type) {
   Array array = {.scalar = type.scalar};
-  array.buffer = lowering->kernel ? NULL : take(words, 1).at[0];
-  array.address = take(words, 1).at[0];
-  array.sizes = take(words, type.sizes.count);
-  array.strides = take(words, type.sizes.count);
+  array.buffer = lowering->kernel ? NULL : values_take(words, 1).at[0];
+  array.address = values_take(words, 1).at[0];
+  array.sizes = values_take(words, type.sizes.count);
+  array.strides = values_take(words, type.sizes.count);
   return array;
 }
 
@@ -40,7 +34,7 @@ static void bind_flattened(Lowering *lowering, Values *words, Value *value) {
   if (value_is_array(value)) {
     bind_array(lowering, value, take_array(lowering, words, value->type));
   } else {
-    rewrite_bind(&lowering->rewriter, value, take(words, 1).at[0]);
+    rewrite_bind(&lowering->rewriter, value, values_take(words, 1).at[0]);
   }
 }
 
@@ -84,45 +78,6 @@ Array reuse_or_copy(Lowering *lowering, Value *condition, const Value *like, Arr
   Array result = take_array(lowering, &words, like->type);
   result.sizes = array.sizes;
   return result;
-}
-
-static const Value *storage_origin(const Value *array, const Region *region);
-
-// The array whose storage an op's result certainly has, or null.
-static const Value *storage_source(const Op *op, size_t position) {
-  switch (op->code) {
-  case OP_IF: {
-    const Region *first = op->regions.at[0];
-    const Region *second = op->regions.at[1];
-    const Value *origin = storage_origin(first->yields.at[position], first);
-    return origin == storage_origin(second->yields.at[position], second) ? origin : NULL;
-  }
-  case OP_UPDATE:
-  case OP_UPDATE_VIEW:
-  case OP_OPAQUE:
-    return op->operands.at[0];
-  case OP_CLOSE:
-    return accumulator_scope(op->operands.at[0])->operands.at[position];
-  case OP_FOR:
-  case OP_WHILE:
-    return loop_updates_in_place(op, position) ? loop_inits(op).at[position] : NULL;
-  default:
-    return NULL;
-  }
-}
-
-// Follows in-place updates back to a parameter of the region or a value from outside it. Gives null
-// if the storage may be made in the region.
-static const Value *storage_origin(const Value *array, const Region *region) {
-  while (array && array->op && array->op->parent == region) {
-    array = storage_source(array->op, array->position);
-  }
-  return array;
-}
-
-bool loop_updates_in_place(const Op *loop, size_t position) {
-  const Region *body = loop_body(loop);
-  return storage_origin(body->yields.at[position], body) == loop_carried(body).at[position];
 }
 
 // A thread's arrays live in storage that is reused each time the code that makes them runs. So one
@@ -187,7 +142,7 @@ static void bind_variables(Lowering *lowering, Variable *variables, Values value
       bind_flattened(lowering, &words, values.at[i]);
     }
     if (variables[i].carry == CARRY_ALTERNATE) {
-      variables[i].which = take(&words, 1).at[0];
+      variables[i].which = values_take(&words, 1).at[0];
     }
   }
 }

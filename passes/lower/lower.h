@@ -5,6 +5,7 @@
 #define HEDDLE_PASSES_LOWER_LOWER_H
 
 #include "ir/rewrite.h"
+#include "passes/costs.h"
 #include "passes/pass.h"
 
 enum {
@@ -96,7 +97,7 @@ void lower_ops(Lowering *lowering, const Region *region);
 // Applies an operator on scalars. If it fails, the result is `left`.
 Values apply_operator(Lowering *lowering, const Region *operator, Values leading, Values left,
                       Values right);
-bool region_may_fail(const Region *region);
+bool region_can_fail_or_exhaust(const Region *region);
 // A copy with storage of its own; `like` is the segop-level value that it is made for.
 Array copy_array(Lowering *lowering, const Value *like, Array source);
 void copy_elements(Lowering *lowering, Array to, Array from);
@@ -104,9 +105,7 @@ void copy_elements(Lowering *lowering, Array to, Array from);
 // control.c
 void lower_if(Lowering *lowering, Op *branch);
 void lower_loop(Lowering *lowering, Op *loop);
-// Whether a loop's body yields this carried array in the storage that it came in.
-bool loop_updates_in_place(const Op *loop, size_t position);
-// Gives `if_true` when the condition holds, and otherwise a copy of it.
+// Gives the array when the condition holds, and otherwise a copy of it.
 Array reuse_or_copy(Lowering *lowering, Value *condition, const Value *like, Array array);
 
 // array.c
@@ -129,11 +128,22 @@ Value *emit_offset(Builder *builder, Value *pointer, Value *index, Scalar scalar
 Values emit_loads(Builder *builder, Value *pointer, Scalar scalar, size_t count, bool read_only);
 Value *emit_load(Builder *builder, Value *pointer, Scalar scalar);
 void emit_store(Builder *builder, Value *pointer, Values values);
+// Gives the old value.
+Value *emit_atomic(Builder *builder, Value *address, const char *kind, Value *value);
 // Overwrites the element of an array that has no axes left.
 void array_store(Builder *builder, Array element, Value *value);
 // The size of `count` elements, rounded up to whole vectors.
 Value *emit_vector_bytes(Builder *builder, Value *count, Scalar scalar);
 Value *emit_typed(Builder *builder, Opcode code, Values inputs, Scalar scalar);
+
+// bits.c
+Value *power_of_two(Builder *builder, Value *log2);
+// A number with its lowest `count` bits set.
+Value *low_mask(Builder *builder, Value *count);
+// The least e with 2^e >= count.
+Value *log2_up(Builder *builder, Value *count);
+// The logarithm of the largest power of two from 1 to 32 that is at most this i64.
+Value *lanes_log2_within(Builder *builder, Value *count);
 
 // range.c
 // A loop from `first` to below `end`. At its end, `counter` becomes the first that did not run.
@@ -163,6 +173,8 @@ void lower_host_ops(Lowering *host, const Region *region);
 void release_before_loop(Lowering *lowering, const Op *loop);
 // Makes the region's yields own a reference each.
 void retain_yields(Lowering *lowering, const Region *region);
+
+// one_thread.c
 bool host_runs_in_one_thread(Op *op);
 void lower_in_one_thread(Lowering *host, Op *op);
 
@@ -172,12 +184,6 @@ void copy_element(Builder *builder, Array to, Array from, Values indices);
 void thread_copy(Lowering *device, Array to, Array from);
 
 // private.c
-// Whether an array of this type is kept in registers.
-bool fits_registers(Type type);
-// Whether the op makes arrays in a kernel, and whether any of those is not in registers.
-bool makes_arrays(Op *op);
-bool needs_scratch(Op *op);
-bool region_needs_scratch(const Region *region);
 // Storage that belongs to this thread and this place in the code, and is reused each time.
 Array private_allocate(Lowering *device, const Value *like, Values sizes);
 
@@ -233,6 +239,12 @@ Value *kernel_global_thread(Kernel *kernel);
 uint32_t block_size(const Lowering *lowering);
 // How many blocks of this size fill the device, as a tuning value with this name.
 Value *resident_blocks(Lowering *host, uint32_t threads, const char *name);
+
+// results.c
+// Allocates and binds, on the host, the arrays of a segmented op's results.
+void allocate_results(Lowering *host, Values results);
+// Stores what a body yields, a scalar or a row, at a flat position in one of those.
+void store_result(Kernel *kernel, const Value *result, Value *position, Value *row);
 
 // The algorithms.
 void lower_segmap(Lowering *host, Op *segmap);

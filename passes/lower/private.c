@@ -3,76 +3,12 @@
 // heap. Each place in the code has its own storage, which it reuses, so nothing is ever freed.
 #include "passes/lower/lower.h"
 
-#include "ir/walk.h"
-
 enum {
-  MOST_REGISTER_ELEMENTS = 32,
   HEAP_ALIGNMENT = 16,
   DEFAULT_HEAP_BYTES = 256 << 20,
   // Far more than any heap holds, and few enough that no count of bytes overflows.
   MOST_HEAP_ELEMENTS_LOG2 = 40,
 };
-
-// The number of elements if it is small and fixed, and otherwise -1.
-static int64_t small_count(Type type) {
-  int64_t count = 1;
-  for (size_t axis = 0; axis < type.sizes.count; axis++) {
-    const Value *size = type.sizes.at[axis];
-    if (size->kind != VALUE_LITERAL || size->bits > MOST_REGISTER_ELEMENTS) {
-      return -1;
-    }
-    count *= value_integer(size);
-    if (count > MOST_REGISTER_ELEMENTS) {
-      return -1;
-    }
-  }
-  return count;
-}
-
-bool fits_registers(Type type) {
-  return small_count(type) >= 0;
-}
-
-static bool makes_array(Op *op, void *state) {
-  (void)state;
-  // Reshaping a vector never copies.
-  if (op->code == OP_RESHAPE) {
-    return value_rank(op->operands.at[0]) > 1;
-  }
-  return (op->code == OP_SCRATCH || op->code == OP_ARRAY || op->code == OP_COPY) &&
-         value_is_array(op->results.at[0]);
-}
-
-bool makes_arrays(Op *op) {
-  return walk_op(op, makes_array, NULL);
-}
-
-static bool makes_large_array(Op *op, void *state) {
-  if (makes_array(op, state)) {
-    const Value *made = op->code == OP_RESHAPE ? op->operands.at[0] : op->results.at[0];
-    return !fits_registers(made->type);
-  }
-  if (op->code == OP_CONTRIBUTE) {
-    const Region *operator = op_operator(accumulator_scope(op->operands.at[0]));
-    return operator && (value_is_array(op_value(op, LABEL_VALUES)) ||
-                        walk_region(operator, makes_large_array, state));
-  }
-  for (size_t i = 0; (op->code == OP_FOR || op->code == OP_WHILE) && i < op->results.count; i++) {
-    if (!fits_registers(op->results.at[i]->type) && !loop_updates_in_place(op, i) &&
-        makes_arrays(op)) {
-      return true;
-    }
-  }
-  return false;
-}
-
-bool needs_scratch(Op *op) {
-  return walk_op(op, makes_large_array, NULL);
-}
-
-bool region_needs_scratch(const Region *region) {
-  return walk_region(region, makes_large_array, NULL);
-}
 
 // Neighbouring threads' elements are neighbours, so that accesses in step coalesce.
 static Array allocate_interleaved(Kernel *kernel, Type type, Values sizes, Values known) {
@@ -105,10 +41,7 @@ static void require_heap(Kernel *kernel) {
 
 // A variable of the thread that starts at 0, wherever it is first used.
 static Value *thread_variable(Kernel *kernel) {
-  Region *body = kernel->function->body;
-  Builder prologue = *kernel->device->builder;
-  prologue.region = body;
-  prologue.before = body->first;
+  Builder prologue = builder_at_start(kernel->device->builder);
   Value *variable = emit_unary(&prologue, OP_LOCAL, literal_i64(&prologue, sizeof(int64_t)));
   emit_store(&prologue, variable, VALUES(literal_i64(&prologue, 0)));
   return variable;
@@ -117,10 +50,7 @@ static Value *thread_variable(Kernel *kernel) {
 // Returns where in the heap the bytes start.
 static Value *take_from_heap(Kernel *kernel, Value *bytes, Value *needed) {
   Builder *builder = kernel->device->builder;
-  Op *take = op_begin(builder, OP_ATOMIC, VALUES(kernel->heap));
-  op_add(builder->module, take, LABEL_KIND, VALUES(literal_string(builder, "add")));
-  op_add(builder->module, take, LABEL_VALUE, VALUES(bytes));
-  Value *start = op_end(builder, take).at[0];
+  Value *start = emit_atomic(builder, kernel->heap, "add", bytes);
   // Refused requests still count, and enough of them wrap the count round.
   Value *room = emit_sub(builder, kernel->heap_bytes, start);
   Value *fits = emit_binary(builder, OP_LE, bytes, room);
@@ -158,7 +88,7 @@ Array private_allocate(Lowering *device, const Value *like, Values sizes) {
   Type type = like->type;
   Value *one = literal_i64(builder, 1);
   if (fits_registers(type)) {
-    int64_t bytes = (small_count(type) + 1) * (int64_t)scalar_bytes(type.scalar);
+    int64_t bytes = (register_count(type) + 1) * (int64_t)scalar_bytes(type.scalar);
     Value *address = emit_unary(builder, OP_LOCAL, literal_i64(builder, bytes));
     return array_packed(builder, type.scalar, address, type.sizes, one);
   }

@@ -3,7 +3,7 @@
 // part of one, and a short one a thread.
 #include "passes/lower/reduce.h"
 
-#include "passes/operands.h"
+#include "passes/queries.h"
 
 enum {
   // Four 128-bit loads in flight for each thread.
@@ -15,7 +15,7 @@ enum {
   LONGEST_FOR_WARP = 128 * WARP_SIZE,
 };
 
-static size_t element_weight(const Op *op) {
+size_t element_weight(const Op *op) {
   return region_weight(op->regions.at[0]) + region_weight(op_operator(op));
 }
 
@@ -80,7 +80,7 @@ static Values reduce_parts(Combiner combiner, Values parts, Value *first, Value 
             combiner.neutral);
   const Region *loop = builder->region;
   Value *position = emit_add(builder, emit_add(builder, first, start), loop->parameters.at[0]);
-  Values part = tuples_load(kernel, parts, combiner.neutral, position);
+  Values part = partials_load(kernel, parts, combiner.neutral, position);
   Values own = body_end(builder, combiner_apply(combiner, loop_carried(loop), part));
   return combiner_collective(combiner, OP_BLOCK_REDUCE, own);
 }
@@ -88,7 +88,7 @@ static Values reduce_parts(Combiner combiner, Values parts, Value *first, Value 
 static void store_from_first_thread(Kernel *kernel, Values addresses, Value *position,
                                     Values tuple) {
   Op *leader = first_thread_begin(kernel);
-  tuples_store(kernel, addresses, position, tuple);
+  partials_store(kernel, addresses, position, tuple);
   if_end_void(kernel->device->builder, leader);
 }
 
@@ -100,7 +100,7 @@ static void join_blocks(const Reduction *reduction, Combiner combiner, Value *ho
   Builder *builder = kernel->device->builder;
   Value *is_shared = emit_cast(host, emit_immediate(host, OP_GT, host_sharers, 1), SCALAR_I64);
   Value *part_count = emit_mul(host, kernel->blocks, is_shared);
-  Values parts = tuples_allocate(reduction->host, part, part_count, &kernel->temporaries);
+  Values parts = partials_allocate(reduction->host, part, part_count, &kernel->temporaries);
   Value *counters = kernel_counters(kernel, emit_mul(host, reduction->segments, is_shared));
   Value *sharers = kernel_import(kernel, host_sharers);
 
@@ -219,7 +219,7 @@ static void reduce_by_groups(const Reduction *reduction) {
   Values total = combiner_reduce_lanes(combiner, own, span.lanes);
   Op *leader =
       if_begin(builder, emit_and(builder, is_real, emit_immediate(builder, OP_EQ, span.lane, 0)));
-  tuples_store(kernel, reduction->totals, segment, total);
+  partials_store(kernel, reduction->totals, segment, total);
   if_end_void(builder, leader);
   kernel_launch(kernel);
 }

@@ -20,5 +20,7 @@ typedef struct {
 void reduce_short_segments(const Reduction *reduction);
 // Segments whose neighbours in memory are other segments, as these streams read them.
 void reduce_columns(const Reduction *reduction, Streams streams);
+// Of the body and the operator together.
+size_t element_weight(const Op *op);
 
 #endif

@@ -257,7 +257,7 @@ static void join_sharers(Place *place, Value *strip, Value *sharer, Values own) 
   Value *is_shared = emit_cast(host, emit_immediate(host, OP_GT, grid.sharers, 1), SCALAR_I64);
   Value *part_count = emit_product(host, VALUES(is_shared, grid.sharers, reduction->segments));
   place->parts =
-      tuples_allocate(kernel->host, reduction->neutral, part_count, &kernel->temporaries);
+      partials_allocate(kernel->host, reduction->neutral, part_count, &kernel->temporaries);
   Value *counters = kernel_counters(kernel, emit_mul(host, is_shared, grid.strips));
   Value *sharers = kernel_import(kernel, grid.sharers);
 
@@ -272,10 +272,6 @@ static void join_sharers(Place *place, Value *strip, Value *sharer, Values own) 
   store_columns(place, own, reduction->totals, place->column);
   if_end_void(builder, last);
   body_end(builder, NO_VALUES);
-}
-
-static size_t element_weight(const Reduction *reduction) {
-  return region_weight(reduction->sweep.body) + region_weight(op_operator(reduction->op));
 }
 
 static void launch_columns(const Reduction *reduction, Streams streams, size_t width) {
@@ -304,7 +300,7 @@ static void launch_columns(const Reduction *reduction, Streams streams, size_t w
   Value *first = emit_mul(builder, corner.at[0], rows);
   Value *end = emit_binary(builder, OP_MIN, emit_add(builder, first, rows),
                            kernel_import(kernel, reduction->length));
-  bool is_light = element_weight(reduction) * width * ROWS_PER_STEP <= MOST_UNROLLED_WEIGHT / 4;
+  bool is_light = element_weight(reduction->op) * width * ROWS_PER_STEP <= MOST_UNROLLED_WEIGHT / 4;
   Values own =
       fold_band(&place, read_elements, first, end, grid.rows, is_light ? ROWS_PER_STEP : 1);
   join_sharers(&place, corner.at[1], corner.at[0], own);
@@ -318,7 +314,7 @@ static size_t choose_width(const Reduction *reduction, Streams streams) {
     width = fitting < width ? fitting : width;
   }
   while (width > 1 && (width * tuple_bytes(reduction->neutral) > MOST_HELD_BYTES ||
-                       width * element_weight(reduction) > MOST_UNROLLED_WEIGHT / 8)) {
+                       width * element_weight(reduction->op) > MOST_UNROLLED_WEIGHT / 8)) {
     width /= 2;
   }
   return width;

@@ -22,7 +22,7 @@ static Packing choose_packing(const Reduction *reduction) {
   Value *spare = emit_binary(builder, OP_DIV, literal_i64(builder, blocking.threads),
                              packing.segments_per_tile);
   Value *lanes_log2 = lanes_log2_within(builder, spare);
-  Value *lanes = emit_binary(builder, OP_SHL, literal_i64(builder, 1), lanes_log2);
+  Value *lanes = power_of_two(builder, lanes_log2);
   // An odd run puts a group's lanes in different banks.
   Value *run = emit_immediate(builder, OP_OR, emit_divide_up(builder, length, lanes), 1);
   packing.lanes_log2 = emit_cast(builder, lanes_log2, SCALAR_I32);
@@ -53,7 +53,7 @@ static void reduce_packed(const Reduction *reduction, Combiner combiner, Columns
   Kernel *kernel = combiner.kernel;
   Builder *builder = kernel->device->builder;
   Value *lanes_log2 = kernel_import(kernel, packing.lanes_log2);
-  Value *lanes = emit_binary(builder, OP_SHL, literal_i32(builder, 1), lanes_log2);
+  Value *lanes = power_of_two(builder, lanes_log2);
   Value *threads = literal_i32(builder, kernel->function->threads);
   Value *run = kernel_import(kernel, packing.run);
   Value *length = emit_cast(builder, kernel_import(kernel, reduction->length), SCALAR_I32);
@@ -74,7 +74,7 @@ static void reduce_packed(const Reduction *reduction, Combiner combiner, Columns
   Op *leader =
       if_begin(builder, emit_and(builder, is_real, emit_immediate(builder, OP_EQ, lane, 0)));
   Value *position = emit_add(builder, first_segment, emit_cast(builder, segment, SCALAR_I64));
-  tuples_store(kernel, reduction->totals, position, total);
+  partials_store(kernel, reduction->totals, position, total);
   if_end_void(builder, leader);
   body_end(builder, NO_VALUES);
 }

@@ -11,6 +11,7 @@
 #include "passes/lower/combine.h"
 
 #include "ir/walk.h"
+#include "passes/queries.h"
 
 enum {
   // With fewer, the segment's partial tile would cost more than flags do.
@@ -80,7 +81,7 @@ static Value *start_pattern(const Scan *scan) {
   Value *distance = emit_cast(builder, length, SCALAR_U64);
   Value *pattern = literal_integer(builder, SCALAR_U64, 1);
   for (size_t covered = 1; covered < scan->blocking.items; covered *= 2) {
-    pattern = emit_binary(builder, OP_OR, pattern, emit_binary(builder, OP_SHL, pattern, distance));
+    pattern = emit_or(builder, pattern, emit_binary(builder, OP_SHL, pattern, distance));
     distance = emit_add(builder, distance, distance);
   }
   return pattern;
@@ -151,7 +152,7 @@ static void finish_tile(const Scanner *scanner, Values prefix) {
   }
   store_blocked(scanner->kernel, scanner->operands, items, scanned);
   emit(scanner->builder, OP_WARP_BARRIER, NO_VALUES);
-  Sweep sweep = {.body = scan->op->regions.at[2],
+  Sweep sweep = {.body = scan_last_region(scan->op),
                  .host_sizes = scan->sizes,
                  .items = items,
                  .inputs = scanner->columns,
@@ -256,12 +257,12 @@ static void scan_totals(const Scan *scan, Values totals, Value *chunks) {
   Value *is_real = emit_binary(builder, OP_LT, position, count);
 
   Op *load = if_begin(builder, is_real);
-  if_else(builder, load, tuples_load(kernel, totals, combiner.neutral, position));
+  if_else(builder, load, partials_load(kernel, totals, combiner.neutral, position));
   Values own = body_end(builder, combiner.neutral);
   Values scanned = combiner_collective(combiner, OP_BLOCK_SCAN, own);
   Op *store = if_begin(builder, is_real);
   Values before = combiner_apply(combiner, loop_carried(loop), values_slice(scanned, 0, own.count));
-  tuples_store(kernel, totals, position, before);
+  partials_store(kernel, totals, position, before);
   if_end_void(builder, store);
   body_end(builder, combiner_apply(combiner, loop_carried(loop), values_drop(scanned, own.count)));
   kernel_launch(kernel);
@@ -275,11 +276,11 @@ static void scan_in_two_passes(const Scan *scan) {
   Values buffers = NO_VALUES;
 
   Scanner first = scanner_begin(scan, "scan_reduce", chunks);
-  Values totals = tuples_allocate(scan->host, first.combiner.neutral, chunks, &buffers);
+  Values totals = partials_allocate(scan->host, first.combiner.neutral, chunks, &buffers);
   first.kernel->skips_contributions = true;
   Values total = scan_chunk(&first, share, first.combiner.neutral, false);
   Op *leader = first_thread_begin(first.kernel);
-  tuples_store(first.kernel, totals, kernel_block(first.kernel), total);
+  partials_store(first.kernel, totals, kernel_block(first.kernel), total);
   if_end_void(first.builder, leader);
   kernel_launch(first.kernel);
 
@@ -288,24 +289,10 @@ static void scan_in_two_passes(const Scan *scan) {
   Scanner last = scanner_begin(scan, "scan_apply", chunks);
   privatise_histograms(last.kernel);
   Values prefix =
-      tuples_load(last.kernel, totals, last.combiner.neutral, kernel_block(last.kernel));
+      partials_load(last.kernel, totals, last.combiner.neutral, kernel_block(last.kernel));
   scan_chunk(&last, share, prefix, true);
   kernel_launch(last.kernel);
   release_buffers(scan->host, buffers);
-}
-
-static bool trusts_its_operands(Op *op, void *state) {
-  (void)state;
-  bool addresses = opcode_has_label(op->code, LABEL_AT) || opcode_has_label(op->code, LABEL_START);
-  return op->code == OP_WHILE ||
-         (addresses && op->code != OP_CONTRIBUTE && op_has_flag(op, FLAG_UNCHECKED));
-}
-
-// A failed element leaves stand-ins, on which the last region might hang or fault. In two passes
-// the failure comes in an earlier launch, and so that region never runs.
-static bool must_fail_early(const Op *segscan) {
-  return (region_can_fail(segscan->regions.at[0]) || region_can_fail(op_operator(segscan))) &&
-         walk_region(segscan->regions.at[2], trusts_its_operands, NULL);
 }
 
 void lower_segscan(Lowering *host, Op *segscan) {
@@ -319,8 +306,8 @@ void lower_segscan(Lowering *host, Op *segscan) {
 
   const Settings *settings = host->pass->settings;
   Compaction form;
-  bool may_look_back =
-      settings->scan == SCAN_SINGLE_PASS && !needs_scratch(segscan) && !must_fail_early(segscan);
+  bool may_look_back = settings->scan == SCAN_SINGLE_PASS && !needs_scratch(segscan) &&
+                       !scan_must_fail_early(segscan);
   if (may_look_back && compaction_match(segscan, &form)) {
     lower_compaction(host, segscan, form);
   } else if (!may_look_back ||

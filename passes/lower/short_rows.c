@@ -175,7 +175,7 @@ static void take_rows(const Rows *rows, size_t width, size_t unrolled) {
   }
   total = go_along(rows, &slot, end, width, width, total);
   Value *row = emit_add(builder, rows->first_row, emit_widened(builder, range.counter));
-  tuples_store(rows->kernel, rows->totals, row, total);
+  partials_store(rows->kernel, rows->totals, row, total);
   range_end(builder, &range, NO_VALUES);
 }
 
@@ -206,7 +206,7 @@ void scan_short_rows(Lowering *host, Op *segscan) {
   Rows rows = rows_begin(host, segscan, "scan_by_thread");
   take_rows_by_length(&rows, vector_width(rows.combiner.neutral));
   emit(rows.builder, OP_WARP_BARRIER, NO_VALUES);
-  sweep_rows(&rows, (Sweep){.body = segscan->regions.at[2],
+  sweep_rows(&rows, (Sweep){.body = scan_last_region(segscan),
                             .host_sizes = rows.sweep.host_sizes,
                             .inputs = rows.columns,
                             .results = segscan->results});

@@ -39,15 +39,8 @@ static Value *row_length(Array array) {
   return array.sizes.at[array.sizes.count - 1];
 }
 
-// An i32: the least e with 2^e >= count.
-static Value *log2_up(Builder *builder, Value *count) {
-  count = emit_immediate(builder, OP_MAX, emit_cast(builder, count, SCALAR_I32), 1);
-  Value *zeros = emit_unary(builder, OP_CLZ, emit_immediate(builder, OP_SUB, count, 1));
-  return emit_sub(builder, literal_i32(builder, 32), zeros);
-}
-
-static Value *low_bits(Builder *builder, Value *count) {
-  return emit_unary(builder, OP_NOT, emit_binary(builder, OP_SHL, literal_i32(builder, -1), count));
+static Value *narrow_log2_up(Builder *builder, Value *count) {
+  return log2_up(builder, emit_cast(builder, count, SCALAR_I32));
 }
 
 static Row row_at(Kernel *kernel, const Stage *stage, Value *number, Value *start) {
@@ -88,7 +81,7 @@ static Value *original_position(Kernel *kernel, const Stage *stage, Row row, Val
   }
   Value *first = emit_mul(builder, row.number, kernel_import(kernel, row_length(stage->keys)));
   Value *place = emit_add(builder, first, position);
-  return tuples_load(kernel, VALUES(stage->positions), VALUES(position), place).at[0];
+  return partials_load(kernel, VALUES(stage->positions), VALUES(position), place).at[0];
 }
 
 static void write_entry(const Board *board, const Stage *stage, Row row, Value *slot,
@@ -105,7 +98,7 @@ static void write_entry(const Board *board, const Stage *stage, Row row, Value *
     Array values = lowered_array(kernel->host, kernel->op->operands.at[i]);
     VECTOR_PUSH(arena, &tuple, read_element(kernel, values, row, position));
   }
-  tuples_store(kernel, stage->outputs, place, tuple);
+  partials_store(kernel, stage->outputs, place, tuple);
 }
 
 // Opens a loop in which the block's threads count up to an i32, and returns the number.
@@ -142,7 +135,7 @@ static Packing packing_of(const Board *board, const Stage *stage, Value *host_le
   Builder *builder = board->builder;
   Builder *host = kernel->host->builder;
   Value *most = emit_binary(host, OP_SHR, literal_i32(host, BOARD_SLOTS),
-                            log2_up(host, row_length(stage->keys)));
+                            narrow_log2_up(host, row_length(stage->keys)));
   most = kernel_import(kernel, emit_cast(host, most, SCALAR_I64));
   Packing packing = {.first_row = emit_mul(builder, kernel_block(kernel), most)};
   Value *all = kernel_import(kernel, emit_product(host, row_sizes(stage->keys)));
@@ -150,7 +143,7 @@ static Packing packing_of(const Board *board, const Stage *stage, Value *host_le
   packing.rows = emit_cast(builder, left, SCALAR_I32);
   // The mask spares the backend from handling an oversized shift.
   packing.spacing_log2 =
-      emit_immediate(builder, OP_AND, kernel_import(kernel, log2_up(host, host_length)), 31);
+      emit_immediate(builder, OP_AND, kernel_import(kernel, narrow_log2_up(host, host_length)), 31);
   packing.length = kernel_import_i32(kernel, host_length);
   return packing;
 }
@@ -158,7 +151,7 @@ static Packing packing_of(const Board *board, const Stage *stage, Value *host_le
 static Slot slot_at(const Board *board, const Stage *stage, Packing packing, Value *slot) {
   Builder *builder = board->builder;
   Slot found = {.row_in_block = emit_binary(builder, OP_SHR, slot, packing.spacing_log2)};
-  found.position = emit_and(builder, slot, low_bits(builder, packing.spacing_log2));
+  found.position = emit_and(builder, slot, low_mask(builder, packing.spacing_log2));
   Value *number =
       emit_add(builder, packing.first_row, emit_cast(builder, found.row_in_block, SCALAR_I64));
   found.row = row_at(board->kernel, stage, number, literal_i64(builder, 0));
@@ -199,7 +192,7 @@ static void write_short_rows(const Board *board, const Stage *stage, Value *slot
   Op *guard = if_begin(builder, slot.is_real);
   Value *backwards =
       emit_unary(builder, OP_NEG, emit_immediate(builder, OP_AND, slot.row_in_block, 1));
-  backwards = emit_and(builder, backwards, low_bits(builder, kept_log2));
+  backwards = emit_and(builder, backwards, low_mask(builder, kept_log2));
   Value *first = emit_mul(builder, slot.row.number, kernel_import(board->kernel, stage->kept));
   Value *place = emit_add(builder, first, emit_cast(builder, slot.position, SCALAR_I64));
   write_entry(board, stage, slot.row, emit_binary(builder, OP_XOR, number, backwards), place);
@@ -209,8 +202,8 @@ static void write_short_rows(const Board *board, const Stage *stage, Value *slot
 
 static void order_short_rows(Lowering *host, const Op *op, const Stage *stage, Value *rows) {
   Builder *builder = host->builder;
-  Value *row_log2 = log2_up(builder, row_length(stage->keys));
-  Value *kept_log2 = log2_up(builder, stage->kept);
+  Value *row_log2 = narrow_log2_up(builder, row_length(stage->keys));
+  Value *kept_log2 = narrow_log2_up(builder, stage->kept);
   Value *all_slots = literal_i32(builder, BOARD_SLOTS);
   Value *rows_in_block = emit_binary(builder, OP_SHR, all_slots, row_log2);
   Value *kept_slots = emit_binary(builder, OP_SHL, rows_in_block, kept_log2);
@@ -240,10 +233,8 @@ typedef struct {
 
 static void put_on_board(const Selector *selector, Values entry) {
   Builder *builder = selector->board.builder;
-  Op *claim = op_begin(builder, OP_ATOMIC, VALUES(selector->held));
-  op_add(builder->module, claim, LABEL_KIND, VALUES(literal_string(builder, "add")));
-  op_add(builder->module, claim, LABEL_VALUE, VALUES(literal_i32(builder, 1)));
-  board_store(&selector->board, op_end(builder, claim).at[0], entry);
+  board_store(&selector->board,
+              emit_atomic(builder, selector->held, "add", literal_i32(builder, 1)), entry);
 }
 
 static void read_candidates(const Selector *selector, Value *first, Values to_beat) {
@@ -283,9 +274,9 @@ static Values keep_best(const Selector *selector, Value *held) {
       striped_loop_begin(board, emit_sub(builder, literal_i32(builder, BOARD_SLOTS), held));
   board_store(board, emit_add(builder, held, unused), entry_of_padding(board));
   body_end(builder, NO_VALUES);
-  Value *held_log2 = log2_up(builder, held);
-  Value *slots = emit_binary(builder, OP_SHL, literal_i32(builder, 1), held_log2);
-  board_select(board, slots, held_log2, log2_up(builder, selector->kept));
+  Value *held_log2 = narrow_log2_up(builder, held);
+  Value *slots = power_of_two(builder, held_log2);
+  board_select(board, slots, held_log2, narrow_log2_up(builder, selector->kept));
   Values last = board_load(board, emit_immediate(builder, OP_SUB, selector->kept, 1));
   set_held(selector, selector->kept);
   return last;
@@ -304,7 +295,7 @@ static void select_from_chunk(const Selector *selector) {
   emit(builder, OP_BARRIER, NO_VALUES);
   Value *is_last = emit_binary(builder, OP_EQ, emit_immediate(builder, OP_ADD, step, 1), steps);
   Value *is_crowded = emit_immediate(builder, OP_GE, held, BOARD_SLOTS - READS_PER_STEP);
-  Op *branch = if_begin(builder, emit_binary(builder, OP_OR, is_last, is_crowded));
+  Op *branch = if_begin(builder, emit_or(builder, is_last, is_crowded));
   if_else(builder, branch, keep_best(selector, held));
   body_end(builder, body_end(builder, to_beat));
 }

@@ -40,7 +40,7 @@ Values entry_of(const Board *board, Value *element, Value *position) {
   }
   Value *high = emit_immediate(builder, OP_SHL, emit_cast(builder, key, SCALAR_U64), POSITION_BITS);
   Value *low = emit_cast(builder, emit_cast(builder, position, SCALAR_U32), SCALAR_U64);
-  return values_repeat(arena, emit_binary(builder, OP_OR, high, low), 1);
+  return values_repeat(arena, emit_or(builder, high, low), 1);
 }
 
 Value *entry_key(const Board *board, Values entry) {
@@ -70,18 +70,6 @@ void board_store(const Board *board, Value *slot, Values entry) {
 Value *board_striped_slot(const Board *board, size_t round) {
   return emit_immediate(board->builder, OP_ADD, kernel_thread(board->kernel),
                         (int64_t)round * BOARD_THREADS);
-}
-
-static Values choose(const Board *board, Value *condition, Values if_true, Values if_false) {
-  Values chosen = values_copy(board->kernel->device->arena, if_true);
-  for (size_t i = 0; i < chosen.count; i++) {
-    chosen.at[i] = emit_select(board->builder, condition, if_true.at[i], if_false.at[i]);
-  }
-  return chosen;
-}
-
-static Value *power_of_two(Builder *builder, Value *exponent) {
-  return emit_binary(builder, OP_SHL, literal_i32(builder, 1), exponent);
 }
 
 // The entries that a thread holds, whose slots differ in three neighbouring bits.
@@ -115,8 +103,8 @@ static void exchange_if(const Board *board, Value *condition, Hand *hand, size_t
     Values second = hand->entries[low + distance];
     Value *swaps = emit_precedes(builder, second, first);
     swaps = emit_binary(builder, OP_XOR, swaps, hand->is_backwards[low]);
-    hand->entries[low] = choose(board, swaps, second, first);
-    hand->entries[low + distance] = choose(board, swaps, first, second);
+    hand->entries[low] = emit_selects(board->builder, swaps, second, first);
+    hand->entries[low + distance] = emit_selects(board->builder, swaps, first, second);
   }
   if_else(builder, stage, all_entries(board, hand));
   Values words = body_end(builder, unchanged);
@@ -160,7 +148,7 @@ static void direct_hand(const Board *board, Hand *hand, Value *run_log2) {
     Value *distance = emit_immediate(builder, OP_MUL, hand->step, (int64_t)bit);
     Value *is_run = emit_binary(builder, OP_EQ, distance, run);
     for (size_t i = 0; i < bit; i++) {
-      hand->is_backwards[bit + i] = emit_binary(builder, OP_OR, hand->is_backwards[i], is_run);
+      hand->is_backwards[bit + i] = emit_or(builder, hand->is_backwards[i], is_run);
     }
   }
 }
@@ -221,7 +209,7 @@ static void halve(const Board *board, Value *slots, Value *run_log2) {
     Values first = board_load(board, source);
     Values second = board_load(board, emit_add(builder, source, run));
     if_else(builder, is_active,
-            choose(board, emit_precedes(builder, first, second), first, second));
+            emit_selects(board->builder, emit_precedes(builder, first, second), first, second));
     winners[round] = body_end(builder, entry_of_padding(board));
   }
   emit(builder, OP_BARRIER, NO_VALUES);

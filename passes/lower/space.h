@@ -33,9 +33,4 @@ typedef struct {
 Space space_new(Kernel *kernel, Values host_sizes);
 Values space_indices(Builder *builder, Space space, Value *position);
 
-// Allocates and binds, on the host, the arrays of a segmented op's results.
-void allocate_results(Lowering *host, Values results);
-// Stores what a body yields, a scalar or a row, at a flat position in one of those.
-void store_result(Kernel *kernel, const Value *result, Value *position, Value *row);
-
 #endif

@@ -4,7 +4,7 @@
 #include "ir/walk.h"
 #include "passes/lower/ragged/ragged.h"
 #include "passes/lower/sort.h"
-#include "passes/operands.h"
+#include "passes/queries.h"
 
 enum {
   MOST_STAGED_ELEMENTS = 1024
@@ -374,14 +374,14 @@ void lower_ops(Lowering *lowering, const Region *region) {
 }
 
 // Beside its checks, a region can run out of heap.
-bool region_may_fail(const Region *region) {
+bool region_can_fail_or_exhaust(const Region *region) {
   return region_needs_scratch(region) || region_can_fail(region);
 }
 
 Values apply_operator(Lowering *lowering, const Region *operator, Values leading, Values left,
                       Values right) {
   Builder *builder = lowering->builder;
-  bool may_fail = region_may_fail(operator);
+  bool may_fail = region_can_fail_or_exhaust(operator);
   if (may_fail) {
     region_begin(builder, op_begin(builder, OP_ATTEMPT, left));
   }

@@ -113,7 +113,7 @@ Value *probe_end(Kernel *kernel, Values handles) {
   for (size_t i = 0; i < handles.count; i++) {
     Accumulator *accumulator = accumulator_of(kernel, handles.at[i]);
     Value *has_some = emit_load(builder, accumulator->streak->has_equal_keys, SCALAR_BOOL);
-    has_any = emit_binary(builder, OP_OR, has_any, has_some);
+    has_any = emit_or(builder, has_any, has_some);
     accumulator->streak = NULL;
   }
   return has_any;

@@ -92,7 +92,5 @@ size_t vector_width(Values values);
 // One tuple. Columns beyond the tuple's end are left alone.
 Values load_tuple(Kernel *kernel, Columns columns, Value *slot);
 void store_tuple(Kernel *kernel, Columns columns, Value *slot, Values tuple);
-// The logarithm of the largest power of two from 1 to 32 that is at most this i64.
-Value *lanes_log2_within(Builder *builder, Value *count);
 
 #endif

@@ -48,7 +48,7 @@ static Values failure_values(Lowering *device, const Sweep *sweep) {
 Values sweep_element(Kernel *kernel, const Sweep *sweep, Streams streams, Value *position) {
   Lowering *device = kernel->device;
   Values yields = sweep->body->yields;
-  bool may_fail = region_may_fail(sweep->body);
+  bool may_fail = region_can_fail_or_exhaust(sweep->body);
   if (may_fail) {
     region_begin(device->builder,
                  op_begin(device->builder, OP_ATTEMPT, failure_values(device, sweep)));

@@ -186,7 +186,7 @@ static Value *is_feasible(Lowering *host, const Team *measured, Value *count) {
   Value *are_enough =
       emit_binary(builder, OP_GE, emit_select(builder, is_long, share, count), least);
   Value *is_small = emit_immediate(builder, OP_LE, measured->work, MOST_WORK_IN_FEW_BLOCKS);
-  return emit_and(builder, fits, emit_binary(builder, OP_OR, are_enough, is_small));
+  return emit_and(builder, fits, emit_or(builder, are_enough, is_small));
 }
 
 // Moves what computes a value from the first arm of a branch that is being built to before it.

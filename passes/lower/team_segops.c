@@ -195,11 +195,9 @@ static void share_segments(const Share *share) {
 static Values scan_element(const Share *share, Value *is_real, Values indices) {
   Builder *builder = share->builder;
   const Region *body = share->op->regions.at[0];
-  Values absent = values_copy(share->device->arena, combiner_plain(share->combiner).neutral);
-  for (size_t i = absent.count; i < body->yields.count; i++) {
-    VECTOR_PUSH(share->device->arena, &absent,
-                literal_integer(builder, body->yields.at[i]->type.scalar, 0));
-  }
+  Values neutral = combiner_plain(share->combiner).neutral;
+  Values others = literal_zeros(builder, values_drop(body->yields, neutral.count));
+  Values absent = values_concat(share->device->arena, neutral, others);
   try_begin(share, absent);
   Op *guard = if_begin(builder, is_real);
   if_else(builder, guard, run_region(share, body, indices, body->yields.count));
@@ -231,7 +229,7 @@ static void share_scan(const Share *share) {
   try_begin(share, NO_VALUES);
   Op *guard = if_begin(builder, is_real);
   Values given = values_concat(arena, inclusive, values_drop(element, count));
-  run_region(share, share->op->regions.at[2], values_concat(arena, indices, given), 0);
+  run_region(share, scan_last_region(share->op), values_concat(arena, indices, given), 0);
   if_end_void(builder, guard);
   try_end(share, NO_VALUES);
   range_end(builder, &range,

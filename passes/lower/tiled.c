@@ -362,7 +362,7 @@ static void finish_element(const Tiles *tiles, size_t element, Values totals) {
   }
   Op *guard = if_begin(builder, is_real);
   // A thread that fails still has to reach the merging of histograms.
-  bool may_fail = region_may_fail(segmap->regions.at[0]);
+  bool may_fail = region_can_fail_or_exhaust(segmap->regions.at[0]);
   if (may_fail) {
     region_begin(builder, op_begin(builder, OP_ATTEMPT, NO_VALUES));
   }

@@ -26,18 +26,11 @@ typedef struct {
 
 // The smallest k, up to the side of a square tile, for which size <= 2^k.
 static Value *side_log2(Builder *builder, Value *size) {
-  Value *last = emit_immediate(builder, OP_SUB, emit_immediate(builder, OP_MAX, size, 1), 1);
-  Value *bits = emit_sub(builder, literal_i64(builder, 64), emit_unary(builder, OP_CLZ, last));
-  return emit_immediate(builder, OP_MIN, bits, SQUARE_SIDE_LOG2);
-}
-
-static Value *power_of_two(Builder *builder, Value *log2) {
-  return emit_binary(builder, OP_SHL, literal_integer(builder, log2->type.scalar, 1), log2);
+  return emit_immediate(builder, OP_MIN, log2_up(builder, size), SQUARE_SIDE_LOG2);
 }
 
 static Value *low_bits(Builder *builder, Value *number, Value *count) {
-  return emit_and(builder, number,
-                  emit_immediate(builder, OP_SUB, power_of_two(builder, count), 1));
+  return emit_and(builder, number, low_mask(builder, count));
 }
 
 // Opens a branch that is taken if this place in the tile is in the space, and returns its indices.

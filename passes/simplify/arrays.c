@@ -3,7 +3,6 @@
 #include "passes/simplify/simplify.h"
 
 #include "ir/walk.h"
-#include "passes/operands.h"
 #include "passes/positions.h"
 
 enum {
@@ -355,8 +354,7 @@ bool write_in_place(Simplifier *simplifier, const Op *op) {
     return false;
   }
   Value *array = update->operands.at[0];
-  Value *rank = literal_i64(builder, (int64_t)value_rank(array));
-  Value *accumulator = emit_with(builder, OP_OPEN, VALUES(array), LABEL_RANK, VALUES(rank));
+  Value *accumulator = emit_open(builder, VALUES(array), value_rank(array));
   Values position = begin_segmap(simplifier, value->type.sizes);
   Values at = locate(simplifier, op_window(update), position);
   emit_contribute(builder, accumulator, at, VALUES(simple_index(simplifier, value, position)));

@@ -75,17 +75,11 @@ void simplify_branch(Simplifier *simplifier, const Op *op) {
   replace_values(simplifier, op->results, results);
 }
 
-static bool is_invariant(const Op *loop, size_t position) {
-  const Region *body = loop_body(loop);
-  const Value *yield = body->yields.at[position];
-  return yield == loop_carried(body).at[position] || yield == loop_inits(loop).at[position];
-}
-
 // Of one value for each that the loop carries, those that stay in the loop.
 static Values varying(Simplifier *simplifier, const Op *loop, Values values) {
   Values kept = NO_VALUES;
   for (size_t i = 0; i < values.count; i++) {
-    if (!is_invariant(loop, i)) {
+    if (!loop_keeps_value(loop, i)) {
       VECTOR_PUSH(simplifier->scratch, &kept, values.at[i]);
     }
   }
@@ -97,7 +91,7 @@ static Values with_invariants(Simplifier *simplifier, const Op *loop, Values kep
   Values values = rewritten_all(&simplifier->rewriter, loop_inits(loop));
   size_t next = 0;
   for (size_t i = 0; i < values.count; i++) {
-    values.at[i] = is_invariant(loop, i) ? values.at[i] : kept.at[next++];
+    values.at[i] = loop_keeps_value(loop, i) ? values.at[i] : kept.at[next++];
   }
   return values;
 }

@@ -190,10 +190,8 @@ static Value *as_view(Simplifier *simplifier, const Op *segmap, Value *result) {
 
 // The one scalar op that combines a component of the operands, by itself; or null.
 static const Op *lone_combiner(const Region *combine, size_t component) {
-  const Op *op = combine->yields.at[component]->op;
-  Values operands = VALUES(combine->parameters.at[component],
-                           combine->parameters.at[combine->yields.count + component]);
-  return op && opcode_is_scalar(op->code) && values_equal(op->operands, operands) ? op : NULL;
+  const Op *op = operator_component(combine, component);
+  return op && op->operands.at[0] == combine->parameters.at[component] ? op : NULL;
 }
 
 static bool are_equal_components(const Op *op, size_t first, size_t second) {
@@ -208,7 +206,7 @@ static bool are_equal_components(const Op *op, size_t first, size_t second) {
 }
 
 void share_equal_scans(Simplifier *simplifier, const Op *scan) {
-  Values scanned = values_drop(scan->regions.at[2]->parameters, op_inputs(scan).count);
+  Values scanned = values_drop(scan_last_region(scan)->parameters, op_inputs(scan).count);
   for (size_t later = 1; later < op_group(scan, LABEL_INIT).count; later++) {
     for (size_t earlier = 0; earlier < later; earlier++) {
       if (are_equal_components(scan, earlier, later)) {

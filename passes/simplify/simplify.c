@@ -14,6 +14,7 @@
 #include "passes/simplify/simplify.h"
 
 #include "ir/walk.h"
+#include "passes/dead.h"
 #include "passes/passes.h"
 
 #include <string.h>
@@ -172,11 +173,11 @@ static bool simplify_op(Rewriter *rewriter, Op *op) {
   Opcode code = op->code;
   if (opcode_is_scalar(code) || code == OP_INDEX || code == OP_VIEW || code == OP_RESHAPE) {
     replace_value(simplifier, op->results.at[0], simplify_expression(simplifier, op));
-  } else if (code == OP_CHECK || code == OP_ASSERT) {
+  } else if (op_is_guard(op)) {
     simplify_guard(simplifier, op);
   } else if (code == OP_IF) {
     simplify_branch(simplifier, op);
-  } else if (code == OP_FOR || code == OP_WHILE) {
+  } else if (op_is_loop(op)) {
     simplify_loop(simplifier, op);
   } else if (code == OP_COPY) {
     simplify_copy(simplifier, op);

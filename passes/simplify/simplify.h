@@ -120,8 +120,4 @@ void share_equal_scans(Simplifier *simplifier, const Op *scan);
 
 bool operator_commutes(const Region *combine);
 
-// dead.c
-
-void remove_dead_code(Function *function, Arena *scratch);
-
 #endif

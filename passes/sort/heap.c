@@ -2,8 +2,6 @@
 // linear time, and as many are taken from it as the results keep.
 #include "passes/sort/sort.h"
 
-#include "passes/operands.h"
-
 typedef struct {
   const Ordering *ordering;
   Builder *builder;

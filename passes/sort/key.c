@@ -79,5 +79,5 @@ Value *emit_precedes(Builder *builder, Values first, Values second) {
   }
   Value *is_tied = emit_binary(builder, OP_EQ, first.at[0], second.at[0]);
   Value *wins_tie = emit_binary(builder, OP_LT, first.at[1], second.at[1]);
-  return emit_binary(builder, OP_OR, is_less, emit_and(builder, is_tied, wins_tie));
+  return emit_or(builder, is_less, emit_and(builder, is_tied, wins_tie));
 }

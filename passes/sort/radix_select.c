@@ -3,7 +3,7 @@
 // before it, and as many of its equals as there is room for, and those are sorted.
 #include "passes/sort/sort.h"
 
-#include "passes/operands.h"
+#include "passes/idioms.h"
 
 enum {
   MOST_DIGIT_BITS = 11
@@ -31,8 +31,7 @@ static Value *read_for_row(const Ordering *ordering, Value *array, Values indice
 }
 
 static Value *fill_rows(const Ordering *ordering, Value *length, Value *element) {
-  segmap_begin(ordering->builder, along_row(ordering, ordering->rows, length));
-  return body_end(ordering->builder, VALUES(element)).at[0];
+  return emit_filled(ordering->builder, element, along_row(ordering, ordering->rows, length));
 }
 
 static Value *count_digits(const Ordering *ordering, Boundary boundary, Value *shift,
@@ -40,10 +39,7 @@ static Value *count_digits(const Ordering *ordering, Boundary boundary, Value *s
   Builder *builder = ordering->builder;
   Value *zero = literal_i64(builder, 0);
   Value *empty = fill_rows(ordering, literal_i64(builder, INT64_C(1) << bits), zero);
-  Op *open = op_begin(builder, OP_OPEN, VALUES(empty));
-  op_add(builder->module, open, LABEL_RANK,
-         VALUES(literal_i64(builder, (int64_t)value_rank(empty))));
-  op_add(builder->module, open, LABEL_INIT, VALUES(zero));
+  Op *open = open_begin(builder, VALUES(empty), value_rank(empty), VALUES(zero));
   Values operands = values_drop(region_begin(builder, open), value_rank(empty));
   Value *counts =
       body_end(builder, VALUES(emit_add(builder, operands.at[0], operands.at[1]))).at[0];
@@ -78,8 +74,7 @@ static Boundary find_next_digit(const Ordering *ordering, Boundary boundary, Val
   Op *guard =
       if_begin(builder, emit_in_range(builder, emit_immediate(builder, OP_SUB, wanted, 1), count));
   Value *key = emit_immediate(builder, OP_SHL, read_for_row(ordering, boundary.key, given), bits);
-  key = emit_binary(builder, OP_OR, key,
-                    emit_cast(builder, digit_and_counts.at[0], key->type.scalar));
+  key = emit_or(builder, key, emit_cast(builder, digit_and_counts.at[0], key->type.scalar));
   Values at = along_row(ordering, row_of(ordering, given), zero);
   emit_contribute(builder, next_key, at, VALUES(key));
   emit_contribute(builder, next_wanted, at, VALUES(wanted));

@@ -7,7 +7,7 @@
 //   an element goes to its digit's start, plus that digit's byte in a scan of its chunk
 #include "passes/sort/sort.h"
 
-#include "passes/operands.h"
+#include "passes/idioms.h"
 
 enum {
   DIGIT_BITS = 4,

@@ -6,9 +6,11 @@
 // One that is still inside a kernel, or is marked sequential, becomes a heap sort.
 #include "passes/sort/sort.h"
 
+#include "ir/rewrite.h"
 #include "ir/walk.h"
-#include "passes/operands.h"
+#include "passes/idioms.h"
 #include "passes/passes.h"
+#include "passes/queries.h"
 
 Ordering ordering_new(Builder *builder, Arena *arena, Opcode code, Values arrays, Value *kept) {
   arrays = values_copy(arena, arrays);
@@ -51,7 +53,7 @@ Values order_in_parallel(const Ordering *ordering) {
   Value *suits_blocks = emit_immediate(builder, OP_LE, ordering->length, MOST_SORTED_IN_BLOCK);
   if (ordering->code == OP_TOPK) {
     Value *keeps_few = emit_immediate(builder, OP_LE, ordering->kept, MOST_SELECTED_IN_BLOCK);
-    suits_blocks = emit_binary(builder, OP_OR, suits_blocks, keeps_few);
+    suits_blocks = emit_or(builder, suits_blocks, keeps_few);
   }
   Op *choice = if_begin(builder, suits_blocks);
   if_else(builder, choice, order_in_blocks(ordering));

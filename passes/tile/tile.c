@@ -9,10 +9,12 @@
 //   }                                          } else { as before }
 //
 // A map with such a loop in it gets the same two versions.
+#include "ir/rewrite.h"
 #include "ir/walk.h"
-#include "passes/lower/access.h"
-#include "passes/operands.h"
+#include "passes/costs.h"
+#include "passes/idioms.h"
 #include "passes/passes.h"
+#include "passes/queries.h"
 #include "passes/tile/tiling.h"
 #include "passes/uses.h"
 

@@ -68,7 +68,7 @@ static bool survey(Finder *finder, Op *op) {
   return !walk_op(op, is_unrepeatable, NULL);
 }
 
-static bool is_loop(const Op *op) {
+static bool is_tileable_loop(const Op *op) {
   return op->code == OP_FOR || (op->code == OP_SEGREDUCE && op_inputs(op).count == 1);
 }
 
@@ -83,10 +83,10 @@ static bool find_loop(Finder *finder, const Op *kernel) {
   const Op *loop = kernel;
   if (kernel->code == OP_SEGMAP) {
     Op *op = body->first;
-    while (op && !is_loop(op) && survey(finder, op)) {
+    while (op && !is_tileable_loop(op) && survey(finder, op)) {
       op = op->next;
     }
-    if (!op || !is_loop(op)) {
+    if (!op || !is_tileable_loop(op)) {
       return false;
     }
     loop = op;
@@ -156,37 +156,22 @@ static bool can_be_staged(const Tiling *tiling, Dependence dependence) {
   return is_shared && (dependence & (ON_CARRIED | ON_MOVING_READ)) == ON_MOVING_READ;
 }
 
-static void want(Map *wanted, Values values) {
-  for (size_t i = 0; i < values.count; i++) {
-    set_add(wanted, values.at[i]);
-  }
-}
-
-static bool is_wanted(const Map *wanted, const Op *op) {
-  for (size_t i = 0; i < op->results.count; i++) {
-    if (set_has(wanted, op->results.at[i])) {
-      return true;
-    }
-  }
-  return false;
-}
-
 // The surveyed ops that `roots` need, in order. The search stops at those that could be staged, if
 // `stops` is there to collect their results.
 static Ops needed_ops(const Finder *finder, Values roots, Values *stops) {
   Map wanted = {.arena = finder->arena};
-  want(&wanted, roots);
+  set_add_all(&wanted, roots);
   Ops backwards = {0};
   for (size_t i = finder->ops.count; i-- > 0;) {
     Op *op = finder->ops.at[i];
-    if (!is_wanted(&wanted, op)) {
+    if (!set_has_any(&wanted, op->results)) {
       continue;
     }
     if (stops && can_be_staged(finder->tiling, dependence_of(finder, op->results))) {
       values_append(finder->arena, stops, op->results);
     } else {
       VECTOR_PUSH(finder->arena, &backwards, op);
-      want(&wanted, op_free_values(finder->arena, op));
+      set_add_all(&wanted, op_free_values(finder->arena, op));
     }
   }
   Ops ops = {0};

@@ -1,5 +1,7 @@
 #include "tools/heddle/excerpt.h"
 
+#include "support/text.h"
+
 #include <string.h>
 
 enum {
@@ -8,11 +10,11 @@ enum {
 };
 
 static Line line_at(const Source *source, const char *start) {
-  size_t left = source->length - (size_t)(start - source->bytes);
-  const char *newline = memchr(start, '\n', left);
-  size_t length = newline ? (size_t)(newline - start) : left;
-  bool ends_in_return = length > 0 && start[length - 1] == '\r';
-  return (Line){start, ends_in_return ? length - 1 : length};
+  const char *end = start;
+  while (end < source->bytes + source->length && *end != '\n' && *end != '\r') {
+    end++;
+  }
+  return (Line){start, (size_t)(end - start)};
 }
 
 Line first_line(const Source *source) {
@@ -20,9 +22,9 @@ Line first_line(const Source *source) {
 }
 
 Line next_line(const Source *source, Line line) {
-  const char *end = line.start + line.length;
-  const char *newline = memchr(end, '\n', source->length - (size_t)(end - source->bytes));
-  return newline ? line_at(source, newline + 1) : (Line){0};
+  const char *end = source->bytes + source->length;
+  const char *mark = line.start + line.length;
+  return mark < end ? line_at(source, mark + (ends_line(mark, end) ? 1 : 2)) : (Line){0};
 }
 
 static bool continues_character(char byte) {

@@ -104,10 +104,7 @@ static void run_prologue(Group *group) {
   Values kept = values_concat(device->arena,
                               VALUES(literal_bool(builder, true), ragged->inner->operands.at[0]),
                               ragged->of_segment.scalars);
-  Values nothing = values_copy(device->arena, kept);
-  for (size_t i = 0; i < nothing.count; i++) {
-    nothing.at[i] = module_literal(builder->module, kept.at[i]->type.scalar, 0);
-  }
+  Values nothing = literal_zeros(builder, kept);
 
   Value *count = lowered(device, ragged->segmap->operands.at[0]);
   Op *guard = if_begin(builder, emit_binary(builder, OP_LT, group->segment, count));
@@ -222,7 +219,7 @@ void place_segments(Group *group, Scalar scalar) {
   Value *word = emit_add(builder, emit_cast(builder, length, scalar), gap);
   Value *is_filled = emit_immediate(builder, OP_GT, group->length, 0);
   word = emit_immediate(builder, OP_SHL, word, COUNT_BITS);
-  word = emit_binary(builder, OP_OR, word, emit_cast(builder, is_filled, scalar));
+  word = emit_or(builder, word, emit_cast(builder, is_filled, scalar));
 
   Op *scan = op_begin(builder, OP_BLOCK_SCAN, VALUES(word));
   op_add(builder->module, scan, LABEL_INIT, VALUES(literal_integer(builder, scalar, 0)));
@@ -267,7 +264,7 @@ Values run_in_threads(const Group *group) {
   }
   if (inner->code == OP_SEGSCAN) {
     Values given = values_concat(arena, running, values_drop(element, running.count));
-    run_element(group, inner->regions.at[2], values_concat(arena, index, given));
+    run_element(group, scan_last_region(inner), values_concat(arena, index, given));
   }
   return values_slice(body_end(builder, running), 0, inner->results.count);
 }

@@ -64,7 +64,7 @@ static void find_contexts(Ragged *ragged) {
 static bool is_element_index(const Ragged *ragged, const Value *value) {
   const Op *inner = ragged->inner;
   return value == inner->regions.at[0]->parameters.at[0] ||
-         (inner->code == OP_SEGSCAN && value == inner->regions.at[2]->parameters.at[0]);
+         (inner->code == OP_SEGSCAN && value == scan_last_region(inner)->parameters.at[0]);
 }
 
 // The value of the prologue to which the op adds the element's index, or null.
@@ -153,7 +153,7 @@ static Value *groups_of(Builder *builder, Value *word) {
 }
 
 static Value *queue_word(Builder *builder, Value *units, Value *groups) {
-  return emit_binary(builder, OP_OR, emit_immediate(builder, OP_SHL, units, UNITS_SHIFT), groups);
+  return emit_or(builder, emit_immediate(builder, OP_SHL, units, UNITS_SHIFT), groups);
 }
 
 static Value *queue_entry(Builder *builder, Value *queue, Value *position) {
@@ -169,10 +169,7 @@ static void enqueue(Group *group, Value *queue) {
   Value *units =
       emit_divide_up(builder, group->end, literal_i64(builder, group->ragged->unit_size));
   Value *claimed = queue_word(builder, units, literal_i64(builder, 1));
-  Op *claim = op_begin(builder, OP_ATOMIC, VALUES(queue));
-  op_add(builder->module, claim, LABEL_KIND, VALUES(literal_string(builder, "add")));
-  op_add(builder->module, claim, LABEL_VALUE, VALUES(claimed));
-  Value *before = op_end(builder, claim).at[0];
+  Value *before = emit_atomic(builder, queue, "add", claimed);
   Value *first_unit = units_of(builder, before);
   Value *entry = queue_word(builder, first_unit, kernel_block(group->kernel));
   emit_store(builder, queue_entry(builder, queue, groups_of(builder, before)), VALUES(entry));
@@ -218,8 +215,7 @@ static void launch_groups(const Ragged *ragged, Value *groups, Value *queue) {
 static Value *find_entry(Kernel *kernel, Value *queue, Value *host_count, Value *ticket) {
   Builder *host = kernel->host->builder;
   Builder *builder = kernel->device->builder;
-  Value *zeros = emit_unary(host, OP_CLZ, emit_immediate(host, OP_SUB, host_count, 1));
-  Value *steps = kernel_import(kernel, emit_sub(host, literal_i64(host, 64), zeros));
+  Value *steps = kernel_import(kernel, log2_up(host, host_count));
   Value *found = emit_unary(builder, OP_SHARED, literal_i64(builder, sizeof(int64_t)));
   Op *leader = first_thread_begin(kernel);
   for_begin(builder, steps, VALUES(literal_i64(builder, 0), kernel_import(kernel, host_count)));

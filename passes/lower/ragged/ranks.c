@@ -36,7 +36,7 @@ static Value *find_starts(const Unit *unit, Value *rank, Value *none) {
   Value *item = emit_cast(builder, emit_sub(builder, range.counter, first), scalar);
   item = emit_immediate(builder, OP_AND, item, 8 * (int64_t)scalar_bytes(scalar) - 1);
   Value *bit = emit_binary(builder, OP_SHL, literal_integer(builder, scalar, 1), item);
-  Value *mask = emit_binary(builder, OP_OR, range.carried.at[1], bit);
+  Value *mask = emit_or(builder, range.carried.at[1], bit);
   rank = emit_immediate(builder, OP_ADD, range.carried.at[0], 1);
   return range_end_at(builder, &range, unit_load(unit, unit->ends, rank), VALUES(rank, mask)).at[1];
 }

@@ -66,7 +66,7 @@ static Values finish_element(const Unit *unit, Value *slot, Values carried) {
   size_t count = unit->operands.count;
   Columns passed = {unit->yields.at + count, unit->yields.count - count, 0};
   values_append(arena, &given, load_tuple(unit->kernel, passed, slot));
-  run_element(unit->group, unit->inner->regions.at[2], given);
+  run_element(unit->group, scan_last_region(unit->inner), given);
   return carried;
 }
 
@@ -108,6 +108,6 @@ Values run_unit(const Group *group, Value *number, Value *ticket) {
   if (unit.inner->code == OP_SEGREDUCE) {
     return own_total(&unit);
   }
-  visit_all_slots(&unit, finish_element, unit.inner->regions.at[2]);
+  visit_all_slots(&unit, finish_element, scan_last_region(unit.inner));
   return NO_VALUES;
 }

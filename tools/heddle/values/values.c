@@ -28,8 +28,9 @@ Reader reader_new(Arena *arena, Source source) {
 static Location locate(const Reader *reader, const char *at) {
   Location location = {reader->source.name, 1, 1};
   for (const char *byte = source_text(&reader->source); byte < at; byte++) {
-    location.line += *byte == '\n';
-    location.column = *byte == '\n' ? 1 : location.column + 1;
+    bool is_last = ends_line(byte, reader->end);
+    location.line += is_last;
+    location.column = is_last ? 1 : location.column + 1;
   }
   return location;
 }

@@ -4,8 +4,9 @@
 //
 // Two effects are conditional. A contribution is needed if its accumulator is, and a check if the
 // segop with results, or the accumulator, that it is in.
-#include "passes/simplify/simplify.h"
+#include "passes/dead.h"
 
+#include "ir/rewrite.h"
 #include "ir/walk.h"
 
 typedef struct {
@@ -28,13 +29,9 @@ static void need_all(Liveness *liveness, Values values) {
   }
 }
 
-static bool is_loop(const Op *op) {
-  return op->code == OP_FOR || op->code == OP_WHILE;
-}
-
 // Whether its results are needed one by one.
 static bool is_divisible(const Op *op) {
-  return op->code == OP_IF || is_loop(op) || op_is_segop(op);
+  return op->code == OP_IF || op_is_loop(op) || op_is_segop(op);
 }
 
 static void need_op(Liveness *liveness, Op *op) {
@@ -59,7 +56,7 @@ static void need_op(Liveness *liveness, Op *op) {
 // One value stands for each thing that the body of a reduction or a scan yields.
 static Values body_outputs(const Op *op) {
   if (op->code == OP_SEGSCAN) {
-    return values_drop(op->regions.at[2]->parameters, op_inputs(op).count);
+    return values_drop(scan_last_region(op)->parameters, op_inputs(op).count);
   }
   return op->results;
 }
@@ -78,11 +75,11 @@ static void trace_result(Liveness *liveness, Op *op, size_t position) {
   if (op->code == OP_IF) {
     need(liveness, op->regions.at[0]->yields.at[position]);
     need(liveness, op->regions.at[1]->yields.at[position]);
-  } else if (is_loop(op)) {
+  } else if (op_is_loop(op)) {
     need(liveness, loop_inits(op).at[position]);
     need(liveness, loop_body(op)->yields.at[position]);
   } else if (op->code == OP_SEGSCAN) {
-    need(liveness, op->regions.at[2]->yields.at[position]);
+    need(liveness, scan_last_region(op)->yields.at[position]);
   } else if (op_is_segop(op)) {
     need_body_output(liveness, op, position);
   }
@@ -93,8 +90,8 @@ static void trace_parameter(Liveness *liveness, const Value *parameter) {
   if (!op || !is_divisible(op) || counter_limit(parameter)) {
     return;
   }
-  if (is_loop(op)) {
-    need(liveness, op->results.at[parameter->position - (op->code == OP_FOR)]);
+  if (op_is_loop(op)) {
+    need(liveness, op->results.at[carried_position(parameter)]);
   } else if (parameter->region == op_operator(op)) {
     need(liveness, body_outputs(op).at[parameter->position % parameter->region->yields.count]);
   } else {
@@ -202,7 +199,7 @@ static void turn_into_segmap(const Liveness *liveness, Op *op) {
     Builder builder = builder_at_end(body->function->module, body);
     Rewriter rewriter = rewriter_new(&builder, liveness->scratch, NULL, NULL);
     Values arguments = values_concat(liveness->scratch, body->parameters, body->yields);
-    region_end(&builder, inline_region(&rewriter, op->regions.at[2], arguments));
+    region_end(&builder, inline_region(&rewriter, scan_last_region(op), arguments));
   }
   op->code = OP_SEGMAP;
   op->regions.count = 1;
@@ -220,7 +217,7 @@ static void prune_segop(const Liveness *liveness, Op *op) {
   prune_region(liveness, op_operator(op), 0, operands, operands);
   prune_operands(liveness, op, operands);
   if (op->code == OP_SEGSCAN) {
-    prune_region(liveness, op->regions.at[2], rank, outputs, op->results);
+    prune_region(liveness, scan_last_region(op), rank, outputs, op->results);
   }
   if (!op_value(op, LABEL_INIT)) {
     turn_into_segmap(liveness, op);
@@ -237,7 +234,7 @@ static void prune(const Liveness *liveness, Op *op) {
                    is_test ? NO_VALUES : op->results);
     }
   }
-  if (is_loop(op)) {
+  if (op_is_loop(op)) {
     prune_operands(liveness, op, op->results);
   }
   Arena *arena = &op->parent->function->module->arena;
