@@ -1,5 +1,6 @@
 #include "api/tuning.h"
 
+#include "ir/hardware.h"
 #include "ir/walk.h"
 #include "support/spelling.h"
 #include "support/tuning_file.h"
@@ -7,7 +8,6 @@
 #include <string.h>
 
 enum {
-  WARP_THREADS = 32,
   MOST_THREADS = 1024,
   MOST_ITEMS = 32
 };
@@ -52,7 +52,7 @@ static bool is_left_to_compiler(const Assignment *assignment) {
 
 static uint32_t parse_block_size(const Assignment *assignment) {
   int64_t threads = 0;
-  if (!tuning_parse_count(assignment->value, &threads) || threads < WARP_THREADS ||
+  if (!tuning_parse_count(assignment->value, &threads) || threads < WARP_SIZE ||
       threads > MOST_THREADS || (threads & (threads - 1)) != 0) {
     refuse(assignment, "a power of two from 32 to 1024");
   }

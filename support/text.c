@@ -1,5 +1,6 @@
 #include "support/text.h"
 
+#include "support/encoding.h"
 #include "support/vector.h"
 
 #include <stdio.h>
@@ -51,4 +52,16 @@ void text_append_code_point(Text *text, uint32_t code) {
   }
   bytes[0] = (unsigned char)(first_marks[extra] | code);
   text_append_bytes(text, (const char *)bytes, extra + 1);
+}
+
+Location text_locate(const char *file, const char *bytes, size_t length, size_t offset) {
+  Location location = {file, 1, 1};
+  const char *end = bytes + length;
+  const char *at = offset < length ? bytes + offset : end;
+  for (const char *byte = skip_byte_order_mark(bytes, length); byte < at; byte++) {
+    bool is_last = ends_line(byte, end);
+    location.line += is_last;
+    location.column = is_last ? 1 : location.column + 1;
+  }
+  return location;
 }

@@ -22,6 +22,9 @@ void text_format(Text *text, const char *format, ...) PRINTF_LIKE(2);
 // The text so far, terminated.
 const char *text_string(const Text *text);
 
+// The line and column of the byte at `offset` in a file's bytes.
+Location text_locate(const char *file, const char *bytes, size_t length, size_t offset);
+
 // Whether a line ends with this byte: a line feed, or a carriage return that none follows.
 static inline bool ends_line(const char *byte, const char *end) {
   return *byte == '\n' || (*byte == '\r' && (byte + 1 == end || byte[1] != '\n'));

@@ -1,6 +1,8 @@
 #include "support/yaml_reader.h"
 
+#include "support/encoding.h"
 #include "support/spelling.h"
+#include "support/text.h"
 
 #include <string.h>
 
@@ -12,16 +14,28 @@ Location events_location(const YamlReader *reader) {
   return location_of(reader, reader->event.start_mark);
 }
 
+// A byte that libyaml cannot decode is known only by its offset.
+static Location problem_location(const YamlReader *reader) {
+  const yaml_parser_t *parser = &reader->parser;
+  if (parser->error != YAML_READER_ERROR) {
+    return location_of(reader, parser->problem_mark);
+  }
+  return text_locate(reader->file, reader->text, reader->length, parser->problem_offset);
+}
+
+static const char *problem_advice(const char *problem) {
+  if (strstr(problem, "cannot start any token")) {
+    return "; indent with spaces, not tabs, and quote text that starts with @ or `";
+  }
+  return strstr(problem, "UTF-8") ? "; save the file as UTF-8" : "";
+}
+
 static yaml_event_type_t events_advance(YamlReader *reader) {
   yaml_event_delete(&reader->event);
   if (!yaml_parser_parse(&reader->parser, &reader->event)) {
-    const char *problem = reader->parser.problem;
-    trap_raise(reader->arena->trap, STATUS_REJECTED,
-               location_of(reader, reader->parser.problem_mark), "not valid YAML: %s%s",
-               problem ? problem : "out of host memory",
-               problem && strstr(problem, "cannot start any token")
-                   ? "; indent with spaces, not tabs, and quote text that starts with @ or `"
-                   : "");
+    const char *problem = reader->parser.problem ? reader->parser.problem : "out of host memory";
+    trap_raise(reader->arena->trap, STATUS_REJECTED, problem_location(reader),
+               "not valid YAML: %s%s", problem, problem_advice(problem));
   }
   return reader->event.type;
 }
@@ -93,13 +107,15 @@ void events_read_document(YamlReader *reader, const char *text, size_t length, c
                           void (*body)(void *data), void *data) {
   Trap *trap = reader->arena->trap;
   // libyaml reads UTF-16 only after a byte-order mark.
-  if (length >= 2 && (text[0] == '\0') != (text[1] == '\0')) {
+  if (looks_like_utf16(text, length) && !has_utf16_mark(text, length)) {
     trap_raise(trap, STATUS_REJECTED, (Location){reader->file, 1, 1},
                "this looks like UTF-16 text; save it as UTF-8");
   }
   if (!yaml_parser_initialize(&reader->parser)) {
     trap_raise(trap, STATUS_ENVIRONMENT, NOWHERE, "out of host memory");
   }
+  reader->text = text;
+  reader->length = length;
   yaml_parser_set_input_string(&reader->parser, (const unsigned char *)text, length);
   Status status = trap_run(trap, read_stream, &(Reading){reader, shape, body, data});
   yaml_event_delete(&reader->event);

@@ -10,6 +10,8 @@
 typedef struct {
   Arena *arena;
   const char *file;
+  const char *text;
+  size_t length;
   yaml_parser_t parser;
   yaml_event_t event; // The current one.
 } YamlReader;

@@ -1,8 +1,8 @@
 // Type rules for the ops that only the kernel level has.
+#include "ir/hardware.h"
 #include "ir/typing/checker.h"
 
 enum {
-  MOST_ACCESS_BYTES = 16,
   MOST_STATIC_BYTES = 1 << 19,
 };
 
@@ -66,7 +66,7 @@ static Scalar expect_uniform(const Checker *checker, Label label) {
 
 static void expect_one_access(const Checker *checker, Scalar scalar, size_t count) {
   size_t bytes = count * scalar_bytes(scalar);
-  if (bytes > MOST_ACCESS_BYTES || (bytes & (bytes - 1)) != 0) {
+  if (bytes > VECTOR_BYTES || (bytes & (bytes - 1)) != 0) {
     type_error(checker, "no access has %zu bytes", bytes);
   }
 }
@@ -85,7 +85,7 @@ static void type_load(Checker *checker) {
   int64_t count = 1;
   if (op_value(checker->op, LABEL_COUNT)) {
     const Value *written = expect_count(checker, LABEL_COUNT, 1).at[0];
-    count = expect_literal(checker, LABEL_COUNT, written, 1, MOST_ACCESS_BYTES);
+    count = expect_literal(checker, LABEL_COUNT, written, 1, VECTOR_BYTES);
   }
   expect_one_access(checker, scalar, (size_t)count);
   for (int64_t i = 0; i < count; i++) {

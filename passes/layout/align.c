@@ -8,13 +8,12 @@
 // is computed from the row's first point alone, so the rotation is right whatever it comes to.
 #include "passes/layout/align.h"
 
+#include "ir/hardware.h"
 #include "ir/walk.h"
 #include "passes/positions.h"
 #include "passes/queries.h"
 
 enum {
-  SECTOR_BYTES = 32,
-  WIDEST_LOAD_BYTES = 16,
   // A rotation splits one access in each row, which only a long row makes up for.
   SHORTEST_ROW = 128,
   MOST_POSITION_OPS = 64,
@@ -244,7 +243,7 @@ static Value *emit_is_misaligned(const Rows *rows, Rewriter *rewriter) {
       rewrite_bind(&prediction.inside, rows->column, literal_i64(builder, 0));
       Value *shift = predict(&prediction, last_of(op_group(read, LABEL_AT)));
       int64_t bytes = (int64_t)scalar_bytes(read->results.at[0]->type.scalar);
-      Value *rest = emit_immediate(builder, OP_AND, shift, (WIDEST_LOAD_BYTES / bytes) - 1);
+      Value *rest = emit_immediate(builder, OP_AND, shift, (VECTOR_BYTES / bytes) - 1);
       return emit_immediate(builder, OP_NE, rest, 0);
     }
   }

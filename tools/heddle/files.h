@@ -2,6 +2,7 @@
 #ifndef HEDDLE_TOOLS_FILES_H
 #define HEDDLE_TOOLS_FILES_H
 
+#include "support/encoding.h"
 #include "support/vector.h"
 
 #include <stdbool.h>
@@ -15,12 +16,8 @@ typedef struct {
   size_t length;
 } Source;
 
-#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
-
-// Where the text starts. A byte-order mark is in no line and takes no column.
 static inline const char *source_text(const Source *source) {
-  size_t mark = strlen(BYTE_ORDER_MARK);
-  return source->bytes + (strncmp(source->bytes, BYTE_ORDER_MARK, mark) == 0 ? mark : 0);
+  return skip_byte_order_mark(source->bytes, source->length);
 }
 
 // "-" is stdin. A file that cannot be opened is bad usage.

@@ -1,23 +1,16 @@
 // What the three formats share, and telling them apart.
 #include "tools/heddle/values/values.h"
 
+#include "support/encoding.h"
 #include "support/text.h"
 
 #include <ctype.h>
 #include <inttypes.h>
 #include <string.h>
 
-// Without a mark, one byte of the first character is 0. No format of values starts so.
-static bool is_utf16(Source source) {
-  const char *bytes = source.bytes;
-  return source.length >= 2 &&
-         ((bytes[0] == '\0') != (bytes[1] == '\0') || memcmp(bytes, "\xFF\xFE", 2) == 0 ||
-          memcmp(bytes, "\xFE\xFF", 2) == 0);
-}
-
 Reader reader_new(Arena *arena, Source source) {
   Reader reader = {arena, source, source_text(&source), source.bytes + source.length, NULL, false};
-  if (is_utf16(source)) {
+  if (looks_like_utf16(source.bytes, source.length)) {
     reader.has_met_binary = true;
     reader_fail(&reader, source.bytes, "this is UTF-16 text; save it as UTF-8");
   }
@@ -26,13 +19,8 @@ Reader reader_new(Arena *arena, Source source) {
 
 // Lines are counted only here, so that reading does not pay for them.
 static Location locate(const Reader *reader, const char *at) {
-  Location location = {reader->source.name, 1, 1};
-  for (const char *byte = source_text(&reader->source); byte < at; byte++) {
-    bool is_last = ends_line(byte, reader->end);
-    location.line += is_last;
-    location.column = is_last ? 1 : location.column + 1;
-  }
-  return location;
+  Source source = reader->source;
+  return text_locate(source.name, source.bytes, source.length, (size_t)(at - source.bytes));
 }
 
 void reader_fail(const Reader *reader, const char *at, const char *format, ...) {
