@@ -11,6 +11,7 @@ from report import table
 
 SIZES = (1_000, 10_000, 100_000)
 STATEMENTS_IN_KERNEL = 20
+STATEMENTS_IN_FILTER = 100
 
 
 def chain(count: int) -> str:
@@ -53,6 +54,25 @@ def updates(count: int) -> str:
     return on_arrays("".join(each.format(i) for i in range(count)))
 
 
+def choices(count: int) -> str:
+    """Each result may be in the memory of any array before it."""
+    each = "xs = if(lt(n, {0})) {{ yield update(xs; at: 0; value: {0}i32) }} else {{ yield xs }}\n"
+    return on_arrays("".join(each.format(i) for i in range(count // 3)))
+
+
+def filters(count: int) -> str:
+    each = (
+        "count = size(xs; axis: 0)\n"
+        "kept = map(xs) |x| {{\n{}yield cast(lt(x, 7i32); to: i64) }}\n"
+        "ranks = scan(kept; init: 0) |a, b| {{ yield add(a, b) }}\n"
+        "total = if(eq(count, 0)) {{ yield 0 }} else {{ yield ranks[sub(count, 1)] }}\n"
+        "slots = map(kept, ranks) |k, rank| {{ yield select(eq(k, 1), sub(rank, 1), -1) }}\n"
+        "xs = scatter(full(0i32; shape: total); at: slots; values: xs)\n"
+    )
+    body = each.format(chain(STATEMENTS_IN_FILTER - 17)) * (count // STATEMENTS_IN_FILTER)
+    return f"entry main(xs: [n]i32) -> [?]i32 {{\n{body}yield xs\n}}\n"
+
+
 def functions(count: int) -> str:
     each = "fn step{}(x: i32) -> i32 {{\n{}yield x\n}}\n"
     calls = "".join(f"x = step{i}(x)\n" for i in range(count // 10))
@@ -71,10 +91,19 @@ class Family:
     write: Callable[[int], str]
 
 
-FAMILIES = [
-    Family(write.__name__.replace("_", "-"), write)
-    for write in (scalars, one_body, maps, kernels, branches, updates, functions, literal)
-]
+WRITERS = (
+    scalars,
+    one_body,
+    maps,
+    kernels,
+    filters,
+    branches,
+    updates,
+    choices,
+    functions,
+    literal,
+)
+FAMILIES = [Family(write.__name__.replace("_", "-"), write) for write in WRITERS]
 
 
 def compile_one(bench: Bench, family: Family, size: int) -> tuple[float, float]:
