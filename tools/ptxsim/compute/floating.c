@@ -18,8 +18,11 @@ LANEWISE(subtract_f64, f64_bits(as_f64(a) - as_f64(b)))
 LANEWISE(multiply_f64, f64_bits(as_f64(a) * as_f64(b)))
 LANEWISE(divide_f64, f64_bits(as_f64(a) / as_f64(b)))
 LANEWISE(fused_f64, f64_bits(fma(as_f64(a), as_f64(b), as_f64(c))))
-LANEWISE(negate, a ^ type.mask ^ type.mask >> 1)
-LANEWISE(absolute, (a & type.mask >> 1))
+// These are additions on the device, so they need not change a NaN's sign or keep its payload.
+LANEWISE(negate_f32, f32_bits(-as_f32(a)))
+LANEWISE(absolute_f32, f32_bits(fabsf(as_f32(a))))
+LANEWISE(negate_f64, isnan(as_f64(a)) ? a : f64_bits(-as_f64(a)))
+LANEWISE(absolute_f64, isnan(as_f64(a)) ? a : f64_bits(fabs(as_f64(a))))
 LANEWISE(copy_sign, a ^ ((a ^ b) & type.mask >> 1))
 
 // Skips a NaN, and puts -0 below +0.
@@ -197,9 +200,9 @@ static Compute plain_compute_for(const Instruction *instruction) {
   case OP_FMA:
     return is_single ? fused_f32 : fused_f64;
   case OP_NEG:
-    return negate;
+    return is_single ? negate_f32 : negate_f64;
   case OP_ABS:
-    return absolute;
+    return is_single ? absolute_f32 : absolute_f64;
   case OP_COPYSIGN:
     return copy_sign;
   case OP_MIN:
