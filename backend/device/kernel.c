@@ -93,6 +93,7 @@ static void compile_kernels(Unit *unit, void *data) {
   }
   unit_verify(unit);
   unit_optimize(unit, link_library(unit) ? LIBRARY_PASSES KERNEL_PASSES : KERNEL_PASSES);
+  keep_bits_of_nans(&unit->code);
   if (request->output == OUTPUT_LLVM) {
     request->text = arena_format(request->arena, "%s", unit_print(unit));
     return;

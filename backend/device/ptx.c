@@ -1,5 +1,6 @@
 #include "backend/device/ptx.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 enum {
@@ -217,4 +218,17 @@ Term ptx_count_round(Code *code, Term counter, Term last, bool acquires_and_rele
 
 Term ptx_opaque(Code *code, Term word) {
   return code_assembly(code, LLVMTypeOf(word), "mov.b32 $0, $1;", "=r,r", TERMS(word));
+}
+
+Term ptx_change_sign(Code *code, Term bits, bool flips) {
+  unsigned width = term_bits(bits);
+  uint64_t sign = UINT64_C(1) << (width - 1);
+  const char *text = arena_format(code->arena, "%s.b%u $0, $1, %#" PRIx64 ";",
+                                  flips ? "xor" : "and", width, flips ? sign : sign - 1);
+  const char *narrow = width == WORD_BITS ? "=r,r" : "=h,h";
+  const char *constraints = width > WORD_BITS ? "=l,l" : narrow;
+  LLVMTypeRef type = code_signature(code, LLVMTypeOf(bits), TERMS(bits));
+  Term assembly = LLVMGetInlineAsm(type, text, strlen(text), constraints, strlen(constraints),
+                                   false, false, LLVMInlineAsmDialectATT, false);
+  return LLVMBuildCall2(code->builder, type, assembly, &bits, 1, "");
 }

@@ -83,5 +83,7 @@ Term ptx_count_round(Code *code, Term counter, Term last, bool acquires_and_rele
 
 // An i32 that the optimiser can learn nothing about.
 Term ptx_opaque(Code *code, Term word);
+// Flips or clears the top one of 16, 32 or 64 bits, in a way that LLVM cannot make a neg or abs of.
+Term ptx_change_sign(Code *code, Term bits, bool flips);
 
 #endif
