@@ -12,6 +12,9 @@ void record_device_failure(Emitter *emitter, Term site, Terms words);
 // Jumps if an earlier launch has failed, which all threads agree on.
 void leave_after_earlier_failure(Code *code, Term record, Term launch, Block exit);
 
+// respell.c
+const char *respell_ptx(Arena *arena, const char *ptx);
+
 // signs.c
 void keep_bits_of_nans(Code *code);
 

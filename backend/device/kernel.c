@@ -98,7 +98,8 @@ static void compile_kernels(Unit *unit, void *data) {
     request->text = arena_format(request->arena, "%s", unit_print(unit));
     return;
   }
-  request->text = unit_emit_bytes(unit, request->arena).at;
+  const char *ptx = respell_ptx(&unit->arena, unit_emit_bytes(unit, &unit->arena).at);
+  request->text = arena_format(request->arena, "%s", ptx);
 }
 
 // Each parameter is aligned to its size.
