@@ -23,7 +23,7 @@ static void make_call(Run *run, const char *entry) {
   Runtime *runtime = run->call.runtime;
   pool_collect(runtime);
   runtime_catch(runtime, run_body, run);
-  if (runtime->failure.status != STATUS_OK) {
+  if (runtime->failure.status != STATUS_OK || !transfer_finish_uploads(runtime)) {
     recover(&run->call);
   } else if (run->call.may_have_failed) {
     failure_defer(&run->call, entry);

@@ -26,7 +26,10 @@ static bool move_bytes(heddle_rt_call *call, const heddle_value *from, const hed
 bool tensor_copy(heddle_rt_call *call, const heddle_value *from, const heddle_value *wanted,
                  heddle_value *made) {
   if (tensor_is_buffer(wanted)) {
-    return move_bytes(call, from, wanted);
+    // The buffer may be part of an argument that the device has yet to read.
+    bool host_writes = !tensor_is_on_device(from) && !tensor_is_on_device(wanted);
+    return (!host_writes || transfer_finish_uploads(call->runtime)) &&
+           move_bytes(call, from, wanted);
   }
   if (!tensor_is_on_device(wanted)) {
     *made = tensor_new_on_host(call->runtime->trap, from);

@@ -73,7 +73,7 @@ DriverStream runtime_queue(Runtime *runtime) {
 
 bool runtime_wait(Runtime *runtime) {
   bool is_idle = !runtime->has_queued_work;
-  runtime->has_queued_work = false;
+  runtime->has_queued_work = runtime->is_uploading = false;
   if (is_idle || DRIVER_CALL(runtime, cuStreamSynchronize, runtime->stream)) {
     return true;
   }
@@ -130,6 +130,7 @@ static bool create_resources(Runtime *runtime) {
   bool succeeded =
       DRIVER_CALL(runtime, cuStreamCreate, &runtime->own_stream, DRIVER_STREAM_BLOCKING) &&
       DRIVER_CALL(runtime, cuEventCreate, &runtime->stream_left, DRIVER_EVENT_UNTIMED) &&
+      DRIVER_CALL(runtime, cuEventCreate, &runtime->uploaded, DRIVER_EVENT_UNTIMED) &&
       DRIVER_CALL(runtime, cuMemHostAlloc, &pinned, sizeof(Pinned), 0);
   runtime->pinned = pinned;
   runtime->stream = runtime->own_stream;
@@ -171,6 +172,7 @@ static void destroy_resources(Runtime *runtime) {
     runtime_destroy_event(runtime, runtime->stage_drained[i]);
   }
   runtime_destroy_event(runtime, runtime->stream_left);
+  runtime_destroy_event(runtime, runtime->uploaded);
   if (runtime->pinned) {
     DRIVER_CALL(runtime, cuMemFreeHost, runtime->pinned);
   }

@@ -21,11 +21,9 @@ typedef struct CUfunc_st *DriverFunction;
   X(OUT_OF_MEMORY, CUDA_ERROR_OUT_OF_MEMORY, 2)                                                    \
   X(STUB_LIBRARY, CUDA_ERROR_STUB_LIBRARY, 34)                                                     \
   X(NO_DEVICE, CUDA_ERROR_NO_DEVICE, 100)                                                          \
-  X(INVALID_CONTEXT, CUDA_ERROR_INVALID_CONTEXT, 201)                                              \
   X(NO_PTX_COMPILER, CUDA_ERROR_JIT_COMPILER_NOT_FOUND, 221)                                       \
   X(PTX_DISABLED, CUDA_ERROR_JIT_COMPILATION_DISABLED, 223)                                        \
   X(MISMATCH, CUDA_ERROR_SYSTEM_DRIVER_MISMATCH, 803)                                              \
-  X(MEMORY_TYPE, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2)                                              \
   X(STREAM_BLOCKING, CU_STREAM_DEFAULT, 0)                                                         \
   X(EVENT_TIMED, CU_EVENT_DEFAULT, 0)                                                              \
   X(EVENT_UNTIMED, CU_EVENT_DISABLE_TIMING, 2)                                                     \
@@ -75,7 +73,6 @@ enum {
   X(cuMemFree, "_v2", DeviceAddress)                                                               \
   X(cuMemHostAlloc, "", void **, size_t, unsigned)                                                 \
   X(cuMemFreeHost, "", void *)                                                                     \
-  X(cuPointerGetAttributes, "", unsigned, unsigned *, void **, DeviceAddress)                      \
   X(cuMemcpyHtoDAsync, "_v2", DeviceAddress, const void *, size_t, DriverStream)                   \
   X(cuMemcpyDtoHAsync, "_v2", void *, DeviceAddress, size_t, DriverStream)                         \
   X(cuMemcpyDtoDAsync, "_v2", DeviceAddress, DeviceAddress, size_t, DriverStream)                  \

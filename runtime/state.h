@@ -102,6 +102,8 @@ struct Runtime {
   DriverEvent stage_drained[STAGE_COUNT];
   unsigned stage;
   size_t staged_bytes;
+  DriverEvent uploaded;
+  bool is_uploading; // The device may yet read host memory that is not a stage.
 
   Pool pool;
   Records records;
@@ -205,7 +207,9 @@ void pool_collect(Runtime *runtime);
 
 // transfer.c
 
+// The source must stay as it is until the uploads are finished, as they are by the end of a call.
 bool transfer_upload(Runtime *runtime, uint64_t to, const void *from, uint64_t bytes);
+bool transfer_finish_uploads(Runtime *runtime);
 bool transfer_zeros(Runtime *runtime, uint64_t to, uint64_t bytes);
 
 // areas.c

@@ -37,19 +37,17 @@ static void *stage(Runtime *runtime, size_t bytes) {
   return room;
 }
 
-// The driver has read ordinary memory by the time that it returns. Memory that it knows, whether
-// page-locked or managed, it reads later, when the caller may have changed or freed it.
+// The driver does not promise to have read even ordinary memory by the time that it returns.
 static bool upload_directly(Runtime *runtime, uint64_t to, const void *from, uint64_t bytes) {
-  unsigned memory_type = 0;
-  DriverResult result = runtime->driver.call_cuPointerGetAttributes(
-      1, &(unsigned){DRIVER_MEMORY_TYPE}, (void *[]){&memory_type}, (uintptr_t)from);
-  // The manual allows this answer too for ordinary memory, in place of the type 0.
-  if (result != DRIVER_INVALID_CONTEXT &&
-      !runtime_check(runtime, result, "cuPointerGetAttributes", "")) {
-    return false;
-  }
+  runtime->is_uploading = true;
   return DRIVER_QUEUE(runtime, cuMemcpyHtoDAsync, to, from, bytes) &&
-         (memory_type == 0 || runtime_wait(runtime));
+         DRIVER_QUEUE(runtime, cuEventRecord, runtime->uploaded);
+}
+
+bool transfer_finish_uploads(Runtime *runtime) {
+  bool must_wait = runtime->is_uploading;
+  runtime->is_uploading = false;
+  return !must_wait || DRIVER_CALL(runtime, cuEventSynchronize, runtime->uploaded);
 }
 
 bool transfer_upload(Runtime *runtime, uint64_t to, const void *from, uint64_t bytes) {
@@ -76,7 +74,9 @@ bool transfer_zeros(Runtime *runtime, uint64_t to, uint64_t bytes) {
 }
 
 int32_t heddle_rt_upload(heddle_rt_call *call, uint64_t to, const void *from, uint64_t bytes) {
-  return status_of(transfer_upload(call->runtime, to, from, bytes));
+  Runtime *runtime = call->runtime;
+  return status_of(transfer_upload(runtime, to, from, bytes) &&
+                   (bytes <= LARGEST_STAGED_BYTES || transfer_finish_uploads(runtime)));
 }
 
 int32_t heddle_rt_copy(heddle_rt_call *call, uint64_t to, uint64_t from, uint64_t bytes) {

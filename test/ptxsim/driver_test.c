@@ -292,6 +292,18 @@ START_TEST(hostile_copies_read_pinned_memory_late) {
 }
 END_TEST
 
+START_TEST(hostile_copies_read_much_pageable_memory_late) {
+  static uint32_t pageable[20000];
+  start(MODE_HOSTILE);
+  CUdeviceptr address = unwritten(sizeof pageable);
+  OK(cuMemcpyHtoDAsync_v2(address, pageable, sizeof pageable, NULL));
+  pageable[0] = 1;
+  uint32_t result = 0;
+  OK(cuMemcpyDtoH_v2(&result, address, sizeof result));
+  ck_assert_uint_eq(result, 1);
+}
+END_TEST
+
 enum {
   HOST_THREADS = 4,
   LAUNCHES_EACH = 25000,
@@ -346,6 +358,7 @@ int main(void) {
   tcase_add_loop_test(tests, grids_and_blocks_have_three_dimensions, 0, MODE_COUNT);
   tcase_add_test(tests, hostile_streams_run_only_what_is_awaited);
   tcase_add_test(tests, hostile_copies_read_pinned_memory_late);
+  tcase_add_test(tests, hostile_copies_read_much_pageable_memory_late);
   tcase_add_loop_test(tests, host_threads_may_launch_at_once, MODE_PLAIN, MODE_HOSTILE + 1);
   return run_tests("driver", tests);
 }

@@ -17,6 +17,7 @@ static const char PROGRAM[] =
     "entry swap(xs: [n]i32, ys: [n]i32) -> [n]i32, [n]i32 { yield ys, xs }\n"
     "entry tail(xs: [n]i32) -> [?]i32 { yield slice(xs; axis: 0; start: 1) }\n"
     "entry sum(xs: [n]i32) -> i32 { yield reduce(xs; init: 0i32) |a, b| { yield add(a, b) } }\n"
+    "entry five(xs: [n]i32) -> i32, [n]i32 { yield 5i32, xs }\n"
     "entry either(xs: [n]i32, flips: bool) -> [n]i32, [n]i32 {\n"
     "  ups = scan(xs; init: 0i32) |a, b| { yield add(a, b) }\n"
     "  downs = map(xs) |x| { yield neg(x) }\n"
@@ -303,7 +304,7 @@ START_TEST(results_outlive_their_context) {
   ck_assert_uint_eq(after, before);
 }
 
-// It is too large to be staged. Only page-locked memory is worth a wait.
+// It is too large to be staged.
 START_TEST(host_memory_may_change_once_a_call_has_returned) {
   static int32_t ordinary[40000];
   open_on_own_stream();
@@ -316,7 +317,6 @@ START_TEST(host_memory_may_change_once_a_call_has_returned) {
     heddle_value items = {HEDDLE_I32, 1, &(int64_t){40000}, .data = numbers};
     heddle_value copy = to_device(items);
     numbers[9] = 8;
-    ck_assert_int_eq(cuStreamQuery(own_stream), i == 0 ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS);
     heddle_value picked = call("gather", ARGUMENTS(items, I64S(9)));
     numbers[9] = 9;
     expect_result(&picked, I32S(8));
@@ -324,6 +324,18 @@ START_TEST(host_memory_may_change_once_a_call_has_returned) {
     expect_result(&picked, I32S(7));
     heddle_value_release(&copy);
   }
+}
+
+START_TEST(a_result_may_be_written_over_an_argument_on_the_host) {
+  static int32_t numbers[40000] = {7};
+  open_on_own_stream();
+  heddle_value items = {HEDDLE_I32, 1, &(int64_t){40000}, .data = numbers};
+  heddle_value results[] = {{HEDDLE_I32, .data = numbers}, {.flags = HEDDLE_ON_DEVICE}};
+  SUCCEED(heddle_call(program, "five", &items, 1, results, 2));
+  ck_assert_int_eq(numbers[0], 5);
+  heddle_value picked = call("gather", ARGUMENTS(results[1], I64S(0)));
+  expect_result(&picked, I32S(7));
+  heddle_value_release(&results[1]);
 }
 
 START_TEST(the_contexts_own_stream_keeps_in_order_with_the_default_one) {
@@ -418,6 +430,7 @@ void add_tests(TCase *tests) {
   tcase_add_test(tests, an_allocator_that_fails_or_misaligns_is_an_error);
   tcase_add_test(tests, results_outlive_their_context);
   tcase_add_test(tests, host_memory_may_change_once_a_call_has_returned);
+  tcase_add_test(tests, a_result_may_be_written_over_an_argument_on_the_host);
   tcase_add_test(tests, the_contexts_own_stream_keeps_in_order_with_the_default_one);
   tcase_add_test(tests, a_result_outlives_the_callers_stream_and_is_freed_once_unused);
   tcase_add_test(tests, a_value_of_another_gpu_is_refused);

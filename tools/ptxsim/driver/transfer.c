@@ -4,6 +4,12 @@
 
 #include <string.h>
 
+enum {
+  // The driver promises nothing about when it reads pageable memory, but many programs count on its
+  // reading a small value at once.
+  EAGER_COPY_BYTES = 64 * 1024
+};
+
 static CUresult allocate(CUdeviceptr *address, RegionKind kind, size_t size) {
   if (!address || size == 0) {
     return CUDA_ERROR_INVALID_VALUE;
@@ -192,8 +198,7 @@ static CUresult submit_copy(Copy copy, CUstream stream) {
       !find_endpoint(&work.from, copy.from, copy.size, copy.from_side)) {
     return CUDA_ERROR_INVALID_VALUE;
   }
-  // The driver has read pageable memory by the time it returns; pinned memory it reads later.
-  if (settings.hostile && !work.from.region && !copy.blocks) {
+  if (settings.hostile && !work.from.region && !copy.blocks && copy.size <= EAGER_COPY_BYTES) {
     work.owned = memcpy(allocate_aligned(copy.size), work.from.bytes, copy.size);
     work.from.bytes = work.owned;
   }
