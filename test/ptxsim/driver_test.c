@@ -304,6 +304,16 @@ START_TEST(hostile_copies_read_much_pageable_memory_late) {
 }
 END_TEST
 
+START_TEST(a_checked_copy_may_not_overlap_its_source) {
+  start(MODE_CHECKED);
+  CUdeviceptr address = zeros(16);
+  OK(cuMemcpyDtoD_v2(address + 8, address, 8));
+  OK(cuMemcpyDtoD_v2(address, address, 8));
+  ck_assert_int_eq(cuMemcpyDtoD_v2(address + 7, address, 8), CUDA_ERROR_INVALID_VALUE);
+  ck_assert_int_eq(cuMemcpyDtoD_v2(address, address + 7, 8), CUDA_ERROR_INVALID_VALUE);
+}
+END_TEST
+
 enum {
   HOST_THREADS = 4,
   LAUNCHES_EACH = 25000,
@@ -359,6 +369,7 @@ int main(void) {
   tcase_add_test(tests, hostile_streams_run_only_what_is_awaited);
   tcase_add_test(tests, hostile_copies_read_pinned_memory_late);
   tcase_add_test(tests, hostile_copies_read_much_pageable_memory_late);
+  tcase_add_test(tests, a_checked_copy_may_not_overlap_its_source);
   tcase_add_loop_test(tests, host_threads_may_launch_at_once, MODE_PLAIN, MODE_HOSTILE + 1);
   return run_tests("driver", tests);
 }

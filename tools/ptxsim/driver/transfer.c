@@ -2,6 +2,7 @@
 #include "check/check.h"
 #include "driver/driver.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 enum {
@@ -186,6 +187,12 @@ typedef struct {
   bool blocks;
 } Copy;
 
+// A GPU moves the parts of a copy in any order. One onto itself cannot show that.
+static bool overlaps(Copy copy) {
+  return copy.to != copy.from &&
+         larger(copy.to, copy.from) - smaller(copy.to, copy.from) < copy.size;
+}
+
 static CUresult submit_copy(Copy copy, CUstream stream) {
   if (!resolve_stream(&stream)) {
     return CUDA_ERROR_INVALID_HANDLE;
@@ -196,6 +203,10 @@ static CUresult submit_copy(Copy copy, CUstream stream) {
   Work work = {WORK_COPY, stream, .size = copy.size};
   if (!find_endpoint(&work.to, copy.to, copy.size, copy.to_side) ||
       !find_endpoint(&work.from, copy.from, copy.size, copy.from_side)) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+  if (settings.check && overlaps(copy)) {
+    report("a copy of %" PRIu64 " bytes overlaps its source", copy.size);
     return CUDA_ERROR_INVALID_VALUE;
   }
   if (settings.hostile && !work.from.region && !copy.blocks && copy.size <= EAGER_COPY_BYTES) {
