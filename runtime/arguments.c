@@ -56,7 +56,7 @@ static bool move_to_block(heddle_rt_call *call, const heddle_value *array, uint6
   words[BUFFER_WORD] = tensor_is_dense(array) ? (uintptr_t)block : 0;
   words[ADDRESS_WORD] = start + ((uintptr_t)array->data - span.start);
   if (tensor_is_on_device(array)) {
-    return heddle_rt_copy(call, start, span.start, bytes) == 0;
+    return transfer_copy(call->runtime, start, span.start, bytes);
   }
   return transfer_upload(call->runtime, start, (const void *)(uintptr_t)span.start, bytes);
 }
@@ -106,8 +106,12 @@ static bool import_array(heddle_rt_call *call, Invocation *invocation, size_t po
   }
   if (can_donate(invocation, position)) {
     Donation *donation = &invocation->donations[position];
-    donation->block =
-        (Block){.buffer.address = words[ADDRESS_WORD], .references = 1, .is_foreign = true};
+    donation->block = (Block){.buffer.address = words[ADDRESS_WORD],
+                              .capacity = tensor_bytes(array),
+                              .references = 1,
+                              .is_foreign = true,
+                              .next = call->donations};
+    call->donations = &donation->block;
     donation->owner = array->owner;
     words[BUFFER_WORD] = (uintptr_t)donation;
   }

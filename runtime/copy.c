@@ -9,7 +9,7 @@ static bool move_bytes(heddle_rt_call *call, const heddle_value *from, const hed
   uint64_t source = (uintptr_t)from->data;
   uint64_t target = (uintptr_t)to->data;
   if (tensor_is_on_device(from) && tensor_is_on_device(to)) {
-    return source == target || heddle_rt_copy(call, target, source, bytes) == 0;
+    return source == target || transfer_copy(call->runtime, target, source, bytes);
   }
   if (tensor_is_on_device(from)) {
     return heddle_rt_read(call, (void *)to->data, source, bytes) == 0;

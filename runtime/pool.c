@@ -274,6 +274,27 @@ heddle_rt_buffer *heddle_rt_allocate(heddle_rt_call *call, uint64_t element_byte
   return (heddle_rt_buffer *)pool_allocate(call->runtime, bytes);
 }
 
+static bool is_within(uint64_t address, uint64_t bytes, const Block *block, uint64_t capacity) {
+  return bytes <= capacity && address - block->buffer.address <= capacity - bytes;
+}
+
+static bool list_holds(const Block *list, uint64_t address, uint64_t bytes) {
+  while (list && !is_within(address, bytes, list, list->capacity)) {
+    list = list->next;
+  }
+  return list != NULL;
+}
+
+bool pool_holds(const heddle_rt_call *call, uint64_t address, uint64_t bytes) {
+  for (size_t i = 0; i < call->destination_count; i++) {
+    if (is_within(address, bytes, &call->destinations[i].block, call->destinations[i].bytes)) {
+      return true;
+    }
+  }
+  return list_holds(call->runtime->pool.live, address, bytes) ||
+         list_holds(call->donations, address, bytes);
+}
+
 void heddle_rt_aim(heddle_rt_call *call, uint32_t word) {
   for (size_t i = 0; i < call->destination_count; i++) {
     if (call->destinations[i].word == word) {

@@ -117,7 +117,7 @@ static bool make_way(heddle_rt_call *call, Invocation *invocation, size_t positi
   }
   words[BUFFER_WORD] = (uintptr_t)block;
   words[ADDRESS_WORD] = block->buffer.address;
-  return heddle_rt_copy(call, block->buffer.address, (uintptr_t)raw.data, bytes) == 0;
+  return transfer_copy(call->runtime, block->buffer.address, (uintptr_t)raw.data, bytes);
 }
 
 // The lender is never itself a borrower, so a loop that keeps donating builds no chain.

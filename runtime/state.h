@@ -10,7 +10,7 @@
 #include <stdatomic.h>
 
 // One allocation. It is on one of the pool's lists, or is an area's or a result's. A foreign block
-// stands for the caller's memory during one call, and is on no list.
+// stands for the caller's memory during one call, and is on none of those.
 typedef struct Block {
   heddle_rt_buffer buffer; // First, so that a buffer's address is its block's.
   uint64_t capacity;
@@ -148,6 +148,7 @@ struct heddle_rt_call {
   uint64_t record; // The address of its failure record, or 0 before it needs one.
   // A kernel that can fail has been launched since the failure record was last read.
   bool may_have_failed;
+  Block *donations; // A list of the arguments that it may overwrite.
   Destination *destinations;
   size_t destination_count;
   Destination *aim; // For the next allocation, or null.
@@ -190,6 +191,8 @@ void runtime_destroy(Runtime *runtime);
 
 // A live block with one reference.
 Block *pool_allocate(Runtime *runtime, uint64_t bytes);
+// Whether the bytes are all in one block that the call may write.
+bool pool_holds(const heddle_rt_call *call, uint64_t address, uint64_t bytes);
 // Frees what the call has left.
 void pool_release_live(Runtime *runtime);
 // Gives the idle blocks back to the driver.
@@ -210,6 +213,7 @@ void pool_collect(Runtime *runtime);
 // The source must stay as it is until the uploads are finished, as they are by the end of a call.
 bool transfer_upload(Runtime *runtime, uint64_t to, const void *from, uint64_t bytes);
 bool transfer_finish_uploads(Runtime *runtime);
+bool transfer_copy(Runtime *runtime, uint64_t to, uint64_t from, uint64_t bytes);
 bool transfer_zeros(Runtime *runtime, uint64_t to, uint64_t bytes);
 
 // areas.c

@@ -73,14 +73,24 @@ bool transfer_zeros(Runtime *runtime, uint64_t to, uint64_t bytes) {
   return room && DRIVER_QUEUE(runtime, cuMemcpyHtoDAsync, to, memset(room, 0, bytes), bytes);
 }
 
+bool transfer_copy(Runtime *runtime, uint64_t to, uint64_t from, uint64_t bytes) {
+  return bytes == 0 || DRIVER_QUEUE(runtime, cuMemcpyDtoDAsync, to, from, bytes);
+}
+
+// Host code runs ahead of the asserts in its kernels, and an unchecked write may rely on them. One
+// that would land in memory that is not the call's waits to hear that they held.
+static bool may_write(heddle_rt_call *call, uint64_t to, uint64_t bytes) {
+  return !call->may_have_failed || bytes == 0 || pool_holds(call, to, bytes) || failure_wait(call);
+}
+
 int32_t heddle_rt_upload(heddle_rt_call *call, uint64_t to, const void *from, uint64_t bytes) {
   Runtime *runtime = call->runtime;
-  return status_of(transfer_upload(runtime, to, from, bytes) &&
+  return status_of(may_write(call, to, bytes) && transfer_upload(runtime, to, from, bytes) &&
                    (bytes <= LARGEST_STAGED_BYTES || transfer_finish_uploads(runtime)));
 }
 
 int32_t heddle_rt_copy(heddle_rt_call *call, uint64_t to, uint64_t from, uint64_t bytes) {
-  return status_of(bytes == 0 || DRIVER_QUEUE(call->runtime, cuMemcpyDtoDAsync, to, from, bytes));
+  return status_of(may_write(call, to, bytes) && transfer_copy(call->runtime, to, from, bytes));
 }
 
 // A small value comes back with the failure record, in one wait. After a failure it may never have

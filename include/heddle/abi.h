@@ -81,7 +81,8 @@ typedef struct heddle_rt_failure {
 #define HEDDLE_RT_HIDDEN_PARAMETERS 3
 
 /* Functions that return int32_t return 0 on success; those that return an address or a pointer
- * return 0 on failure. Device work is queued in order, and only heddle_rt_read waits for it. */
+ * return 0 on failure. Device work is queued in order, and heddle_rt_read waits for it. So does a
+ * write outside the call's buffers, if a kernel may have failed. */
 
 /* Room for the product of the sizes, which is checked for overflow. The count starts at 1. */
 heddle_rt_buffer *heddle_rt_allocate(heddle_rt_call *call, uint64_t element_bytes, uint32_t rank,

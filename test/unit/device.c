@@ -14,6 +14,17 @@ static const char PROGRAM[] =
     "entry set_first(xs: [n]i32, ys: [n]i32) -> [n]i32, [n]i32 {\n"
     "  yield update(xs; at: 0; value: -1i32), ys\n"
     "}\n"
+    "fn guard(steps: [m]i64, i: i64, n: i64) -> [m]i64 {\n"
+    "  yield map(steps) |step| { assert(lt(add(i, step), n); message: \"too far\") yield step }\n"
+    "}\n"
+    "entry put(xs: [n]i32, steps: [m]i64, i: i64, row: [1]i32) -> [n]i32 {\n"
+    "  guard(steps, i, n)\n"
+    "  yield #[unchecked] update(xs; at: i; value: -1i32)\n"
+    "}\n"
+    "entry put_row(xs: [n]i32, steps: [m]i64, i: i64, row: [k]i32) -> [n]i32 {\n"
+    "  guard(steps, i, n)\n"
+    "  yield #[unchecked] update_view(xs; start: i; axes: 0; step: 1; value: row)\n"
+    "}\n"
     "entry swap(xs: [n]i32, ys: [n]i32) -> [n]i32, [n]i32 { yield ys, xs }\n"
     "entry tail(xs: [n]i32) -> [?]i32 { yield slice(xs; axis: 0; start: 1) }\n"
     "entry sum(xs: [n]i32) -> i32 { yield reduce(xs; init: 0i32) |a, b| { yield add(a, b) } }\n"
@@ -259,6 +270,22 @@ START_TEST(an_argument_is_changed_only_if_donated) {
   expect_result(&result, I32S(1, 2, -1));
 }
 
+// The host queues the write without knowing that the kernel before it will fail.
+START_TEST(a_write_that_a_failed_assert_guards_stays_inside_its_array) {
+  open_on_own_stream();
+  heddle_value whole = borrowed(I32S(1, 2, 3, 4, 5, 6), 0);
+  heddle_value front = donated(whole);
+  front.sizes = (int64_t[]){2};
+  heddle_value row = borrowed(_i == 0 ? I32S(-1) : I32S(-1, -1), 0);
+  const char *entry = _i == 0 ? "put" : "put_row";
+  heddle_value result = call(entry, ARGUMENTS(front, I64S(0), I64(0), row));
+  expect_result(&result, _i == 0 ? I32S(-1, 2) : I32S(-1, -1));
+  result = (heddle_value){.flags = HEDDLE_ON_DEVICE};
+  EXPECT(heddle_call(program, entry, ARGUMENTS(front, I64S(0), I64(3), row), &result, 1),
+         HEDDLE_FAILED, "too far");
+  expect_elements(whole, _i == 0 ? I32S(-1, 2, 3, 4, 5, 6) : I32S(-1, -1, 3, 4, 5, 6));
+}
+
 START_TEST(a_result_keeps_the_memory_that_was_donated_for_it) {
   open_with_allocator();
   heddle_value items = to_device(I32S(1, 2, 3, 4));
@@ -426,6 +453,7 @@ void add_tests(TCase *tests) {
   tcase_add_loop_test(tests, results_reach_their_own_buffers_whichever_they_were_made_in, 0, 2);
   tcase_add_test(tests, a_buffer_may_be_an_argument_too);
   tcase_add_test(tests, an_argument_is_changed_only_if_donated);
+  tcase_add_loop_test(tests, a_write_that_a_failed_assert_guards_stays_inside_its_array, 0, 2);
   tcase_add_test(tests, a_result_keeps_the_memory_that_was_donated_for_it);
   tcase_add_test(tests, an_allocator_that_fails_or_misaligns_is_an_error);
   tcase_add_test(tests, results_outlive_their_context);
