@@ -3,13 +3,9 @@
 #define HEDDLE_BACKEND_DEVICE_PTX_H
 
 #include "backend/llvm/code.h"
+#include "ir/hardware.h"
 
 #include <llvm/Config/llvm-config.h>
-
-enum {
-  WARP_SIZE = 32,
-  LOG_WARP_SIZE = 5,
-};
 
 // The pass that answers libdevice's questions about the target.
 #if LLVM_VERSION_MAJOR >= 22

@@ -13,7 +13,7 @@ typedef struct {
   const char *replacement;
 } Spelling;
 
-static const Spelling spellings[] = {
+static const Spelling SPELLINGS[] = {
     // PTX lets 16-bit results keep higher bits, and these do: -(-32768) widens and compares as
     // 32768. A subtraction becomes a negation if ptxas finds that it is from 0.
     {"neg.s16", "mul.lo.s16 \t$0, $1, -1"},
@@ -29,10 +29,10 @@ static const Spelling spellings[] = {
 
 // LLVM prints an instruction as a tab, its name, a space, a tab and its operands.
 static const Spelling *find_spelling(const char *line) {
-  for (size_t i = 0; *line == '\t' && i < COUNT_OF(spellings); i++) {
-    size_t length = strlen(spellings[i].instruction);
-    if (strncmp(line + 1, spellings[i].instruction, length) == 0 && line[1 + length] == ' ') {
-      return &spellings[i];
+  for (size_t i = 0; *line == '\t' && i < COUNT_OF(SPELLINGS); i++) {
+    size_t length = strlen(SPELLINGS[i].instruction);
+    if (strncmp(line + 1, SPELLINGS[i].instruction, length) == 0 && line[1 + length] == ' ') {
+      return &SPELLINGS[i];
     }
   }
   return NULL;

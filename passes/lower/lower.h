@@ -4,15 +4,13 @@
 #ifndef HEDDLE_PASSES_LOWER_LOWER_H
 #define HEDDLE_PASSES_LOWER_LOWER_H
 
+#include "ir/hardware.h"
 #include "ir/rewrite.h"
 #include "passes/costs.h"
 #include "passes/pass.h"
 
 enum {
-  WARP_SIZE = 32,
-  LOG_WARP_SIZE = 5,
   DEFAULT_BLOCK_SIZE = 256,
-  VECTOR_BYTES = 16,
 };
 
 typedef struct {
