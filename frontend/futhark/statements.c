@@ -213,6 +213,13 @@ static void read_apply(Reader *reader, Statement *statement) {
   statement->callee = read_word(reader, "a function");
   VECTOR_PUSH(reader->scratch, &reader->mentions, statement->callee);
   statement->operands = read_operands(reader, "(", ")");
+  // A `*` may be the mark of a consumed argument, rather than part of its name.
+  for (size_t i = 0; i < statement->operands.count; i++) {
+    const char *name = statement->operands.at[i].name;
+    if (name && name[0] == '*') {
+      VECTOR_PUSH(reader->scratch, &reader->mentions, name + 1);
+    }
+  }
   read_result_types(reader);
 }
 

@@ -27,3 +27,7 @@ entry add (x: i64) = x + 1
 def bump (xs: *[]i64) (i: i64) : *[]i64 = xs with [i] = xs[i] + 1
 
 entry consume (xs: *[]i64) = bump (bump xs 0) 1
+
+def bumped = bump (iota 4) 2
+
+entry consumed_constant (i: i64) = bumped[i]
