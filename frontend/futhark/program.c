@@ -7,35 +7,60 @@
 #include "frontend/futhark/importer.h"
 #include "frontend/source.h"
 
+#include <stdlib.h>
 #include <string.h>
+
+// One of the variables that a constant's statement binds.
+typedef struct {
+  const Variable *variable;
+  const Constant *constant;
+  size_t position; // Among all of them.
+} Global;
+
+typedef struct {
+  Map seen;
+  VECTOR(const Global *) globals;
+} Needs;
 
 typedef struct {
   Module *module;
   Arena *scratch;
   Program program;
   Dictionary callees;
+  Dictionary globals;
   size_t depth; // Of the calls that are being followed.
 } Context;
 
 static void import_function(Context *context, Callee *callee);
 
-static void add_need(Dictionary *needs, const char *name) {
-  dictionary_put(needs, name, strlen(name), (void *)name);
+static void add_need(const Context *context, Needs *needs, const char *name) {
+  const Global *global = name ? dictionary_get(&context->globals, name, strlen(name)) : NULL;
+  if (global && set_add(&needs->seen, global)) {
+    VECTOR_PUSH(context->scratch, &needs->globals, global);
+  }
 }
 
-static bool is_needed(const Dictionary *needs, const Variable *variable) {
-  return dictionary_get(needs, variable->name, strlen(variable->name)) != NULL;
+static int compare_positions(const void *left, const void *right) {
+  size_t first = (*(const Global *const *)left)->position;
+  size_t second = (*(const Global *const *)right)->position;
+  return (first > second) - (first < second);
 }
 
-// Imports the functions among the names, and notes the rest and the constants that those use.
-static void follow_mentions(Context *context, Names mentions, Dictionary *needs) {
+static void sort_needs(Needs *needs) {
+  if (needs->globals.count > 0) {
+    qsort((void *)needs->globals.at, needs->globals.count, sizeof(Global *), compare_positions);
+  }
+}
+
+// Imports the functions among the names, and notes the constants among them and in those.
+static void follow_mentions(Context *context, Names mentions, Needs *needs) {
   for (size_t i = 0; i < mentions.count; i++) {
-    add_need(needs, mentions.at[i]);
+    add_need(context, needs, mentions.at[i]);
     Callee *callee = dictionary_get(&context->callees, mentions.at[i], strlen(mentions.at[i]));
-    if (callee) {
+    if (callee && set_add(&needs->seen, callee)) {
       import_function(context, callee);
       for (size_t k = 0; k < callee->constants.count; k++) {
-        add_need(needs, callee->constants.at[k].name);
+        add_need(context, needs, callee->constants.at[k].name);
       }
     }
   }
@@ -43,41 +68,38 @@ static void follow_mentions(Context *context, Names mentions, Dictionary *needs)
 
 // The constants that a function uses, with their sizes, in the order of their definitions.
 static Variables used_constants(Context *context, const Definition *definition) {
-  Dictionary needs = {.map.arena = context->scratch};
+  Needs needs = {.seen.arena = context->scratch};
   follow_mentions(context, definition->mentions, &needs);
-  Variables all = {0};
-  for (size_t i = 0; i < context->program.constants.count; i++) {
-    Variables pattern = context->program.constants.at[i].statement->pattern;
-    for (size_t k = 0; k < pattern.count; k++) {
-      VECTOR_PUSH(context->scratch, &all, pattern.at[k]);
-      Operands sizes = pattern.at[k].type.sizes;
-      for (size_t axis = 0; axis < sizes.count && is_needed(&needs, &pattern.at[k]); axis++) {
-        add_need(&needs, sizes.at[axis].name ? sizes.at[axis].name : "");
-      }
+  for (size_t i = 0; i < needs.globals.count; i++) {
+    Operands sizes = needs.globals.at[i]->variable->type.sizes;
+    for (size_t axis = 0; axis < sizes.count; axis++) {
+      add_need(context, &needs, sizes.at[axis].name);
     }
   }
+  sort_needs(&needs);
   Variables used = {0};
-  for (size_t i = 0; i < all.count; i++) {
-    if (is_needed(&needs, &all.at[i])) {
-      VECTOR_PUSH(context->scratch, &used, all.at[i]);
-    }
+  for (size_t i = 0; i < needs.globals.count; i++) {
+    VECTOR_PUSH(context->scratch, &used, *needs.globals.at[i]->variable);
   }
   return used;
 }
 
-// The statements that an entry point must run first, last one first.
+// The statements that an entry point must run first, in order.
 static Statements needed_statements(Context *context, const Definition *entry) {
-  Dictionary needs = {.map.arena = context->scratch};
+  Needs needs = {.seen.arena = context->scratch};
   follow_mentions(context, entry->mentions, &needs);
+  for (size_t i = 0; i < needs.globals.count; i++) {
+    const Constant *constant = needs.globals.at[i]->constant;
+    if (set_add(&needs.seen, constant)) {
+      follow_mentions(context, constant->mentions, &needs);
+    }
+  }
+  sort_needs(&needs);
   Statements statements = {0};
-  for (size_t i = context->program.constants.count; i-- > 0;) {
-    const Constant *constant = &context->program.constants.at[i];
-    for (size_t k = 0; k < constant->statement->pattern.count; k++) {
-      if (is_needed(&needs, &constant->statement->pattern.at[k])) {
-        VECTOR_PUSH(context->scratch, &statements, constant->statement);
-        follow_mentions(context, constant->mentions, &needs);
-        break;
-      }
+  for (size_t i = 0; i < needs.globals.count; i++) {
+    const Constant *constant = needs.globals.at[i]->constant;
+    if (i == 0 || constant != needs.globals.at[i - 1]->constant) {
+      VECTOR_PUSH(context->scratch, &statements, constant->statement);
     }
   }
   return statements;
@@ -270,7 +292,7 @@ static void import_entry(Context *context, const Definition *entry) {
   Values sizes = NO_VALUES;
   add_arguments(&importer, arguments, signs, &sizes);
   // An argument's size may be a constant.
-  for (size_t i = constants.count; i-- > 0;) {
+  for (size_t i = 0; i < constants.count; i++) {
     import_statement(&importer, constants.at[i]);
   }
   check_arguments(&importer, arguments, sizes);
@@ -278,16 +300,37 @@ static void import_entry(Context *context, const Definition *entry) {
   end_function(&importer, function, listed_results(&importer, entry, results));
 }
 
+static void index_globals(Context *context) {
+  size_t position = 0;
+  for (size_t i = 0; i < context->program.constants.count; i++) {
+    const Constant *constant = &context->program.constants.at[i];
+    Variables pattern = constant->statement->pattern;
+    for (size_t k = 0; k < pattern.count; k++) {
+      Global *global = ARENA_NEW(context->scratch, Global);
+      *global = (Global){&pattern.at[k], constant, position++};
+      dictionary_put(&context->globals, pattern.at[k].name, strlen(pattern.at[k].name), global);
+    }
+  }
+}
+
+static void index_callees(Context *context) {
+  for (size_t i = 0; i < context->program.definitions.count; i++) {
+    Callee *callee = ARENA_NEW(context->scratch, Callee);
+    callee->definition = &context->program.definitions.at[i];
+    const char *name = callee->definition->name;
+    dictionary_put(&context->callees, name, strlen(name), callee);
+  }
+}
+
 void parse_futhark(Module *module, Arena *scratch, const char *file, const char *text,
                    size_t length) {
-  Context context = {.module = module, .scratch = scratch, .callees.map.arena = scratch};
+  Context context = {.module = module,
+                     .scratch = scratch,
+                     .callees.map.arena = scratch,
+                     .globals.map.arena = scratch};
   context.program = futhark_parse(module, scratch, file, text, length);
-  for (size_t i = 0; i < context.program.definitions.count; i++) {
-    Callee *callee = ARENA_NEW(scratch, Callee);
-    callee->definition = &context.program.definitions.at[i];
-    const char *name = callee->definition->name;
-    dictionary_put(&context.callees, name, strlen(name), callee);
-  }
+  index_globals(&context);
+  index_callees(&context);
   for (size_t i = 0; i < context.program.definitions.count; i++) {
     if (context.program.definitions.at[i].entry_name) {
       import_entry(&context, &context.program.definitions.at[i]);
