@@ -6,11 +6,17 @@
 
 #include <string.h>
 
-typedef struct {
+typedef struct Binding {
   Value *value; // Null if it is erased, or deferred and not yet used.
   const Statement *deferred;
-  const Region *home; // Where the deferred statement was written.
+  const Region *home;     // Where the deferred statement was written.
+  struct Binding *source; // Of the array that it is a view of, if any.
 } Binding;
+
+typedef struct {
+  Binding *binding;
+  Region *region;
+} Placement;
 
 void import_error(const Importer *importer, const char *format, ...) {
   va_list arguments;
@@ -25,21 +31,23 @@ static Region *enclosing(const Region *region) {
   return region->parent ? region->parent->parent : NULL;
 }
 
-static bool is_in_scope(const Importer *importer, const Value *value) {
-  const Region *at = importer->builder.region;
-  while (at && at != value_region(value)) {
+// Whether it is deferred, and has to be emitted before the region can use it.
+static bool is_missing(const Binding *binding, const Region *at) {
+  if (!binding->deferred || !binding->value) {
+    return binding->deferred != NULL;
+  }
+  while (at && at != value_region(binding->value)) {
     at = enclosing(at);
   }
-  return at != NULL;
+  return at == NULL;
 }
 
-// The innermost branch or sequential loop between a deferred statement and the cursor. What may
+// The innermost branch or sequential loop between a deferred statement and its use. What may
 // allocate stays outside everything that repeats.
-static Region *region_for(const Importer *importer, const Binding *binding) {
+static Region *region_for(const Binding *binding, Region *at) {
   Form form = binding->deferred->form;
   bool may_allocate = form == FORM_RESHAPE || form == FORM_IOTA || form == FORM_SCRATCH;
   Region *chosen = NULL;
-  Region *at = importer->builder.region;
   for (; at != binding->home; at = enclosing(at)) {
     Opcode code = at->parent->code;
     if (may_allocate && op_has_trait(at->parent, TRAIT_REPEATS)) {
@@ -69,21 +77,36 @@ static void name_value(Importer *importer, Value *value, const char *name) {
 }
 
 // The ops around the cursor are unfinished, so the end of an enclosing region is just before them.
-static Value *emit_deferred(Importer *importer, const Binding *binding) {
-  const Statement *statement = binding->deferred;
+static void emit_placed(Importer *importer, Placement placement) {
+  const Statement *statement = placement.binding->deferred;
   Builder *builder = &importer->builder;
-  if (++importer->depth > MAX_NESTING) {
-    import_error(importer, "views are nested more than %d deep", MAX_NESTING);
-  }
   Builder at_use = *builder;
-  builder->region = region_for(importer, binding);
+  builder->region = placement.region;
   builder->attributes.location = statement->location;
+  count_statement(importer);
   const Variable *variable = &statement->pattern.at[0];
   Value *array = conform(importer, import_value(importer, statement), variable->type);
   name_value(importer, array, variable->name);
+  placement.binding->value = array;
   *builder = at_use;
+}
+
+// A chain of views may have any length, so it is followed in a loop. Only malformed text, with an
+// array where a scalar belongs or a view of itself, comes back here through an operand.
+static void emit_deferred(Importer *importer, Binding *binding) {
+  if (++importer->depth > MAX_NESTING) {
+    import_error(importer, "views are nested more than %d deep", MAX_NESTING);
+  }
+  VECTOR(Placement) chain = {0};
+  Region *region = importer->builder.region;
+  for (; binding && is_missing(binding, region); binding = binding->source) {
+    region = region_for(binding, region);
+    VECTOR_PUSH(importer->scratch, &chain, (Placement){binding, region});
+  }
+  for (size_t i = chain.count; i-- > 0;) {
+    emit_placed(importer, chain.at[i]);
+  }
   importer->depth--;
-  return array;
 }
 
 Value *lookup(Importer *importer, Operand operand) {
@@ -94,8 +117,8 @@ Value *lookup(Importer *importer, Operand operand) {
   if (!binding) {
     import_error(importer, "unknown value '%s'", operand.name);
   }
-  if (binding->deferred && !(binding->value && is_in_scope(importer, binding->value))) {
-    binding->value = emit_deferred(importer, binding);
+  if (is_missing(binding, importer->builder.region)) {
+    emit_deferred(importer, binding);
   }
   return binding->value;
 }
@@ -164,8 +187,11 @@ void bind_name(Importer *importer, const char *name, Value *value) {
 }
 
 void bind_deferred(Importer *importer, const Statement *statement) {
-  add_binding(importer, statement->pattern.at[0].name,
-              (Binding){.deferred = statement, .home = importer->builder.region});
+  const char *source = statement->operands.count > 0 ? statement->operands.at[0].name : NULL;
+  Binding binding = {.deferred = statement,
+                     .home = importer->builder.region,
+                     .source = source ? scope_find(&importer->values, source) : NULL};
+  add_binding(importer, statement->pattern.at[0].name, binding);
 }
 
 // A size that is bound together with an array of that size stands for the array's own, which

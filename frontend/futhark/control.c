@@ -226,6 +226,16 @@ static bool is_deferred(const Statement *statement) {
          statement->pattern.at[0].type.sizes.count > 0;
 }
 
+void count_statement(Importer *importer) {
+  if (importer->statements_left == 0) {
+    import_error(importer,
+                 "'%s' has more than %d ops once its views are copied to their uses, and its calls "
+                 "on accumulators are inlined",
+                 importer->builder.region->function->name, MAX_INLINED_OPS);
+  }
+  importer->statements_left--;
+}
+
 void import_statement(Importer *importer, const Statement *statement) {
   if (is_deferred(statement)) {
     bind_deferred(importer, statement);
@@ -233,6 +243,7 @@ void import_statement(Importer *importer, const Statement *statement) {
   }
   Location outer = importer->builder.attributes.location;
   importer->builder.attributes.location = statement->location;
+  count_statement(importer);
   bind_variables(importer, statement->pattern, import_expression(importer, statement));
   importer->builder.attributes.location = outer;
 }

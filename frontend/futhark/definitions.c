@@ -127,5 +127,6 @@ Program futhark_parse(Module *module, Arena *scratch, const char *file, const ch
   while (!source_is_done(&reader.source)) {
     VECTOR_PUSH(scratch, &program.definitions, read_definition(&reader, &opaque_types));
   }
+  program.statement_count = reader.statement_count;
   return program;
 }

@@ -31,6 +31,7 @@ typedef struct {
   Scope accumulators; // By certificate.
   size_t depth;       // Of the deferred statements that are being emitted.
   size_t nesting; // Of the bodies that are open, those of callees that are imported in place too.
+  size_t statements_left; // That may still be emitted.
 } Importer;
 
 // bindings.c
@@ -56,6 +57,8 @@ Values import_lambda(Importer *importer, const Lambda *lambda, Values arguments)
 
 // control.c
 
+// For each statement that is emitted. Some are emitted many times, so their number is bounded.
+void count_statement(Importer *importer);
 void import_statement(Importer *importer, const Statement *statement);
 // For the forms that have one result and no effect.
 Value *import_value(Importer *importer, const Statement *statement);

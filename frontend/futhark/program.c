@@ -112,6 +112,7 @@ static Function *begin_function(Context *context, const Definition *definition,
       .builder = {.module = context->module, .attributes = attributes, .is_front_end = true},
       .scratch = context->scratch,
       .callees = &context->callees,
+      .statements_left = context->program.statement_count + MAX_INLINED_OPS,
       .values.meanings.map.arena = context->scratch,
       .accumulators.meanings.map.arena = context->scratch};
   const char *name = definition->entry_name ? definition->entry_name : definition->name;

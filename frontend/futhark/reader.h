@@ -12,6 +12,7 @@ typedef struct {
   Source source; // Always at the start of a token.
   Names mentions;
   size_t depth;
+  size_t statement_count;
 } Reader;
 
 Reader reader_open(Module *module, Arena *scratch, Source source);

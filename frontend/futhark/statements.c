@@ -474,6 +474,7 @@ static void read_expression(Reader *reader, Statement *statement) {
 
 Statement *read_statement(Reader *reader) {
   Statement *statement = ARENA_NEW(reader->scratch, Statement);
+  reader->statement_count++;
   expect(reader, "let");
   statement->pattern = read_variables(reader, "{", "}");
   expect(reader, "=");

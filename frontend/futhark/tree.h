@@ -139,6 +139,7 @@ typedef struct {
 typedef struct {
   VECTOR(Constant) constants;
   VECTOR(Definition) definitions;
+  size_t statement_count; // At all depths.
 } Program;
 
 // The tree lives in `scratch`, and its literals in the module.
