@@ -216,6 +216,8 @@ static Variables listed_variables(const Importer *importer, Variables variables,
   return signs.count > 0 ? (Variables){variables.at + unlisted, signs.count, 0} : (Variables){0};
 }
 
+#define INVALID_SIZES "entry point arguments have invalid sizes: "
+
 // Binds a size on its first appearance, and checks it on any other.
 static void take_size(Importer *importer, Operand written, Value *actual) {
   Builder *builder = &importer->builder;
@@ -225,10 +227,21 @@ static void take_size(Importer *importer, Operand written, Value *actual) {
   }
   Value *expected = lookup_data(importer, written);
   Value *is_equal = emit_binary(builder, OP_EQ, actual, expected);
-  Value *opening = literal_string(builder, "entry point arguments have invalid sizes: expected ");
+  Value *opening = literal_string(builder, INVALID_SIZES "expected ");
   Value *middle = literal_string(builder, ", found ");
   emit_with(builder, OP_ASSERT, VALUES(is_equal), LABEL_MESSAGE,
             VALUES(opening, expected, middle, actual));
+}
+
+// Unlike the size of a real array, this one may be anything that the caller passes.
+static Value *add_size_parameter(Importer *importer) {
+  Builder *builder = &importer->builder;
+  Value *size = add_parameter(importer, SCALAR_I64, 0);
+  Value *is_valid = emit_immediate(builder, OP_GE, size, 0);
+  Value *opening = literal_string(builder, INVALID_SIZES);
+  Value *closing = literal_string(builder, " is negative");
+  emit_with(builder, OP_ASSERT, VALUES(is_valid), LABEL_MESSAGE, VALUES(opening, size, closing));
+  return size;
 }
 
 // Adds one argument, and binds it if it is a scalar. An array of units is passed as its sizes.
@@ -238,7 +251,7 @@ static Values add_argument(Importer *importer, const Variable *variable, bool is
     bind_name(importer, variable->name, NULL);
     Values sizes = NO_VALUES;
     for (size_t axis = 0; axis < type.sizes.count; axis++) {
-      VECTOR_PUSH(importer->scratch, &sizes, add_parameter(importer, SCALAR_I64, 0));
+      VECTOR_PUSH(importer->scratch, &sizes, add_size_parameter(importer));
     }
     return sizes;
   }
