@@ -1,11 +1,19 @@
-// The function is copied on the assumption that no undecided size changes, and the type rules show
-// which do. Only an optimistic start finds sizes that nested loops keep for each other.
+// Each nest of loops is copied on the assumption that no undecided size changes, and the type rules
+// show which do. Only an optimistic start finds sizes that nested loops keep for each other.
 #include "frontend/loop_sizes.h"
 
 #include "ir/rewrite.h"
 
+enum {
+  // A trial may refute only one size, so a nest that needs more is taken to change them all.
+  MOST_TRIALS = 16
+};
+
 typedef struct {
   Map *undecided;
+  bool is_in_nest;
+  bool is_on_trial;
+  bool is_abandoned;
   bool is_refuted;
 } Assumption;
 
@@ -34,7 +42,8 @@ static void test_assumption(Assumption *assumption, const Region *old_body, cons
       const Value *old_size = value_size(loop_carried(old_body).at[i], axis);
       if (value_owns_size(loop_carried(old_body).at[i], axis) &&
           set_has(assumption->undecided, old_size) &&
-          value_size(body->yields.at[i], axis) != value_size(carried.at[i], axis)) {
+          (assumption->is_abandoned ||
+           value_size(body->yields.at[i], axis) != value_size(carried.at[i], axis))) {
         map_put(assumption->undecided, old_size, NULL);
         assumption->is_refuted = true;
       }
@@ -42,10 +51,7 @@ static void test_assumption(Assumption *assumption, const Region *old_body, cons
   }
 }
 
-static bool clone_loop(Rewriter *rewriter, Op *op) {
-  if (!op_is_loop(op)) {
-    return false;
-  }
+static void clone_loop(Rewriter *rewriter, const Op *op) {
   Op *clone = clone_op_begin(rewriter, op);
   for (size_t i = 0; i < op->regions.count; i++) {
     clone_loop_region(rewriter, clone, op->regions.at[i]);
@@ -54,27 +60,47 @@ static bool clone_loop(Rewriter *rewriter, Op *op) {
   Values results = op_end(rewriter->builder, clone);
   inherit_names(results, op->results);
   rewrite_bind_all(rewriter, op->results, results);
-  return true;
+}
+
+// Copies the nest into a region that is thrown away, until the assumption holds.
+static void try_nest(Rewriter *rewriter, const Op *loop) {
+  Assumption *assumption = rewriter->state;
+  Builder *builder = rewriter->builder;
+  Builder at_loop = *builder;
+  assumption->is_on_trial = true;
+  assumption->is_refuted = true;
+  for (size_t trial = 1; assumption->is_refuted; trial++) {
+    assumption->is_refuted = false;
+    assumption->is_abandoned = trial > MOST_TRIALS;
+    builder->region = ARENA_NEW(rewriter->values.arena, Region);
+    builder->region->function = at_loop.region->function;
+    builder->is_front_end = false;
+    clone_loop(rewriter, loop);
+  }
+  assumption->is_on_trial = false;
+  *builder = at_loop;
 }
 
 // Sizes that are now known may show that others cannot agree, as they would had they been written.
-static bool clone_as_front_end(Rewriter *rewriter, Op *op) {
-  rewriter->builder->is_front_end = true;
-  return clone_loop(rewriter, op);
+static bool settle_op(Rewriter *rewriter, Op *op) {
+  Assumption *assumption = rewriter->state;
+  rewriter->builder->is_front_end = !assumption->is_on_trial;
+  if (!op_is_loop(op)) {
+    return false;
+  }
+  bool is_outermost = !assumption->is_in_nest;
+  assumption->is_in_nest = true;
+  if (is_outermost) {
+    try_nest(rewriter, op);
+  }
+  clone_loop(rewriter, op);
+  assumption->is_in_nest = !is_outermost;
+  return true;
 }
 
 void settle_loop_sizes(Function *function, Arena *scratch, Map *undecided) {
-  if (undecided->count == 0) {
-    return;
+  if (undecided->count > 0) {
+    Assumption assumption = {.undecided = undecided};
+    rewrite_function(function->module, function, scratch, settle_op, &assumption);
   }
-  Assumption assumption = {undecided, .is_refuted = true};
-  while (assumption.is_refuted) {
-    assumption.is_refuted = false;
-    Region *trial = ARENA_NEW(scratch, Region);
-    trial->function = function;
-    Builder builder = builder_at_end(function->module, trial);
-    Rewriter rewriter = rewriter_new(&builder, scratch, clone_loop, &assumption);
-    rewrite_ops(&rewriter, function->body);
-  }
-  rewrite_function(function->module, function, scratch, clone_as_front_end, &assumption);
 }

@@ -5,7 +5,7 @@
 #include "ir/ir.h"
 
 // `undecided` is a set of sizes that the parameters of loops' bodies own. Each one that its loop
-// provably yields unchanged becomes the initial value's size. The set is used up.
+// is found to yield unchanged becomes the initial value's size. The set is used up.
 void settle_loop_sizes(Function *function, Arena *scratch, Map *undecided);
 
 #endif
