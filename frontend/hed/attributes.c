@@ -104,7 +104,7 @@ static void copy_arguments(Lexer *lexer, Text *text) {
   size_t depth = 0;
   const char *previous_end = lexer->token.text;
   do {
-    if (lexer->token.kind == TOKEN_END || *lexer->token.text == '\0') {
+    if (lexer->token.kind == TOKEN_END) {
       lexer_unexpected(lexer, "')'");
     }
     Token token = lexer_take(lexer);

@@ -19,13 +19,28 @@ static bool is_at_function(const Lexer *lexer) {
   return token_is(lexer->token, "fn") || token_is(lexer->token, "entry");
 }
 
-// Stops at the next function if a brace is missing, which parsing the body will then report.
+// A reserved word that no name follows is a mistake in a body, and not the start of a function.
+static bool is_at_named_function(Lexer lexer) {
+  if (!is_at_function(&lexer)) {
+    return false;
+  }
+  lexer_take(&lexer);
+  return lexer_take(&lexer).kind == TOKEN_NAME && token_is(lexer.token, "(");
+}
+
+// Stops at the next function if a brace is missing, which parsing the body will then report. None
+// starts inside parentheses, where an attribute may hold any words.
 static void skip_block(Lexer *lexer) {
   lexer_expect(lexer, "{");
-  for (size_t depth = 1; depth > 0 && lexer->token.kind != TOKEN_END && !is_at_function(lexer);) {
+  size_t braces = 1;
+  size_t parentheses = 0;
+  while (braces > 0 && lexer->token.kind != TOKEN_END &&
+         (parentheses > 0 || !is_at_named_function(*lexer))) {
     Token token = lexer_take(lexer);
-    depth += token_is(token, "{");
-    depth -= token_is(token, "}");
+    braces += token_is(token, "{");
+    braces -= token_is(token, "}");
+    parentheses += token_is(token, "(");
+    parentheses -= parentheses > 0 && token_is(token, ")");
   }
 }
 
