@@ -5,9 +5,12 @@
 #include "support/text.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 enum {
-  LANGUAGE_VERSION = 1
+  LANGUAGE_VERSION = 1,
+  // Those that people write, rather than passes.
+  SOURCE_FLAGS = FLAG_UNCHECKED | FLAG_COMMUTATIVE | FLAG_STRICT | FLAG_NOINLINE | SCHEDULE_FLAGS,
 };
 
 static uint32_t parse_count(Lexer *lexer, uint32_t least, const char *expected) {
@@ -119,11 +122,15 @@ static void copy_arguments(Lexer *lexer, Text *text) {
 // A hint cannot be an error, since other tools and later versions have attributes of their own.
 static void remark_on_misspelling(Module *module, const char *name, Location location) {
   Spelling spelling = {.word = name};
-#define X(flag, text, bit) spelling_consider(&spelling, text);
+#define X(flag, text, bit)                                                                         \
+  if (FLAG_##flag & SOURCE_FLAGS) {                                                                \
+    spelling_consider(&spelling, text);                                                            \
+  }
   FLAGS(X)
 #undef X
   spelling_consider(&spelling, "checked");
-  if (spelling.nearest) {
+  // This one is close to its opposite.
+  if (spelling.nearest && strcmp(name, "inline") != 0) {
     const char *message = arena_format(&module->arena, "the attribute '%s' means nothing%s", name,
                                        spelling_advice(&module->arena, &spelling));
     VECTOR_PUSH(&module->arena, &module->remarks,

@@ -24,6 +24,7 @@ static const struct {
     {"<", AS_OP("lt(a, b)")},
     {">", AS_OP("gt(a, b)")},
     {"#", "; comments start with //"},
+    {"/*", "; comments start with //"},
     {"'", "; strings go in double quotes"},
 };
 

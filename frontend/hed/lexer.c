@@ -106,7 +106,8 @@ static TokenKind skip_token(Lexer *lexer) {
     skip_string(lexer);
     return TOKEN_STRING;
   }
-  bool is_pair = source_starts_with(source, "#[") || source_starts_with(source, "->");
+  bool is_pair = source_starts_with(source, "#[") || source_starts_with(source, "->") ||
+                 source_starts_with(source, "/*");
   source_advance(source, is_pair ? 2 : 1);
   return TOKEN_SYMBOL;
 }

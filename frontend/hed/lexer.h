@@ -10,7 +10,7 @@ typedef enum {
   TOKEN_KEYWORD, // Any reserved word but `true` and `false`.
   TOKEN_LITERAL, // Whatever looks like one; literal_parse decides.
   TOKEN_STRING,  // With its quotes and escapes.
-  TOKEN_SYMBOL,  // "#[", "->" or any one other character.
+  TOKEN_SYMBOL,  // "#[", "->", "/*" or any one other character.
 } TokenKind;
 
 typedef struct {
