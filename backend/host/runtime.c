@@ -18,10 +18,29 @@ static void store_words(Code *code, Term words, Terms scalars) {
   }
 }
 
+typedef struct {
+  Term first;
+  size_t count;
+} SharedWords;
+
+// Room for what one call of the runtime takes or gives. A function's calls share it, since host
+// code is not optimised, and each slot would take stack of its own.
+static Term words_for_call(Emitter *emitter, size_t count) {
+  Frame *frame = emitter->frame;
+  SharedWords *words = map_get(&frame->storage, frame->function);
+  if (!words || words->count < count) {
+    words = ARENA_NEW(emitter->code->arena, SharedWords);
+    words->count = 2 * count;
+    words->first = code_stack(emitter->code, words->count * WORD_BYTES, WORD_BYTES);
+    map_put(&frame->storage, frame->function, words);
+  }
+  return words->first;
+}
+
 // The host is little-endian, so the address of a word is also that of the scalar in it.
-static Term spill_words(Code *code, Terms scalars) {
-  Term words = code_stack(code, scalars.count * WORD_BYTES, WORD_BYTES);
-  store_words(code, words, scalars);
+static Term spill_words(Emitter *emitter, Terms scalars) {
+  Term words = words_for_call(emitter, scalars.count);
+  store_words(emitter->code, words, scalars);
   return words;
 }
 
@@ -79,20 +98,20 @@ static Terms generate_allocate(Emitter *emitter, const Op *op, Terms sizes) {
   Term element_bytes = bytes_of(code, op_value(op, LABEL_TYPE));
   Term rank = code_i32(code, (int64_t)sizes.count);
   Term buffer = call_for_pointer(emitter, "heddle_rt_allocate",
-                                 TERMS(element_bytes, rank, spill_words(code, sizes)));
+                                 TERMS(element_bytes, rank, spill_words(emitter, sizes)));
   Term address = code_load(code, LLVMTypeOf(buffer), buffer);
   return terms_concat(code, TERMS(buffer), TERMS(address));
 }
 
 static Terms generate_read(Emitter *emitter, const Op *op, Term from) {
-  Term word = code_stack(emitter->code, WORD_BYTES, WORD_BYTES);
+  Term word = words_for_call(emitter, 1);
   Term bytes = bytes_of(emitter->code, op->results.at[0]);
   call_for_status(emitter, "heddle_rt_read", TERMS(word, from, bytes));
   return load_words(emitter, word, op->results);
 }
 
 static Terms generate_write(Emitter *emitter, const Op *op, Term to) {
-  Term word = spill_words(emitter->code, emitter_operands(emitter, op, LABEL_VALUE));
+  Term word = spill_words(emitter, emitter_operands(emitter, op, LABEL_VALUE));
   Term bytes = bytes_of(emitter->code, op_value(op, LABEL_VALUE));
   return call_for_status(emitter, "heddle_rt_upload", TERMS(to, word, bytes));
 }
@@ -106,7 +125,7 @@ static Terms generate_descriptors(Emitter *emitter, Term count) {
 
 static Terms generate_reciprocal(Emitter *emitter, const Op *op, Term divisor) {
   Code *code = emitter->code;
-  Term words = code_stack(code, op->results.count * WORD_BYTES, WORD_BYTES);
+  Term words = words_for_call(emitter, op->results.count);
   code_call_external(code, "heddle_rt_reciprocal", code_void_type(code), TERMS(divisor, words));
   return load_words(emitter, words, op->results);
 }
@@ -164,9 +183,10 @@ Terms generate_launch(Emitter *emitter, const Op *op) {
   Code *code = emitter->code;
   INVARIANT(code->arena->trap, !code_is_device(code));
   Terms arguments = emitter_operands(emitter, op, LABEL_NONE);
-  Term words = spill_words(code, arguments);
   size_t count = HEDDLE_RT_HIDDEN_PARAMETERS + arguments.count;
-  Term parameters = code_stack(code, count * WORD_BYTES, WORD_BYTES);
+  Term parameters = words_for_call(emitter, count + arguments.count);
+  Term words = word_at(code, parameters, count);
+  store_words(code, words, arguments);
   for (size_t i = 0; i < arguments.count; i++) {
     Term argument = word_at(code, words, i);
     code_store(code, word_at(code, parameters, HEDDLE_RT_HIDDEN_PARAMETERS + i), argument);
@@ -179,7 +199,7 @@ Terms generate_launch(Emitter *emitter, const Op *op) {
 }
 
 void record_host_failure(Emitter *emitter, Term site, Terms words) {
-  call_for_effect(emitter, "heddle_rt_fail", TERMS(site, spill_words(emitter->code, words)));
+  call_for_effect(emitter, "heddle_rt_fail", TERMS(site, spill_words(emitter, words)));
 }
 
 // The host runs ahead of the device, perhaps into a loop that only a failed assert would have kept
