@@ -125,14 +125,20 @@ static const FunctionFacts *survey_function(Census *census, const Function *func
 
 static bool survey_op(Op *op, void *state) {
   Census *census = state;
+  FunctionFacts *facts = census->current;
   if (op_is_guard(op)) {
     map_put(&census->backend->numbers, op, number_site(census, op));
-    census->current->can_fail = true;
+    facts->can_fail = true;
   } else if (op->code == OP_TUNING) {
     map_put(&census->backend->numbers, op, number_tuning(census, op));
-  } else if (op->code == OP_CALL && survey_function(census, op->callee)->can_fail) {
-    census->current->can_fail = true;
+  } else if (op->code == OP_CALL) {
+    const FunctionFacts *callee = survey_function(census, op->callee);
+    facts->can_fail |= callee->can_fail;
+    if (op->callee->threads == 0 && stack_size(callee) > facts->callee_size) {
+      facts->callee_size = stack_size(callee);
+    }
   }
+  facts->size += 1 + op->operands.count + op->results.count;
   return false;
 }
 

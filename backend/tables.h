@@ -8,7 +8,13 @@ typedef struct {
   const char *symbol; // Unique in the module, and valid in PTX.
   uint32_t kernel;    // Its number, if it is a kernel.
   bool can_fail;      // Whether it can reach an assert or a check.
+  uint64_t size;      // How many ops, operands and results it has. Its stack frame grows with that.
+  uint64_t callee_size; // The greatest stack_size of what it calls, other than kernels.
 } FunctionFacts;
+
+static inline uint64_t stack_size(const FunctionFacts *facts) {
+  return facts->size + facts->callee_size;
+}
 
 struct Backend {
   Module *module;

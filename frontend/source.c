@@ -1,5 +1,6 @@
 #include "frontend/source.h"
 
+#include "support/encoding.h"
 #include "support/text.h"
 
 #include <string.h>
@@ -12,13 +13,8 @@ Source source_open(Module *module, const char *file, const char *text, size_t le
     trap_raise(module->trap, STATUS_REJECTED, source.location,
                "a program may have at most %d bytes, and this has %zu", MAX_SOURCE_BYTES, length);
   }
-  const char byte_order_mark[] = "\xef\xbb\xbf";
-  if (source_starts_with(&source, byte_order_mark)) {
-    source.next += strlen(byte_order_mark);
-  }
-  bool has_wide_mark =
-      source_starts_with(&source, "\xff\xfe") || source_starts_with(&source, "\xfe\xff");
-  if (has_wide_mark || (length >= 2 && (text[0] == '\0' || text[1] == '\0'))) {
+  source.next = skip_byte_order_mark(source.next, length);
+  if (looks_like_utf16(text, length)) {
     trap_raise(module->trap, STATUS_REJECTED, source.location,
                "this looks like UTF-16 or binary data; programs are UTF-8 text");
   }

@@ -12,6 +12,7 @@ static const RuntimeSymbol runtime_symbols[] = {
     SYMBOL(heddle_rt_descriptors),  SYMBOL(heddle_rt_multiprocessors),
     SYMBOL(heddle_rt_shared_limit), SYMBOL(heddle_rt_tuning),
     SYMBOL(heddle_rt_reciprocal),   SYMBOL(heddle_rt_fail),
+    SYMBOL(heddle_rt_with_stack),
 };
 
 HostCode *link_with_runtime(Trap *trap, const HostObject *object) {

@@ -5,6 +5,9 @@
 enum {
   WORD_BYTES = 8,
   ITERATIONS_BETWEEN_WAITS = 1 << 16,
+  // Of FunctionFacts. Frames take a few bytes for each unit, and far less than this bound.
+  LARGEST_SIZE_ON_CALLERS_STACK = 1 << 14,
+  MOST_STACK_BYTES_PER_SIZE = 64,
 };
 
 static Term word_at(Code *code, Term words, size_t position) {
@@ -215,13 +218,18 @@ void watch_for_failure(Emitter *emitter, Term iterations) {
   }
 }
 
-void generate_entry(Emitter *emitter, const Function *function, const char *symbol) {
+static Term begin_entry(Emitter *emitter, const char *symbol) {
   Code *code = emitter->code;
   LLVMTypeRef pointer = emitter_type(emitter, SCALAR_PTR);
   LLVMTypeRef parameters[] = {pointer, pointer, pointer};
   LLVMTypeRef type =
       LLVMFunctionType(code_integer_type(code, 32), parameters, COUNT_OF(parameters), false);
-  Term entry = code_begin_function(code, symbol, type, LLVMExternalLinkage);
+  return code_begin_function(code, symbol, type, LLVMExternalLinkage);
+}
+
+static Term generate_plain_entry(Emitter *emitter, const Function *function, const char *symbol) {
+  Code *code = emitter->code;
+  Term entry = begin_entry(emitter, symbol);
   Term call = LLVMGetParam(entry, 0);
   Terms arguments = load_words(emitter, LLVMGetParam(entry, 1), function->body->parameters);
   Block failed = code_new_block(code);
@@ -230,4 +238,21 @@ void generate_entry(Emitter *emitter, const Function *function, const char *symb
   code_return(code, code_i32(code, 0));
   code_enter(code, failed);
   code_return(code, code_i32(code, 1));
+  return entry;
+}
+
+void generate_entry(Emitter *emitter, const Function *function, const char *symbol) {
+  Code *code = emitter->code;
+  uint64_t size = stack_size(backend_facts(emitter->backend, function));
+  if (size <= LARGEST_SIZE_ON_CALLERS_STACK) {
+    generate_plain_entry(emitter, function, symbol);
+    return;
+  }
+  Term body = generate_plain_entry(emitter, function, arena_format(code->arena, "%s.body", symbol));
+  LLVMSetLinkage(body, LLVMInternalLinkage);
+  Term entry = begin_entry(emitter, symbol);
+  Terms arguments = TERMS(LLVMGetParam(entry, 0), LLVMGetParam(entry, 1), LLVMGetParam(entry, 2),
+                          body, code_i64(code, (int64_t)(size * MOST_STACK_BYTES_PER_SIZE)));
+  code_return(code, code_call_external(code, "heddle_rt_with_stack", code_integer_type(code, 32),
+                                       arguments));
 }

@@ -4,7 +4,7 @@
 
 #include "runtime.h"
 
-#define HEDDLE_ABI_VERSION 2
+#define HEDDLE_ABI_VERSION 3
 
 /* One call of an entry. It owns every buffer allocated in it, so a failure leaks nothing. */
 typedef struct heddle_rt_call heddle_rt_call;
@@ -119,6 +119,10 @@ int64_t heddle_rt_tuning(heddle_rt_call *call, uint32_t name, int64_t fallback);
 /* For 0 <= n < 2^63, n / divisor is mul_hi(2 * n, result[0]) >> result[1]. A divisor below 1 counts
  * as 1. */
 void heddle_rt_reciprocal(int64_t divisor, uint64_t result[2]);
+
+/* Calls `entry` on a stack that has room for `bytes` of frames, and gives what it returns. */
+int32_t heddle_rt_with_stack(heddle_rt_call *call, const uint64_t *arguments, uint64_t *results,
+                             heddle_rt_entry entry, uint64_t bytes);
 
 /* Records a failure of host code. */
 void heddle_rt_fail(heddle_rt_call *call, uint32_t site, const uint64_t *values);
