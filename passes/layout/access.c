@@ -10,8 +10,8 @@ enum {
 // How an integer, or the address of an array's first element, changes from a point of the kernel to
 // its neighbour. Each bit stands for an axis of the kernel.
 typedef struct {
-  uint32_t creeps; // By about one.
-  uint32_t jumps;
+  uint64_t creeps; // By about one.
+  uint64_t jumps;
   size_t dense_axis; // The array's axis whose elements are adjacent, or NO_AXIS.
   bool is_private;   // An array that the thread made, whose layout is not this pass's to choose.
 } Motion;
@@ -147,7 +147,7 @@ Strides count_strided_accesses(const Rewriter *rewriter, const Op *segop) {
       continue;
     }
     for (size_t axis = 0; axis < op_inputs(segop).count; axis++) {
-      set_motion(&survey, region->parameters.at[axis], (Motion){.creeps = 1U << axis});
+      set_motion(&survey, region->parameters.at[axis], (Motion){.creeps = 1ULL << axis});
     }
     survey_region(&survey, region, 1);
   }
