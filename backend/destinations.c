@@ -3,32 +3,28 @@
 typedef struct {
   Map *destinations;
   Map visited;
+  Values pending;
   uint32_t *position;
 } Search;
 
-static void trace(Search *search, const Value *buffer);
-
-// A loop that replaces its array takes turns between two buffers, and may end in either.
-static void trace_loop(Search *search, const Op *loop, size_t position) {
-  trace(search, loop_inits(loop).at[position]);
-  trace(search, loop_body(loop)->yields.at[position]);
+static void reach(Search *search, Value *buffer) {
+  if (buffer->type.scalar == SCALAR_PTR && buffer->kind == VALUE_RESULT &&
+      set_add(&search->visited, buffer)) {
+    VECTOR_PUSH(search->visited.arena, &search->pending, buffer);
+  }
 }
 
 static void trace(Search *search, const Value *buffer) {
-  if (buffer->type.scalar != SCALAR_PTR || !set_add(&search->visited, buffer)) {
-    return;
-  }
-  const Op *op = buffer->kind == VALUE_RESULT ? buffer->op : NULL;
-  if (!op) {
-    return;
-  }
+  const Op *op = buffer->op;
   if (op->code == OP_ALLOCATE && buffer->position == 0) {
     map_put(search->destinations, op, search->position);
   } else if (op->code == OP_IF) {
-    trace(search, op->regions.at[0]->yields.at[buffer->position]);
-    trace(search, op->regions.at[1]->yields.at[buffer->position]);
+    reach(search, op->regions.at[0]->yields.at[buffer->position]);
+    reach(search, op->regions.at[1]->yields.at[buffer->position]);
   } else if (op_is_loop(op)) {
-    trace_loop(search, op, buffer->position);
+    // A loop that replaces its array takes turns between two buffers, and may end in either.
+    reach(search, loop_inits(op).at[buffer->position]);
+    reach(search, loop_body(op)->yields.at[buffer->position]);
   }
 }
 
@@ -37,6 +33,9 @@ void find_destinations(Map *destinations, const Function *entry) {
   for (size_t i = 0; i < entry->body->yields.count; i++) {
     search.position = ARENA_NEW(destinations->arena, uint32_t);
     *search.position = (uint32_t)i;
-    trace(&search, entry->body->yields.at[i]);
+    reach(&search, entry->body->yields.at[i]);
+    while (search.pending.count > 0) {
+      trace(&search, search.pending.at[--search.pending.count]);
+    }
   }
 }

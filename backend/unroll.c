@@ -30,8 +30,10 @@ static const Value *initial_value(const Value *value) {
 
 static bool starts_as_local(const Value *pointer) {
   const Value *base = pointer_base(pointer);
-  const Value *initial = initial_value(base);
-  return initial ? starts_as_local(initial) : value_defined_by(base, OP_LOCAL) != NULL;
+  while (initial_value(base)) {
+    base = pointer_base(initial_value(base));
+  }
+  return value_defined_by(base, OP_LOCAL) != NULL;
 }
 
 // What a loop's body does that bears on unrolling it.

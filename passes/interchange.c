@@ -80,13 +80,11 @@ static Value *common_length(Values arrays) {
 // The scalar that an array is filled with, or null if that is not known.
 static Value *filling_of(Value *array) {
   const Op *op = array->op;
-  if (!op) {
-    return NULL;
+  while (op && (op->code == OP_VIEW || op->code == OP_COPY || op->code == OP_RESHAPE)) {
+    array = op->operands.at[0];
+    op = array->op;
   }
-  if (op->code == OP_VIEW || op->code == OP_COPY || op->code == OP_RESHAPE) {
-    return filling_of(op->operands.at[0]);
-  }
-  if (op->code != OP_SEGMAP) {
+  if (!op || op->code != OP_SEGMAP) {
     return NULL;
   }
   Value *row = op->regions.at[0]->yields.at[array->position];

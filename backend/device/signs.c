@@ -7,6 +7,10 @@
 
 #include <string.h>
 
+enum {
+  MOST_SIGN_CHANGES = 4
+};
+
 static bool calls(Term term, const char *prefix) {
   size_t length = 0;
   const char *name =
@@ -36,10 +40,11 @@ static bool is_arithmetic(Term instruction) {
   }
 }
 
-static bool shows_bits(Term value) {
+// Gives true where it cannot tell within `reach` further changes of sign.
+static bool shows_bits(Term value, int reach) {
   for (LLVMUseRef use = LLVMGetFirstUse(value); use; use = LLVMGetNextUse(use)) {
     Term user = LLVMGetUser(use);
-    if (changes_sign(user) ? shows_bits(user) : !is_arithmetic(user)) {
+    if (changes_sign(user) ? reach == 0 || shows_bits(user, reach - 1) : !is_arithmetic(user)) {
       return true;
     }
   }
@@ -57,7 +62,7 @@ static void use_integer_instruction(Code *code, Term instruction) {
 static void keep_bits_in_block(Code *code, Block block) {
   for (Term instruction = LLVMGetFirstInstruction(block), next; instruction; instruction = next) {
     next = LLVMGetNextInstruction(instruction);
-    if (changes_sign(instruction) && shows_bits(instruction) &&
+    if (changes_sign(instruction) && shows_bits(instruction, MOST_SIGN_CHANGES) &&
         LLVMGetTypeKind(LLVMTypeOf(instruction)) != LLVMVectorTypeKind) {
       use_integer_instruction(code, instruction);
     }

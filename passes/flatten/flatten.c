@@ -92,28 +92,20 @@ static void remark_on_recomputed(Pass *pass, Ops maps) {
 
 // Versions.
 
-static bool depends_on(const Flattening *plan, Map *seen, const Value *value, const Value *index) {
-  if (value == index || !varies(plan, value) || !set_add(seen, value)) {
-    return value == index;
-  }
-  const Op *op = value->owner ? value->owner->op : value->op;
-  Values used = op ? op_free_values(plan->arena, op) : NO_VALUES;
-  for (size_t i = 0; i < used.count; i++) {
-    if (depends_on(plan, seen, used.at[i], index)) {
-      return true;
-    }
-  }
-  return false;
-}
-
 static bool neighbours_share_lengths(const Flattening *plan, const Value *last_index) {
   Map seen = {.arena = plan->arena};
+  Values pending = NO_VALUES; // What the lengths are computed from.
   for (size_t i = 0; i < plan->ragged.count; i++) {
-    Values space = op_inputs(plan->ragged.at[i]);
-    for (size_t axis = 0; axis < space.count; axis++) {
-      if (depends_on(plan, &seen, space.at[axis], last_index)) {
-        return false;
-      }
+    values_append(plan->arena, &pending, op_inputs(plan->ragged.at[i]));
+  }
+  while (pending.count > 0) {
+    const Value *value = pending.at[--pending.count];
+    if (value == last_index) {
+      return false;
+    }
+    const Op *op = value->owner ? value->owner->op : value->op;
+    if (op && varies(plan, value) && set_add(&seen, op)) {
+      values_append(plan->arena, &pending, op_free_values(plan->arena, op));
     }
   }
   return last_index->kind != VALUE_PARAMETER;

@@ -78,6 +78,7 @@ typedef enum {
 typedef struct {
   Part part;
   size_t position;    // In the nest, from 1.
+  size_t chain;       // Of a repeated op: the longest chain of repeated ops that ends in it.
   const char *reason; // Why a serial op is not one of the last kinds, or null.
 } Casting;
 

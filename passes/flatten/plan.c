@@ -11,6 +11,8 @@
 
 enum {
   MOST_SERIAL_ELEMENTS = 8,
+  // A longer chain is cut by storing a value, or each of many kernels would repeat all of it.
+  MOST_REPEATED_CHAIN = 64,
   // Of shared memory for each thread: what MOST_TUPLE_BYTES leaves beside the kernel's own tables.
   MOST_THREAD_BYTES = MOST_TUPLE_BYTES - 64,
 };
@@ -214,6 +216,26 @@ static Part part_of_loop(Flattening *plan, Op *loop, Casting *casting) {
   return PART_LOOP;
 }
 
+static size_t chain_before(const Flattening *plan, const Op *op) {
+  Values used = op_free_values(plan->arena, op);
+  size_t longest = 0;
+  for (size_t i = 0; i < used.count; i++) {
+    const Casting *source = used.at[i]->op ? casting_of(plan, used.at[i]->op) : NULL;
+    if (source && source->part == PART_REPEATED && source->chain > longest) {
+      longest = source->chain;
+    }
+  }
+  return longest;
+}
+
+static Part part_of_computation(const Flattening *plan, Op *op, Casting *casting) {
+  if (walk_op(op, is_unrepeatable, NULL)) {
+    return PART_SERIAL;
+  }
+  casting->chain = chain_before(plan, op) + 1;
+  return casting->chain <= MOST_REPEATED_CHAIN || op->code == OP_VIEW ? PART_REPEATED : PART_SERIAL;
+}
+
 static Part part_of(Flattening *plan, Op *op, Casting *casting) {
   casting->reason = map_get(&plan->refusals, op);
   if (casting->reason) {
@@ -241,7 +263,7 @@ static Part part_of(Flattening *plan, Op *op, Casting *casting) {
     casting->reason =
         "an arm has a loop, a sort or a strided update, which cannot run for every segment";
   }
-  return walk_op(op, is_unrepeatable, NULL) ? PART_SERIAL : PART_REPEATED;
+  return part_of_computation(plan, op, casting);
 }
 
 // An array whose sizes vary is found through them, and they are known only through their owner.

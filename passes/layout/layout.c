@@ -239,16 +239,11 @@ static bool lay_out_op(Rewriter *rewriter, Op *op) {
   return true;
 }
 
-// Where the array comes from a branch, only the arms that need a copy make one.
 static void yield_densely(Pass *pass, Region *region, size_t position) {
   Value **yield = &region->yields.at[position];
   AxisOrder order = axes_natural();
   Value *array = under_permutations(*yield, &order);
   *yield = axes_stay_from(order, 0) ? array : *yield;
-  const Op *branch = value_defined_by(*yield, OP_IF);
-  for (size_t arm = 0; branch && value_is_array(*yield) && arm < branch->regions.count; arm++) {
-    yield_densely(pass, branch->regions.at[arm], (*yield)->position);
-  }
   const Op *view = value_defined_by(*yield, OP_VIEW);
   if (!view || view_starts_like_its_array(view)) {
     return;
@@ -264,11 +259,32 @@ static void yield_densely(Pass *pass, Region *region, size_t position) {
   *yield = emit_dense_copy(&builder, *yield);
 }
 
+// Where a result comes from a branch, only the arms that need a copy make one.
+static void make_results_dense(Pass *pass, Region *body) {
+  for (size_t i = 0; i < body->yields.count; i++) {
+    yield_densely(pass, body, i);
+  }
+  Map seen = {.arena = pass->scratch};
+  Values pending = values_copy(pass->scratch, body->yields);
+  for (size_t next = 0; next < pending.count; next++) {
+    const Value *value = pending.at[next];
+    const Op *branch = value_defined_by(value, OP_IF);
+    if (!branch || !value_is_array(value) || !set_add(&seen, value)) {
+      continue;
+    }
+    for (size_t i = 0; i < branch->regions.count; i++) {
+      Region *arm = branch->regions.at[i];
+      yield_densely(pass, arm, value->position);
+      VECTOR_PUSH(pass->scratch, &pending, arm->yields.at[value->position]);
+    }
+  }
+}
+
 void pass_layout(Pass *pass, Function *function) {
   Layout layout = {pass, {.arena = pass->scratch}};
   find_demands(&layout, function->body);
   rewrite_function(pass->module, function, pass->scratch, lay_out_op, &layout);
-  for (size_t i = 0; function->is_entry && i < function->body->yields.count; i++) {
-    yield_densely(pass, function->body, i);
+  if (function->is_entry) {
+    make_results_dense(pass, function->body);
   }
 }

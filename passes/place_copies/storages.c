@@ -1,6 +1,11 @@
 // Finds the storages of each array, and the parameters that each loop owns.
 #include "passes/place_copies/placer.h"
 
+enum {
+  // An array that comes through more branches than this is copied in the last one that is seen.
+  MOST_BRANCHES_FOLLOWED = 64
+};
+
 Facts *facts_of(Placer *placer, const Value *array) {
   Facts *facts = map_get(&placer->facts, array);
   if (!facts) {
@@ -87,10 +92,10 @@ Builder builder_at_yield(Placer *placer, Region *region) {
 }
 
 // Where only one arm of a branch yields a read-only array, only that arm should pay for a copy.
-static void copy_in_read_only_arm(Placer *placer, Value *array, const Region *user) {
+static void copy_in_read_only_arm(Placer *placer, Value *array, const Region *user, int reach) {
   const Op *branch = value_defined_by(array, OP_IF);
   Facts *facts = facts_of(placer, array);
-  if (!branch || facts->has_arms_examined || !why_read_only(placer, array, user) ||
+  if (!branch || reach == 0 || facts->has_arms_examined || !why_read_only(placer, array, user) ||
       repeated_region(branch->parent) != repeated_region(user)) {
     return;
   }
@@ -98,7 +103,7 @@ static void copy_in_read_only_arm(Placer *placer, Value *array, const Region *us
   const char *reasons[2];
   for (size_t arm = 0; arm < 2; arm++) {
     Value *yielded = branch->regions.at[arm]->yields.at[array->position];
-    copy_in_read_only_arm(placer, yielded, user);
+    copy_in_read_only_arm(placer, yielded, user, reach - 1);
     reasons[arm] = why_read_only(placer, yielded, user);
   }
   if (reasons[0] && reasons[1]) {
@@ -119,7 +124,7 @@ static void copy_in_read_only_arm(Placer *placer, Value *array, const Region *us
 
 // A loop that has ended does not come to own a parameter because its result is updated.
 static void mark_consumed(Placer *placer, Value *array, const Region *user) {
-  copy_in_read_only_arm(placer, array, user);
+  copy_in_read_only_arm(placer, array, user, MOST_BRANCHES_FOLLOWED);
   Values storages = facts_of(placer, array)->storages;
   if (why_read_only(placer, array, user)) {
     return;

@@ -6,7 +6,8 @@
 #include "passes/positions.h"
 
 enum {
-  MOST_CHEAP_OPS = 8
+  MOST_CHEAP_OPS = 8,
+  MOST_PILED_VIEWS = 8,
 };
 
 static bool spend_on_op(Op *op, void *budget) {
@@ -53,10 +54,19 @@ static bool can_read_through(const Simplifier *simplifier, const Op *view) {
   return false;
 }
 
+// Later passes follow views down to their array, and so a pile of them is kept low at any price.
+static bool tops_high_pile(const Op *op) {
+  size_t height = 0;
+  for (; op && op->code == OP_VIEW && height < MOST_PILED_VIEWS; op = op->operands.at[0]->op) {
+    height++;
+  }
+  return height == MOST_PILED_VIEWS;
+}
+
 // What takes the place of an unchecked view relies on the same asserts.
 static const Op *look_through(Simplifier *simplifier, const Value *array, Opcode code) {
   const Op *op = value_defined_by(array, code);
-  if (!op || !can_read_through(simplifier, op)) {
+  if (!op || !(can_read_through(simplifier, op) || tops_high_pile(op))) {
     return NULL;
   }
   simplifier->builder->attributes.flags |= op->attributes.flags & FLAG_UNCHECKED;
