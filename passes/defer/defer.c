@@ -25,6 +25,7 @@ typedef struct {
   Map deferred;
   Map cells;
   Map costs;   // Of the values that kernels compute again, from 1.
+  Map uses;    // Of each deferred value, but for those by steps that have been pending.
   Ops pending; // Steps that wait for a kernel.
 } Deferrer;
 
@@ -62,24 +63,60 @@ static void one_thread_begin(Deferrer *deferrer, const Op *cause, Values inputs)
   bind_in_kernel(deferrer, inputs, &(Map){.arena = deferrer->pass->scratch});
 }
 
-// Emits a kernel that gives these values cells.
-static void store_in_cells(Deferrer *deferrer, Values values) {
-  one_thread_begin(deferrer, values.at[0]->op, values);
-  Values cells = body_end(deferrer->rewriter.builder, rewritten_all(&deferrer->rewriter, values));
-  inherit_names(cells, values);
-  for (size_t i = 0; i < values.count; i++) {
-    map_put(&deferrer->cells, values.at[i], cells.at[i]);
+// Emits a kernel that computes some values, in order, and gives cells to those that are kept.
+static void store_in_cells(Deferrer *deferrer, Values computed, Values kept) {
+  one_thread_begin(deferrer, computed.at[0]->op, computed);
+  Values cells = body_end(deferrer->rewriter.builder, rewritten_all(&deferrer->rewriter, kept));
+  inherit_names(cells, kept);
+  for (size_t i = 0; i < kept.count; i++) {
+    map_put(&deferrer->cells, kept.at[i], cells.at[i]);
   }
 }
 
+static ptrdiff_t *use_count(Deferrer *deferrer, const Value *value) {
+  ptrdiff_t *count = map_get(&deferrer->uses, value);
+  if (!count) {
+    count = ARENA_NEW(deferrer->pass->scratch, ptrdiff_t);
+    map_put(&deferrer->uses, value, count);
+  }
+  return count;
+}
+
+static void count_uses(Deferrer *deferrer, Values used, ptrdiff_t change) {
+  for (size_t i = 0; i < used.count; i++) {
+    if (is_deferred(deferrer, used.at[i])) {
+      *use_count(deferrer, used.at[i]) += change;
+    }
+  }
+}
+
+static void count_uses_by(Deferrer *deferrer, const Op *op, ptrdiff_t change) {
+  count_uses(deferrer, op->operands, change);
+  for (size_t i = 0; i < op->regions.count; i++) {
+    FOR_EACH_OP (inner, op->regions.at[i]) {
+      count_uses_by(deferrer, inner, change);
+    }
+    count_uses(deferrer, op->regions.at[i]->yields, change);
+  }
+}
+
+// What only the steps themselves use needs no cell.
 static void run_pending(Deferrer *deferrer) {
-  Values values = NO_VALUES;
+  Arena *arena = deferrer->pass->scratch;
+  Values computed = NO_VALUES;
   for (size_t i = 0; i < deferrer->pending.count; i++) {
-    values_append(deferrer->pass->scratch, &values, deferrer->pending.at[i]->results);
+    values_append(arena, &computed, deferrer->pending.at[i]->results);
+    count_uses_by(deferrer, deferrer->pending.at[i], -1);
   }
   deferrer->pending.count = 0;
-  if (values.count > 0) {
-    store_in_cells(deferrer, values);
+  Values kept = NO_VALUES;
+  for (size_t i = 0; i < computed.count; i++) {
+    if (*use_count(deferrer, computed.at[i]) > 0) {
+      VECTOR_PUSH(arena, &kept, computed.at[i]);
+    }
+  }
+  if (computed.count > 0) {
+    store_in_cells(deferrer, computed, kept);
   }
 }
 
@@ -119,7 +156,7 @@ static Value *cell_of(Deferrer *deferrer, Value *value) {
   }
   Value *cell = map_get(&deferrer->cells, value);
   if (!cell) {
-    store_in_cells(deferrer, VALUES(value));
+    store_in_cells(deferrer, VALUES(value), VALUES(value));
     cell = map_get(&deferrer->cells, value);
     map_put(&deferrer->cells, value, NULL);
   }
@@ -257,9 +294,12 @@ static Values rewrite_host_ops(Deferrer *deferrer, const Region *region) {
 void pass_defer(Pass *pass, Function *function) {
   Arena *arena = pass->scratch;
   Deferrer deferrer = {pass, .deferred = find_deferred(arena, function), .cells.arena = arena,
-                       .costs.arena = arena};
+                       .costs.arena = arena, .uses.arena = arena};
   if (!function->is_entry || deferrer.deferred.count == 0) {
     return;
+  }
+  FOR_EACH_OP (op, function->body) {
+    count_uses_by(&deferrer, op, 1);
   }
   Region old = detach_body(function);
   Builder builder = builder_at_end(pass->module, function->body);
