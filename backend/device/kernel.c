@@ -5,6 +5,9 @@
 
 enum {
   MOST_PARAMETER_BYTES = 32764,
+  // Several of LLVM's passes take time that grows with the square or the cube of a function's basic
+  // blocks. A function with more than these is left to ptxas.
+  MOST_OPTIMISED_BLOCKS = 2048,
 };
 
 // The hidden parameters.
@@ -17,6 +20,7 @@ enum {
 // Loops are already unrolled, heddle's passes have simplified the code, and ptxas optimises it
 // again, so the few passes here give what a standard pipeline does in a fraction of its time.
 #define LIBRARY_PASSES "always-inline,globaldce," PTX_REFLECT_PASS ","
+#define TIDYING_PASSES "function(sroa,infer-address-spaces,early-cse,simplifycfg)"
 #define KERNEL_PASSES                                                                              \
   "function(sroa,infer-address-spaces,early-cse,simplifycfg,"                                      \
   "instcombine<no-verify-fixpoint>,sroa,loop-mssa(loop-rotate,licm),early-cse<memssa>,"            \
@@ -85,6 +89,26 @@ static void generate_kernel(Emitter *emitter, const Function *kernel) {
   code_return(code, NULL);
 }
 
+static bool has_huge_function(const Code *code) {
+  for (Term function = LLVMGetFirstFunction(code->module); function;
+       function = LLVMGetNextFunction(function)) {
+    if (LLVMCountBasicBlocks(function) > MOST_OPTIMISED_BLOCKS) {
+      return true;
+    }
+  }
+  return false;
+}
+
+static void optimize_kernels(Unit *unit) {
+  const char *passes = KERNEL_PASSES;
+  if (has_huge_function(&unit->code)) {
+    passes = TIDYING_PASSES;
+    unit_hurry_code_generator(unit);
+  }
+  const char *library_passes = link_library(unit) ? LIBRARY_PASSES : "";
+  unit_optimize(unit, arena_format(&unit->arena, "%s%s", library_passes, passes));
+}
+
 static void compile_kernels(Unit *unit, void *data) {
   Request *request = data;
   Emitter emitter = emitter_new(request->backend, unit);
@@ -92,7 +116,7 @@ static void compile_kernels(Unit *unit, void *data) {
     generate_kernel(&emitter, request->kernels[i]);
   }
   unit_verify(unit);
-  unit_optimize(unit, link_library(unit) ? LIBRARY_PASSES KERNEL_PASSES : KERNEL_PASSES);
+  optimize_kernels(unit);
   keep_bits_of_nans(&unit->code);
   if (request->output == OUTPUT_LLVM) {
     request->text = arena_format(request->arena, "%s", unit_print(unit));

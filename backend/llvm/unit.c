@@ -192,6 +192,15 @@ void unit_optimize(Unit *unit, const char *passes) {
   unit_check(unit, STATUS_INTERNAL, "optimise");
 }
 
+void unit_hurry_code_generator(Unit *unit) {
+  LLVMTargetMachineRef old = unit->machine;
+  const char *triple = take_string(unit, LLVMGetTargetMachineTriple(old));
+  const char *processor = take_string(unit, LLVMGetTargetMachineCPU(old));
+  const char *features = take_string(unit, LLVMGetTargetMachineFeatureString(old));
+  set_target(unit, triple, processor, features, LLVMCodeGenLevelNone);
+  LLVMDisposeTargetMachine(old);
+}
+
 void unit_emit(Unit *unit) {
   LLVMCodeGenFileType kind = code_is_device(&unit->code) ? LLVMAssemblyFile : LLVMObjectFile;
   char *message = NULL;

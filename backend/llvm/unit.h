@@ -37,6 +37,8 @@ void raise_llvm_error(Trap *trap, LLVMErrorRef error, const char *doing);
 void unit_verify(Unit *unit);
 // The passes are written as for `opt`.
 void unit_optimize(Unit *unit, const char *passes);
+// Turns off the code generator's own optimisations, for all that is emitted later.
+void unit_hurry_code_generator(Unit *unit);
 // Leaves PTX or an object file in `output`.
 void unit_emit(Unit *unit);
 // The same as a copy, with a zero byte after it.
