@@ -6,8 +6,9 @@
 enum {
   MOST_PARAMETER_BYTES = 32764,
   // Several of LLVM's passes take time that grows with the square or the cube of a function's basic
-  // blocks. A function with more than these is left to ptxas.
+  // blocks, or recurse along a chain of its instructions. A larger one is left to ptxas.
   MOST_OPTIMISED_BLOCKS = 2048,
+  MOST_OPTIMISED_INSTRUCTIONS = 50000,
 };
 
 // The hidden parameters.
@@ -89,10 +90,22 @@ static void generate_kernel(Emitter *emitter, const Function *kernel) {
   code_return(code, NULL);
 }
 
+static bool is_huge(Term function) {
+  size_t count = 0;
+  for (Block block = LLVMGetFirstBasicBlock(function); block;
+       block = LLVMGetNextBasicBlock(block)) {
+    for (Term next = LLVMGetFirstInstruction(block); next; next = LLVMGetNextInstruction(next)) {
+      count++;
+    }
+  }
+  return count > MOST_OPTIMISED_INSTRUCTIONS ||
+         LLVMCountBasicBlocks(function) > MOST_OPTIMISED_BLOCKS;
+}
+
 static bool has_huge_function(const Code *code) {
   for (Term function = LLVMGetFirstFunction(code->module); function;
        function = LLVMGetNextFunction(function)) {
-    if (LLVMCountBasicBlocks(function) > MOST_OPTIMISED_BLOCKS) {
+    if (is_huge(function)) {
       return true;
     }
   }

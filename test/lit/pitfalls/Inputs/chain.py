@@ -20,6 +20,9 @@ PLACES = {
       changed = update(whole; at: 1; value: xs[1])
       yield add(xs[k], changed[q])
     }""",
+    "total": """k = reduce(ys; init: 0) |a, b| { yield add(a, b) }
+    CHAIN
+    yield map(xs) |x| { yield add(x, k) }""",
     "irregular": """yield map(xs) |k| {
       CHAIN
       sums = scan(iota(k); init: 0) |a, b| { yield add(a, b) }
