@@ -78,7 +78,7 @@ typedef enum {
 typedef struct {
   Part part;
   size_t position;    // In the nest, from 1.
-  size_t chain;       // Of a repeated op: the longest chain of repeated ops that ends in it.
+  size_t chain;       // 1 more than the longest repeated chain into it; 0 if it is unrepeatable.
   const char *reason; // Why a serial op is not one of the last kinds, or null.
 } Casting;
 

@@ -279,9 +279,9 @@ Value *emit_longest(Builder *builder, const Flattening *plan, Value *stride) {
   Flattener flattener = flattener_new(builder, plan);
   Map early = {.arena = plan->arena};
   Op *op = plan->root->regions.at[0]->first;
-  for (; op_is_guard(op) || part_of(&flattener, op) == PART_REPEATED; op = op->next) {
+  for (; op_is_guard(op) || casting_of(plan, op)->chain > 0; op = op->next) {
     set_add(&early, op);
-    if (op_is_guard(op)) {
+    if (part_of(&flattener, op) != PART_REPEATED) {
       VECTOR_PUSH(plan->arena, &flattener.pending, op);
     }
   }

@@ -4,7 +4,7 @@ import sys
 
 LINKS = {
     "arithmetic": "k = and(add(mul(k, {i}), q), 15)",
-    "division": "k = if(lt(k, {i})) {{ yield div({i}, max(k, 9)) }} else {{ yield k }}",
+    "division": "k = if(lt(k, {i})) {{ yield div({i}, add(k, q)) }} else {{ yield k }}",
     "swap": "xs, ys = if(lt(q, {i})) {{ yield ys, xs }} else {{ yield xs, ys }}",
     "choice": "xs = if(lt(q, {i})) {{ yield slice(xs; step: -1) }} else {{ yield xs }}",
     "slice": "xs = slice(xs; start: 1)",
