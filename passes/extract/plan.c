@@ -32,7 +32,24 @@ static bool relies_on_asserts(Op *op, void *state) {
          op->code != OP_CHECK && !op_is_speculatable(op);
 }
 
-// The host does not wait for kernels, so it cannot rely on their asserts. An array that is updated
+// Whether the check holds something against a size that varies. A read of such a view may have
+// become an invariant read of the array behind it, which nothing else guards. A division's check
+// names no size, and a position or a count is compared with its limit on the right.
+static bool checks_varying_size(const Plan *plan, const Op *op) {
+  if (op->code != OP_CHECK || op_group(op, LABEL_MESSAGE).count == 1) {
+    return false;
+  }
+  const Op *test = op->operands.at[0]->op;
+  bool has_limit = test && (test->code == OP_LT || test->code == OP_GE);
+  return !has_limit || !is_invariant(plan, test->operands.at[1]);
+}
+
+static bool reads_array(Op *op, void *state) {
+  (void)state;
+  return op->code == OP_INDEX;
+}
+
+// The host does not wait for kernels, so it cannot rely on their guards. An array that is updated
 // is not shared either, since each point of the nest would then need a copy.
 static bool can_run_on_host(const Plan *plan, Op *op, const Step *step) {
   if (op->code == OP_OPEN || !are_invariant(plan, step->free)) {
@@ -42,6 +59,9 @@ static bool can_run_on_host(const Plan *plan, Op *op, const Step *step) {
     if (set_has(&plan->updated, op->results.at[i])) {
       return false;
     }
+  }
+  if (plan->follows_size_check && walk_op(op, reads_array, NULL)) {
+    return false;
   }
   return !plan->follows_assert || !walk_op(op, relies_on_asserts, NULL);
 }
@@ -140,6 +160,7 @@ static void plan_op(Plan *plan, Op *op, Step *step, size_t depth) {
   if (step->role == ROLE_SERIAL && walk_op(op, is_assert, NULL)) {
     plan->follows_assert = true;
   }
+  plan->follows_size_check |= step->role == ROLE_SERIAL && checks_varying_size(plan, op);
 }
 
 // An accumulator is distributed only for the sake of what lies between its open and its close.
@@ -256,7 +277,7 @@ Plan *plan_nest(Arena *arena, Op *root) {
   find_updated(&plan->updated, root);
   do {
     plan->is_stale = false;
-    plan->follows_assert = false;
+    plan->follows_assert = plan->follows_size_check = false;
     plan->steps = plan->scopes = plan->invariant = plan->stored = plan->claimed = empty;
     Step step = {0};
     plan_parallel(plan, root, &step, 0);

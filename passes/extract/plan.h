@@ -51,7 +51,8 @@ typedef struct {
   Map stored;  // Results of serial ops that later kernels need.
   Map claimed; // The arrays that serial ops update.
   size_t batch_count;
-  bool follows_assert; // An assert in a kernel comes before the op being planned.
+  bool follows_assert;     // An assert in a kernel comes before the op being planned.
+  bool follows_size_check; // The same for a check against a size that varies.
 } Plan;
 
 Plan *plan_nest(Arena *arena, Op *root);
