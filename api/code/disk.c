@@ -1,6 +1,7 @@
 // A file holds a digest of its name and contents, and then the contents. It is written under
 // another name and renamed, so readers take no lock. Writers lock the file `usage`, which counts
-// the folder's bytes so that the folder is listed only when it is full.
+// the folder's bytes so that the folder is listed only when it is full. Only that count depends on
+// the lock, so a writer who finds it held for long replaces the file.
 #include "api/code/disk.h"
 
 #include <dirent.h>
@@ -13,15 +14,16 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 static const char USAGE[] = "usage";
-// One name serves every writer, so those that are killed leave one file behind between them.
-static const char INCOMING[] = "incoming";
 static const char SUFFIX[] = ".heddle";
 
 enum {
   NAME_DIGITS = 32,
+  LOCK_ATTEMPTS = 100,
+  NANOSECONDS_BETWEEN_ATTEMPTS = 1000 * 1000,
   FILE_FLAGS = O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK
 };
 
@@ -59,19 +61,32 @@ Disk disk_new(Arena *arena, CodePolicy policy) {
   return (Disk){folder, policy.folder_bytes};
 }
 
-// The files hold native code, so a folder in which strangers can put them is not used.
+// The files hold native code, so nothing is used that anyone but the caller and root could have
+// written. An access control list that lets others write shows as the group's permission.
+static bool is_trusted(int descriptor, mode_t kind) {
+  struct stat status;
+  return fstat(descriptor, &status) == 0 && (status.st_mode & S_IFMT) == kind &&
+         (status.st_uid == geteuid() || status.st_uid == 0) &&
+         (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
+}
+
+// What was opened is checked, and not its name, which may since have been given to another file.
+// Returns the descriptor, or closes it and returns -1.
+static int keep_if_trusted(int descriptor, mode_t kind) {
+  if (descriptor >= 0 && !is_trusted(descriptor, kind)) {
+    close(descriptor);
+    return -1;
+  }
+  return descriptor;
+}
+
 static int open_folder(Disk disk) {
   int folder = disk.folder ? open(disk.folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
-  if (folder < 0) {
-    return -1;
-  }
-  struct stat status;
-  if (fstat(folder, &status) != 0 || (status.st_uid != geteuid() && status.st_uid != 0) ||
-      (status.st_mode & S_IWOTH)) {
-    close(folder);
-    return -1;
-  }
-  return folder;
+  return keep_if_trusted(folder, S_IFDIR);
+}
+
+static int open_file(int folder, const char *name, int flags, mode_t permissions) {
+  return keep_if_trusted(openat(folder, name, flags | FILE_FLAGS, permissions), S_IFREG);
 }
 
 static void make_folder(const char *folder) {
@@ -97,7 +112,7 @@ static void read_contents(void *data) {
   Reading *reading = data;
   struct stat status;
   Digest checksum;
-  if (fstat(reading->file, &status) != 0 || !S_ISREG(status.st_mode) ||
+  if (fstat(reading->file, &status) != 0 ||
       read(reading->file, &checksum, sizeof checksum) != (ssize_t)sizeof checksum) {
     return;
   }
@@ -115,7 +130,7 @@ Bytes disk_read(Disk disk, Arena *arena, Digest name) {
   if (folder < 0) {
     return (Bytes){0};
   }
-  int file = openat(folder, file_name(name).text, O_RDONLY | FILE_FLAGS);
+  int file = open_file(folder, file_name(name).text, O_RDONLY, 0);
   close(folder);
   Reading reading = {.arena = arena, .file = file, .name = name};
   if (file >= 0) {
@@ -217,9 +232,17 @@ static bool reserve_bytes(Disk disk, int folder, int usage, uint64_t bytes) {
   return pwrite(usage, used, sizeof used, 0) == (ssize_t)sizeof used;
 }
 
+// It looks like any other file's name, so what a killed writer leaves is removed in its turn.
+static FileName temporary_name(Digest name) {
+  struct timespec now = {0};
+  clock_gettime(CLOCK_REALTIME, &now);
+  return file_name(digest_bytes(name, (Bytes){&now, sizeof now}));
+}
+
 // Nothing is flushed: after a power cut, the checksum finds what is missing.
 static void write_file(int folder, Digest name, Bytes contents) {
-  int file = openat(folder, INCOMING, O_WRONLY | O_CREAT | O_TRUNC | FILE_FLAGS, 0644);
+  FileName incoming = temporary_name(name);
+  int file = openat(folder, incoming.text, O_WRONLY | O_CREAT | O_EXCL | FILE_FLAGS, 0644);
   if (file < 0) {
     return;
   }
@@ -227,18 +250,28 @@ static void write_file(int folder, Digest name, Bytes contents) {
   bool is_whole = write(file, &checksum, sizeof checksum) == (ssize_t)sizeof checksum &&
                   write(file, contents.at, contents.count) == (ssize_t)contents.count;
   is_whole = close(file) == 0 && is_whole;
-  if (!is_whole || renameat(folder, INCOMING, folder, file_name(name).text) != 0) {
-    unlinkat(folder, INCOMING, 0);
+  if (!is_whole || renameat(folder, incoming.text, folder, file_name(name).text) != 0) {
+    unlinkat(folder, incoming.text, 0);
   }
 }
 
-static bool lock_file(int file) {
-  while (flock(file, LOCK_EX) != 0) {
-    if (errno != EINTR) {
-      return false;
-    }
+// Returns the locked file, or -1. Whoever can read a file can lock it, so only its owner may.
+static int lock_usage(int folder) {
+  int usage = open_file(folder, USAGE, O_RDWR | O_CREAT, S_IRUSR | S_IWUSR);
+  if (usage < 0) {
+    return -1;
   }
-  return true;
+  for (int attempt = 0; attempt < LOCK_ATTEMPTS; attempt++) {
+    if (flock(usage, LOCK_EX | LOCK_NB) == 0) {
+      return usage;
+    }
+    if (errno != EWOULDBLOCK) {
+      break;
+    }
+    nanosleep(&(struct timespec){.tv_nsec = NANOSECONDS_BETWEEN_ATTEMPTS}, NULL);
+  }
+  close(usage);
+  return -1;
 }
 
 void disk_write(Disk disk, Digest name, Bytes contents) {
@@ -249,9 +282,12 @@ void disk_write(Disk disk, Digest name, Bytes contents) {
   if (folder < 0) {
     return;
   }
-  int usage = openat(folder, USAGE, O_RDWR | O_CREAT | FILE_FLAGS, 0644);
+  int usage = lock_usage(folder);
+  if (usage < 0 && unlinkat(folder, USAGE, 0) == 0) {
+    usage = lock_usage(folder);
+  }
   if (usage >= 0) {
-    if (lock_file(usage) && reserve_bytes(disk, folder, usage, sizeof(Digest) + contents.count)) {
+    if (reserve_bytes(disk, folder, usage, sizeof(Digest) + contents.count)) {
       write_file(folder, name, contents);
     }
     // Closing would not unlock it if another thread has forked meanwhile.

@@ -14,7 +14,8 @@ typedef struct {
 // Touches nothing yet.
 Disk disk_new(Arena *arena, CodePolicy policy);
 
-// The contents are terminated, and null if they are missing or damaged.
+// The contents are terminated, and null if they are missing or damaged, or if another user
+// could have written them.
 Bytes disk_read(Disk disk, Arena *arena, Digest name);
 // Makes room by removing the files that have gone unused for longest.
 void disk_write(Disk disk, Digest name, Bytes contents);

@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -141,14 +142,77 @@ START_TEST(a_folder_that_cannot_be_written_is_still_read) {
   setrlimit(RLIMIT_FSIZE, &limit);
   ck_assert(has(1) && !has(2));
   ck_assert_uint_eq(count_files(), 1);
-  ck_assert_int_ne(access(in_folder("incoming"), F_OK), 0);
 }
 
-START_TEST(a_folder_that_anyone_can_write_is_not_used) {
+typedef enum {
+  WITH_GROUP,
+  WITH_ANYONE,
+  WITH_ANOTHER_OWNER
+} Sharing;
+
+// Only root can give a file away.
+static int sharing_count(void) {
+  return geteuid() == 0 ? WITH_ANOTHER_OWNER + 1 : WITH_ANOTHER_OWNER;
+}
+
+static void share(const char *path, int sharing) {
+  if (sharing == WITH_ANOTHER_OWNER) {
+    ck_assert_int_eq(chown(path, 1, 1), 0);
+  } else {
+    ck_assert_int_eq(chmod(path, S_IRWXU | (sharing == WITH_GROUP ? S_IWGRP : S_IWOTH)), 0);
+  }
+}
+
+START_TEST(a_folder_that_others_can_write_is_not_used) {
   store(1);
-  ck_assert_int_eq(chmod(disk.folder, 0777), 0);
+  share(disk.folder, _i);
   store(2);
   ck_assert(!has(1) && count_files() == 1);
+}
+
+START_TEST(a_file_that_others_can_write_is_replaced) {
+  store(1);
+  share(path_of(1), _i);
+  ck_assert(!has(1));
+  store(1);
+  ck_assert(has(1));
+}
+
+START_TEST(a_count_that_others_can_write_is_not_believed) {
+  for (uint64_t number = 1; number <= MOST_FILES; number++) {
+    store(number);
+  }
+  const uint64_t nothing_used[] = {0, UINT64_MAX};
+  int usage = open(in_folder("usage"), O_WRONLY);
+  ck_assert_int_eq(write(usage, nothing_used, sizeof nothing_used), sizeof nothing_used);
+  close(usage);
+  share(in_folder("usage"), _i);
+  store(MOST_FILES + 1);
+  ck_assert(has(MOST_FILES + 1) && count_files() <= MOST_FILES);
+}
+
+START_TEST(links_and_pipes_are_replaced_and_not_followed) {
+  store(1);
+  const char *elsewhere = arena_format(&arena, "%s/elsewhere", root);
+  ck_assert_int_eq(rename(path_of(1), elsewhere), 0);
+  ck_assert_int_eq(symlink(elsewhere, path_of(1)), 0);
+  ck_assert_int_eq(mkfifo(path_of(2), S_IRWXU), 0);
+  ck_assert(unlink(in_folder("usage")) == 0 && mkfifo(in_folder("usage"), S_IRWXU) == 0);
+  ck_assert(!has(1) && !has(2));
+  store(1);
+  store(2);
+  ck_assert(has(1) && has(2));
+}
+
+START_TEST(a_lock_that_is_never_given_up_stops_no_writer) {
+  store(1);
+  int usage = open(in_folder("usage"), O_RDONLY);
+  ck_assert_int_eq(flock(usage, LOCK_EX), 0);
+  for (uint64_t number = 2; number < 20; number++) {
+    store(number);
+    ck_assert(has(number) && count_files() <= MOST_FILES);
+  }
+  close(usage);
 }
 
 enum {
@@ -206,7 +270,11 @@ void add_tests(TCase *tests) {
   tcase_add_test(tests, the_bound_holds_when_the_count_is_lost_and_spares_other_files);
   tcase_add_test(tests, what_exceeds_the_bound_is_not_kept);
   tcase_add_test(tests, a_folder_that_cannot_be_written_is_still_read);
-  tcase_add_test(tests, a_folder_that_anyone_can_write_is_not_used);
+  tcase_add_loop_test(tests, a_folder_that_others_can_write_is_not_used, 0, sharing_count());
+  tcase_add_loop_test(tests, a_file_that_others_can_write_is_replaced, 0, sharing_count());
+  tcase_add_loop_test(tests, a_count_that_others_can_write_is_not_believed, 0, sharing_count());
+  tcase_add_test(tests, links_and_pipes_are_replaced_and_not_followed);
+  tcase_add_test(tests, a_lock_that_is_never_given_up_stops_no_writer);
   tcase_add_test(tests, processes_replace_files_atomically);
   tcase_add_test(tests, processes_keep_to_the_bound_together);
 }
