@@ -24,6 +24,7 @@ install(DIRECTORY include/heddle TYPE INCLUDE PATTERN abi.h EXCLUDE)
 
 # In a folder of its own, where no program takes it for the driver by accident.
 install(TARGETS ptxsim LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/ptxsim NAMELINK_SKIP)
+install(FILES $<TARGET_FILE_DIR:ptxsim>/libcuda.so.1 DESTINATION ${CMAKE_INSTALL_LIBDIR}/ptxsim)
 
 # libdevice is NVIDIA's to distribute, and is used where a toolkit has it.
 if(libclc)

@@ -38,7 +38,7 @@ entry ranges(counts: [n]i64, k: i64) -> [k][n]i64, [?]i64 {
 context = heddle.Context("sim", tuning={"block_size": 32})
 program = context.parse(SOURCE, file="test.hed")
 double, gather = program["double"], program["gather"]
-driver = ctypes.CDLL("libcuda.so.1")  # The simulator, which is loaded by now.
+driver = ctypes.CDLL("libptxsim.so.1")  # It is loaded by now.
 
 
 def ints(*numbers: int) -> Any:

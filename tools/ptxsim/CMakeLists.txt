@@ -27,8 +27,13 @@ target_link_options(ptxsim PRIVATE
   "LINKER:-Bsymbolic")
 
 set_target_properties(ptxsim PROPERTIES
-  OUTPUT_NAME cuda
   SOVERSION 1
   C_VISIBILITY_PRESET hidden
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib/ptxsim
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+
+# The driver's name is only a link to it. Were that its soname, then once it was loaded the dynamic
+# linker would hand it to everything in the process that asks for the real driver.
+add_custom_command(TARGET ptxsim POST_BUILD
+  COMMAND ${CMAKE_COMMAND} -E create_symlink $<TARGET_FILE_NAME:ptxsim>
+          $<TARGET_FILE_DIR:ptxsim>/libcuda.so.1)
