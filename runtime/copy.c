@@ -4,6 +4,14 @@
 
 #include <string.h>
 
+static bool download(heddle_rt_call *call, const heddle_value *from, const heddle_value *to) {
+  if (heddle_rt_read(call, (void *)to->data, (uintptr_t)from->data, tensor_bytes(from)) != 0) {
+    return false;
+  }
+  tensor_normalize_bools(to);
+  return true;
+}
+
 static bool move_bytes(heddle_rt_call *call, const heddle_value *from, const heddle_value *to) {
   uint64_t bytes = tensor_bytes(from);
   uint64_t source = (uintptr_t)from->data;
@@ -12,7 +20,7 @@ static bool move_bytes(heddle_rt_call *call, const heddle_value *from, const hed
     return source == target || transfer_copy(call->runtime, target, source, bytes);
   }
   if (tensor_is_on_device(from)) {
-    return heddle_rt_read(call, (void *)to->data, source, bytes) == 0;
+    return download(call, from, to);
   }
   if (tensor_is_on_device(to)) {
     return transfer_upload(call->runtime, target, from->data, bytes);
@@ -95,7 +103,8 @@ static void copy_value(void *data) {
   request->source = *from;
   if (!tensor_is_on_device(from)) {
     request->source.data = tensor_dense_data(&request->request.scratch, from);
-  } else if (!tensor_is_on_device(to)) {
+  }
+  if (!tensor_is_on_device(to)) {
     runtime_sync(runtime); // What a failed call has left is not fit to be read.
   }
   runtime_call(runtime, NULL, copy_in_call, request);

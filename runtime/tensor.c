@@ -163,17 +163,40 @@ static char *gather(char *to, const char *from, const heddle_value *value, size_
   return to;
 }
 
+static bool has_bools_above_one(const heddle_value *dense) {
+  const unsigned char *bytes = dense->data;
+  uint64_t count = dense->scalar == HEDDLE_BOOL ? tensor_bytes(dense) : 0;
+  unsigned char all_bits = 0;
+  for (uint64_t i = 0; i < count; i++) {
+    all_bits |= bytes[i];
+  }
+  return all_bits > 1;
+}
+
+void tensor_normalize_bools(const heddle_value *dense) {
+  unsigned char *bytes = (unsigned char *)dense->data;
+  uint64_t count = dense->scalar == HEDDLE_BOOL ? tensor_bytes(dense) : 0;
+  for (uint64_t i = 0; i < count; i++) {
+    bytes[i] = bytes[i] != 0;
+  }
+}
+
 const void *tensor_dense_data(Arena *arena, const heddle_value *value) {
   bool is_dense = tensor_is_dense(value);
-  if (is_dense && (uintptr_t)value->data % element_bytes(value) == 0) {
+  bool is_aligned = (uintptr_t)value->data % element_bytes(value) == 0;
+  if (is_dense && is_aligned && !has_bools_above_one(value)) {
     return value->data;
   }
-  char *copy = arena_allocate(arena, tensor_bytes(value), 1);
+  heddle_value copy = *value;
+  char *elements = arena_allocate(arena, tensor_bytes(value), 1);
   if (is_dense) {
-    return memcpy(copy, value->data, tensor_bytes(value));
+    memcpy(elements, value->data, tensor_bytes(value));
+  } else {
+    gather(elements, value->data, value, 0);
   }
-  gather(copy, value->data, value, 0);
-  return copy;
+  copy.data = elements;
+  tensor_normalize_bools(&copy);
+  return elements;
 }
 
 static inline heddle_value new_value(Trap *trap, const heddle_value *like, uint64_t host_bytes) {

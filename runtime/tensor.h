@@ -66,7 +66,11 @@ Span tensor_span(const heddle_value *value);
 bool tensor_is_dense(const heddle_value *value);
 // Its own, or else the row-major ones.
 void tensor_strides(const heddle_value *value, int64_t *strides);
-// The elements of a value on the host, dense and aligned: its own if they are, or else a copy.
+// Makes each bool of a dense value on the host 0 or 1. Any other byte is true, and kernels that
+// only move it leave it as it is.
+void tensor_normalize_bools(const heddle_value *dense);
+// The elements of a value on the host, dense, aligned and with every bool 0 or 1: its own if they
+// are, or else a copy.
 const void *tensor_dense_data(Arena *arena, const heddle_value *value);
 
 // Each gives a dense value with the type and sizes of `like`, and a new owner. The first has room

@@ -64,10 +64,12 @@ void generate_atomic_update(Emitter *emitter, const Op *op) {
   CODE_LOOP (code, loop) {
     Term word = code_get(code, seen);
     Term shifted = code_lshr(code, word, field.shift);
-    Term old = code_from_bits(code, shifted, emitter_labelled_type(emitter, op));
+    LLVMTypeRef type = emitter_labelled_type(emitter, op);
+    Term stored = code_from_bits(code, shifted, code_stored_type(code, type));
+    Term old = code_from_stored(code, stored, type);
     Term updated = generate_region(emitter, op->regions.at[0], TERMS(old)).at[0];
-    Term old_bits = code_to_bits(code, old);
-    Term change = code_xor(code, old_bits, code_to_bits(code, updated));
+    Term old_bits = code_to_bits(code, stored);
+    Term change = code_xor(code, old_bits, code_to_bits(code, code_to_stored(code, updated)));
     // An update that changes nothing, as most of a minimum's do, is complete.
     code_jump_if(code, code_compare_to(code, LLVMIntEQ, change, 0), loop.end);
     change = code_shl(code, code_resize(code, change, term_bits(word), false), field.shift);
