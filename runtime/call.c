@@ -15,7 +15,6 @@ static void run_body(void *data) {
 // A call that is cut short may leave counters that are not 0, and a record that is not clean.
 static void recover(heddle_rt_call *call) {
   failure_wait(call);
-  failure_settle(call->runtime);
   areas_discard(call->runtime);
 }
 
@@ -53,13 +52,8 @@ void runtime_sync(Runtime *runtime) {
     pool_release_live(runtime);
     runtime_leave(runtime);
   }
+  failure_report_kept(runtime);
   runtime_raise_failure(runtime);
-  RuntimeFailure *kept = &runtime->records.first;
-  if (kept->status != STATUS_OK) {
-    runtime->failure = *kept;
-    kept->status = STATUS_OK;
-    runtime_raise_failure(runtime);
-  }
 }
 
 int64_t heddle_rt_shared_limit(heddle_rt_call *call) {

@@ -88,6 +88,21 @@ static void *fetch(Runtime *runtime, uint64_t address, size_t bytes) {
   return copy;
 }
 
+bool failure_is_possible(const heddle_rt_call *call) {
+  const Records *records = &call->runtime->records;
+  return call->may_have_failed || records->count > 0 || records->first.status != STATUS_OK;
+}
+
+bool failure_report_kept(Runtime *runtime) {
+  RuntimeFailure *kept = &runtime->records.first;
+  if (runtime->failure.status == STATUS_OK && kept->status != STATUS_OK) {
+    runtime->failure = *kept;
+    kept->status = STATUS_OK;
+  }
+  return runtime->failure.status == STATUS_OK;
+}
+
+// An earlier call's failure comes first, since this call may have read what that one left.
 bool failure_wait(heddle_rt_call *call) {
   Runtime *runtime = call->runtime;
   uint32_t *failed_launch = &runtime->pinned->failed_launch;
@@ -95,13 +110,20 @@ bool failure_wait(heddle_rt_call *call) {
   call->may_have_failed = false;
   bool has_looked = must_look && DRIVER_QUEUE(runtime, cuMemcpyDtoHAsync, failed_launch,
                                               call->record, sizeof *failed_launch);
-  if (runtime_wait(runtime) && has_looked && *failed_launch != 0) {
+  bool has_deferred_calls = runtime->records.count > 0;
+  bool is_settled = failure_settle(runtime);
+  bool is_idle = runtime_wait(runtime) && is_settled;
+  bool has_kept = runtime->failure.status == STATUS_OK && !failure_report_kept(runtime);
+  if (is_idle && !has_kept && has_looked && *failed_launch != 0) {
     heddle_rt_failure *record = fetch(runtime, call->record, record_bytes(call));
     // Whatever has gone wrong on the host since then came later in the program.
     if (record) {
       fail_at(call, record->site, record->values);
     }
     free(record);
+  }
+  if (has_deferred_calls) {
+    call->record = 0; // Settling has taken back all records, and the next launch gets a new one.
   }
   return runtime->failure.status == STATUS_OK;
 }

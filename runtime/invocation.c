@@ -81,6 +81,11 @@ static bool run_code(heddle_rt_call *call, const Invocation *invocation, const R
 static void call_on_device(heddle_rt_call *call, void *data) {
   Invocation *invocation = data;
   heddle_program *program = invocation->base.program;
+  // A call that will wait anyway starts by waiting, and so never runs on what a failed one has
+  // left.
+  if (results_are_awaited(invocation) && failure_is_possible(call) && !failure_wait(call)) {
+    return;
+  }
   if (!arguments_import(call, invocation)) {
     return;
   }

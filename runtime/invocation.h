@@ -43,6 +43,9 @@ bool arguments_describe(heddle_rt_call *call, const Invocation *invocation);
 
 // Raises STATUS_FAILED if a buffer of the caller's cannot take a result of its type.
 void results_check_buffers(Invocation *invocation);
+// Whether the call must wait for the device before it returns: some result is on the host, or there
+// is no result, so that its outcome is all that it gives.
+bool results_are_awaited(const Invocation *invocation);
 // Lets the call allocate results straight in the caller's buffers, where that is safe.
 void results_offer_buffers(heddle_rt_call *call, const Invocation *invocation);
 // Puts each result where the caller wants it, given the result words or the interpreter's values.

@@ -151,6 +151,15 @@ static bool deliver(heddle_rt_call *call, Invocation *invocation, size_t positio
   return true;
 }
 
+bool results_are_awaited(const Invocation *invocation) {
+  for (size_t i = 0; i < invocation->result_count; i++) {
+    if (!tensor_is_on_device(&invocation->results[i])) {
+      return true;
+    }
+  }
+  return invocation->result_count == 0;
+}
+
 void results_deliver(heddle_rt_call *call, Invocation *invocation) {
   const heddle_binder *types = invocation->entry->results;
   uint64_t *words = invocation->result_words;
@@ -161,16 +170,14 @@ void results_deliver(heddle_rt_call *call, Invocation *invocation) {
     words += result_word_count(types[i].rank);
   }
   words = invocation->result_words;
-  bool has_host_result = false;
   for (size_t i = 0; i < invocation->result_count; i++) {
     if (!deliver(call, invocation, i, words)) {
       return;
     }
-    has_host_result |= !tensor_is_on_device(&invocation->results[i]);
     words += result_word_count(types[i].rank);
   }
   // The host never gets a value from a call that has failed, even one that the failure left alone.
-  if (has_host_result) {
+  if (results_are_awaited(invocation)) {
     failure_wait(call);
   }
 }

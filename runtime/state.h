@@ -234,13 +234,19 @@ void areas_discard(Runtime *runtime);
 
 // The address of a failure record with room for any of the program's sites; 0 on failure.
 uint64_t failure_record(heddle_rt_call *call);
-// Waits for the device, and fails if a kernel of the call has.
+// Whether failure_wait might find anything.
+bool failure_is_possible(const heddle_rt_call *call);
+// Waits for the device, and fails if a kernel of the call has, or one of an earlier call whose
+// failure has not been reported.
 bool failure_wait(heddle_rt_call *call);
 // Keeps the record of a call that is returning before its kernels have been checked.
 void failure_defer(heddle_rt_call *call, const char *entry);
 // Checks the calls that have been deferred, waiting if there are any, and keeps their first
 // failure.
 bool failure_settle(Runtime *runtime);
+// Makes the failure that was kept the runtime's, unless that has one. Returns whether there is
+// none.
+bool failure_report_kept(Runtime *runtime);
 
 // timing.c
 

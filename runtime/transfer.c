@@ -102,7 +102,7 @@ int32_t heddle_rt_read(heddle_rt_call *call, void *to, uint64_t from, uint64_t b
     return status_of(failure_wait(call));
   }
   bool is_small = bytes <= MAILBOX_BYTES;
-  if (call->may_have_failed && (runtime->is_checked || !is_small) && !failure_wait(call)) {
+  if (failure_is_possible(call) && (runtime->is_checked || !is_small) && !failure_wait(call)) {
     return status_of(false);
   }
   void *destination = is_small ? runtime->pinned->mailbox : to;

@@ -79,7 +79,7 @@ heddle_status heddle_set_allocator(heddle_context *context, const heddle_allocat
 /* Values */
 
 typedef enum heddle_scalar {
-  HEDDLE_BOOL, /* A byte, 0 or 1. */
+  HEDDLE_BOOL, /* A byte. Any but 0 is true. */
   HEDDLE_I8,
   HEDDLE_I16,
   HEDDLE_I32,
@@ -183,7 +183,8 @@ heddle_status heddle_program_parse_tuning(heddle_program *program, const char *f
 
 /* Calls */
 
-/* Queues a call, and waits only where the host needs a value from the device.
+/* Queues a call, and waits only where the host needs a value from the device. One that waits also
+ * returns the failure of an earlier call that did not, as heddle_sync does.
  *
  * A result that has `data` or `sizes` is the caller's buffer, which must be dense and have the
  * result's type and sizes. Any other is made by heddle: on the device if its flags say so, and

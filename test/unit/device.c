@@ -29,6 +29,15 @@ static const char PROGRAM[] =
     "entry tail(xs: [n]i32) -> [?]i32 { yield slice(xs; axis: 0; start: 1) }\n"
     "entry sum(xs: [n]i32) -> i32 { yield reduce(xs; init: 0i32) |a, b| { yield add(a, b) } }\n"
     "entry five(xs: [n]i32) -> i32, [n]i32 { yield 5i32, xs }\n"
+    "entry length(xs: [n]i32) -> i64 { yield n }\n"
+    "entry at(xs: [n]i64, i: i64) -> [n]i64 { yield map(xs) |x| { yield xs[add(x, i)] } }\n"
+    "entry upto(k: i64) -> [k]i64 { yield iota(k) }\n"
+    "entry upto_first(xs: [n]i64) -> [?]i64 { yield iota(xs[0]) }\n"
+    "entry wait_then_at(xs: [n]i64) -> [?]i64 { yield map(iota(xs[0])) |i| { yield xs[i] } }\n"
+    "entry all_small(xs: [n]i64) {\n"
+    "  map(xs) |x| { assert(lt(x, 5); message: \"large\") yield x }\n"
+    "  yield\n"
+    "}\n"
     "entry either(xs: [n]i32, flips: bool) -> [n]i32, [n]i32 {\n"
     "  ups = scan(xs; init: 0i32) |a, b| { yield add(a, b) }\n"
     "  downs = map(xs) |x| { yield neg(x) }\n"
@@ -176,9 +185,9 @@ START_TEST(sync_gives_the_first_failure_once_and_names_its_call) {
   heddle_value results[] = {
       call("gather", ARGUMENTS(items, I64S(1))), call("gather", ARGUMENTS(items, I64S(7))),
       call("gather", ARGUMENTS(items, I64S(8))), call("gather", ARGUMENTS(items, I64S(0)))};
-  // Neither a call that waits nor the end of the program loses it.
-  heddle_value waited = {0};
-  EXPECT(heddle_call(program, "gather", ARGUMENTS(items, I64S(9)), &waited, 1), HEDDLE_FAILED, "9");
+  // Neither a call that fails before it needs the device nor the end of the program loses it.
+  heddle_value refused = {.flags = HEDDLE_ON_DEVICE};
+  EXPECT(heddle_call(program, "set", ARGUMENTS(items, I64(9)), &refused, 1), HEDDLE_FAILED, "9");
   if (_i == 1) {
     heddle_program_free(program);
     program = NULL;
@@ -192,6 +201,70 @@ START_TEST(sync_gives_the_first_failure_once_and_names_its_call) {
   expect_result(&results[3], I32S(10));
   heddle_value_release(&results[1]);
   heddle_value_release(&results[2]);
+}
+
+typedef enum {
+  AS_ARRAY,
+  INTO_BUFFER,
+  AS_SCALAR,
+  AS_SIZE_OF_DEVICE_RESULT,
+  AS_RESULT_SIZES,
+  AS_OUTCOME_ALONE,
+  AS_COPY,
+  DELIVERY_COUNT
+} Delivery;
+
+static heddle_status deliver(int delivery, heddle_value list, heddle_value *result) {
+  static int64_t buffer[2];
+  heddle_value first = list;
+  first.rank = 0;
+  switch (delivery) {
+  case AS_ARRAY:
+    return heddle_call(program, "at", ARGUMENTS(list, I64(0)), result, 1);
+  case INTO_BUFFER:
+    return heddle_call(program, "at", ARGUMENTS(list, I64(0)),
+                       &(heddle_value){HEDDLE_I64, 1, list.sizes, .data = buffer}, 1);
+  case AS_SCALAR:
+    return heddle_call(program, "length", ARGUMENTS(I32S(1)), result, 1);
+  case AS_SIZE_OF_DEVICE_RESULT:
+    result->flags = HEDDLE_ON_DEVICE;
+    return heddle_call(program, "upto_first", &list, 1, result, 1);
+  case AS_RESULT_SIZES:
+    return heddle_result_sizes(program, "upto", &first, 1, buffer, 1);
+  case AS_OUTCOME_ALONE:
+    return heddle_call(program, "all_small", &list, 1, NULL, 0);
+  default:
+    return heddle_value_copy(context, &list, result);
+  }
+}
+
+START_TEST(whatever_delivers_to_the_host_reports_a_kept_failure_once) {
+  open_on_own_stream();
+  heddle_value list = borrowed(I64S(1, 0), 0);
+  heddle_value spoilt = call("at", ARGUMENTS(list, I64(7)));
+  heddle_value result = {0};
+  EXPECT(deliver(_i, spoilt, &result), HEDDLE_FAILED, "in call 1, of 'at': ");
+  ck_assert_ptr_null(result.owner);
+  heddle_value sound = call("at", ARGUMENTS(list, I64(0)));
+  SUCCEED(deliver(_i, sound, &result));
+  SUCCEED(heddle_sync(context));
+  heddle_value_release(&spoilt);
+  heddle_value_release(&sound);
+  heddle_value_release(&result);
+}
+
+START_TEST(a_call_that_has_checked_earlier_ones_keeps_its_own_failure) {
+  open_on_own_stream();
+  heddle_value sound = call("at", ARGUMENTS(borrowed(I64S(1, 0), 0), I64(0)));
+  heddle_value spoilt = call("wait_then_at", ARGUMENTS(borrowed(I64S(3, 0), 0)));
+  EXPECT(heddle_sync(context), HEDDLE_FAILED, "in call 2, of 'wait_then_at': ");
+  heddle_value_release(&sound);
+  heddle_value_release(&spoilt);
+}
+
+START_TEST(a_call_with_no_results_reports_its_own_failure) {
+  open_on_own_stream();
+  EXPECT(heddle_call(program, "all_small", ARGUMENTS(I64S(1, 9)), NULL, 0), HEDDLE_FAILED, "large");
 }
 
 START_TEST(a_failure_is_kept_through_thousands_of_calls) {
@@ -448,6 +521,10 @@ void add_tests(TCase *tests) {
   tcase_add_test(tests, borrowed_arguments_may_have_any_strides_and_alignment);
   tcase_add_test(tests, scalars_may_be_on_the_device);
   tcase_add_loop_test(tests, sync_gives_the_first_failure_once_and_names_its_call, 0, 2);
+  tcase_add_loop_test(tests, whatever_delivers_to_the_host_reports_a_kept_failure_once, 0,
+                      DELIVERY_COUNT);
+  tcase_add_test(tests, a_call_that_has_checked_earlier_ones_keeps_its_own_failure);
+  tcase_add_test(tests, a_call_with_no_results_reports_its_own_failure);
   tcase_add_test(tests, a_failure_is_kept_through_thousands_of_calls);
   tcase_add_test(tests, an_aligned_buffer_takes_its_result_with_no_allocation);
   tcase_add_loop_test(tests, results_reach_their_own_buffers_whichever_they_were_made_in, 0, 2);
