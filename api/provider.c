@@ -2,7 +2,7 @@
 #include "api/program.h"
 
 #include "api/sizes.h"
-#include "ir/interpret.h"
+#include "passes/reference.h"
 
 #include <stdlib.h>
 
@@ -141,7 +141,7 @@ static void interpret_entry(heddle_program *program, Arena *arena, size_t positi
                             (void *)value->data};
   }
   HostValue *outputs = ARENA_ARRAY(arena, HostValue, entry->result_count);
-  interpret(arena, function, inputs, outputs);
+  reference_run(arena, function, inputs, outputs);
   for (size_t i = 0; i < entry->result_count; i++) {
     results[i] = (heddle_value){.scalar = (heddle_scalar)outputs[i].scalar,
                                 .rank = outputs[i].rank,

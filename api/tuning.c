@@ -13,7 +13,7 @@ enum {
 };
 
 static const char *const COMPILE_TIME_NAMES[] = {"scan", "versions", "block_size",
-                                                 "items_per_thread"};
+                                                 "items_per_thread", "contract"};
 
 typedef struct {
   Request *request;
@@ -44,6 +44,14 @@ static Versions parse_versions(const Assignment *assignment) {
     }
   }
   refuse(assignment, "all, thread, warp, block, tiled or flat");
+}
+
+static bool parse_switch(const Assignment *assignment) {
+  bool is_on = strcmp(assignment->value, "on") == 0;
+  if (!is_on && strcmp(assignment->value, "off") != 0) {
+    refuse(assignment, "on or off");
+  }
+  return is_on;
 }
 
 static bool is_left_to_compiler(const Assignment *assignment) {
@@ -101,6 +109,8 @@ static void tuning_set(Request *request, const char *name, const char *value, Lo
     settings->block_size = is_left_to_compiler(&assignment) ? 0 : parse_block_size(&assignment);
   } else if (strcmp(name, "items_per_thread") == 0) {
     settings->items_per_thread = is_left_to_compiler(&assignment) ? 0 : parse_items(&assignment);
+  } else if (strcmp(name, "contract") == 0) {
+    settings->never_contracts = !parse_switch(&assignment);
   } else {
     set_launch_time(&assignment);
   }

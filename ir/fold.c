@@ -12,7 +12,9 @@ static Scalar result_type(Opcode code, Values inputs, Scalar to) {
 static Value *fold_literals(Module *module, Opcode code, Values inputs, Scalar to) {
   uint64_t operands[3] = {0};
   Scalar type = inputs.at[0]->type.scalar;
-  if (inputs.count > COUNT_OF(operands) || type == SCALAR_PTR || to == SCALAR_PTR) {
+  // The device's math library might give other bits than the compiler's.
+  if (inputs.count > COUNT_OF(operands) || type == SCALAR_PTR || to == SCALAR_PTR ||
+      scalar_op_is_approximate(code, type)) {
     return NULL;
   }
   for (size_t i = 0; i < inputs.count; i++) {

@@ -79,7 +79,9 @@ struct Value {
   X(DISJOINT, "disjoint", 17) /* On an `open` whose places each get one contribution at most. */   \
   X(TEAM_VERSION, "team_version", 18) /* On a map that should have one, whatever is inside. */     \
   X(CONTENDED, "contended", 19)       /* On a store that other threads may make too; one wins. */  \
-  X(TILED, "tiled", 20)               /* On a segmap whose threads share what their loop reads. */
+  X(TILED, "tiled", 20)               /* On a segmap whose threads share what their loop reads. */ \
+  X(SUMMED, "summed", 24)       /* On a mul that only a sum uses, which need not round it. */      \
+  X(ON_DEVICE, "on_device", 25) /* On a math function or a call that the host must not run. */
 
 enum {
 #define X(name, spelling, bit) FLAG_##name = 1 << (bit),

@@ -223,7 +223,7 @@ static double binary_function(Opcode code, Scalar type, double x, double y) {
   case OP_MOD:
     return modulo(x, y);
   case OP_POW:
-    return pow(x, y);
+    return y == 2 ? x * x : pow(x, y);
   case OP_MIN:
     return minimum(x, y);
   case OP_MAX:
@@ -235,6 +235,28 @@ static double binary_function(Opcode code, Scalar type, double x, double y) {
   }
 }
 
+// The product of 16-bit floats is exact in a double, but the sum may not be. Of the two doubles
+// around it, this gives the odd one, which is never a tie of a narrower type.
+static double fma_rounded_to_odd(double x, double y, double z) {
+  double product = x * y;
+  double sum = product + z;
+  double part = sum - product;
+  double error = (product - (sum - part)) + (z - part);
+  bool is_odd = float_from_double(SCALAR_F64, sum) & 1;
+  return !isfinite(sum) || error == 0 || is_odd ? sum : nextafter(sum, copysign(INFINITY, error));
+}
+
+static uint64_t fused_multiply_add(Scalar type, const uint64_t *operands) {
+  double x = float_to_double(type, operands[0]);
+  double y = float_to_double(type, operands[1]);
+  double z = float_to_double(type, operands[2]);
+  if (scalar_is_half(type)) {
+    return float_from_double(type, fma_rounded_to_odd(x, y, z));
+  }
+  return float_from_double(type,
+                           type == SCALAR_F64 ? fma(x, y, z) : fmaf((float)x, (float)y, (float)z));
+}
+
 static double arithmetic(Opcode code, Scalar type, const uint64_t *operands) {
   double x = float_to_double(type, operands[0]);
   if (code == OP_LDEXP) {
@@ -243,12 +265,7 @@ static double arithmetic(Opcode code, Scalar type, const uint64_t *operands) {
   if (unary_functions[code]) {
     return unary_functions[code](x);
   }
-  double y = float_to_double(type, operands[1]);
-  if (code != OP_FMA) {
-    return binary_function(code, type, x, y);
-  }
-  double z = float_to_double(type, operands[2]);
-  return type == SCALAR_F64 ? fma(x, y, z) : fmaf((float)x, (float)y, (float)z);
+  return binary_function(code, type, x, float_to_double(type, operands[1]));
 }
 
 // Neighbouring floats of one sign have neighbouring bits.
@@ -278,6 +295,8 @@ static uint64_t float_result(Opcode code, Scalar type, const uint64_t *operands)
     return (operands[0] & ~sign) | (operands[1] & sign);
   case OP_NEXTAFTER:
     return next_after(type, operands[0], operands[1]);
+  case OP_FMA:
+    return fused_multiply_add(type, operands);
   case OP_IS_NAN:
     return isnan(float_to_double(type, operands[0])) != 0;
   case OP_IS_INF:
@@ -341,6 +360,11 @@ static const bool divides[] = {
     SCALAR_OPS(X)
 #undef X
 };
+
+bool scalar_op_is_approximate(Opcode code, Scalar type) {
+  return (opcode_info(code)->traits & TRAIT_LIBRARY) && formats[type].class == CLASS_FLOAT &&
+         code != OP_REM && code != OP_MOD && code != OP_LDEXP;
+}
 
 bool scalar_evaluate(Opcode code, Scalar type, Scalar to, const uint64_t *operands,
                      uint64_t *result) {

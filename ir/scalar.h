@@ -8,5 +8,7 @@
 // division by zero, where there is no result.
 bool scalar_evaluate(Opcode code, Scalar type, Scalar to, const uint64_t *operands,
                      uint64_t *result);
+// Whether math libraries may differ in the last bits of the op's result, for operands of the type.
+bool scalar_op_is_approximate(Opcode code, Scalar type);
 
 #endif

@@ -7,7 +7,8 @@
 //                                  r = ... a ... c ...
 //
 // Only a function with no array anywhere in it can stay a call: one marked #[noinline], or one
-// whose copies would swell the program.
+// whose copies would swell the program. Even those are inlined where an operator hands them 16-bit
+// floats, since they may be its sum, which widen-sums has to see.
 #include "ir/limits.h"
 #include "ir/rewrite.h"
 #include "ir/walk.h"
@@ -28,7 +29,8 @@ typedef struct {
 
 typedef struct {
   Arena *scratch;
-  Map callees; // From Function to Callee.
+  Map callees;       // From Function to Callee.
+  size_t forced_ops; // Those that are inlined only for widen-sums.
 } Inliner;
 
 static bool count_call(Op *op, void *state) {
@@ -113,9 +115,37 @@ static void pass_on_schedule(const Builder *builder, const Op *call, Op *previou
   }
 }
 
+static bool is_in_operator(const Region *region) {
+  while (region->parent && region != op_operator(region->parent)) {
+    region = region->parent->parent;
+  }
+  return region->parent != NULL;
+}
+
+static bool takes_halves(const Op *call) {
+  for (size_t i = 0; i < call->operands.count; i++) {
+    if (scalar_is_half(call->operands.at[i]->type.scalar)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+static bool should_inline(Inliner *inliner, const Builder *builder, const Op *call) {
+  const Callee *callee = measure(inliner, call->callee);
+  if (!stays_a_call(call->callee, callee)) {
+    return true;
+  }
+  if (!takes_halves(call) || !is_in_operator(builder->region)) {
+    return false;
+  }
+  inliner->forced_ops += callee->op_count;
+  return inliner->forced_ops <= MAX_INLINED_OPS;
+}
+
 static bool inline_call(Rewriter *rewriter, Op *op) {
   const Function *function = op->callee;
-  if (!function || stays_a_call(function, measure(rewriter->state, function))) {
+  if (!function || !should_inline(rewriter->state, rewriter->builder, op)) {
     return false;
   }
   Op *previous = rewriter->builder->region->last;

@@ -26,6 +26,7 @@ typedef struct {
   ScanAlgorithm scan;
   Versions versions;
   bool deterministic;
+  bool never_contracts; // Written contract=off.
   uint32_t block_size;
   uint32_t items_per_thread;
 } Settings;

@@ -7,6 +7,9 @@
 #include "passes/pass.h"
 
 void pass_inline(Pass *pass, Function *function);
+void pass_widen_sums(Pass *pass, Function *function);
+void pass_contract(Pass *pass, Function *function);
+void pass_place_math(Pass *pass, Function *function);
 void pass_concretize(Pass *pass, Function *function);
 void pass_desugar(Pass *pass, Function *function);
 void pass_simplify(Pass *pass, Function *function);

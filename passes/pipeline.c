@@ -14,6 +14,9 @@ enum {
 
 static const PassInfo PASSES[] = {
     {"inline", pass_inline, SOURCE, true, "replace calls by the code that they call"},
+    {"widen-sums", pass_widen_sums, SOURCE, false, "keep sums of f16 and bf16 in f32"},
+    {"contract", pass_contract, SOURCE, false, "decide which products become part of an fma"},
+    {"place-math", pass_place_math, SOURCE, false, "give each math function to host or device"},
     {"concretize", pass_concretize, SOURCE, false, "specialise an entry for its arguments' key"},
     {"desugar", pass_desugar, SOURCE, false, "rewrite the source level as the segop level"},
     {"simplify", pass_simplify, SEGOP | KERNEL, false, "fold, share, hoist and remove dead code"},
@@ -35,8 +38,12 @@ static const PassInfo PASSES[] = {
 };
 
 static const char *const DEFAULT_PIPELINE[] = {
-    // From the source level to the segop level.
     "inline",
+    // How each float is rounded is settled before any code is specialised or duplicated.
+    "widen-sums",
+    "contract",
+    "place-math",
+    // From the source level to the segop level.
     "concretize",
     "desugar",
     // Nests are fused whole, before they are taken apart.

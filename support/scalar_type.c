@@ -34,6 +34,10 @@ bool scalar_is(Scalar scalar, ScalarClass classes) {
   return (scalars[scalar].class & classes) != 0;
 }
 
+bool scalar_is_half(Scalar scalar) {
+  return scalar == SCALAR_F16 || scalar == SCALAR_BF16;
+}
+
 Scalar scalar_unsigned(size_t bytes) {
   switch (bytes) {
   case 1:

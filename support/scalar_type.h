@@ -54,6 +54,8 @@ bool scalar_from_name(const char *name, size_t length, Scalar *scalar);
 size_t scalar_bytes(Scalar scalar);
 // Whether the type is in any of the classes.
 bool scalar_is(Scalar scalar, ScalarClass classes);
+// Whether it is f16 or bf16.
+bool scalar_is_half(Scalar scalar);
 // The unsigned integer type of a size in bytes.
 Scalar scalar_unsigned(size_t bytes);
 

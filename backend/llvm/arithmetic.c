@@ -139,13 +139,6 @@ Terms code_select_all(Code *code, Term condition, Terms if_true, Terms if_false)
   return chosen;
 }
 
-Term code_allow_contraction(Term operation) {
-  if (LLVMIsAInstruction(operation)) {
-    LLVMSetFastMathFlags(operation, LLVMFastMathAllowContract);
-  }
-  return operation;
-}
-
 Term code_convert(Code *code, LLVMOpcode opcode, Term operand, LLVMTypeRef to) {
   return LLVMBuildCast(code->builder, opcode, operand, to, "");
 }

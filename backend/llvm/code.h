@@ -101,8 +101,6 @@ Term code_compare_reals(Code *code, LLVMRealPredicate predicate, Term left, Term
 Term code_compare_real_to(Code *code, LLVMRealPredicate predicate, Term left, double right);
 Term code_select(Code *code, Term condition, Term if_true, Term if_false);
 Terms code_select_all(Code *code, Term condition, Terms if_true, Terms if_false);
-// Lets a float addition or multiplication become part of an fma. Returns it.
-Term code_allow_contraction(Term operation);
 
 Term code_convert(Code *code, LLVMOpcode opcode, Term operand, LLVMTypeRef to);
 Term code_resize(Code *code, Term integer, unsigned bits, bool is_signed);

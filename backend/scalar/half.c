@@ -1,5 +1,6 @@
-// Conversions to and from f16 and bf16. Where a target has no instruction for one, LLVM would call
-// a support library that the process may lack, or round twice, so they are spelt out here.
+// Conversions to and from f16 and bf16, and their fma. Where a target has no instruction for one,
+// LLVM would call a support library that the process may lack, or round twice, so they are spelt
+// out here.
 #include "backend/scalar/scalar.h"
 
 enum {
@@ -15,10 +16,6 @@ enum {
   F16_REBIAS = 112 << 23,
   FIRST_BF16_ARCHITECTURE = 80,
 };
-
-bool scalar_is_half(Scalar type) {
-  return type == SCALAR_F16 || type == SCALAR_BF16;
-}
 
 static Term as_f32(Code *code, Term bits) {
   return code_from_bits(code, bits, code_real_type(code, 32));
@@ -110,4 +107,37 @@ Term real_from_working(Code *code, Scalar type, Term real) {
   }
   Term single = term_bits(real) == 64 ? round_to_odd(code, real) : real;
   return type == SCALAR_F16 ? narrow_to_f16(code, single) : narrow_to_bf16(code, single);
+}
+
+// The product is exact in f64. The sum is rounded to odd, by its error from Knuth's two-sum.
+static Term fma_in_f64(Code *code, Scalar type, Terms halves) {
+  Terms wide = terms_new(code, halves.count);
+  for (size_t i = 0; i < halves.count; i++) {
+    wide.at[i] = code_resize_real(code, real_to_working(code, type, halves.at[i]), 64);
+  }
+  Term product = code_fmul(code, wide.at[0], wide.at[1]);
+  Term sum = code_fadd(code, product, wide.at[2]);
+  Term part = code_fsub(code, sum, product);
+  Term product_error = code_fsub(code, product, code_fsub(code, sum, part));
+  Term error = code_fadd(code, product_error, code_fsub(code, wide.at[2], part));
+  Term is_inexact = code_resize(code, code_compare_real_to(code, LLVMRealONE, error, 0), 64, false);
+  Term bits = code_to_bits(code, sum);
+  Term signs_differ =
+      code_immediate(code, LLVMLShr, code_xor(code, bits, code_to_bits(code, error)), 63);
+  Term truncated = code_sub(code, bits, code_and(code, signs_differ, is_inexact));
+  Term odd = code_from_bits(code, code_or(code, truncated, is_inexact), LLVMTypeOf(sum));
+  return real_from_working(code, type, odd);
+}
+
+Term half_fma(Code *code, Scalar type, Terms halves) {
+  bool is_f16 = type == SCALAR_F16;
+  if (is_f16 ? !code_is_device(code) : code->architecture < FIRST_BF16_ARCHITECTURE) {
+    return fma_in_f64(code, type, halves);
+  }
+  LLVMTypeRef native = is_f16 ? code_real_type(code, 16) : LLVMBFloatTypeInContext(code->context);
+  Terms reals = terms_new(code, halves.count);
+  for (size_t i = 0; i < halves.count; i++) {
+    reals.at[i] = code_from_bits(code, halves.at[i], native);
+  }
+  return code_to_bits(code, code_intrinsic(code, "llvm.fma", reals));
 }

@@ -16,15 +16,21 @@ static Term is_nan(Code *code, Term real) {
   return code_compare_reals(code, LLVMRealUNO, real, real);
 }
 
-// The host never contracts, so that it agrees with the constant folder.
+// These carry no fast-math flag, so LLVM does not contract them, and writes the .rn that keeps
+// ptxas from doing so. passes/contract.c has made every fma that there is to be.
 static Term add_or_multiply(Code *code, Opcode opcode, Term x, Term y) {
-  Term result = NULL;
   if (opcode == OP_MUL) {
-    result = code_fmul(code, x, y);
-  } else {
-    result = opcode == OP_ADD ? code_fadd(code, x, y) : code_fsub(code, x, y);
+    return code_fmul(code, x, y);
   }
-  return code_is_device(code) ? code_allow_contraction(result) : result;
+  return opcode == OP_ADD ? code_fadd(code, x, y) : code_fsub(code, x, y);
+}
+
+// The passes turn pow(x, 2) into a product wherever they see the 2, so the others must agree.
+static Term power(Emitter *emitter, Term x, Term y) {
+  Code *code = emitter->code;
+  Term general = call_library(emitter, OP_POW, TERMS(x, y));
+  Term is_square = code_compare_real_to(code, LLVMRealOEQ, y, 2);
+  return code_select(code, is_square, code_fmul(code, x, x), general);
 }
 
 // PTX orders -0 below +0, but the host's instructions give either zero.
@@ -71,6 +77,8 @@ static Term compute(Emitter *emitter, Opcode opcode, Terms operands) {
     return code_intrinsic(code, "llvm.floor", TERMS(code_fdiv(code, x, y)));
   case OP_MOD:
     return modulo(emitter, x, y);
+  case OP_POW:
+    return power(emitter, x, y);
   case OP_MIN:
   case OP_MAX:
     return extreme(code, opcode, x, y);
@@ -167,6 +175,9 @@ Term generate_real(Emitter *emitter, Opcode opcode, Scalar type, Terms operands)
   Code *code = emitter->code;
   if (opcode == OP_NEXTAFTER) {
     return next_after(code, type, operands.at[0], operands.at[1]);
+  }
+  if (opcode == OP_FMA && scalar_is_half(type)) {
+    return half_fma(code, type, operands);
   }
   Term direct = scalar_is_half(type) ? compute_half(code, opcode, type, operands.at) : NULL;
   if (direct) {

@@ -71,7 +71,25 @@ static Term generate_bitcast(Emitter *emitter, Term value, Scalar to) {
   return code_from_bits(code, code_to_bits(code, value), emitter_type(emitter, to));
 }
 
+// The fma for an add of a #[summed] product, or null if the op is not one.
+static Term contract_sum(Emitter *emitter, const Op *op) {
+  Scalar type = op->results.at[0]->type.scalar;
+  for (size_t i = op->code == OP_ADD && scalar_is(type, CLASS_FLOAT) ? 2 : 0; i-- > 0;) {
+    const Op *product = value_defined_by(op->operands.at[i], OP_MUL);
+    if (product && op_has_flag(product, FLAG_SUMMED)) {
+      Values operands =
+          VALUES(product->operands.at[0], product->operands.at[1], op->operands.at[1 - i]);
+      return generate_real(emitter, OP_FMA, type, emitter_terms(emitter, operands));
+    }
+  }
+  return NULL;
+}
+
 Term generate_scalar(Emitter *emitter, const Op *op) {
+  Term contracted = contract_sum(emitter, op);
+  if (contracted) {
+    return contracted;
+  }
   Code *code = emitter->code;
   Terms operands = emitter_operands(emitter, op, LABEL_NONE);
   Scalar type = op_inputs(op).at[0]->type.scalar;

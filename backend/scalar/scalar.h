@@ -14,10 +14,11 @@ Term generate_integer(Code *code, Opcode opcode, bool is_signed, const Term *ope
 Term generate_real(Emitter *emitter, Opcode opcode, Scalar type, Terms operands);
 
 // half.c. A float's working form is itself for f32 and f64, and an f32 for the 16-bit types.
-bool scalar_is_half(Scalar type);
 Term real_to_working(Code *code, Scalar type, Term value);
 // Rounds an f32 or an f64 to any float type, once.
 Term real_from_working(Code *code, Scalar type, Term real);
+// Takes and gives the bits of f16 or bf16, and rounds once.
+Term half_fma(Code *code, Scalar type, Terms halves);
 
 // library.c: the ops with TRAIT_LIBRARY that are a function of C's, on f32 or f64.
 Term call_library(Emitter *emitter, Opcode opcode, Terms operands);

@@ -112,7 +112,8 @@ static void defer_scalars(Search *search, Values values) {
 
 static bool reads_device(Op *op, void *search) {
   const Map *deferred = &((Search *)search)->deferred;
-  bool reads = op->code == OP_INDEX || set_has_any(deferred, op->operands);
+  bool reads = op->code == OP_INDEX || op_has_flag(op, FLAG_ON_DEVICE) ||
+               set_has_any(deferred, op->operands);
   for (size_t i = 0; i < op->regions.count; i++) {
     reads = reads || set_has_any(deferred, op->regions.at[i]->yields);
   }

@@ -1,11 +1,12 @@
-// Runs a loop of the host in one thread of the device.
+// Runs a loop of the host, or a math function that is #[on_device], in one thread of the device.
 #include "passes/lower/lower.h"
 
 #include "ir/walk.h"
 
-static bool touches_elements(Op *op, void *state) {
+static bool needs_device(Op *op, void *state) {
   (void)state;
-  return op->code == OP_INDEX || op->code == OP_UPDATE || op->code == OP_CONTRIBUTE;
+  return op->code == OP_INDEX || op->code == OP_UPDATE || op->code == OP_CONTRIBUTE ||
+         op_has_flag(op, FLAG_ON_DEVICE);
 }
 
 static bool works_on_whole_arrays(Op *op, void *state) {
@@ -16,11 +17,11 @@ static bool works_on_whole_arrays(Op *op, void *state) {
 
 // A loop that goes element by element would wait for the device in every iteration.
 bool host_runs_in_one_thread(Op *op) {
-  if (op->code == OP_CONTRIBUTE) {
+  if (op->code == OP_CONTRIBUTE || op_has_flag(op, FLAG_ON_DEVICE)) {
     return true;
   }
   if (!op_is_loop(op) || walk_op(op, works_on_whole_arrays, NULL) || needs_scratch(op) ||
-      !walk_op(op, touches_elements, NULL)) {
+      !walk_op(op, needs_device, NULL)) {
     return false;
   }
   for (size_t i = 0; i < op->results.count; i++) {

@@ -105,11 +105,11 @@ Scope *hoisting_target(const Simplifier *simplifier, Values values, bool may_lea
   return target;
 }
 
-// Ops are equal when their codes and the operands after each label are.
+// Ops are equal when their codes and the operands after each label are, and they round alike.
 static uint32_t *key_of(Arena *arena, const Op *op, size_t *bytes) {
   size_t header = 1 + COUNT_OF(op->group_ends);
   uint32_t *key = ARENA_ARRAY(arena, uint32_t, header + op->operands.count);
-  key[0] = op->code;
+  key[0] = 2 * op->code + op_has_flag(op, FLAG_SUMMED);
   memcpy(key + 1, op->group_ends, sizeof op->group_ends);
   for (size_t i = 0; i < op->operands.count; i++) {
     key[header + i] = op->operands.at[i]->id;
@@ -164,6 +164,7 @@ static Value *simplify_expression(Simplifier *simplifier, const Op *op) {
     return simple_reshape(simplifier, inputs.at[0],
                           rewritten_all(rewriter, op_group(op, LABEL_SHAPE)));
   default:
+    simplifier->builder->attributes.flags |= op->attributes.flags & (FLAG_SUMMED | FLAG_ON_DEVICE);
     return simple_scalar(simplifier, op->code, inputs);
   }
 }

@@ -39,6 +39,8 @@ COMPILED_DEVICES = GPU_USES[os.environ.get("HEDDLE_TEST_GPU", "never")]
 # The options of `heddle run` that change the PTX, and whether each takes a value.
 COMPILE_OPTIONS = {"--set": True, "--tuning": True, "--format": True, "--deterministic": False}
 TIMEOUT_SECONDS = 300
+# A float instruction that names no rounding.
+CONTRACTIBLE = re.compile(rb"\s(add|sub|mul)(\.ftz|\.sat)*\.(b?f16(x2)?|f32(x2)?|f64)\s")
 REPORTS = Path(__file__).resolve().parents[3] / "build/test/ptxas-reports"
 
 TEST, SCRATCH = sys.argv[1:3]
@@ -90,6 +92,8 @@ def assemble(ptx: bytes) -> bytes:
 
 def compile_program(words: list[str]) -> bytes:
     code = require_status(execute(["heddle", "compile", *words]), 0).stdout
+    if loose := CONTRACTIBLE.search(code):
+        fail(f"ptxas may contract {loose[0].decode().strip()}, which the simulator would not show")
     if shutil.which("ptxas") and b"target triple" not in code:
         assemble(code)
     return code

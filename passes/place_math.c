@@ -1,0 +1,151 @@
+// Gives each math function one library. The host's `exp` and the device's differ in their last
+// bits, so an entry takes all of its calls of `exp` from one of them, whatever later passes hoist,
+// defer or specialise.
+//
+//   top = exp(xs[0])                        top = #[on_device] exp(xs[0])
+//   ys = map(xs) |x| {                      rate = log(base)
+//     yield mul(exp(x), log(base))    =>    ys = map(xs) |x| {
+//   }                                         yield mul(#[on_device] exp(x), rate)
+//                                           }
+//
+// A function stays on the host if the host can compute every call of it from scalar arguments and
+// sizes. Otherwise all of its calls are marked, and those that end up in host code run in a kernel
+// of one thread. For the same reason, the compiler never folds these functions.
+#include "ir/scalar.h"
+#include "ir/walk.h"
+#include "passes/passes.h"
+
+// A bit for each scalar opcode.
+typedef __uint128_t MathSet;
+
+typedef struct {
+  Arena *arena;
+  const Region *body;
+  Map callees; // From a function to the MathSet of all that it reaches.
+  Map known;   // The scalars that the host computes without the device.
+  MathSet on_device;
+} Placement;
+
+static MathSet math_in_region(Placement *placement, const Region *region);
+
+// Leaves out the op's regions.
+static MathSet own_math(Placement *placement, const Op *op) {
+  if (!op->callee) {
+    bool is_math = opcode_is_scalar(op->code) &&
+                   scalar_op_is_approximate(op->code, op->operands.at[0]->type.scalar);
+    return is_math ? (MathSet)1 << op->code : 0;
+  }
+  MathSet *reached = map_get(&placement->callees, op->callee);
+  if (!reached) {
+    reached = ARENA_NEW(placement->arena, MathSet);
+    *reached = math_in_region(placement, op->callee->body);
+    map_put(&placement->callees, op->callee, reached);
+  }
+  return *reached;
+}
+
+static MathSet math_in_op(Placement *placement, const Op *op) {
+  MathSet math = own_math(placement, op);
+  for (size_t i = 0; i < op->regions.count; i++) {
+    math |= math_in_region(placement, op->regions.at[i]);
+  }
+  return math;
+}
+
+static MathSet math_in_region(Placement *placement, const Region *region) {
+  MathSet math = 0;
+  FOR_EACH_OP (op, region) {
+    math |= math_in_op(placement, op);
+  }
+  return math;
+}
+
+static bool is_known(const Placement *placement, const Value *value) {
+  if (value_is_constant(value) || set_has(&placement->known, value)) {
+    return true;
+  }
+  return !value_is_array(value) && value->kind != VALUE_RESULT &&
+         value_region(value) == placement->body;
+}
+
+static bool has_arrays(Op *op, void *state) {
+  (void)state;
+  return values_contain_array(op->operands) || values_contain_array(op->results);
+}
+
+// Inside another op, only an expression that can be moved out of it qualifies.
+static bool host_can_run(Placement *placement, Op *op) {
+  if (op->code == OP_SIZE) {
+    return value_region(op->operands.at[0]) == placement->body;
+  }
+  bool is_movable = opcode_is_scalar(op->code) && op_is_speculatable(op);
+  if ((op->parent != placement->body && !is_movable) || walk_op(op, has_arrays, NULL) ||
+      (math_in_op(placement, op) & placement->on_device)) {
+    return false;
+  }
+  Values used = op_free_values(placement->arena, op);
+  for (size_t i = 0; i < used.count; i++) {
+    if (!is_known(placement, used.at[i])) {
+      return false;
+    }
+  }
+  return true;
+}
+
+static void place_region(Placement *placement, const Region *region) {
+  FOR_EACH_OP (op, region) {
+    if (host_can_run(placement, op)) {
+      set_add_all(&placement->known, op->results);
+      continue;
+    }
+    placement->on_device |= own_math(placement, op);
+    for (size_t i = 0; i < op->regions.count; i++) {
+      place_region(placement, op->regions.at[i]);
+    }
+  }
+}
+
+// Moves the host's math functions, and what they need, out of an op that the device may run.
+static void hoist_host_math(Placement *placement, const Op *outer, Map *needed, Ops *hoisted) {
+  for (size_t i = outer->regions.count; i-- > 0;) {
+    FOR_EACH_OP_REVERSE (op, outer->regions.at[i]) {
+      if (!set_has_any(&placement->known, op->results)) {
+        hoist_host_math(placement, op, needed, hoisted);
+      } else if (own_math(placement, op) || set_has_any(needed, op->results)) {
+        set_add_all(needed, op->operands);
+        op_remove(op);
+        VECTOR_PUSH(placement->arena, hoisted, op);
+      }
+    }
+  }
+}
+
+static bool mark(Op *op, void *state) {
+  Placement *placement = state;
+  op->attributes.flags &= ~(unsigned)FLAG_ON_DEVICE;
+  op->attributes.flags |= own_math(placement, op) & placement->on_device ? FLAG_ON_DEVICE : 0;
+  return false;
+}
+
+// Any other function runs where its caller does.
+void pass_place_math(Pass *pass, Function *function) {
+  Arena *arena = pass->scratch;
+  Placement placement = {arena, function->body, .callees.arena = arena};
+  if (!function->is_entry || math_in_region(&placement, function->body) == 0) {
+    return;
+  }
+  MathSet earlier = 0;
+  do {
+    earlier = placement.on_device;
+    placement.known = (Map){.arena = arena};
+    place_region(&placement, function->body);
+  } while (placement.on_device != earlier);
+  FOR_EACH_OP (op, function->body) {
+    Ops hoisted = {0};
+    hoist_host_math(&placement, op, &(Map){.arena = arena}, &hoisted);
+    for (size_t i = hoisted.count; i-- > 0;) {
+      op_insert(hoisted.at[i], function->body, op);
+    }
+  }
+  walk_region(function->body, mark, &placement);
+}
