@@ -251,20 +251,23 @@ typedef enum {
 //   attempt(fallback...) { yield x... }
 //                               gives x, or the fallback if an assert or check inside fails. The
 //                               failure is recorded either way. With no attempt around it, a
-//                               failure ends the thread, or the call if it is on the host.
+//                               failure ends the thread, or the call if it is on the host. There it
+//                               also catches the runtime's failures, and an end_trial must follow.
 #define MEMORY_OPS(X)                                                                              \
   X(OFFSET, "offset", IN_KERNEL, LABEL_TYPE)                                                       \
   X(LOAD, "load", IN_KERNEL | TRAITS_FRESH, LABEL_TYPE, LABEL_COUNT)                               \
   X(STORE, "store", IN_KERNEL | TRAITS_ACTION, LABEL_VALUES)                                       \
   X(LOCAL, "local", IN_KERNEL | TRAIT_DISTINCT, LABEL_NONE)                                        \
   X(TABLE, "table", IN_KERNEL, LABEL_NONE)                                                         \
-  X(ATTEMPT, "attempt", IN_DEVICE | TRAITS_FRESH, LABEL_NONE)
+  X(ATTEMPT, "attempt", IN_KERNEL | TRAITS_FRESH, LABEL_NONE)
 
 // Host code's calls to the runtime, which include/heddle/abi.h describes.
 //   buffer, p = allocate(n...; type: T)   retain(buffer)   release(buffer)   is_unique(buffer)
 //   read(p; type: T)   write(p; value: v)   upload(p, host_p, bytes)   copy_bytes(to, from, bytes)
 //   p = counters(count)   p, epoch = descriptors(count)   multiprocessors()   shared_limit()
 //   multiplier, shift = reciprocal(d), both u64
+//   p = heap(threads, likely_bytes, fixed_bytes, varying_bytes)   preserve(p, bytes)
+//   begin_trial()   overwrite(buffer)   end_trial()
 #define HOST_OPS(X)                                                                                \
   X(ALLOCATE, "allocate", IN_HOST | TRAITS_ACTION, LABEL_TYPE)                                     \
   X(RETAIN, "retain", IN_HOST | TRAITS_ACTION, LABEL_NONE)                                         \
@@ -276,6 +279,11 @@ typedef enum {
   X(COPY_BYTES, "copy_bytes", IN_HOST | TRAITS_ACTION, LABEL_NONE)                                 \
   X(COUNTERS, "counters", IN_HOST | TRAITS_FRESH, LABEL_NONE)                                      \
   X(DESCRIPTORS, "descriptors", IN_HOST | TRAITS_FRESH, LABEL_NONE)                                \
+  X(HEAP, "heap", IN_HOST | TRAITS_ACTION, LABEL_NONE)                                             \
+  X(PRESERVE, "preserve", IN_HOST | TRAITS_ACTION, LABEL_NONE)                                     \
+  X(BEGIN_TRIAL, "begin_trial", IN_HOST | TRAITS_ACTION, LABEL_NONE)                               \
+  X(OVERWRITE, "overwrite", IN_HOST | TRAITS_ACTION, LABEL_NONE)                                   \
+  X(END_TRIAL, "end_trial", IN_HOST | TRAITS_ACTION, LABEL_NONE)                                   \
   X(MULTIPROCESSORS, "multiprocessors", IN_HOST, LABEL_NONE)                                       \
   X(SHARED_LIMIT, "shared_limit", IN_HOST, LABEL_NONE)                                             \
   X(RECIPROCAL, "reciprocal", IN_HOST, LABEL_NONE)
@@ -287,6 +295,11 @@ typedef enum {
 //       Kinds: add, min, max, and, or, xor on 32- and 64-bit integers; add on f32 and f64.
 //   atomic_update(p; type: T) |old| { yield new } retries until its compare-and-swap succeeds.
 //   locked(p) { ... } runs its region while holding the u32 lock at p, which is 0 when free.
+//   turn(fallback...; at: p, c) { yield x... } is an attempt that, if c holds, first waits until it
+//       can swap the u64 at p from 0 to 1, and afterwards sets that to 0 again.
+//   old, rank, count = reserve(p, n) adds n to the i64 at p for each of the `count` lanes that
+//   happen
+//       to reach it together with that p and one n, in a single atomic. `rank` numbers those lanes.
 // Every thread of the block, or of the warp, reaches a collective together; it may be reached again
 // at once. Operand order is kept, and an operator that can fail has an attempt inside it.
 //   ticket(counter, total)  gives the block the next i32 of 0 to total - 1; the last leaves the u32
@@ -324,6 +337,8 @@ typedef enum {
   X(ATOMIC, "atomic", IN_DEVICE | TRAITS_ACTION, LABEL_KIND, LABEL_VALUE)                          \
   X(ATOMIC_UPDATE, "atomic_update", TRAITS_COLLECTIVE, LABEL_TYPE)                                 \
   X(LOCKED, "locked", IN_DEVICE | TRAITS_ACTION, LABEL_NONE)                                       \
+  X(TURN, "turn", IN_DEVICE | TRAITS_ACTION, LABEL_AT)                                             \
+  X(RESERVE, "reserve", IN_DEVICE | TRAITS_ACTION, LABEL_NONE)                                     \
   X(TICKET, "ticket", IN_DEVICE | TRAITS_ACTION, LABEL_NONE)                                       \
   X(ARRIVE, "arrive", IN_DEVICE | TRAITS_ACTION, LABEL_NONE)                                       \
   X(WARP_REDUCE, "warp_reduce", TRAITS_COLLECTIVE, LABEL_LANES)                                    \

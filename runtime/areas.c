@@ -61,6 +61,7 @@ void areas_discard(Runtime *runtime) {
   area_discard(runtime, &runtime->records.area);
   area_discard(runtime, &runtime->counters);
   area_discard(runtime, &runtime->descriptors);
+  area_discard(runtime, &runtime->heap_header);
 }
 
 uint64_t heddle_rt_counters(heddle_rt_call *call, int64_t count) {

@@ -230,6 +230,7 @@ void runtime_destroy(Runtime *runtime) {
   if (runtime->has_retained_context) {
     DRIVER_CALL(runtime, cuDevicePrimaryCtxRelease, runtime->device);
   }
+  free(runtime->trials.notes);
   free(runtime);
 }
 

@@ -69,6 +69,7 @@ enum {
   X(cuEventRecord, "", DriverEvent, DriverStream)                                                  \
   X(cuEventSynchronize, "", DriverEvent)                                                           \
   X(cuEventElapsedTime, "", float *, DriverEvent, DriverEvent)                                     \
+  X(cuMemGetInfo, "_v2", size_t *, size_t *)                                                       \
   X(cuMemAlloc, "_v2", DeviceAddress *, size_t)                                                    \
   X(cuMemFree, "_v2", DeviceAddress)                                                               \
   X(cuMemHostAlloc, "", void **, size_t, unsigned)                                                 \

@@ -248,8 +248,25 @@ static bool launch(heddle_rt_call *call, uint32_t number, int64_t blocks, int64_
          (!is_timed || timing_end_launch(runtime));
 }
 
+static bool launch_with_heap(heddle_rt_call *call, uint32_t number, int64_t blocks,
+                             int64_t shared_bytes, void **parameters) {
+  LoadedKernel *loaded = &call->loaded->kernels[number];
+  // The driver needs memory for the code before the heap takes its share.
+  bool must_launch = blocks != 0 && failure_record(call) != 0 &&
+                     (loaded->function || load_kernel(call, number)) && heap_prepare(call, loaded);
+  while (must_launch) {
+    must_launch = launch(call, number, blocks, shared_bytes, parameters) &&
+                  heap_calls_for_repeat(call, loaded);
+  }
+  heap_end_launch(call);
+  return call->runtime->failure.status == STATUS_OK;
+}
+
 int32_t heddle_rt_launch(heddle_rt_call *call, uint32_t kernel, int64_t blocks,
                          int64_t shared_bytes, void **parameters) {
   areas_end_launch(call->runtime);
+  if (call->heap.address != 0) {
+    return status_of(launch_with_heap(call, kernel, blocks, shared_bytes, parameters));
+  }
   return status_of(blocks == 0 || launch(call, kernel, blocks, shared_bytes, parameters));
 }

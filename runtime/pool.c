@@ -10,6 +10,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum {
   WORD_BYTES = 4,
@@ -79,6 +80,14 @@ bool pool_trim(Runtime *runtime) {
     succeeded &= give_back(runtime, block);
   }
   return succeeded;
+}
+
+uint64_t pool_idle_bytes(const Runtime *runtime) {
+  uint64_t bytes = 0;
+  for (const Block *block = runtime->pool.idle; block; block = block->next) {
+    bytes += block->capacity;
+  }
+  return bytes;
 }
 
 static inline void recycle(Runtime *runtime, Block *block) {
@@ -151,10 +160,21 @@ __attribute__((cold, noinline)) static Block *run_out(Runtime *runtime, uint64_t
     held += block->capacity;
   }
   runtime_fail(runtime, STATUS_ENVIRONMENT, NOWHERE,
-               "out of device memory: asked for %" PRIu64 " bytes, with %" PRIu64
-               " already in use by this call",
+               OUT_OF_DEVICE_MEMORY ": asked for %" PRIu64 " bytes, with %" PRIu64
+                                    " already in use by this call",
                bytes, held);
   return NULL;
+}
+
+bool pool_forget_shortage(Runtime *runtime) {
+  RuntimeFailure *failure = &runtime->failure;
+  bool is_shortage =
+      failure->status == STATUS_ENVIRONMENT &&
+      strncmp(failure->message, OUT_OF_DEVICE_MEMORY, strlen(OUT_OF_DEVICE_MEMORY)) == 0;
+  if (is_shortage) {
+    failure->status = STATUS_OK;
+  }
+  return is_shortage;
 }
 
 // A new live block of the `wanted` capacity or, if memory is short, of the `needed` one.
@@ -255,7 +275,7 @@ static bool count_bytes(Runtime *runtime, uint64_t element_bytes, uint32_t rank,
   }
   return is_empty || !overflows ||
          runtime_fail(runtime, STATUS_ENVIRONMENT, NOWHERE,
-                      "out of device memory: asked for about %.0e bytes",
+                      OUT_OF_DEVICE_MEMORY ": asked for about %.0e bytes",
                       estimate_bytes(element_bytes, rank, sizes));
 }
 

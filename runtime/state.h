@@ -50,6 +50,20 @@ typedef struct {
   uint32_t failed_launch;
 } Pinned;
 
+// A block as a trial found it. A note with no block marks the start of a trial.
+typedef struct {
+  Block *block;
+  uint64_t references;
+  bool is_overwritten;
+} BlockNote;
+
+// The notes of the trials that are running, outermost first.
+typedef struct {
+  BlockNote *notes;
+  size_t count;
+  size_t capacity;
+} Trials;
+
 typedef struct {
   Status status;
   Location location;
@@ -110,6 +124,8 @@ struct Runtime {
   Area counters;
   Area descriptors;
   uint32_t epoch;
+  Area heap_header;
+  Trials trials;
 };
 
 typedef struct {
@@ -117,6 +133,7 @@ typedef struct {
   DriverFunction function;
   int static_shared_bytes;
   int64_t dynamic_shared_limit; // The most that the driver has been told to allow.
+  uint64_t usual_heap_bytes;    // What its last launch had, if that was put to use.
 } LoadedKernel;
 
 typedef struct TuningSetting {
@@ -141,6 +158,28 @@ typedef struct {
   Block block; // Free while it has no references.
 } Destination;
 
+// Memory that a launch changes, and that is put back before it is repeated.
+typedef struct Preserved {
+  struct Preserved *next;
+  uint64_t address;
+  uint64_t bytes;
+  Block *copy;
+} Preserved;
+
+// The device heap of the launch that is being made. See heddle_rt_heap.
+typedef struct {
+  uint64_t address; // Of its header, or 0 if the launch has no heap.
+  uint64_t threads;
+  uint64_t likely_bytes; // This and the next are for each thread.
+  uint64_t most_bytes;
+  uint64_t varying_bytes;
+  uint64_t limit; // On `bytes`.
+  Preserved *preserved;
+  Block *block;
+  uint64_t bytes;
+  heddle_rt_heap_header header;
+} Heap;
+
 struct heddle_rt_call {
   Runtime *runtime;
   LoadedCode *loaded;
@@ -152,6 +191,7 @@ struct heddle_rt_call {
   Destination *destinations;
   size_t destination_count;
   Destination *aim; // For the next allocation, or null.
+  Heap heap;
 };
 
 // The ABI's way to report an outcome.
@@ -189,8 +229,14 @@ void runtime_destroy(Runtime *runtime);
 
 // pool.c
 
+// How the message of every failure for want of device memory starts.
+#define OUT_OF_DEVICE_MEMORY "out of device memory"
+
 // A live block with one reference.
 Block *pool_allocate(Runtime *runtime, uint64_t bytes);
+// Clears the runtime's failure if that is for want of device memory, and says whether it was.
+bool pool_forget_shortage(Runtime *runtime);
+uint64_t pool_idle_bytes(const Runtime *runtime);
 // Whether the bytes are all in one block that the call may write.
 bool pool_holds(const heddle_rt_call *call, uint64_t address, uint64_t bytes);
 // Frees what the call has left.
@@ -229,6 +275,14 @@ void areas_end_launch(Runtime *runtime);
 // Hand an area's memory, or that of all, to the pool, so that it starts again from zeros.
 void area_discard(Runtime *runtime, Area *area);
 void areas_discard(Runtime *runtime);
+
+// heap.c
+
+// Gives the launch the heap that heddle_rt_heap asked for.
+bool heap_prepare(heddle_rt_call *call, const LoadedKernel *kernel);
+// After the launch: whether its heap was too small, and all is now ready to launch it again.
+bool heap_calls_for_repeat(heddle_rt_call *call, LoadedKernel *kernel);
+void heap_end_launch(heddle_rt_call *call);
 
 // failure.c
 

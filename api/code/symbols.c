@@ -12,7 +12,9 @@ static const RuntimeSymbol runtime_symbols[] = {
     SYMBOL(heddle_rt_descriptors),  SYMBOL(heddle_rt_multiprocessors),
     SYMBOL(heddle_rt_shared_limit), SYMBOL(heddle_rt_tuning),
     SYMBOL(heddle_rt_reciprocal),   SYMBOL(heddle_rt_fail),
-    SYMBOL(heddle_rt_with_stack),
+    SYMBOL(heddle_rt_with_stack),   SYMBOL(heddle_rt_heap),
+    SYMBOL(heddle_rt_preserve),     SYMBOL(heddle_rt_begin_trial),
+    SYMBOL(heddle_rt_overwrite),    SYMBOL(heddle_rt_end_trial),
 };
 
 HostCode *link_with_runtime(Trap *trap, const HostObject *object) {

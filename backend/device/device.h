@@ -23,6 +23,10 @@ Term generate_atomic(Emitter *emitter, const Op *op);
 void generate_atomic_update(Emitter *emitter, const Op *op);
 void generate_locked(Emitter *emitter, const Op *op);
 
+// heap.c
+Terms generate_turn(Emitter *emitter, const Op *op);
+Terms generate_reserve(Emitter *emitter, const Op *op);
+
 // warp.c
 Terms generate_warp_reduce(Emitter *emitter, const Op *op);
 Terms generate_group_reduce(Emitter *emitter, const Op *op);

@@ -46,6 +46,10 @@ Terms generate_device_op(Emitter *emitter, const Op *op) {
   case OP_LOCKED:
     generate_locked(emitter, op);
     return NO_TERMS;
+  case OP_TURN:
+    return generate_turn(emitter, op);
+  case OP_RESERVE:
+    return generate_reserve(emitter, op);
   case OP_TICKET:
     return generate_ticket(emitter, op);
   case OP_ARRIVE:

@@ -166,6 +166,16 @@ Terms generate_host_op(Emitter *emitter, const Op *op) {
     return emitter_result(emitter, call_for_pointer(emitter, "heddle_rt_counters", inputs));
   case OP_DESCRIPTORS:
     return generate_descriptors(emitter, inputs.at[0]);
+  case OP_HEAP:
+    return emitter_result(emitter, call_for_pointer(emitter, "heddle_rt_heap", inputs));
+  case OP_PRESERVE:
+    return call_for_status(emitter, "heddle_rt_preserve", inputs);
+  case OP_BEGIN_TRIAL:
+    return call_for_status(emitter, "heddle_rt_begin_trial", inputs);
+  case OP_OVERWRITE:
+    return call_for_effect(emitter, "heddle_rt_overwrite", inputs);
+  case OP_END_TRIAL:
+    return call_for_status(emitter, "heddle_rt_end_trial", inputs);
   case OP_MULTIPROCESSORS:
     return emitter_result(
         emitter, call_for_scalar(emitter, "heddle_rt_multiprocessors", SCALAR_I64, inputs));

@@ -80,6 +80,22 @@ typedef struct heddle_rt_failure {
  *   record, and returns at once when that names another launch. */
 #define HEDDLE_RT_HIDDEN_PARAMETERS 3
 
+/* What a launch's threads know of their heap, in device memory. The heap is one arena that all
+ * share, or several at which they take turns. An arena's counter is 1 more than the bytes taken
+ * from it, and 0 between turns. A thread that finds no room raises `wanted`, and then fails with
+ * the message HEDDLE_RT_HEAP_REFUSAL. */
+typedef struct heddle_rt_heap_header {
+  uint64_t arenas; /* 0 if the threads take no turns. */
+  uint64_t arena_bytes;
+  uint64_t memory;   /* The address of the first arena. */
+  uint64_t counters; /* The address of a 64-bit counter for each arena. */
+  uint64_t counter;  /* That of a shared arena. */
+  uint64_t wanted;   /* The most bytes that a refused element is known to need. */
+} heddle_rt_heap_header;
+
+#define HEDDLE_RT_HEAP_ALIGNMENT 32
+#define HEDDLE_RT_HEAP_REFUSAL "the device heap is full"
+
 /* Functions that return int32_t return 0 on success; those that return an address or a pointer
  * return 0 on failure. Device work is queued in order, and heddle_rt_read waits for it. So does a
  * write outside the call's buffers, if a kernel may have failed. */
@@ -111,6 +127,25 @@ uint64_t heddle_rt_counters(heddle_rt_call *call, int64_t count);
 /* 64-bit words, 256-aligned, for the next launch's look-back, and an epoch from 1 to 2^30 - 1 that
  * none of them holds yet. */
 uint64_t heddle_rt_descriptors(heddle_rt_call *call, int64_t count, uint32_t *epoch);
+
+/* Gives the next launch a heap, and returns the address of its header. At most `threads` threads
+ * use it. Each takes up to `fixed_bytes` for arrays of known sizes, and is expected to take
+ * `likely_bytes` of those. `varying_bytes` is the most that all may have at once for other arrays,
+ * or 0 if there are none. The launch waits for the device unless the heap is known to be large
+ * enough, and is repeated until it has been. It must use no descriptors. */
+uint64_t heddle_rt_heap(heddle_rt_call *call, int64_t threads, int64_t likely_bytes,
+                        int64_t fixed_bytes, int64_t varying_bytes);
+/* After heddle_rt_heap: memory that must be as it is now each time the launch is repeated. */
+int32_t heddle_rt_preserve(heddle_rt_call *call, uint64_t address, int64_t bytes);
+
+/* A trial is host code that may be given up for other code if the device runs out of memory. Trials
+ * nest. In one, heddle_rt_overwrite comes before each write to a buffer that may be older than it.
+ * heddle_rt_end_trial must follow whether or not the code has failed. It returns 0 if it has not,
+ * and also if it ran out of memory before any such write. All that it did to buffers is then
+ * undone. */
+int32_t heddle_rt_begin_trial(heddle_rt_call *call);
+void heddle_rt_overwrite(heddle_rt_call *call, heddle_rt_buffer *buffer);
+int32_t heddle_rt_end_trial(heddle_rt_call *call);
 
 int64_t heddle_rt_multiprocessors(heddle_rt_call *call);
 /* The most bytes of shared memory that a block can opt in to. */

@@ -11,8 +11,8 @@ typedef struct {
   size_t operand_count;
   size_t result_count;
   Opcode code;
-  Scalar operands[3];
-  Scalar results[2];
+  Scalar operands[4];
+  Scalar results[3];
 } Signature;
 
 static const Signature signatures[] = {
@@ -23,6 +23,11 @@ static const Signature signatures[] = {
     {3, 0, OP_COPY_BYTES, {SCALAR_PTR, SCALAR_PTR, SCALAR_I64}, {0}},
     {1, 1, OP_COUNTERS, {SCALAR_I64}, {SCALAR_PTR}},
     {1, 2, OP_DESCRIPTORS, {SCALAR_I64}, {SCALAR_PTR, SCALAR_U32}},
+    {4, 1, OP_HEAP, {SCALAR_I64, SCALAR_I64, SCALAR_I64, SCALAR_I64}, {SCALAR_PTR}},
+    {2, 0, OP_PRESERVE, {SCALAR_PTR, SCALAR_I64}, {0}},
+    {0, 0, OP_BEGIN_TRIAL, {0}, {0}},
+    {1, 0, OP_OVERWRITE, {SCALAR_PTR}, {0}},
+    {0, 0, OP_END_TRIAL, {0}, {0}},
     {0, 1, OP_MULTIPROCESSORS, {0}, {SCALAR_I64}},
     {0, 1, OP_SHARED_LIMIT, {0}, {SCALAR_I64}},
     {1, 2, OP_RECIPROCAL, {SCALAR_I64}, {SCALAR_U64, SCALAR_U64}},
@@ -31,6 +36,7 @@ static const Signature signatures[] = {
     {0, 1, OP_BLOCK_COUNT, {0}, {SCALAR_I32}},
     {0, 1, OP_DYNAMIC_SHARED, {0}, {SCALAR_PTR}},
     {0, 0, OP_BARRIER, {0}, {0}},
+    {2, 3, OP_RESERVE, {SCALAR_PTR, SCALAR_I64}, {SCALAR_I64, SCALAR_I32, SCALAR_I32}},
     {2, 1, OP_TICKET, {SCALAR_PTR, SCALAR_I32}, {SCALAR_I32}},
     {2, 1, OP_ARRIVE, {SCALAR_PTR, SCALAR_I32}, {SCALAR_BOOL}},
 };
@@ -107,6 +113,11 @@ static Types expect_tuple(const Checker *checker) {
   return types_of(checker, expect_scalars(checker, LABEL_NONE, ANY_COUNT, CLASS_STORABLE));
 }
 
+static void type_attempt(Checker *checker) {
+  expect_region(checker, no_types, expect_tuple(checker), false);
+  give_all(checker, expect_tuple(checker));
+}
+
 static void type_atomic_update(Checker *checker) {
   expect_pointer(checker);
   Types element = {0};
@@ -170,8 +181,11 @@ void type_kernel_op(Checker *checker) {
     type_table(checker);
     break;
   case OP_ATTEMPT:
-    expect_region(checker, no_types, expect_tuple(checker), false);
-    give_all(checker, expect_tuple(checker));
+    type_attempt(checker);
+    break;
+  case OP_TURN:
+    EXPECT_SIGNATURE(checker, LABEL_AT, SCALAR_PTR, SCALAR_BOOL);
+    type_attempt(checker);
     break;
   case OP_ALLOCATE:
     expect_all(checker, LABEL_NONE, ANY_COUNT, SCALAR_I64);

@@ -41,6 +41,17 @@ bool accumulator_needs_locks(const Op *open) {
   return !is_separable(open) && (results.count > 1 || value_is_array(results.at[0]));
 }
 
+bool accumulator_is_idempotent(const Op *open) {
+  for (size_t i = 0; op_operator(open) && i < op_inputs(open).count; i++) {
+    const Op *op = separable_op(open, i);
+    if (!op ||
+        (op->code != OP_MIN && op->code != OP_MAX && op->code != OP_AND && op->code != OP_OR)) {
+      return false;
+    }
+  }
+  return true;
+}
+
 // Bins in shared memory have the same addresses in every block, so all teams would queue for the
 // same few of the device's locks.
 static void make_bin_locks(Team *team, Accumulator *accumulator) {
@@ -235,7 +246,12 @@ static void combine_under_lock(const Contribution *contribution) {
 }
 
 static void combine(const Contribution *contribution) {
+  Lowering *device = contribution->device;
   const Op *open = contribution->accumulator->open;
+  // A thread that holds a bin's lock must not have to wait for its turn at the heap.
+  bool makes_arrays =
+      values_contain_array(contribution->values) || region_needs_scratch(contribution->operator);
+  Op *attempt = makes_arrays && !device->kernel->turn ? attempt_begin(device, NO_VALUES) : NULL;
   if (!contribution->accumulator->is_shared) {
     combine_alone(contribution);
   } else if (is_separable(open)) {
@@ -244,6 +260,9 @@ static void combine(const Contribution *contribution) {
     combine_under_lock(contribution);
   } else {
     combine_by_swapping(contribution);
+  }
+  if (attempt) {
+    attempt_end(device, attempt, NO_VALUES);
   }
 }
 

@@ -150,6 +150,7 @@ static void bind_variables(Lowering *lowering, Variable *variables, Values value
 // An array that still starts where it did is in none of the body's storage, and is not copied.
 static Values alternate(Lowering *device, Value *parameter, Array next, Value *which) {
   Builder *builder = device->builder;
+  const Region *body = builder->region;
   Values kept = NO_VALUES;
   flatten_array(device, &kept, next);
   VECTOR_PUSH(device->arena, &kept, which);
@@ -157,9 +158,9 @@ static Values alternate(Lowering *device, Value *parameter, Array next, Value *w
   if_else(builder, if_begin(builder, emit_binary(builder, OP_EQ, next.address, old_address)), kept);
 
   Op *choice = if_begin(builder, which);
-  Array spare = private_allocate(device, parameter, next.sizes);
+  Array spare = private_allocate(device, parameter, next.sizes, body);
   if_else(builder, choice, values_concat(device->arena, VALUES(spare.address), spare.strides));
-  spare = private_allocate(device, parameter, next.sizes);
+  spare = private_allocate(device, parameter, next.sizes, body);
   Values place =
       body_end(builder, values_concat(device->arena, VALUES(spare.address), spare.strides));
   spare.address = place.at[0];

@@ -50,6 +50,19 @@ Values kernel_import_all(Kernel *kernel, Values host_values) {
   return parameters;
 }
 
+Value *kernel_argument_of(const Kernel *kernel, Value *device_value) {
+  if (value_is_constant(device_value)) {
+    return device_value;
+  }
+  bool is_parameter =
+      device_value->kind == VALUE_PARAMETER && device_value->region == kernel->function->body;
+  return is_parameter ? kernel->arguments.at[device_value->position] : NULL;
+}
+
+Value *kernel_add_pointer(Kernel *kernel) {
+  return add_argument(kernel, literal_integer(kernel->host->builder, SCALAR_PTR, 0));
+}
+
 bool find_on_host(const Kernel *kernel, Values scalars, Values *found) {
   *found = values_copy(kernel->host->arena, scalars);
   for (size_t i = 0; i < scalars.count; i++) {
@@ -90,6 +103,7 @@ static void bind_accumulator(Kernel *kernel, Value *handle) {
     inner->destinations[i] = kernel_import_array(kernel, outer->destinations[i]);
   }
   map_put(&kernel->device->accumulators, handle, inner);
+  VECTOR_PUSH(arena, &kernel->accumulators, outer);
   if (op_operator(outer->open)) {
     bind_free_values(kernel, region_free_values(arena, op_operator(outer->open)));
   }
@@ -163,18 +177,11 @@ Kernel *kernel_begin(Lowering *host, const Op *op, const char *kind, uint32_t th
   return kernel;
 }
 
-Value *kernel_allocate(Kernel *kernel, Scalar scalar, Values host_sizes) {
-  Array array = host_allocate(kernel->host, scalar, host_sizes);
-  VECTOR_PUSH(kernel->host->arena, &kernel->temporaries, array.buffer);
-  return kernel_import(kernel, array.address);
-}
-
 // A launch has one run of counters, whose length is known only once the kernel is complete.
 Value *kernel_counters(Kernel *kernel, Value *host_count) {
   Builder *host = kernel->host->builder;
   if (!kernel->counters) {
-    kernel->counters_argument = kernel->arguments.count;
-    kernel->counters = add_argument(kernel, literal_integer(host, SCALAR_PTR, 0));
+    kernel->counters = kernel_add_pointer(kernel);
     kernel->counter_count = literal_i64(host, 0);
   }
   Value *first = kernel_import(kernel, kernel->counter_count);
@@ -196,8 +203,11 @@ void kernel_launch(Kernel *kernel) {
   merge_histograms(kernel);
   region_end(kernel->device->builder, NO_VALUES);
   if (kernel->counters) {
-    kernel->arguments.at[kernel->counters_argument] =
+    kernel->arguments.at[kernel->counters->position] =
         emit_unary(host, OP_COUNTERS, kernel->counter_count);
+  }
+  if (kernel->heap) {
+    heap_request(kernel);
   }
   emit_launch(kernel->host, kernel->function, kernel->arguments, kernel->blocks,
               kernel->shared_bytes);

@@ -42,6 +42,7 @@ struct Accumulator {
   Accumulator *private;
 };
 
+typedef struct Heap Heap;
 typedef struct Histogram Histogram;
 typedef struct Kernel Kernel;
 typedef struct Team Team;
@@ -72,14 +73,15 @@ struct Kernel {
   Map imported;
   Value *blocks;       // A host value.
   Value *shared_bytes; // Of dynamic shared memory: a host value, or null.
-  Value *workers;      // A host value: threads that can need private arrays have ids below it.
+  Value *workers;      // A host value: at most this many threads make arrays.
   Value *counters;
-  size_t counters_argument;
   Value *counter_count;
-  Value *heap;
-  Value *heap_bytes;
-  Values temporaries;             // Buffers to release after the launch.
-  VECTOR(Histogram *) histograms; // With private bins, to merge before the launch.
+  Heap *heap;                               // Null until a thread needs one.
+  Op *turn;                                 // The outermost attempt that is being built, or null.
+  Values places;                            // Where that attempt makes arrays; see private.c.
+  VECTOR(const Accumulator *) accumulators; // The host's, to which it contributes.
+  Values temporaries;                       // Buffers to release after the launch.
+  VECTOR(Histogram *) histograms;           // With private bins, to merge before the launch.
   bool writes_inputs;
   bool skips_contributions; // For a pass over a body that another kernel runs again.
 };
@@ -182,11 +184,22 @@ void copy_element(Builder *builder, Array to, Array from, Values indices);
 void thread_copy(Lowering *device, Array to, Array from);
 
 // private.c
-// Storage that belongs to this thread and this place in the code, and is reused each time.
-Array private_allocate(Lowering *device, const Value *like, Values sizes);
+// Storage that belongs to this thread and this place in the code, and is reused each time. The host
+// expects it to be taken whenever the lowered region `as_if_in` runs.
+Array private_allocate(Lowering *device, const Value *like, Values sizes, const Region *as_if_in);
+// An `attempt` in which arrays may be made. They do not outlive it, and it has no barrier.
+Op *attempt_begin(Lowering *device, Values fallback);
+Values attempt_end(Lowering *device, Op *attempt, Values yields);
+// These two are for a kernel that has a heap. The first, which a whole warp reaches, is false if
+// any thread that it has waited for was refused memory. The second is host code just before the
+// launch.
+Value *heap_has_sufficed(Kernel *kernel);
+void heap_request(Kernel *kernel);
 
 // accumulate.c
 bool accumulator_needs_locks(const Op *open);
+// Whether making some contributions twice changes nothing.
+bool accumulator_is_idempotent(const Op *open);
 void lower_open(Lowering *lowering, Op *open);
 void lower_contribute(Lowering *lowering, Op *contribute);
 // The indices are lowered, and in range.
@@ -221,13 +234,15 @@ void emit_launch(Lowering *host, Function *kernel, Values arguments, Value *bloc
                  Value *shared_bytes);
 Value *kernel_import(Kernel *kernel, Value *host_value);
 Values kernel_import_all(Kernel *kernel, Values host_values);
+// The reverse: the host value that a constant or a parameter stands for; null for any other value.
+Value *kernel_argument_of(const Kernel *kernel, Value *device_value);
+// A parameter whose argument is filled in once the kernel is complete.
+Value *kernel_add_pointer(Kernel *kernel);
 // Finds what the host knows these scalars of the old code to be, if it knows them all.
 bool find_on_host(const Kernel *kernel, Values scalars, Values *found);
 // An i64 that is known to fit.
 Value *kernel_import_i32(Kernel *kernel, Value *host_value);
 Array kernel_import_array(Kernel *kernel, Array host_array);
-// Global memory for the length of the launch.
-Value *kernel_allocate(Kernel *kernel, Scalar scalar, Values host_sizes);
 // Words that are 0, and that the kernel leaves 0.
 Value *kernel_counters(Kernel *kernel, Value *host_count);
 Value *kernel_thread(Kernel *kernel);

@@ -157,7 +157,13 @@ static void finish_tile(const Scanner *scanner, Values prefix) {
                  .items = items,
                  .inputs = scanner->columns,
                  .results = scan->op->results};
+  // After a refusal of memory the launch is repeated, and meanwhile wrong prefixes must do no harm.
+  Op *guard =
+      scanner->kernel->heap ? if_begin(scanner->builder, heap_has_sufficed(scanner->kernel)) : NULL;
   sweep_tile(scanner->kernel, &sweep, scanner->tile, NO_VALUES);
+  if (guard) {
+    if_end_void(scanner->builder, guard);
+  }
 }
 
 // `place` is 0 if the tile starts a segment.
@@ -241,8 +247,9 @@ static Values scan_chunk(Scanner *scanner, Value *host_share, Values prefix, boo
   return body_end(builder, combiner_apply(scanner->combiner, loop_carried(loop), scanner->total));
 }
 
-// Replaces each chunk's total by the combination of those before it.
-static void scan_totals(const Scan *scan, Values totals, Value *chunks) {
+// Gives each chunk the combination of the totals before it. Those stay as they are, since the
+// launch may be repeated.
+static void scan_totals(const Scan *scan, Values totals, Values prefixes, Value *chunks) {
   Value *blocks = emit_immediate(scan->host->builder, OP_MIN, chunks, 1);
   Kernel *kernel =
       kernel_begin(scan->host, scan->op, "scan_totals", scan->blocking.threads, blocks);
@@ -262,7 +269,7 @@ static void scan_totals(const Scan *scan, Values totals, Value *chunks) {
   Values scanned = combiner_collective(combiner, OP_BLOCK_SCAN, own);
   Op *store = if_begin(builder, is_real);
   Values before = combiner_apply(combiner, loop_carried(loop), values_slice(scanned, 0, own.count));
-  partials_store(kernel, totals, position, before);
+  partials_store(kernel, prefixes, position, before);
   if_end_void(builder, store);
   body_end(builder, combiner_apply(combiner, loop_carried(loop), values_drop(scanned, own.count)));
   kernel_launch(kernel);
@@ -284,12 +291,13 @@ static void scan_in_two_passes(const Scan *scan) {
   if_end_void(first.builder, leader);
   kernel_launch(first.kernel);
 
-  scan_totals(scan, totals, chunks);
+  Values prefixes = partials_allocate(scan->host, first.combiner.neutral, chunks, &buffers);
+  scan_totals(scan, totals, prefixes, chunks);
 
   Scanner last = scanner_begin(scan, "scan_apply", chunks);
   privatise_histograms(last.kernel);
   Values prefix =
-      partials_load(last.kernel, totals, last.combiner.neutral, kernel_block(last.kernel));
+      partials_load(last.kernel, prefixes, last.combiner.neutral, kernel_block(last.kernel));
   scan_chunk(&last, share, prefix, true);
   kernel_launch(last.kernel);
   release_buffers(scan->host, buffers);

@@ -46,7 +46,7 @@ static Array allocate(Lowering *lowering, const Value *like, Values sizes) {
     return team_allocate(lowering->team, like->type, sizes);
   }
   if (lowering->kernel) {
-    return private_allocate(lowering, like, sizes);
+    return private_allocate(lowering, like, sizes, lowering->builder->region);
   }
   return host_allocate(lowering, like->type.scalar, sizes);
 }
@@ -380,13 +380,9 @@ bool region_can_fail_or_exhaust(const Region *region) {
 
 Values apply_operator(Lowering *lowering, const Region *operator, Values leading, Values left,
                       Values right) {
-  Builder *builder = lowering->builder;
-  bool may_fail = region_can_fail_or_exhaust(operator);
-  if (may_fail) {
-    region_begin(builder, op_begin(builder, OP_ATTEMPT, left));
-  }
+  Op *attempt = region_can_fail_or_exhaust(operator) ? attempt_begin(lowering, left) : NULL;
   Values operands = values_concat(lowering->arena, left, right);
   Values arguments = values_concat(lowering->arena, leading, operands);
   Values results = inline_region(&lowering->rewriter, operator, arguments);
-  return may_fail ? body_end(builder, results) : results;
+  return attempt ? attempt_end(lowering, attempt, results) : results;
 }

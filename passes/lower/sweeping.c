@@ -49,10 +49,7 @@ Values sweep_element(Kernel *kernel, const Sweep *sweep, Streams streams, Value 
   Lowering *device = kernel->device;
   Values yields = sweep->body->yields;
   bool may_fail = region_can_fail_or_exhaust(sweep->body);
-  if (may_fail) {
-    region_begin(device->builder,
-                 op_begin(device->builder, OP_ATTEMPT, failure_values(device, sweep)));
-  }
+  Op *attempt = may_fail ? attempt_begin(device, failure_values(device, sweep)) : NULL;
   lower_body(device, sweep->body, streams);
   Values scalars = NO_VALUES;
   for (size_t i = 0; i < yields.count; i++) {
@@ -62,8 +59,8 @@ Values sweep_element(Kernel *kernel, const Sweep *sweep, Streams streams, Value 
       store_result(kernel, sweep->results.at[i - first_result(sweep)], position, yields.at[i]);
     }
   }
-  if (may_fail) {
-    scalars = body_end(device->builder, scalars);
+  if (attempt) {
+    scalars = attempt_end(device, attempt, scalars);
   }
   Values element = values_repeat(device->arena, NULL, yields.count);
   for (size_t i = 0, next = 0; next < scalars.count; i++) {
