@@ -156,10 +156,20 @@ static bool make_internal(Term global) {
   return is_from_library;
 }
 
+// LLVM rounds the product of an fmuladd where it knows both factors, so a function's result would
+// depend on which of its arguments are constants.
+static void always_fuse(const Code *code, Term fmuladd) {
+  LLVMTypeRef type = LLVMGetReturnType(LLVMGlobalGetValueType(fmuladd));
+  unsigned fma = LLVMLookupIntrinsicID("llvm.fma", strlen("llvm.fma"));
+  LLVMReplaceAllUsesWith(fmuladd, LLVMGetIntrinsicDeclaration(code->module, fma, &type, 1));
+}
+
 static void adopt_function(Unit *unit, Term function) {
   size_t length = 0;
   const char *name = LLVMGetValueName2(function, &length);
-  if (make_internal(function)) {
+  if (strncmp(name, "llvm.fmuladd.", strlen("llvm.fmuladd.")) == 0) {
+    always_fuse(&unit->code, function);
+  } else if (make_internal(function)) {
     choose_inlining(&unit->code, function);
   } else if (LLVMIsDeclaration(function) && !LLVMGetIntrinsicID(function) &&
              strcmp(name, "__nvvm_reflect") != 0) {

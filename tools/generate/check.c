@@ -4,6 +4,7 @@
 #include "ir/walk.h"
 #include "passes/concretize/concretize.h"
 #include "passes/pipeline.h"
+#include "passes/reference.h"
 #include "support/floats.h"
 #include "tools/generate/execute.h"
 
@@ -36,6 +37,7 @@ typedef struct {
   Invocation invocation;
   HostValue *expected; // Null if the source fails.
   bool must_fail;
+  size_t fma_count; // Before the current pass.
 } Check;
 
 static _Noreturn PRINTF_LIKE(3) void conclude(Check *check, Outcome outcome, const char *format,
@@ -84,7 +86,8 @@ static void compare_result(Check *check, size_t result) {
 
 static void run_interpreter(void *data) {
   Check *check = data;
-  interpret(&check->arena, check->entry, check->invocation.arguments, check->invocation.results);
+  reference_run(&check->arena, check->entry, check->invocation.arguments,
+                check->invocation.results);
 }
 
 static void run_executable(void *data) {
@@ -129,6 +132,40 @@ static HostValue *blank_results(Arena *arena, const Function *entry) {
   return results;
 }
 
+// What the entry gives now is what every later stage must give.
+static void set_expectation(Check *check) {
+  bool succeeded = succeeds(check, run_interpreter);
+  check->expected = succeeded ? check->invocation.results : NULL;
+  check->must_fail = !succeeded && failed_an_assert(check);
+  check->invocation.results = blank_results(&check->arena, check->entry);
+}
+
+// The pinned ops are those on small whole numbers.
+static bool rounds(Op *op, void *state) {
+  (void)state;
+  bool is_arithmetic = op->code == OP_ADD || op->code == OP_SUB || op->code == OP_MUL ||
+                       op->code == OP_DIV || op->code == OP_FMA || op->code == OP_SQRT;
+  return is_arithmetic && scalar_is(op->results.at[0]->type.scalar, CLASS_FLOAT) &&
+         !op->attributes.hints;
+}
+
+static bool is_map_that_rounds(Op *op, void *state) {
+  return op->code == OP_MAP && walk_op(op, rounds, state);
+}
+
+static bool count_fma(Op *op, void *count) {
+  *(size_t *)count += op->code == OP_FMA;
+  return false;
+}
+
+static size_t fma_count(const Module *module) {
+  size_t count = 0;
+  for (size_t i = 0; i < module->functions.count; i++) {
+    walk_region(module->functions.at[i]->body, count_fma, &count);
+  }
+  return count;
+}
+
 static void run_source(Check *check) {
   begin_stage(check, "source");
   const Function *entry = program_parse(check->program, &check->module);
@@ -139,18 +176,15 @@ static void run_source(Check *check) {
                    .argument_count = entry->body->parameters.count,
                    .results = blank_results(&check->arena, entry),
                    .result_count = entry->results.count};
-  if (succeeds(check, run_interpreter)) {
-    check->expected = check->invocation.results;
-    check->invocation.results = blank_results(&check->arena, entry);
-  } else {
-    check->must_fail = failed_an_assert(check);
-  }
+  check->verdict->rounds_in_maps = walk_region(entry->body, is_map_that_rounds, NULL);
+  set_expectation(check);
 }
 
 static void before_pass(const PassInfo *pass, void *state) {
   Check *check = state;
   begin_stage(check, pass->name);
   check->verdict->passes++;
+  check->fma_count = fma_count(&check->module);
 }
 
 // Small values send small inputs down the paths that are meant for large ones.
@@ -171,14 +205,18 @@ static bool retune(Op *op, void *state) {
 }
 
 static void after_pass(const PassInfo *pass, void *state) {
-  (void)pass;
   Check *check = state;
   verify_module(&check->module, &check->arena, STATUS_INTERNAL);
   for (size_t i = 0; check->program->tuning != 0 && i < check->module.functions.count; i++) {
     walk_region(check->module.functions.at[i]->body, retune, check);
   }
   check->entry = module_find_function(&check->module, check->invocation.entry);
-  if (check->entry->level != LEVEL_KERNEL) {
+  // This pass alone may change how a value rounds, and only unless contract=off.
+  if (strcmp(pass->name, "contract") == 0 && !check->program->settings.never_contracts &&
+      fma_count(&check->module) > check->fma_count) {
+    check->verdict->is_contracted = true;
+    set_expectation(check);
+  } else if (check->entry->level != LEVEL_KERNEL) {
     compare(check, run_interpreter);
   }
 }

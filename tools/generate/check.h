@@ -28,6 +28,8 @@ typedef struct {
   char stage[STAGE_BYTES]; // "source", the name of a pass, or "simulator".
   char detail[TRAP_MESSAGE_BYTES];
   char tuned[TRAP_MESSAGE_BYTES]; // The tuning values that it replaced, as options.
+  bool rounds_in_maps;            // The source has float arithmetic in a map.
+  bool is_contracted;             // Some of its products have become part of an fma.
 } Verdict;
 
 #define STAGE_SIMULATOR "simulator"

@@ -17,6 +17,7 @@ static const char USAGE[] =
     "  --count N     how many programs to check (default 100)\n"
     "  --simulate N  how many of them also run on the simulator (default 0)\n"
     "  --versions V  force this code version on all: thread, warp, block, tiled or flat\n"
+    "  --contract C  force contraction on or off for all\n"
     "  --keep-going  list every fault, instead of shrinking the first\n"
     "  --print       print the programs as lit tests, instead of checking them\n";
 
@@ -24,7 +25,8 @@ typedef struct {
   uint64_t seed;
   uint64_t count;
   uint64_t simulated;
-  Versions versions; // VERSIONS_ALL leaves the choice to each seed.
+  Versions versions;    // VERSIONS_ALL leaves the choice to each seed.
+  const char *contract; // "on" or "off"; null leaves the choice to each seed.
   bool keeps_going;
   bool prints;
 } Options;
@@ -35,6 +37,8 @@ typedef struct {
   uint64_t checked;
   uint64_t simulated;
   uint64_t failing;
+  uint64_t uncontracted; // Those that round in maps, and ran with contract=off.
+  uint64_t contracted;
   uint64_t faults;
 } Run;
 
@@ -63,12 +67,23 @@ static Versions parse_versions(const char *text) {
   reject_usage();
 }
 
+static const char *parse_switch(const char *text) {
+  if (strcmp(text, "on") != 0 && strcmp(text, "off") != 0) {
+    reject_usage();
+  }
+  return text;
+}
+
 static Options parse_options(int count, char **arguments) {
-  static const struct option table[] = {
-      {"seed", required_argument, NULL, 's'},     {"count", required_argument, NULL, 'c'},
-      {"simulate", required_argument, NULL, 'm'}, {"versions", required_argument, NULL, 'v'},
-      {"keep-going", no_argument, NULL, 'k'},     {"print", no_argument, NULL, 'p'},
-      {"help", no_argument, NULL, 'h'},           {0}};
+  static const struct option table[] = {{"seed", required_argument, NULL, 's'},
+                                        {"count", required_argument, NULL, 'c'},
+                                        {"simulate", required_argument, NULL, 'm'},
+                                        {"versions", required_argument, NULL, 'v'},
+                                        {"keep-going", no_argument, NULL, 'k'},
+                                        {"print", no_argument, NULL, 'p'},
+                                        {"contract", required_argument, NULL, 'f'},
+                                        {"help", no_argument, NULL, 'h'},
+                                        {0}};
   Options options = {.count = 100};
   for (int letter = 0; (letter = getopt_long(count, arguments, "", table, NULL)) != -1;) {
     switch (letter) {
@@ -83,6 +98,9 @@ static Options parse_options(int count, char **arguments) {
       break;
     case 'v':
       options.versions = parse_versions(optarg);
+      break;
+    case 'f':
+      options.contract = parse_switch(optarg);
       break;
     case 'k':
       options.keeps_going = true;
@@ -119,6 +137,9 @@ static void check_program(Run *run, Program program) {
   run->checked++;
   run->simulated += simulator != NULL;
   run->failing += verdict.outcome == OUTCOME_SOURCE_FAILS;
+  run->uncontracted += program.settings.never_contracts && verdict.rounds_in_maps &&
+                       verdict.outcome == OUTCOME_SAME_RESULTS;
+  run->contracted += verdict.is_contracted && verdict.outcome == OUTCOME_SAME_RESULTS;
   if (!verdict_is_fault(&verdict)) {
     return;
   }
@@ -137,6 +158,9 @@ static void run_programs(void *data) {
     Program program = program_generate(&run->arena, options->seed + i);
     if (options->versions != VERSIONS_ALL) {
       program.settings.versions = options->versions;
+    }
+    if (options->contract) {
+      program.settings.never_contracts = strcmp(options->contract, "off") == 0;
     }
     if (options->prints) {
       program_write_test(stdout, &run->arena, &program, NULL);
@@ -162,6 +186,10 @@ int main(int count, char **arguments) {
             "%" PRIu64 " programs (%" PRIu64 " fail a check by design), %" PRIu64
             " also on the simulator: %" PRIu64 " faults\n",
             run.checked, run.failing, run.simulated, run.faults);
+    fprintf(stderr,
+            "%" PRIu64 " with float arithmetic in maps gave the source's bits under contract=off; "
+            "%" PRIu64 " kept their bits once contracted\n",
+            run.uncontracted, run.contracted);
   }
   return run.faults > 0 ? STATUS_FAILED : STATUS_OK;
 }

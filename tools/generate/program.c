@@ -32,8 +32,9 @@ uint64_t random_scalar(Random *random, Scalar scalar) {
   if (scalar_is(scalar, CLASS_FLOAT)) {
     static const double unusual[] = {-0.0, 0.1,      1e-7,      1e-40, DBL_MIN,
                                      3e9,  INFINITY, -INFINITY, NAN};
-    return float_from_double(scalar,
-                             one_in(random, 12) ? RANDOM_ITEM(random, unusual) : (double)small / 2);
+    // Sevenths fill the significand, so that arithmetic on them rounds.
+    double usual = (double)small / (one_in(random, 2) ? 2 : 7);
+    return float_from_double(scalar, one_in(random, 12) ? RANDOM_ITEM(random, unusual) : usual);
   }
   uint64_t top_bit = (scalar_truncate(scalar, UINT64_MAX) >> 1) + 1;
   const uint64_t extremes[] = {top_bit, top_bit - 1, random_bits(random)};

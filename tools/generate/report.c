@@ -1,6 +1,7 @@
 // Writes a program as a lit test: its arguments, and the results that its source gives.
 #include "tools/generate/check.h"
 
+#include "passes/reference.h"
 #include "support/text.h"
 #include "tools/heddle/values/values.h"
 
@@ -17,7 +18,7 @@ typedef struct {
 
 static void call_interpreter(void *data) {
   Call *call = data;
-  interpret(call->arena, call->entry, call->arguments, call->results);
+  reference_run(call->arena, call->entry, call->arguments, call->results);
 }
 
 static void write_values(FILE *stream, const char *before, const char *after,
@@ -53,6 +54,9 @@ static const char *describe_settings(Arena *arena, Settings settings, const Verd
   }
   if (settings.items_per_thread > 0) {
     text_format(&text, " --set items_per_thread=%" PRIu32, settings.items_per_thread);
+  }
+  if (settings.never_contracts) {
+    text_append(&text, " --set contract=off");
   }
   if (settings.deterministic) {
     text_append(&text, " --deterministic");

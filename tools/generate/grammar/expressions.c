@@ -34,6 +34,9 @@ static const struct {
     {make_flattened_digest, 2, 0},
     {make_irregular_map, 0, 3},
     {make_all_pairs, 0, 3},
+    {make_multiply_add, 16, 0},
+    {make_scaled_and_shifted, 0, 8},
+    {make_math_agreement, 1, 0},
 };
 
 static Rule pick_rule(Generator *generator, Type type) {

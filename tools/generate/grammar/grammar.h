@@ -3,7 +3,7 @@
 // and so bring in sizes that nobody asked for.
 //
 // Whatever the sizes, every program has one exact answer. Operators are associative on the values
-// that they see, colliding writes agree, and no float product feeds a sum that could absorb it.
+// that they see, and colliding writes agree.
 #ifndef HEDDLE_TOOLS_GENERATE_GRAMMAR_H
 #define HEDDLE_TOOLS_GENERATE_GRAMMAR_H
 
@@ -148,6 +148,11 @@ Value *make_loop(Generator *generator, Type type);
 Value *make_call(Generator *generator, Type type);
 Value *make_uneven_branch(Generator *generator, Value *array);
 Value *make_growing_loop(Generator *generator, Value *array);
+
+// floats.c
+Value *make_multiply_add(Generator *generator, Type type);
+Value *make_scaled_and_shifted(Generator *generator, Type type);
+Value *make_math_agreement(Generator *generator, Type type);
 
 // guards.c
 Value *make_guarded_shared_code(Generator *generator, Type type);

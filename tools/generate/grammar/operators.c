@@ -20,9 +20,8 @@ static Opcode pick_basic_opcode(Generator *generator, Scalar scalar) {
                                  OP_MUL, OP_AND, OP_OR,  OP_XOR};
   for (;;) {
     Opcode code = RANDOM_ITEM(&generator->random, codes);
-    // Sums of small whole numbers are exact in the wider floats, and products in none.
-    bool is_inexact = scalar_is(scalar, CLASS_FLOAT) &&
-                      (code == OP_MUL || (code == OP_ADD && scalar_bytes(scalar) < 4));
+    // Sums of small whole numbers are exact in f32, which those of 16-bit floats are kept in.
+    bool is_inexact = scalar_is(scalar, CLASS_FLOAT) && code == OP_MUL;
     if (scalar_is(scalar, opcode_info(code)->operand_classes) && !is_inexact) {
       return code;
     }
@@ -35,6 +34,8 @@ static bool suits(OperatorKind kind, Type type) {
     return true;
   case OPERATOR_LATEST:
     return scalar_is(type.scalar, CLASS_BITS);
+  case OPERATOR_SEGMENTED:
+    return scalar_is(type.scalar, CLASS_NUMBER);
   case OPERATOR_CAPPED:
     return scalar_is(type.scalar, CLASS_UNSIGNED);
   case OPERATOR_PACKED_AFFINE:
@@ -78,7 +79,9 @@ static Value *small_whole_number(Generator *generator, Value *scalar, Value *oth
   (void)other;
   Builder *builder = &generator->builder;
   Value *integer = emit_immediate(builder, OP_REM, emit_cast(builder, scalar, SCALAR_I32), 8);
-  return emit_cast(builder, integer, scalar->type.scalar);
+  Value *whole = emit_cast(builder, integer, scalar->type.scalar);
+  // A sum of squares is a dot product, which is exact whether or not it is contracted.
+  return chance(generator, 3) ? emit_mul(builder, whole, whole) : whole;
 }
 
 static Value *need_operand(Generator *generator, Type type, Values sizes) {

@@ -57,13 +57,7 @@ static Value *emit_operation(Generator *generator, Scalar scalar, bool compares)
   if (!is_float && info->traits & TRAIT_DIVIDES) {
     return emit_division(generator, code, operands.at[0], operands.at[1]);
   }
-  Value *result = emit(builder, code, operands);
-  if (is_float && code == OP_MUL) {
-    pin(generator, true);
-    result = emit_unary(builder, OP_FLOOR, result);
-    pin(generator, false);
-  }
-  return result;
+  return emit(builder, code, operands);
 }
 
 Value *make_arithmetic(Generator *generator, Type type) {

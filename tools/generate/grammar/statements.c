@@ -160,6 +160,7 @@ static Settings pick_settings(Random *random) {
   settings.block_size = RANDOM_ITEM(random, block_sizes);
   settings.items_per_thread = RANDOM_ITEM(random, item_counts);
   settings.deterministic = one_in(random, 8);
+  settings.never_contracts = one_in(random, 2);
   return settings;
 }
 
