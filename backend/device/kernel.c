@@ -1,5 +1,6 @@
 // Compiles kernels to PTX.
 #include "backend/device/device.h"
+#include "backend/device/negations.h"
 #include "backend/device/ptx.h"
 #include "backend/scalar/scalar.h"
 
@@ -135,8 +136,8 @@ static void compile_kernels(Unit *unit, void *data) {
     request->text = arena_format(request->arena, "%s", unit_print(unit));
     return;
   }
-  const char *ptx = respell_ptx(&unit->arena, unit_emit_bytes(unit, &unit->arena).at);
-  request->text = arena_format(request->arena, "%s", ptx);
+  const char *ptx = hide_negations(&unit->arena, unit_emit_bytes(unit, &unit->arena).at);
+  request->text = arena_format(request->arena, "%s", respell_ptx(&unit->arena, ptx));
 }
 
 // Each parameter is aligned to its size.

@@ -22,9 +22,6 @@ static const Spelling SPELLINGS[] = {
     // ptxas takes these never to be negative, which the least integer's is.
     {"abs.s32", "sad.s32 \t$0, $1, 0, 0"},
     {"abs.s64", "sad.s64 \t$0, $1, 0, 0"},
-    // For sm_90 and sm_100, ptxas makes max(max(a, -b), c) one instruction, and loses the minus.
-    // So too with min. Any GPU's code may be run on those.
-    {"neg.s32", "not.b32 \t$0, $1;\n\tadd.s32 \t$0, $0, 1"},
 };
 
 // LLVM prints an instruction as a tab, its name, a space, a tab and its operands.

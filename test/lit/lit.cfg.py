@@ -28,6 +28,7 @@ Others:
   %ptx FILE OPTION... | FileCheck %s   Prints what `heddle compile` does.
   %resources FILE OPTION...         Prints `ptxas -v` on that. Needs "REQUIRES: ptxas".
   %exits STATUS COMMAND...          Checks a command's exit status, and joins its stderr to stdout.
+  %ptxas12                          The ptxas of CUDA 12.9. Needs "REQUIRES: ptxas12".
   %python, %examples                The Python that runs lit; the folder of examples.
 
 An ARG may be generated, the same on every run: 'random:[4][1000]f32' has floats from -1 to 1, or
@@ -36,8 +37,8 @@ integers of the type's whole range, and 'random:[1000]i32:-5:5' names the least 
 floats, which by default may differ by 1e-4 of the array's greatest magnitude (f16 and bf16: 2e-2).
 
 All of these pass the program's PTX through ptxas. Where there is none, lit says so as it starts,
-and lists the tests that require it as unsupported. Features: ptxas, gpu, futhark, yaml, and
-sanitize and llvm-N, which -Dsanitize=1 and -Dllvm=N set.
+and lists the tests that require it as unsupported. Features: ptxas, ptxas12, nvdisasm, gpu,
+futhark, yaml, and sanitize and llvm-N, which -Dsanitize=1 and -Dllvm=N set.
 """
 
 import ctypes
@@ -90,6 +91,15 @@ if shutil.which("ptxas"):
     config.available_features.add("ptxas")
 else:
     lit_config.note("there is no ptxas, so no PTX is assembled")
+
+# tools/dev installs these two with pip.
+for packages in project.glob("build/venv/lib/python*/site-packages/nvidia"):
+    config.environment["PATH"] += os.pathsep + str(packages / "cu13/bin")
+    if (ptxas12 := packages / "cuda_nvcc/bin/ptxas").exists():
+        config.available_features.add("ptxas12")
+        config.substitutions.append(("%ptxas12", shlex.quote(str(ptxas12))))
+if shutil.which("nvdisasm", path=config.environment["PATH"]):
+    config.available_features.add("nvdisasm")
 
 config.available_features.add(f"llvm-{lit_config.params.get('llvm', 22)}")
 if lit_config.params.get("sanitize") == "1":
