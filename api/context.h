@@ -10,14 +10,16 @@
 typedef struct {
   const char *name;
   int64_t value;
-  Location location; // In a tuning file, or nowhere.
+  Location location; // In a tuning file or a saved program, or nowhere.
 } LaunchTuning;
+
+typedef VECTOR(LaunchTuning) LaunchTunings;
 
 typedef struct Compiler {
   Arena arena;
   Settings settings;
   CodePolicy policy;
-  VECTOR(LaunchTuning) tunings;
+  LaunchTunings tunings;
   unsigned architecture;
   const char *math_library; // Null until it is set or first needed.
 } Compiler;

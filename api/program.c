@@ -113,7 +113,7 @@ heddle_status heddle_program_parse(heddle_context *context, heddle_format format
 Compilation *program_compilation(heddle_program *program) {
   Trap *trap = &program->context->trap;
   Compilation *compilation = program->compilation;
-  if (!compilation || compilation->is_loaded) {
+  if (!compilation || compilation->lacks_ir) {
     trap_raise(trap, STATUS_REJECTED, NOWHERE, "the program is compiled code, and has no IR");
   }
   if (compilation->unfinished_pass) {
@@ -181,9 +181,9 @@ Module *program_lower(ProgramRequest *request) {
   pipeline_lower(module, program_settings(request->program), scratch);
   // A variant may lack some of the generic code's tuning values.
   if (!has_variant(module)) {
-    tuning_check_names(&request->request, module);
+    tuning_check_names(request, module);
   }
-  tuning_set_defaults(&request->request, module);
+  tuning_set_defaults(request, module);
   compilation->is_lowered = true;
   return module;
 }

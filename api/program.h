@@ -7,9 +7,9 @@
 #include "passes/pipeline.h"
 
 typedef struct Compilation {
-  // As written, unless single passes have been run. Empty if the program was loaded.
+  // As written, unless single passes have been run.
   Module module;
-  bool is_loaded;
+  bool lacks_ir; // It was loaded from a file that holds only code, so the module is empty.
   // A pass that fails leaves the module half rewritten. This names it.
   const char *unfinished_pass;
   // Taken at the start, because the kernel level no longer knows an entry's types.
@@ -19,6 +19,10 @@ typedef struct Compilation {
   bool has_settings;
   Settings settings;
   bool has_launch_tuning;
+
+  // These two are a loaded program's. Its calls use the code for as long as `code` is the same.
+  CodeCache *saved_code;
+  LaunchTunings saved_tunings;
 
   // Each of the rest is made when it is first needed.
   bool is_lowered;
@@ -59,6 +63,13 @@ Module *program_lower(ProgramRequest *request);
 Module *program_lower_with_sizes(ProgramRequest *request);
 // What emitted and saved code is for.
 Target program_target(heddle_program *program);
+
+// saved.c
+
+// Follows an error that has been caught, and that says why the saved code cannot be used. A program
+// that has its source gets that as a warning, and is compiled like any other. For the rest the
+// error is raised again.
+void program_give_up_saved_code(heddle_program *program);
 
 // provider.c
 

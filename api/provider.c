@@ -2,6 +2,7 @@
 #include "api/program.h"
 
 #include "api/sizes.h"
+#include "api/tuning.h"
 #include "passes/reference.h"
 
 #include <stdlib.h>
@@ -41,18 +42,18 @@ static void find_tables(void *data) {
   request->program->compilation->tables = backend_tables(backend);
 }
 
+static void start_calls(void *request) {
+  tuning_start_calls(request);
+}
+
 // The context's values come first, so that heddle_program_tune overrides them.
 static void take_launch_tuning(heddle_program *program) {
-  heddle_context *context = program->context;
   Compilation *compilation = program->compilation;
-  const Compiler *compiler = compiler_of(context);
-  compilation->has_launch_tuning = true;
-  for (size_t i = 0; i < compiler->tunings.count; i++) {
-    LaunchTuning tuning = compiler->tunings.at[i];
-    if (heddle_program_tune(program, tuning.name, tuning.value) != HEDDLE_OK) {
-      compilation->has_launch_tuning = false;
-      trap_raise_again(&context->trap);
-    }
+  compilation->has_launch_tuning = true; // Taking them asks for the names, which comes back here.
+  ProgramRequest request;
+  if (program_serve(program, &request, start_calls) != HEDDLE_OK) {
+    compilation->has_launch_tuning = false;
+    trap_raise_again(&program->context->trap);
   }
 }
 
@@ -77,10 +78,19 @@ static RuntimeCode for_runtime(const Code *code) {
   return (RuntimeCode){code->run, code->tables, code->loaded, ptx_of, code};
 }
 
+static void require_architecture(void *data) {
+  heddle_program *program = data;
+  context_require_architecture(program->context, program->compilation->code_architecture);
+}
+
 static void prepare_for_calls(heddle_program *program) {
   Compilation *compilation = program->compilation;
   Arena *arena = &compilation->module.arena;
-  context_require_architecture(program->context, compilation->code_architecture);
+  if (!compilation->saved_code || compilation->code != compilation->saved_code) {
+    require_architecture(program);
+  } else if (trap_run(arena->trap, require_architecture, program) != STATUS_OK) {
+    program_give_up_saved_code(program);
+  }
   if (!compilation->has_launch_tuning) {
     take_launch_tuning(program);
   }
@@ -114,13 +124,13 @@ static void make_size_code(void *data) {
 static RuntimeCode select_sizes(heddle_program *program, size_t entry) {
   Compilation *compilation = program->compilation;
   Trap *trap = &program->context->trap;
-  if (!compilation->is_loaded && !compilation->size_code) {
+  if (!compilation->saved_code && !compilation->size_code) {
     serve_within(program, make_size_code);
   }
   char name[SIZE_FUNCTION_NAME_BYTES];
   name_size_function(name, entry);
-  CodeEntry *function =
-      code_cache_entry(compilation->is_loaded ? compilation->code : compilation->size_code, name);
+  CodeEntry *function = code_cache_entry(
+      compilation->saved_code ? compilation->saved_code : compilation->size_code, name);
   INVARIANT(trap, function);
   return for_runtime(code_generic(function, trap));
 }
@@ -155,7 +165,10 @@ static void free_compilation(heddle_program *program) {
   if (!compilation) {
     return;
   }
-  code_cache_free(compilation->code, NULL);
+  if (compilation->code != compilation->saved_code) {
+    code_cache_free(compilation->code, NULL);
+  }
+  code_cache_free(compilation->saved_code, NULL);
   code_cache_free(compilation->size_code, NULL);
   arena_free(&compilation->emitted);
   module_free(&compilation->lowered);

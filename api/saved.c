@@ -1,46 +1,24 @@
-// Saving and loading. The code is encoded as api/code/binary.h says. Its attachment is a list of
-// strings, each ending in a 0: the settings, and then the description of each entry.
+// Saving and loading. A saved program holds its generic code, and the source level that the code
+// came from. Loaded, it is like a program that was parsed, except that calls run the saved code for
+// as long as that can be used.
 #include "api/program.h"
 
-#include "support/text.h"
+#include "api/saved_file.h"
+#include "api/tuning.h"
+#include "frontend/parse.h"
+#include "ir/copy.h"
+#include "ir/print.h"
+#include "ir/walk.h"
 
-#include <stdlib.h>
 #include <string.h>
 
-static void write_string(Text *text, const char *string) {
-  text_append_bytes(text, string, strlen(string) + 1);
-}
-
-static void write_number(Text *text, size_t number) {
-  write_string(text, arena_format(text->arena, "%zu", number));
-}
-
-static void write_binders(Text *text, const heddle_binder *binders, size_t count) {
-  write_number(text, count);
-  for (size_t i = 0; i < count; i++) {
-    write_string(text, binders[i].declaration);
-    write_number(text, binders[i].scalar);
-    write_number(text, binders[i].rank);
-  }
-}
-
-static Bytes describe_program(heddle_program *program, Arena *arena) {
-  Text text = {.arena = arena};
-  write_string(&text, settings_describe(arena, program_settings(program)));
-  write_number(&text, program->entry_count);
-  for (size_t i = 0; i < program->entry_count; i++) {
-    const heddle_entry *entry = &program->entries[i];
-    write_string(&text, entry->name);
-    write_binders(&text, entry->parameters, entry->parameter_count);
-    write_binders(&text, entry->results, entry->result_count);
-  }
-  return (Bytes){text.bytes, text.length};
-}
+static const char FILE_NAME[] = "<saved program>";
 
 typedef struct {
   ProgramRequest base;
   const void **saved;
   size_t *bytes;
+  Module located; // A copy of the source, to print.
 } SaveRequest;
 
 static Binary compile_everything(ProgramRequest *request) {
@@ -53,125 +31,174 @@ static Binary compile_everything(ProgramRequest *request) {
   for (uint32_t i = 0; i < binary.tables.kernel_count; i++) {
     binary.ptx[i] = backend_device_code(backend, scratch, (int)i, OUTPUT_PTX);
   }
-  binary.attachment = describe_program(request->program, scratch);
   return binary;
+}
+
+static bool mark_located(Op *op, void *state) {
+  (void)state;
+  op->attributes.flags |= FLAG_LOCATED;
+  return false;
+}
+
+// Every op is printed with its place, which errors and the names of tuning values are made from.
+// The lower levels are no stable format, so a program that has one is saved with no source.
+static const char *print_source(SaveRequest *request) {
+  Arena *scratch = &request->base.request.scratch;
+  Module *module = &request->located;
+  module_copy(module, &request->base.program->compilation->module, NULL, scratch);
+  for (size_t i = 0; i < module->functions.count; i++) {
+    Function *function = module->functions.at[i];
+    if (function->level != LEVEL_SOURCE) {
+      return "";
+    }
+    function->attributes.flags |= FLAG_LOCATED;
+    walk_region(function->body, mark_located, NULL);
+  }
+  Text text = {.arena = scratch};
+  print_module(&text, module);
+  return text_string(&text);
 }
 
 static void save(void *data) {
   SaveRequest *request = data;
   heddle_program *program = request->base.program;
+  Arena *scratch = &request->base.request.scratch;
   const void **saved = request->saved;
   size_t *bytes = request->bytes;
   REQUIRE_POINTER(program->context, saved);
   REQUIRE_POINTER(program->context, bytes);
   Binary binary = compile_everything(&request->base);
+  SavedProgram contents = {.settings = program->settings,
+                           .entries = program->entries,
+                           .entry_count = program->entry_count};
+  contents.launch_values = tuning_describe_launch_values(&request->base, &binary.tables);
+  contents.source = print_source(request);
+  contents.code = binary_encode(scratch, &binary);
   arena_free(&program->compilation->emitted);
-  Bytes encoded = binary_encode(&program->compilation->emitted, &binary);
+  Bytes encoded = saved_file_encode(&program->compilation->emitted, &contents);
   *saved = encoded.at;
   *bytes = encoded.count;
 }
 
 heddle_status heddle_program_save(heddle_program *program, const void **saved, size_t *bytes) {
   SaveRequest request = {.saved = saved, .bytes = bytes};
-  return program_serve(program, &request.base, save);
+  module_init(&request.located, program ? &program->context->trap : NULL);
+  heddle_status status = program_serve(program, &request.base, save);
+  module_free(&request.located);
+  return status;
 }
 
 typedef struct {
-  Arena *arena;
-  const char *next;
-  const char *end;
-} Reader;
-
-static const char *read_string(Reader *reader) {
-  const char *string = reader->next;
-  const char *last = memchr(string, '\0', (size_t)(reader->end - string));
-  if (!last) {
-    trap_raise(reader->arena->trap, STATUS_REJECTED, NOWHERE,
-               "the compiled code does not describe its entries");
-  }
-  reader->next = last + 1;
-  return string;
-}
-
-static size_t read_number(Reader *reader) {
-  return strtoull(read_string(reader), NULL, 10);
-}
-
-static const heddle_binder *read_binders(Reader *reader, size_t *count) {
-  *count = read_number(reader);
-  heddle_binder *binders = ARENA_ARRAY(reader->arena, heddle_binder, *count);
-  for (size_t i = 0; i < *count; i++) {
-    binders[i].declaration = read_string(reader);
-    binders[i].scalar = (heddle_scalar)read_number(reader);
-    binders[i].rank = read_number(reader);
-  }
-  return binders;
-}
-
-static void read_entries(Reader *reader, heddle_program *program) {
-  size_t count = read_number(reader);
-  heddle_entry *entries = ARENA_ARRAY(reader->arena, heddle_entry, count);
-  for (size_t i = 0; i < count; i++) {
-    entries[i].name = read_string(reader);
-    entries[i].parameters = read_binders(reader, &entries[i].parameter_count);
-    entries[i].results = read_binders(reader, &entries[i].result_count);
-  }
-  program->entries = entries;
-  program->entry_count = count;
-}
+  NewProgramRequest base;
+  Bytes file;
+  SavedProgram saved;
+  const char *wanted_settings;
+} LoadRequest;
 
 static bool has_word(Arena *scratch, const char *words, const char *word) {
   const char *spaced = arena_format(scratch, " %s ", words);
   return strstr(spaced, arena_format(scratch, " %s ", word)) != NULL;
 }
 
-// Settings are described by words such as "scan=two-pass". Those that the context leaves at their
-// defaults ask for nothing.
-static void require_settings(Request *request, const char *compiled) {
-  Arena *scratch = &request->scratch;
-  const char *defaults = settings_describe(scratch, &(Settings){0});
-  const Settings *settings = &compiler_of(request->context)->settings;
-  char *wanted = arena_format(scratch, "%s", settings_describe(scratch, settings));
-  for (const char *word; (word = strsep(&wanted, " "));) {
-    if (!has_word(scratch, defaults, word) && !has_word(scratch, compiled, word)) {
-      trap_raise(scratch->trap, STATUS_REJECTED, NOWHERE,
-                 "the context asks for %s, but the program was compiled with %s", word, compiled);
+// Those of the words that are not among the others.
+static const char *words_without(Arena *scratch, const char *words, const char *others) {
+  Text rest = {.arena = scratch};
+  char *unread = arena_format(scratch, "%s", words);
+  for (const char *word; (word = strsep(&unread, " "));) {
+    if (*word && !has_word(scratch, others, word)) {
+      text_format(&rest, "%s%s", rest.length > 0 ? " " : "", word);
     }
   }
+  return text_string(&rest);
 }
 
-typedef struct {
-  NewProgramRequest base;
-  Bytes saved;
-} LoadRequest;
+// The settings that the context leaves at their defaults ask for nothing.
+static const char *find_wanted_settings(Request *request, const char *saved) {
+  Arena *scratch = &request->scratch;
+  const char *defaults = settings_describe(scratch, &(Settings){0});
+  const char *own = settings_describe(scratch, &compiler_of(request->context)->settings);
+  return words_without(scratch, words_without(scratch, own, defaults), saved);
+}
 
-static void load(void *data) {
-  LoadRequest *request = data;
-  heddle_context *context = request->base.request.context;
-  Compilation *compilation = request->base.program->compilation;
-  Arena *arena = &compilation->module.arena;
-  const void *saved = request->saved.at;
-  REQUIRE_POINTER(context, saved);
-  Binary binary = binary_decode(&request->base.request.scratch, request->saved);
-  const char *attachment = arena_string(arena, binary.attachment.at, binary.attachment.count);
-  Reader reader = {arena, attachment, attachment + binary.attachment.count};
-  request->base.program->settings = read_string(&reader);
-  require_settings(&request->base.request, request->base.program->settings);
-  read_entries(&reader, request->base.program);
-  compilation->is_loaded = true;
-  compilation->code_architecture = binary.architecture;
-  compilation->code = code_cache_decode(&context->trap, request->saved);
+static void restore_source(LoadRequest *request) {
+  Request *base = &request->base.request;
+  heddle_program *program = request->base.program;
+  Compilation *compilation = program->compilation;
+  Module *module = &compilation->module;
+  const SavedProgram *saved = &request->saved;
+  parse_hed(module, &base->scratch, FILE_NAME, saved->source, strlen(saved->source));
+  program_accept_module(program, &base->scratch);
+  TuningTarget target = {&module->arena, &compilation->settings, &compilation->saved_tunings};
+  const char *words = arena_format(&base->scratch, "%s %s %s", saved->settings,
+                                   saved->launch_values, request->wanted_settings);
+  tuning_restore(base, target, words, (Location){.file = FILE_NAME});
+  compilation->has_settings = true;
+  program->settings = settings_describe(&module->arena, &compilation->settings);
+}
 
+static void link_code(void *data) {
   static const heddle_rt_tables NO_TABLES = {0};
+  LoadRequest *request = data;
+  Trap *trap = &request->base.request.context->trap;
+  Compilation *compilation = request->base.program->compilation;
+  if (*request->wanted_settings) {
+    trap_raise(trap, STATUS_REJECTED, NOWHERE,
+               "the context asks for %s, but the program was compiled with %s",
+               request->wanted_settings, request->saved.settings);
+  }
+  Binary binary = binary_decode(&request->base.request.scratch, request->saved.code);
+  compilation->saved_code = code_cache_decode(trap, request->saved.code);
+  compilation->code = compilation->saved_code;
+  compilation->code_architecture = binary.architecture;
   compilation->tables = &NO_TABLES;
   if (binary.host.entry_count > 0) {
     CodeEntry *any = code_cache_entry(compilation->code, binary.host.entries[0].name);
-    compilation->tables = code_generic(any, &context->trap)->tables;
+    compilation->tables = code_generic(any, trap)->tables;
+  }
+}
+
+void program_give_up_saved_code(heddle_program *program) {
+  Compilation *compilation = program->compilation;
+  Trap *trap = &program->context->trap;
+  if (compilation->lacks_ir) {
+    trap_raise_again(trap);
+  }
+  compilation->code = NULL;
+  compilation->code_architecture = 0;
+  compilation->tables = NULL;
+  program_warn(program, NOWHERE, "the saved program is compiled again from its source: %s",
+               trap->message);
+  trap->message[0] = '\0';
+}
+
+static void load(void *data) {
+  LoadRequest *request = data;
+  Request *base = &request->base.request;
+  heddle_program *program = request->base.program;
+  Compilation *compilation = program->compilation;
+  const void *saved = request->file.at;
+  REQUIRE_POINTER(base->context, saved);
+  request->saved = saved_file_decode(&compilation->module.arena, &base->scratch, request->file);
+  request->wanted_settings = find_wanted_settings(base, request->saved.settings);
+  program->settings = request->saved.settings;
+  compilation->lacks_ir = !*request->saved.source;
+  if (!compilation->lacks_ir) {
+    restore_source(request);
+  }
+  // The printer names every size, so these may read differently from the source's own.
+  program->entries = request->saved.entries;
+  program->entry_count = request->saved.entry_count;
+  Status status = trap_run(&base->context->trap, link_code, request);
+  if (status == STATUS_ENVIRONMENT) {
+    trap_raise_again(&base->context->trap); // Running out of memory says nothing about the code.
+  }
+  if (status != STATUS_OK) {
+    program_give_up_saved_code(program);
   }
 }
 
 heddle_status heddle_program_load(heddle_context *context, const void *saved, size_t bytes,
                                   heddle_program **program) {
-  LoadRequest request = {.saved = {saved, bytes}};
+  LoadRequest request = {.file = {saved, bytes}};
   return program_create(context, &request.base, program, load);
 }

@@ -1,10 +1,13 @@
 #include "api/tuning.h"
 
+#include "api/program.h"
 #include "ir/hardware.h"
 #include "ir/walk.h"
 #include "support/spelling.h"
+#include "support/text.h"
 #include "support/tuning_file.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 enum {
@@ -75,13 +78,15 @@ static uint32_t parse_items(const Assignment *assignment) {
   return (uint32_t)items;
 }
 
-// A later value for a name wins, because values are handed to the runtime in order.
-static void set_launch_time(const Assignment *assignment) {
+// A later value for a name wins, because values are handed to the runtime in order. A file's value
+// for a setting that this release has dropped also comes here, and is passed over with the rest
+// that the program lacks.
+static void set_launch_time(const Assignment *assignment, TuningTarget target) {
   heddle_context *context = assignment->request->context;
-  Compiler *compiler = compiler_of(context);
   const char *name = assignment->name;
   LaunchTuning tuning = {.location = assignment->location};
-  if (!tuning_parse_count(assignment->value, &tuning.value)) {
+  bool is_dropped = tuning.location.file && tuning_name_kind(name) == TUNING_NAME_COMPILE_TIME;
+  if (!is_dropped && !tuning_parse_count(assignment->value, &tuning.value)) {
     const char *hint = spelling_hint(&assignment->request->scratch, name, COMPILE_TIME_NAMES,
                                      COUNT_OF(COMPILE_TIME_NAMES));
     if (*hint) {
@@ -90,17 +95,17 @@ static void set_launch_time(const Assignment *assignment) {
     }
     refuse(assignment, "an integer that is not negative");
   }
-  tuning.name = arena_string(&compiler->arena, name, strlen(name));
+  tuning.name = arena_string(target.arena, name, strlen(name));
   if (tuning.location.file) {
-    tuning.location.file = arena_format(&compiler->arena, "%s", tuning.location.file);
+    tuning.location.file = arena_format(target.arena, "%s", tuning.location.file);
   }
-  VECTOR_PUSH(&compiler->arena, &compiler->tunings, tuning);
+  VECTOR_PUSH(target.arena, target.launch_values, tuning);
 }
 
-// Raises STATUS_REJECTED, at `location`, for a value that the name cannot take.
-static void tuning_set(Request *request, const char *name, const char *value, Location location) {
-  Assignment assignment = {request, name, value, location};
-  Settings *settings = &compiler_of(request->context)->settings;
+// Raises STATUS_REJECTED for a value that the name cannot take.
+static void assign(Assignment assignment, TuningTarget target) {
+  const char *name = assignment.name;
+  Settings *settings = target.settings;
   if (strcmp(name, "scan") == 0) {
     settings->scan = parse_scan(&assignment);
   } else if (strcmp(name, "versions") == 0) {
@@ -112,7 +117,25 @@ static void tuning_set(Request *request, const char *name, const char *value, Lo
   } else if (strcmp(name, "contract") == 0) {
     settings->never_contracts = !parse_switch(&assignment);
   } else {
-    set_launch_time(&assignment);
+    set_launch_time(&assignment, target);
+  }
+}
+
+static void tuning_set(Request *request, const char *name, const char *value, Location location) {
+  Compiler *compiler = compiler_of(request->context);
+  TuningTarget target = {&compiler->arena, &compiler->settings, &compiler->tunings};
+  assign((Assignment){request, name, value, location}, target);
+}
+
+void tuning_restore(Request *request, TuningTarget target, const char *words, Location location) {
+  char *unread = arena_format(&request->scratch, "%s", words);
+  for (char *value; (value = strsep(&unread, " "));) {
+    const char *name = strsep(&value, "=");
+    if (value && strcmp(name, "deterministic") == 0) { // The one setting that is an option.
+      target.settings->deterministic = parse_on_or_off(request->scratch.trap, name, value);
+    } else if (value) {
+      assign((Assignment){request, name, value, location}, target);
+    }
   }
 }
 
@@ -165,63 +188,111 @@ int heddle_has_launch_tuning(const heddle_context *context) {
   return context && context->compiler && context->compiler->tunings.count > 0;
 }
 
-typedef struct {
-  Dictionary set;
-  VECTOR(const char *) list;
-} KnownNames;
-
-static void add_name(KnownNames *names, const char *name) {
-  if (names_add(&names->set, name)) {
-    VECTOR_PUSH(names->set.map.arena, &names->list, name);
+static LaunchTunings values_for(ProgramRequest *request) {
+  const LaunchTunings lists[] = {request->program->compilation->saved_tunings,
+                                 compiler_of(request->request.context)->tunings};
+  LaunchTunings values = {0};
+  for (size_t i = 0; i < COUNT_OF(lists); i++) {
+    for (size_t k = 0; k < lists[i].count; k++) {
+      VECTOR_PUSH(&request->request.scratch, &values, lists[i].at[k]);
+    }
   }
+  return values;
 }
 
-static bool note_tuning(Op *op, void *names) {
-  if (op->code == OP_TUNING) {
-    add_name(names, op_value(op, LABEL_NAME)->name);
+static bool is_among(const char *name, Names names) {
+  for (size_t i = 0; i < names.count; i++) {
+    if (strcmp(names.at[i], name) == 0) {
+      return true;
+    }
   }
   return false;
 }
 
-void tuning_check_names(Request *request, const Module *module) {
-  heddle_context *context = request->context;
-  const Compiler *compiler = compiler_of(context);
-  if (compiler->tunings.count == 0) {
-    return;
+// Returns false for a value that is passed over, and raises an error for one that is misspelt.
+static bool applies(ProgramRequest *request, LaunchTuning tuning, Names known) {
+  if (is_among(tuning.name, known)) {
+    return true;
   }
-  KnownNames names = {.set.map.arena = &request->scratch};
+  if (program_passes_over(request, tuning.name, tuning.location, known)) {
+    return false;
+  }
+  Arena *scratch = &request->request.scratch;
+  Names choices = {0};
   for (size_t i = 0; i < COUNT_OF(COMPILE_TIME_NAMES); i++) {
-    add_name(&names, COMPILE_TIME_NAMES[i]);
+    VECTOR_PUSH(scratch, &choices, COMPILE_TIME_NAMES[i]);
   }
-  for (size_t i = 0; i < module->functions.count; i++) {
+  for (size_t i = 0; i < known.count; i++) {
+    VECTOR_PUSH(scratch, &choices, known.at[i]);
+  }
+  trap_raise(scratch->trap, STATUS_REJECTED, tuning.location, "unknown tuning value '%s'%s",
+             tuning.name, spelling_choices(scratch, tuning.name, choices.at, choices.count));
+}
+
+typedef struct {
+  Dictionary set;
+  Names list;
+} KnownNames;
+
+static bool note_tuning(Op *op, void *state) {
+  KnownNames *names = state;
+  const char *name = op->code == OP_TUNING ? op_value(op, LABEL_NAME)->name : NULL;
+  if (name && names_add(&names->set, name)) {
+    VECTOR_PUSH(names->set.map.arena, &names->list, name);
+  }
+  return false;
+}
+
+void tuning_check_names(ProgramRequest *request, const Module *module) {
+  LaunchTunings values = values_for(request);
+  KnownNames names = {.set.map.arena = &request->request.scratch};
+  for (size_t i = 0; values.count > 0 && i < module->functions.count; i++) {
     walk_region(module->functions.at[i]->body, note_tuning, &names);
   }
-  for (size_t i = 0; i < compiler->tunings.count; i++) {
-    const LaunchTuning *tuning = &compiler->tunings.at[i];
-    if (!dictionary_get(&names.set, tuning->name, strlen(tuning->name))) {
-      trap_raise(
-          &context->trap, STATUS_REJECTED, tuning->location, "unknown tuning value '%s'%s",
-          tuning->name,
-          spelling_choices(&request->scratch, tuning->name, names.list.at, names.list.count));
-    }
+  for (size_t i = 0; i < values.count; i++) {
+    applies(request, values.at[i], names.list);
   }
 }
 
 static bool set_default(Op *op, void *state) {
-  const Compiler *compiler = state;
-  for (size_t i = 0; op->code == OP_TUNING && i < compiler->tunings.count; i++) {
-    const LaunchTuning *tuning = &compiler->tunings.at[i];
-    if (strcmp(tuning->name, op_value(op, LABEL_NAME)->name) == 0) {
+  const LaunchTunings *values = state;
+  for (size_t i = 0; op->code == OP_TUNING && i < values->count; i++) {
+    if (strcmp(values->at[i].name, op_value(op, LABEL_NAME)->name) == 0) {
       Module *module = op->parent->function->module;
-      op->operands.at[0] = module_literal(module, SCALAR_I64, (uint64_t)tuning->value);
+      op->operands.at[0] = module_literal(module, SCALAR_I64, (uint64_t)values->at[i].value);
     }
   }
   return false;
 }
 
-void tuning_set_defaults(Request *request, Module *module) {
-  Compiler *compiler = compiler_of(request->context);
-  for (size_t i = 0; compiler->tunings.count > 0 && i < module->functions.count; i++) {
-    walk_region(module->functions.at[i]->body, set_default, compiler);
+void tuning_set_defaults(ProgramRequest *request, Module *module) {
+  LaunchTunings values = values_for(request);
+  for (size_t i = 0; values.count > 0 && i < module->functions.count; i++) {
+    walk_region(module->functions.at[i]->body, set_default, &values);
   }
+}
+
+void tuning_start_calls(ProgramRequest *request) {
+  heddle_program *program = request->program;
+  LaunchTunings values = values_for(request);
+  for (size_t i = 0; i < values.count; i++) {
+    LaunchTuning tuning = values.at[i];
+    if (applies(request, tuning, program->provider->tuning_names(program)) &&
+        heddle_program_tune(program, tuning.name, tuning.value) != HEDDLE_OK) {
+      trap_raise_again(&program->context->trap);
+    }
+  }
+}
+
+const char *tuning_describe_launch_values(ProgramRequest *request, const heddle_rt_tables *tables) {
+  Names known = {(const char **)tables->tuning_names, tables->tuning_count, 0};
+  LaunchTunings values = values_for(request);
+  Text words = {.arena = &request->request.scratch};
+  for (size_t i = 0; i < values.count; i++) {
+    if (is_among(values.at[i].name, known)) {
+      text_format(&words, "%s%s=%" PRId64, words.length > 0 ? " " : "", values.at[i].name,
+                  values.at[i].value);
+    }
+  }
+  return text_string(&words);
 }

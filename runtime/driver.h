@@ -20,6 +20,7 @@ typedef struct CUfunc_st *DriverFunction;
   X(SUCCESS, CUDA_SUCCESS, 0)                                                                      \
   X(OUT_OF_MEMORY, CUDA_ERROR_OUT_OF_MEMORY, 2)                                                    \
   X(STUB_LIBRARY, CUDA_ERROR_STUB_LIBRARY, 34)                                                     \
+  X(NOT_READY, CUDA_ERROR_NOT_READY, 600)                                                          \
   X(NO_DEVICE, CUDA_ERROR_NO_DEVICE, 100)                                                          \
   X(NO_PTX_COMPILER, CUDA_ERROR_JIT_COMPILER_NOT_FOUND, 221)                                       \
   X(PTX_DISABLED, CUDA_ERROR_JIT_COMPILATION_DISABLED, 223)                                        \
@@ -67,6 +68,7 @@ enum {
   X(cuEventCreate, "", DriverEvent *, unsigned)                                                    \
   X(cuEventDestroy, "_v2", DriverEvent)                                                            \
   X(cuEventRecord, "", DriverEvent, DriverStream)                                                  \
+  X(cuEventQuery, "", DriverEvent)                                                                 \
   X(cuEventSynchronize, "", DriverEvent)                                                           \
   X(cuEventElapsedTime, "", float *, DriverEvent, DriverEvent)                                     \
   X(cuMemGetInfo, "_v2", size_t *, size_t *)                                                       \

@@ -5,9 +5,13 @@
 
 #include "heddle/runtime.h"
 #include "runtime/runtime.h"
+#include "support/spelling.h"
+#include "support/tuning_names.h"
 #include "support/vector.h"
 
 #include <limits.h>
+#include <stdio.h>
+#include <string.h>
 
 struct heddle_context {
   Trap trap;
@@ -53,6 +57,8 @@ struct heddle_program {
   size_t entry_count;
   Residence residence;
   const char *settings; // As NAME=VALUE words. It may be null until tuning_names has been called.
+  Arena arena;
+  VECTOR(heddle_warning) warnings;
 
   const heddle_library *library;
   void *library_kernels;
@@ -99,8 +105,42 @@ static inline heddle_program *program_new(heddle_context *context, const Provide
   heddle_program *program = trap_allocate(&context->trap, sizeof *program);
   program->context = context;
   program->provider = provider;
+  program->arena.trap = &context->trap;
   context->references++;
   return program;
+}
+
+// Adds a warning, unless the program has that one already.
+PRINTF_LIKE(3)
+static inline void program_warn(heddle_program *program, Location location, const char *format,
+                                ...) {
+  char message[TRAP_MESSAGE_BYTES];
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(message, sizeof message, format, arguments);
+  va_end(arguments);
+  for (size_t i = 0; i < program->warnings.count; i++) {
+    if (strcmp(program->warnings.at[i].message, message) == 0) {
+      return;
+    }
+  }
+  Arena *arena = &program->arena;
+  location.file = location.file ? arena_format(arena, "%s", location.file) : NULL;
+  heddle_warning warning = {public_location(location), arena_format(arena, "%s", message)};
+  VECTOR_PUSH(arena, &program->warnings, warning);
+}
+
+// For a tuning value that is not among the program's names. If it comes from a file, and some
+// release has had its name, this warns and returns true. Any other is the caller's error.
+static inline bool program_passes_over(ProgramRequest *request, const char *name, Location location,
+                                       Names known) {
+  if (!location.file || tuning_name_kind(name) == TUNING_NAME_UNKNOWN) {
+    return false;
+  }
+  program_warn(request->program, location,
+               "the program has no tuning value '%s', so it is passed over%s", name,
+               spelling_hint(&request->request.scratch, name, known.at, known.count));
+  return true;
 }
 
 // PTX runs on the architecture that it was compiled for, and on later ones.

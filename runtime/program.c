@@ -1,4 +1,4 @@
-// What every program can do, wherever its code comes from: list its entries.
+// What every program can do, wherever its code comes from: list its entries and warnings.
 #include "runtime/handles.h"
 
 #include "support/spelling.h"
@@ -14,6 +14,7 @@ void heddle_program_free(heddle_program *program) {
   if (program->provider->free) {
     program->provider->free(program);
   }
+  arena_free(&program->arena);
   heddle_context_free(program->context);
   free(program);
 }
@@ -78,4 +79,12 @@ heddle_status heddle_program_entry(heddle_program *program, const char *name,
 
 const heddle_entry *heddle_program_entry_at(const heddle_program *program, size_t index) {
   return program && index < program->entry_count ? &program->entries[index] : NULL;
+}
+
+int heddle_program_warning(const heddle_program *program, size_t index, heddle_warning *warning) {
+  if (!program || !warning || index >= program->warnings.count) {
+    return 0;
+  }
+  *warning = program->warnings.at[index];
+  return 1;
 }

@@ -37,7 +37,7 @@ typedef struct {
   int64_t *fallback;
 } TuneRequest;
 
-// Returns the program's own copy of the name.
+// Returns the program's own copy of the name, or null if it is from a file and is passed over.
 static const char *find_name(ProgramRequest *request, const char *name, Location location) {
   heddle_program *program = request->program;
   Arena *scratch = &request->request.scratch;
@@ -47,6 +47,9 @@ static const char *find_name(ProgramRequest *request, const char *name, Location
     if (strcmp(known.at[i], name) == 0) {
       return known.at[i];
     }
+  }
+  if (program_passes_over(request, name, location, known)) {
+    return NULL;
   }
   trap_raise(scratch->trap, STATUS_REJECTED, location,
              "the program reads no tuning value '%s' at launch%s", name,
@@ -124,6 +127,9 @@ static void tune_from_file(void *data) {
       continue;
     }
     TuneRequest change = {.name = find_name(&request->base, pair.name, pair.location)};
+    if (!change.name) {
+      continue;
+    }
     if (!tuning_parse_count(pair.value, &change.value)) {
       trap_raise(scratch->trap, STATUS_REJECTED, pair.location,
                  "%s must be an integer that is not negative, not '%s'", pair.name, pair.value);

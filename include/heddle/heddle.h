@@ -21,7 +21,8 @@ heddle_status heddle_set_option(heddle_context *context, const char *name, const
 /* Sets a value that is fixed when compiling, such as `scan`, or one that is read at launch.
  * Lowering or calling a program rejects a launch-time name that it does not have. */
 heddle_status heddle_set_tuning(heddle_context *context, const char *name, const char *value);
-/* Sets every value in the text of a tuning file. `file` is only a name for errors. */
+/* Sets every value in the text of a tuning file. A program that lacks one passes over it, with a
+ * warning, if some release has had that name. `file` is only a name for errors. */
 heddle_status heddle_parse_tuning(heddle_context *context, const char *file, const char *text,
                                   size_t length);
 
@@ -66,11 +67,11 @@ heddle_status heddle_program_emit_library(heddle_program *program, const char *n
                                           const void **object, size_t *object_bytes,
                                           const char **header);
 
-/* The generic code of every entry, with every kernel compiled. */
+/* The generic code of every entry, with every kernel compiled, and the source level. */
 heddle_status heddle_program_save(heddle_program *program, const void **saved, size_t *bytes);
 
-/* The program can be called and tuned, but has no IR. What is saved holds native code, so load only
- * what you would also run. On failure *program is null. */
+/* Calls run the saved code or, where that cannot be used, compile the saved source. What is saved
+ * holds native code, so load only what you would also run. On failure *program is null. */
 heddle_status heddle_program_load(heddle_context *context, const void *saved, size_t bytes,
                                   heddle_program **program);
 

@@ -168,6 +168,17 @@ heddle_status heddle_program_entry(heddle_program *program, const char *name,
                                    const heddle_entry **entry);
 const heddle_entry *heddle_program_entry_at(const heddle_program *program, size_t index);
 
+/* Something that is no error, and that the user should be told: a name in a tuning file that was
+ * passed over, or saved code that was compiled again. */
+typedef struct heddle_warning {
+  heddle_location location;
+  const char *message;
+} heddle_warning;
+
+/* Returns 0 past the last warning. Any function that takes the program may add one.
+ * The strings live as long as the program. */
+int heddle_program_warning(const heddle_program *program, size_t index, heddle_warning *warning);
+
 /* The names of the tuning values that are read at launch. They live as long as the program. */
 heddle_status heddle_program_tuning_names(heddle_program *program, const char *const **names,
                                           size_t *count);
@@ -177,7 +188,8 @@ heddle_status heddle_program_tune(heddle_program *program, const char *name, int
 heddle_status heddle_program_tuning_default(heddle_program *program, const char *name,
                                             int64_t *value);
 /* Sets all of them that are in the text of a tuning file, or none. The file's other values must be
- * those that the program was compiled with. `file` is only a name for errors. */
+ * those that the program was compiled with. A name that heddle has had, and that the program lacks,
+ * is passed over with a warning. `file` is only a name for errors. */
 heddle_status heddle_program_parse_tuning(heddle_program *program, const char *file,
                                           const char *text, size_t length);
 
@@ -194,6 +206,17 @@ heddle_status heddle_call(heddle_program *program, const char *entry, const hedd
 
 /* Waits for the stream. Returns, and forgets, the first failure of a call that did not wait. */
 heddle_status heddle_sync(heddle_context *context);
+
+/* A fence stands after the work that has been queued so far. Memory that was lent to those calls
+ * may be reused once it is passed. Like a program, it may be freed after its context. */
+typedef struct heddle_fence heddle_fence;
+
+/* On failure *fence is null. */
+heddle_status heddle_fence_new(heddle_context *context, heddle_fence **fence);
+/* Never waits. */
+heddle_status heddle_fence_query(heddle_fence *fence, int *is_passed);
+/* Waits until it is passed. Null is allowed. */
+void heddle_fence_free(heddle_fence *fence);
 
 /* Gives the sizes of every result, one after another, without running a kernel. Of the arrays among
  * the arguments only the sizes are read. A size that depends on their elements is -1. */

@@ -18,6 +18,7 @@ static const char PROGRAM[] =
 static struct {
   heddle_context *context;
   heddle_context *interpreter;
+  heddle_fence *fence;
   heddle_program *programs[4];
   heddle_value values[6];
   bool is_child;
@@ -173,8 +174,11 @@ static Outcome call_on_the_device(void) {
   heddle_value large = {HEDDLE_F32, 1, &(int64_t){40000}, .data = TOO_MANY_TO_STAGE};
   heddle_value_release(&results[1]);
   TRY(heddle_value_copy(tour.context, &large, &results[1]));
+  TRY(heddle_fence_new(tour.context, &tour.fence));
   TRY(heddle_sync(tour.context));
-  return FINISHED;
+  int is_passed = 0;
+  TRY(heddle_fence_query(tour.fence, &is_passed));
+  return is_passed ? FINISHED : complain("fence_query", "not passed after a sync");
 }
 
 static void clean_up(void) {
@@ -184,6 +188,7 @@ static void clean_up(void) {
   }
   heddle_context_free(tour.context);
   heddle_context_free(tour.interpreter);
+  heddle_fence_free(tour.fence);
   for (size_t i = 0; i < sizeof tour.values / sizeof tour.values[0]; i++) {
     heddle_value_release(&tour.values[i]);
   }

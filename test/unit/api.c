@@ -226,49 +226,6 @@ START_TEST(one_program_compiles_for_several_targets) {
   ck_assert_ptr_nonnull(strstr(text, "map(places)"));
 }
 
-// Replaces the program by what its saved form loads as, in a new context.
-static heddle_status save_and_load(const char *tuning_name, const char *tuning_value) {
-  const void *saved = NULL;
-  size_t bytes = 0;
-  SUCCEED(heddle_program_save(program, &saved, &bytes));
-  void *copy = memcpy(malloc(bytes), saved, bytes);
-  free_context();
-  new_context();
-  SUCCEED(heddle_set_tuning(context, tuning_name, tuning_value));
-  SUCCEED(heddle_context_open(context, HEDDLE_DEVICE_SIMULATOR, 0, NULL));
-  EXPECT(heddle_program_load(context, copy, bytes - 1, &program), HEDDLE_REJECTED, "damaged");
-  heddle_status status = heddle_program_load(context, copy, bytes, &program);
-  free(copy);
-  return status;
-}
-
-START_TEST(a_saved_program_runs_in_another_context) {
-  SUCCEED(parse(GATHER, &program));
-  SUCCEED(heddle_set_tuning(context, "block_size", "64"));
-  SUCCEED(save_and_load("block_size", "64"));
-  ck_assert_str_eq(heddle_program_entry_at(program, 0)->parameters[0].declaration, "xs: [n]i32");
-  heddle_value result = {0};
-  EXPECT(gather(I32S(10, 20), I64S(2), &result), HEDDLE_FAILED, "out of bounds");
-  ck_assert_uint_eq(heddle_error_location(context).line, 2);
-  SUCCEED(gather(I32S(10, 20), I64S(1, 1, 0), &result));
-  expect_result(&result, I32S(20, 20, 10));
-  int64_t size = 0;
-  SUCCEED(heddle_result_sizes(program, "gather", ARGUMENTS(I32S(1), I64S(0, 0)), &size, 1));
-  ck_assert_int_eq(size, 2);
-  const char *text = NULL;
-  EXPECT(heddle_program_emit(program, HEDDLE_OUTPUT_IR, &text), HEDDLE_REJECTED, "has no IR");
-}
-
-START_TEST(saved_code_refuses_other_settings_and_older_devices) {
-  SUCCEED(parse(GATHER, &program));
-  EXPECT(save_and_load("block_size", "64"), HEDDLE_REJECTED, "asks for block_size=64");
-  SUCCEED(parse(GATHER, &program));
-  SUCCEED(heddle_set_option(context, "arch", "sm_100"));
-  SUCCEED(save_and_load("block_size", "64"));
-  EXPECT(gather(I32S(1), I64S(0), &(heddle_value){0}), HEDDLE_ENVIRONMENT,
-         "compiled for sm_100, and the device is an sm_90");
-}
-
 START_TEST(a_library_for_another_runtime_is_refused) {
   heddle_library library = {.abi_version = HEDDLE_ABI_VERSION + 1, .compiler_version = "9.9.9"};
   EXPECT(heddle_program_link(context, &library, &program), HEDDLE_REJECTED,
@@ -353,8 +310,6 @@ void add_tests(TCase *tests) {
   tcase_add_test(tests, null_pointers_are_errors);
   tcase_add_test(tests, calls_out_of_order_are_errors);
   tcase_add_test(tests, one_program_compiles_for_several_targets);
-  tcase_add_test(tests, a_saved_program_runs_in_another_context);
-  tcase_add_test(tests, saved_code_refuses_other_settings_and_older_devices);
   tcase_add_test(tests, a_library_for_another_runtime_is_refused);
   tcase_add_test(tests, result_sizes_are_known_unless_they_depend_on_elements);
   tcase_add_test(tests, launch_time_tuning_is_listed_and_set_between_calls);

@@ -67,22 +67,36 @@ static void quote_source(const Job *job, Location place) {
   }
 }
 
+static void report_at(const Job *job, Location place, const char *kind, const char *message) {
+  if (place.file && place.line > 0) {
+    fprintf(stderr, "%s:%u:%u: %s: %s\n", place.file, place.line, place.column, kind, message);
+  } else {
+    fprintf(stderr, "%s: %s: %s\n", place.file ? place.file : "heddle", kind, message);
+  }
+  if (place.file) {
+    quote_source(job, place);
+  }
+}
+
+static void report_warnings(const Job *job) {
+  heddle_warning warning;
+  for (size_t i = 0; heddle_program_warning(job->program, i, &warning); i++) {
+    heddle_location place = warning.location;
+    report_at(job, (Location){place.file, place.line, place.column}, "warning", warning.message);
+  }
+}
+
 static void report_error(const Job *job) {
   const Trap *trap = &job->trap;
   Location place = trap->location;
-  const char *kind = trap->status == STATUS_INTERNAL ? "internal error" : "error";
-  if (job->failed_at_run_time) {
-    fprintf(stderr, "Error: %s\n", trap->message);
-    if (place.file) {
-      fprintf(stderr, "  at %s:%u:%u\n", place.file, place.line, place.column);
-    }
-  } else if (place.file && place.line > 0) {
-    fprintf(stderr, "%s:%u:%u: %s: %s\n", place.file, place.line, place.column, kind,
-            trap->message);
-  } else {
-    fprintf(stderr, "%s: %s: %s\n", place.file ? place.file : "heddle", kind, trap->message);
+  if (!job->failed_at_run_time) {
+    const char *kind = trap->status == STATUS_INTERNAL ? "internal error" : "error";
+    report_at(job, place, kind, trap->message);
+    return;
   }
+  fprintf(stderr, "Error: %s\n", trap->message);
   if (place.file) {
+    fprintf(stderr, "  at %s:%u:%u\n", place.file, place.line, place.column);
     quote_source(job, place);
   }
 }
@@ -101,6 +115,7 @@ int main(int word_count, char **words) {
   Job *job = &invocation.job;
   job->arena.trap = &job->trap;
   Status status = trap_run(&job->trap, work, &invocation);
+  report_warnings(job);
   if (status != STATUS_OK) {
     report_error(job);
   }
