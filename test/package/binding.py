@@ -11,6 +11,8 @@ import gc
 import os
 import sys
 import unittest
+import weakref
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
@@ -23,6 +25,7 @@ import tvm_ffi
 from numpy.testing import assert_allclose, assert_array_equal
 
 os.environ["PTXSIM_SEED"] = "1"
+os.environ["PTXSIM_DEVICES"] = "2"
 ROOT = Path(__file__).parents[2]
 
 SOURCE = """
@@ -86,6 +89,67 @@ class OldTensor:
     def __dlpack__(self, stream: int | None = None) -> Any:
         self.streams.append(stream)
         return self.tensor.__dlpack__()
+
+
+def identity(scalar: str, rank: int) -> heddle.Entry:
+    kind = "".join(f"[n{axis}]" for axis in range(rank)) + scalar
+    return heddle.Context("interp").parse(f"entry f(x: {kind}) -> {kind} {{ yield x }}")["f"]
+
+
+class Numbers(unittest.TestCase):
+    def check(self, scalar: str, taken: list[Any], refused: list[Any]) -> None:
+        """Alone, and beside a 1 in lists, which NumPy might give another type."""
+        shapes: list[Any] = [lambda x: x, lambda x: [x, 1], lambda x: [[1, 1], (1, x)]]
+        for rank, shape in enumerate(shapes):
+            entry = identity(scalar, rank)
+            for number in taken:
+                wanted = np.array(shape(number), object).tolist()
+                self.assertEqual(entry(shape(number)).tolist(), wanted, scalar)
+            for number in refused:
+                self.assertRaisesRegex(heddle.CallError, "does not fit", entry, shape(number))
+
+    def test_every_integer_type_takes_just_its_range(self) -> None:
+        self.check("bool", [False, True, 0, 1], [-1, 2])
+        for bits in (8, 16, 32, 64):
+            half = 2 ** (bits - 1)
+            self.check(f"i{bits}", [-half, half - 1], [-half - 1, half, 2**64 + 1])
+            self.check(f"u{bits}", [0, 2 * half - 1], [-1, 2 * half, 2**64 + 1])
+
+    def test_no_finite_number_becomes_infinite(self) -> None:
+        self.check("f16", [65504, -65504.0, np.inf], [65520, -1e5, 1e300])
+        self.check("f32", [2**127, -(2.0**127), -np.inf], [2**128, -1e39, 1e300, 10**400])
+        self.check("f64", [2**1023, 1e300, np.inf], [2**1024, -(10**400)])
+        self.assertTrue(np.isnan(identity("f32", 0)(float("nan"))))
+
+    def test_a_long_integer_is_rounded_once(self) -> None:
+        just_past_a_tie = 2**60 + 2**36 + 1
+        found = identity("f32", 1)([just_past_a_tie, -just_past_a_tie, 0.5])
+        self.assertEqual(found.tolist(), [2**60 + 2**37, -(2**60) - 2**37, 0.5])
+
+    def test_a_list_may_hold_numpys_values(self) -> None:
+        rows = [np.array([2**64 - 1, 0], np.uint64), [np.int8(1), np.array(2)]]
+        self.assertEqual(identity("u64", 2)(rows).tolist(), [[2**64 - 1, 0], [1, 2]])
+        self.assertRaisesRegex(heddle.CallError, "a float", identity("i8", 1), [np.float32(1)])
+
+    def test_a_ragged_list_is_an_error(self) -> None:
+        for ragged in ([[1, 2], [3]], [[1], 2], [np.zeros((1, 2)), np.zeros((1, 3))]):
+            self.assertRaisesRegex(heddle.CallError, "one length", identity("f32", 2), ragged)
+
+    def test_nothing_is_cut_short_on_its_way_to_c(self) -> None:
+        knob = context.parse('#[level(segop)] entry f() -> i64 { yield tuning(7; name: "knob") }')
+        for attempt in [
+            lambda: knob.tune("knob", 2**64 + 1),
+            lambda: knob.tune("knob", 2**63),
+            lambda: knob.tune("knob\0s", 1),
+            lambda: knob["f\0g"],
+            lambda: knob["f"](stream=2**64),
+            lambda: heddle.Context("sim", 2**32),
+            lambda: heddle.Context("sim", tuning={"knob": 2**64 + 1}),
+            lambda: heddle.Context("sim", options={"cache": "on\0ly"}),
+        ]:
+            self.assertRaises(heddle.ProgramError, attempt)
+        knob.tune("knob", 2**63 - 1)
+        self.assertEqual(knob["f"](), 2**63 - 1)
 
 
 class OnTheHost(unittest.TestCase):
@@ -181,6 +245,68 @@ class OnTheDevice(unittest.TestCase):
         self.assertRaisesRegex(heddle.CallError, "of 'gather'.*out of bounds", context.sync)
         context.sync()
 
+    def test_a_failure_comes_before_anything_made_from_its_result(self) -> None:
+        items, elsewhere = context.to_device(ints(1)), heddle.Context("sim").parse(SOURCE)["double"]
+        for deliver in (lambda spoilt: double(spoilt, out=(ints(0),)), np.asarray, elsewhere):
+            self.assertRaisesRegex(heddle.CallError, "of 'gather'", deliver, gather(items, [3]))
+        context.sync()
+
+    def test_numpy_takes_a_copy(self) -> None:
+        array = double(context.to_device(ints(1, 2)))
+        assert_array_equal(np.asarray(array), ints(2, 4), strict=True)
+        assert_array_equal(np.array([array], float), np.array([[2.0, 4.0]]), strict=True)
+        self.assertRaisesRegex(ValueError, "only have a copy", np.asarray, array, copy=False)
+
+    def test_a_tensor_is_held_until_the_given_stream_is_done_with_it(self) -> None:
+        stream, producer = new_stream(), heddle.Context("sim")
+
+        def temporary(*numbers: int) -> OldTensor:
+            tensor = OldTensor(producer.to_device(ints(*numbers)))
+            producer.sync()
+            return tensor
+
+        argument = temporary(1, 2)
+        memory = argument.tensor.data_ptr()
+        result = double(argument, stream=stream)
+        del argument
+        overwriter = temporary(50, 60)
+        self.assertNotEqual(overwriter.tensor.data_ptr(), memory)
+        assert_array_equal(result.numpy(), [2, 4])
+        self.assertEqual(temporary(0, 0).tensor.data_ptr(), memory)
+
+    def test_the_host_gets_only_so_many_holds_ahead(self) -> None:
+        stream, held = new_stream(), []
+        for number in range(40):
+            array = ints(number)
+            held.append(weakref.ref(array))
+            double(array, out=(OldTensor(context.to_device(ints(0))),), stream=stream)
+        del array
+        self.assertIn(sum(reference() is not None for reference in held), range(1, 17))
+        context.sync()
+        self.assertFalse(any(reference() is not None for reference in held))
+
+    def test_a_tensors_gpu_need_not_be_its_librarys_current_one(self) -> None:
+        second, current = heddle.Context("sim", 1), [0]
+
+        @contextlib.contextmanager
+        def device(ordinal: int) -> Iterator[None]:
+            current.append(ordinal)
+            yield
+            current.pop()
+
+        class Tensor(OldTensor):
+            def __dlpack__(self, stream: int | None = None) -> Any:
+                if current[-1] != 1:
+                    raise BufferError("the tensor is not on the current device")
+                return super().__dlpack__(stream)
+
+        tensor: Any = Tensor(second.to_device(ints(3, 4)))
+        tensor.device = 1
+        cuda = SimpleNamespace(current_stream=lambda _: 0, device=device)
+        with mock.patch.dict(sys.modules, torch=SimpleNamespace(Tensor=Tensor, cuda=cuda)):
+            assert_array_equal(second.parse(SOURCE)["double"](tensor).numpy(), [6, 8])
+        self.assertEqual(current, [0])
+
     def test_a_tensor_is_read_and_written_where_it_is(self) -> None:
         source, target = context.to_device(ints(1, 2)), context.to_device(ints(0, 0))
         tensors = tvm_ffi.from_dlpack(source), tvm_ffi.from_dlpack(target)
@@ -191,7 +317,10 @@ class OnTheDevice(unittest.TestCase):
 
     def test_a_call_is_queued_in_the_stream_of_the_tensors_library(self) -> None:
         stream = new_stream()
-        torch = SimpleNamespace(current_stream=lambda _: SimpleNamespace(cuda_stream=stream))
+        torch = SimpleNamespace(
+            current_stream=lambda _: SimpleNamespace(cuda_stream=stream),
+            device=contextlib.nullcontext,
+        )
         cupy = SimpleNamespace(get_current_stream=lambda: SimpleNamespace(ptr=stream))
         for name, library in [
             ("torch", SimpleNamespace(Tensor=OldTensor, cuda=torch)),

@@ -2,13 +2,14 @@
 
 import ctypes
 import functools
+import operator
 import os
 import shutil
 from ctypes import POINTER, c_char_p, c_int, c_int64, c_size_t, c_uint32, c_void_p
 from pathlib import Path
 from typing import Any
 
-from ._errors import DeviceError
+from ._errors import DeviceError, ProgramError
 from ._errors import Location as SourceLocation
 
 SONAME = "libheddle.so.0"
@@ -67,6 +68,12 @@ class Remark(ctypes.Structure):
     ]
 
 
+class Notice(ctypes.Structure):
+    """A heddle_warning."""
+
+    _fields_ = [("location", Location), ("message", c_char_p)]
+
+
 # The result of each function, and then its parameters. `c_void_p` stands for any pointer.
 SIGNATURES: dict[str, tuple[Any, ...]] = {
     "version": (c_char_p,),
@@ -81,6 +88,9 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "stream": (c_void_p, c_void_p),
     "set_stream": (c_int, c_void_p, c_void_p),
     "sync": (c_int, c_void_p),
+    "fence_new": (c_int, c_void_p, c_void_p),
+    "fence_query": (c_int, c_void_p, c_void_p),
+    "fence_free": (None, c_void_p),
     "value_retain": (None, c_void_p),
     "value_release": (None, c_void_p),
     "value_copy": (c_int, c_void_p, c_void_p, c_void_p),
@@ -94,6 +104,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "program_lower": (c_int, c_void_p),
     "program_emit": (c_int, c_void_p, c_int, c_void_p),
     "program_remark": (c_int, c_void_p, c_size_t, c_void_p),
+    "program_warning": (c_int, c_void_p, c_size_t, c_void_p),
     "program_entry": (c_int, c_void_p, c_char_p, c_void_p),
     "program_entry_at": (POINTER(Entry), c_void_p, c_size_t),
     "program_tune": (c_int, c_void_p, c_char_p, c_int64),
@@ -127,6 +138,21 @@ def library() -> ctypes.CDLL:
         function.restype = result
         function.argtypes = parameters
     return loaded
+
+
+def integer(what: str, number: int, kind: Any) -> int:
+    """ctypes itself would drop the bits that do not fit."""
+    number = operator.index(number)
+    if kind(number).value != number:
+        raise ProgramError(f"{what} is out of range: {number}")
+    return number
+
+
+def string(text: str) -> bytes:
+    """C would take a null character for the end."""
+    if "\0" in text:
+        raise ProgramError(f"{text!r} has a null character")
+    return os.fsencode(text)
 
 
 def choose(what: str, word: str, choices: tuple[str, ...]) -> int:

@@ -9,7 +9,8 @@ from typing import Any, Literal
 
 from numpy.typing import NDArray
 
-from ._c import DEVICES, FORMATS, ON_DEVICE, Value, choose, library
+from ._c import DEVICES, FORMATS, ON_DEVICE, Value, choose, integer, library, string
+from ._dlpack import is_on_gpu
 from ._program import Program
 from ._session import Session
 from ._streams import Stream
@@ -26,7 +27,7 @@ def version() -> str:
 def spell(setting: str | int | bool) -> bytes:
     if isinstance(setting, bool):
         return b"on" if setting else b"off"
-    return str(setting).encode()
+    return string(str(setting))
 
 
 class Context:
@@ -43,11 +44,11 @@ class Context:
         options: Settings | None = None,
         tuning: Settings | None = None,
     ) -> None:
-        self._session = session = Session(ordinal)
+        self._session = session = Session(integer("the ordinal", ordinal, ctypes.c_int))
         for name, value in (options or {}).items():
-            session.check(library().heddle_set_option(session.handle, name.encode(), spell(value)))
+            session.check(library().heddle_set_option(session.handle, string(name), spell(value)))
         for name, value in (tuning or {}).items():
-            session.check(library().heddle_set_tuning(session.handle, name.encode(), spell(value)))
+            session.check(library().heddle_set_tuning(session.handle, string(name), spell(value)))
         if device is not None:
             kind = choose("device", device, DEVICES)
             session.check(library().heddle_context_open(session.handle, kind, ordinal, None))
@@ -65,7 +66,7 @@ class Context:
         source = text.encode() if isinstance(text, str) else text
         kind = choose("format", format, FORMATS)
         parse = library().heddle_program_parse
-        return self._make_program(parse, kind, os.fsencode(file), source, len(source))
+        return self._make_program(parse, kind, string(file), source, len(source))
 
     def load(self, path: str | os.PathLike[str]) -> Program:
         """Parses a .hed file, or a .fut_soacs file from Futhark."""
@@ -83,7 +84,10 @@ class Context:
         with session.exclusive(), ExitStack() as cleanups:
             source, target = ctypes.byref(loan.value(cleanups)), ctypes.byref(copy)
             session.check(library().heddle_value_copy(session.handle, source, target))
-        return DeviceArray(session, copy)
+            made = DeviceArray(session, copy)
+            if is_on_gpu(array):
+                session.hold([loan])
+        return made
 
     def sync(self) -> None:
         """Waits for the stream, and raises the first failure of a call that did not wait."""

@@ -6,6 +6,8 @@ import threading
 from ctypes import c_char_p, c_int, c_uint32, c_uint64, c_void_p, py_object
 from typing import Any
 
+from ._streams import on_gpu_of
+
 VERSION = (1, 0)
 CUDA = 2
 GPU_MEMORIES = (CUDA, 13)  # The second is managed memory.
@@ -46,13 +48,20 @@ def is_on_gpu(tensor: Any) -> bool:
     return hasattr(tensor, "__dlpack_device__") and tensor.__dlpack_device__()[0] in GPU_MEMORIES
 
 
+def ask_for_capsule(tensor: Any, stream: int | None) -> object:
+    try:
+        return tensor.__dlpack__(stream=stream, max_version=VERSION)
+    except TypeError:
+        return tensor.__dlpack__(stream=stream)
+
+
 def borrow(tensor: Any, gpu_stream: int) -> tuple[ManagedTensor, object]:
     """Gives a description with no deleter, and the capsule, which still owns the memory."""
-    stream = gpu_stream if is_on_gpu(tensor) else None
-    try:
-        capsule = tensor.__dlpack__(stream=stream, max_version=VERSION)
-    except TypeError:
-        capsule = tensor.__dlpack__(stream=stream)
+    if is_on_gpu(tensor):
+        with on_gpu_of(tensor):
+            capsule = ask_for_capsule(tensor, gpu_stream)
+    else:
+        capsule = ask_for_capsule(tensor, None)
     if not capsule_is_named(capsule, VERSIONED):
         fields = DLTensor.from_address(capsule_pointer(capsule, LEGACY))
         return ManagedTensor(version=VERSION, tensor=fields), capsule

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from typing import Any, Literal, NamedTuple
 
 from . import _c, _dlpack
-from ._c import ON_DEVICE, OUTPUTS, SCALARS, Value, choose, library
+from ._c import ON_DEVICE, OUTPUTS, SCALARS, Value, choose, integer, library, string
 from ._errors import CallError, Location
 from ._session import Session
 from ._streams import Stream, as_stream, current_stream
@@ -56,7 +56,7 @@ class Program:
     def __getitem__(self, name: str) -> "Entry":
         entry = ctypes.POINTER(_c.Entry)()
         with self._session.exclusive():
-            self._ask(library().heddle_program_entry, name.encode(), ctypes.byref(entry))
+            self._ask(library().heddle_program_entry, string(name), ctypes.byref(entry))
         return Entry(self, entry.contents)
 
     def emit(self, output: Literal["ir", "ptx", "llvm", "manifest"]) -> str:
@@ -75,8 +75,18 @@ class Program:
 
     def tune(self, name: str, value: int) -> None:
         """Sets a tuning value that is read at launch."""
+        value = integer(name, value, ctypes.c_int64)
         with self._session.exclusive():
-            self._ask(library().heddle_program_tune, name.encode(), value)
+            self._ask(library().heddle_program_tune, string(name), value)
+
+    def warnings(self) -> list[str]:
+        """Such as why a restored program's code was compiled again."""
+        messages: list[str] = []
+        found = ctypes.pointer(_c.Notice())
+        with self._session.exclusive():
+            while library().heddle_program_warning(self._handle, len(messages), found):
+                messages.append(found.contents.message.decode(errors="replace"))
+        return messages
 
     def remarks(self) -> list[Remark]:
         remarks: list[Remark] = []
@@ -112,7 +122,8 @@ class Entry:
             raise TypeError("out must be a tuple of arrays")
         _dlpack.delete_abandoned_offers()
         tensors = [item for item in (*arguments, *out) if _dlpack.is_on_gpu(item)]
-        chosen, must_wait = self._choose_stream(tensors, stream)
+        foreign = [tensor for tensor in tensors if not self._is_own(tensor)]
+        chosen, must_wait = self._choose_stream(foreign, stream)
         lent = self._lend("takes", "argument", self.parameters, arguments, chosen)
         buffers = self._lend("gives", "result", self.results, out, chosen) if out else []
         with self._session.exclusive(), ExitStack() as cleanups:
@@ -125,6 +136,9 @@ class Entry:
             made = out or [adopt(self._session, result) for result in results]
             if must_wait:
                 self._session.sync()
+            elif foreign and stream is not None:
+                # Their libraries do not know of this stream, and would reuse the memory at once.
+                self._session.hold(lent + buffers)
         given = tuple(item.numpy()[()] if isinstance(item, HostArray) else item for item in made)
         return given[0] if len(given) == 1 else given
 
@@ -138,15 +152,14 @@ class Entry:
         known = (size if size >= 0 else None for size in sizes)
         return [tuple(itertools.islice(known, result.rank)) for result in self.results]
 
-    def _choose_stream(self, tensors: list[object], wanted: object) -> tuple[Stream, bool]:
+    def _is_own(self, tensor: object) -> bool:
+        return isinstance(tensor, DeviceArray) and tensor._session is self._session
+
+    def _choose_stream(self, foreign: list[object], wanted: object) -> tuple[Stream, bool]:
         """Also says whether to wait, as a library on another stream might reuse a tensor early."""
         if wanted is not None:
             return as_stream(wanted), False
-        streams = [
-            current_stream(tensor)
-            for tensor in tensors
-            if not (isinstance(tensor, DeviceArray) and tensor._session is self._session)
-        ]
+        streams = [current_stream(tensor) for tensor in foreign]
         chosen = next((stream for stream in streams if stream is not None), self._session.stream)
         return chosen, any(stream is None or stream.handle != chosen.handle for stream in streams)
 

@@ -1,7 +1,11 @@
 """CUDA streams, as other libraries name them."""
 
+import ctypes
 import sys
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
+
+from ._c import integer
 
 # DLPack may not say 0 for CUDA's default stream.
 LEGACY_DEFAULT = 1
@@ -28,7 +32,19 @@ def as_stream(stream: Any) -> Stream:
         handle = stream.__cuda_stream__()[1]
     else:
         raise TypeError(f"a {type(stream).__name__} is not a CUDA stream")
+    handle = integer("the stream's address", handle, ctypes.c_size_t)
     return Stream(0 if handle == LEGACY_DEFAULT else handle, stream)
+
+
+def on_gpu_of(tensor: Any) -> AbstractContextManager[object]:
+    """Makes the tensor's GPU the current one of its library, which exports only from there."""
+    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+    guard: AbstractContextManager[object] = nullcontext()
+    if torch and isinstance(tensor, torch.Tensor):
+        guard = torch.cuda.device(tensor.device)
+    elif cupy and isinstance(tensor, cupy.ndarray):
+        guard = tensor.device
+    return guard
 
 
 def current_stream(tensor: Any) -> Stream | None:

@@ -7,20 +7,14 @@ from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from . import _dlpack
 from ._c import ON_DEVICE, READ_ONLY, SCALARS, Value, library
 from ._errors import CallError
+from ._numbers import as_array, numpy_type
 from ._session import Session
 from ._streams import as_stream
-
-
-def numpy_type(name: str) -> np.dtype[Any]:
-    try:
-        return np.dtype(name)
-    except TypeError:
-        raise CallError(f"NumPy has the type {name} only once ml_dtypes is imported") from None
 
 
 class Owned:
@@ -69,6 +63,11 @@ class DeviceArray(Owned):
             session.check(library().heddle_value_copy(session.handle, source, target))
         return HostArray(copy).numpy()
 
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError("a DeviceArray is on a GPU, so NumPy can only have a copy of it")
+        return np.asarray(self.numpy(), dtype)
+
     def __dlpack_device__(self) -> tuple[int, int]:
         return _dlpack.CUDA, self._session.ordinal
 
@@ -106,21 +105,6 @@ class DeviceArray(Owned):
         return _dlpack.offer(tensor, _dlpack.VERSIONED if is_versioned else _dlpack.LEGACY)
 
 
-def as_array(item: object, scalar: str) -> NDArray[Any]:
-    """Python's numbers and lists take the parameter's type. Arrays keep their own."""
-    if hasattr(item, "__array__"):
-        return np.asarray(item)
-    array = np.asarray(item)
-    if array.size > 0 and array.dtype.kind == "f" and "float" not in scalar:
-        raise CallError(f"a float cannot be passed as {scalar}")
-    if array.dtype.kind not in "biuf":
-        raise CallError(f"a {type(item).__name__} cannot be passed as {scalar}")
-    converted = array.astype(numpy_type(scalar))
-    if "float" not in scalar and not np.array_equal(converted, array):
-        raise CallError(f"a number does not fit in {scalar}")
-    return converted
-
-
 def integers(numbers: Sequence[int]) -> "ctypes.Array[ctypes.c_int64]":
     return (ctypes.c_int64 * len(numbers))(*numbers)
 
@@ -137,6 +121,10 @@ class Loan:
         if isinstance(item, DeviceArray) and item._session is session:
             self._value = item._value
         elif hasattr(item, "__dlpack__") and not isinstance(item, np.ndarray):
+            if isinstance(item, DeviceArray):
+                # Only its own context knows whether the call that made it has failed.
+                with item._session.exclusive():
+                    item._session.sync()
             self._tensor, self._memory = _dlpack.borrow(item, stream)
         else:
             self._describe(as_array(item, scalar))

@@ -1,12 +1,15 @@
 """As much of PyTorch as docs/python.md uses. The memory is that of a context of its own."""
 
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import heddle
 import numpy as np
 
 context = heddle.Context()
-cuda = SimpleNamespace(current_stream=lambda _device: SimpleNamespace(cuda_stream=0))
+cuda = SimpleNamespace(
+    current_stream=lambda _device: SimpleNamespace(cuda_stream=0), device=nullcontext
+)
 
 
 class Tensor:
