@@ -27,6 +27,9 @@ const heddle_rt_tables *backend_tables(const Backend *backend);
 // By its position in the tables.
 const Function *backend_kernel(const Backend *backend, size_t kernel);
 
+// Raises now, and cheaply, the errors that compiling the kernels can be foreseen to raise.
+void backend_check_kernels(const Backend *backend);
+
 // The text of one kernel, or of all of them in one module.
 enum {
   ALL_KERNELS = -1

@@ -78,9 +78,13 @@ static bool run_code(heddle_rt_call *call, const Invocation *invocation, const R
   return code->run(call, invocation->argument_words, invocation->result_words) == 0;
 }
 
+static RuntimeCode select_code(const Invocation *invocation) {
+  heddle_program *program = invocation->base.program;
+  return program->provider->select(program, entry_number(invocation), invocation->argument_words);
+}
+
 static void call_on_device(heddle_rt_call *call, void *data) {
   Invocation *invocation = data;
-  heddle_program *program = invocation->base.program;
   // A call that will wait anyway starts by waiting, and so never runs on what a failed one has
   // left.
   if (results_are_awaited(invocation) && failure_is_possible(call) && !failure_wait(call)) {
@@ -89,12 +93,17 @@ static void call_on_device(heddle_rt_call *call, void *data) {
   if (!arguments_import(call, invocation)) {
     return;
   }
-  RuntimeCode code =
-      program->provider->select(program, entry_number(invocation), invocation->argument_words);
+  RuntimeCode code = select_code(invocation);
   results_offer_buffers(call, invocation);
   if (run_code(call, invocation, &code)) {
     results_deliver(call, invocation);
+    return;
   }
+  // A kernel is compiled when it is first launched. If a variant's cannot be, other code is
+  // selected from then on, and can start afresh unless an argument may have been overwritten.
+  Status status = call->runtime->failure.status;
+  invocation->has_other_code = (status == STATUS_REJECTED || status == STATUS_INTERNAL) &&
+                               !call->donations && select_code(invocation).run != code.run;
 }
 
 static void require_on_host(const Invocation *invocation, const heddle_value *values,
@@ -153,6 +162,9 @@ heddle_status heddle_call(heddle_program *program, const char *entry, const hedd
                            .results = results,
                            .result_count = result_count};
   heddle_status status = program_serve(program, &invocation.base, call);
+  if (invocation.has_other_code) {
+    status = program_serve(program, &invocation.base, call);
+  }
   for (size_t i = 0; invocation.made && i < result_count; i++) {
     if (invocation.made[i].owner && status == HEDDLE_OK) {
       results[i] = invocation.made[i];

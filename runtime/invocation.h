@@ -21,7 +21,8 @@ typedef struct {
   size_t result_count;
 
   const heddle_entry *entry;
-  bool has_buffers; // The caller has given one for some result.
+  bool has_buffers;    // The caller has given one for some result.
+  bool has_other_code; // It has failed, and is worth making again.
   // These are in the context's frame.
   uint64_t *argument_words;
   uint64_t *result_words;

@@ -1,4 +1,5 @@
-// Chooses the code for a call: the variant for its key while there is room, else the generic code.
+// Chooses the code for a call: the variant for its key while there is room and if it compiles, else
+// the generic code.
 #include "api/code/state.h"
 
 #include "ir/copy.h"
@@ -75,14 +76,14 @@ static void note_generic_cause(void *data) {
   CodeEntry *entry = task->entry;
   if (!entry->has_generic_cause) {
     entry->arena.trap = task->base.scratch.trap;
-    entry->generic_cause = explain_generic_code(entry, task->key);
+    entry->generic_cause = explain_generic_code(entry, task->key, task->variant);
     entry->has_generic_cause = true;
   }
 }
 
-static const Code *fall_back(CodeEntry *entry, Trap *trap, const Key *key) {
+static const Code *fall_back(CodeEntry *entry, Trap *trap, const Key *key, CodeVariant *variant) {
   if (!entry->has_generic_cause) {
-    EntryTask task = {.entry = entry, .key = key};
+    EntryTask task = {.entry = entry, .key = key, .variant = variant};
     task_run(&task.base, trap, &entry->lock, note_generic_cause);
   }
   return code_unit_prepare(&entry->generic, trap);
@@ -93,7 +94,7 @@ const Code *code_generic(CodeEntry *entry, Trap *trap) {
     return &entry->decoded;
   }
   prepare_entry(entry, trap);
-  return fall_back(entry, trap, NULL);
+  return fall_back(entry, trap, NULL, NULL);
 }
 
 static inline CodeVariant *_Atomic *bucket_of(CodeEntry *entry, const Key *key) {
@@ -147,18 +148,37 @@ static void add_variant(void *data) {
   entry->variant_count++;
 }
 
+typedef struct {
+  CodeUnit *unit;
+  Trap *trap;
+} Preparation;
+
+static void prepare_variant(void *data) {
+  Preparation *preparation = data;
+  code_unit_prepare(preparation->unit, preparation->trap);
+}
+
+static bool can_serve(CodeVariant *variant, Trap *trap) {
+  CodeUnit *unit = &variant->unit;
+  if (!unit->is_ready && !unit->fault &&
+      trap_run(trap, prepare_variant, &(Preparation){unit, trap}) != STATUS_OK && !unit->fault) {
+    trap_raise_again(trap);
+  }
+  return !unit->fault;
+}
+
 const Code *code_for_call(CodeEntry *entry, Trap *trap, const uint64_t *arguments) {
   if (!entry->function) {
     return &entry->decoded;
   }
   prepare_entry(entry, trap);
   if (entry->plan.decisions.count == 0) {
-    return fall_back(entry, trap, NULL);
+    return fall_back(entry, trap, NULL, NULL);
   }
   // Arguments that do not fit have no key. The generic code says what is wrong with them.
   Key key;
   if (!key_evaluate(&entry->plan, arguments, &key)) {
-    return fall_back(entry, trap, &key);
+    return fall_back(entry, trap, &key, NULL);
   }
   bool has_room = entry->variant_count < entry->cache->policy.variant_limit;
   CodeVariant *variant = find_variant(entry, &key);
@@ -167,7 +187,8 @@ const Code *code_for_call(CodeEntry *entry, Trap *trap, const uint64_t *argument
     task_run(&task.base, trap, &entry->lock, add_variant);
     variant = task.variant;
   }
-  return variant ? code_unit_prepare(&variant->unit, trap) : fall_back(entry, trap, &key);
+  return variant && can_serve(variant, trap) ? &variant->unit.code
+                                             : fall_back(entry, trap, &key, variant);
 }
 
 void code_require_key(CodeEntry *entry, Arena *scratch, const uint64_t *arguments) {

@@ -79,7 +79,12 @@ static const char *why_no_key(const CodeEntry *entry) {
   return entry->plan.decisions.count == 0 ? "there is nothing to decide" : "it was asked for";
 }
 
-heddle_remark explain_generic_code(CodeEntry *entry, const Key *key) {
+heddle_remark explain_generic_code(CodeEntry *entry, const Key *key, const CodeVariant *variant) {
+  if (variant) {
+    const char *message =
+        arena_format(&entry->arena, "a variant could not be compiled: %s", variant->unit.fault);
+    return published(remark_on_entry(entry, REMARK_MISSED, message));
+  }
   if (!key) {
     return published(remark_on_entry(entry, REMARK_DONE, why_no_key(entry)));
   }

@@ -30,6 +30,8 @@ typedef struct CodeUnit {
   Module lowered;
   Backend *backend;
   const char *error_file;
+  // Why a variant, or one of its kernels, cannot be compiled. Null unless that has turned out so.
+  const char *_Atomic fault;
   atomic_size_t compilations; // Of host code or a kernel, by LLVM.
 } CodeUnit;
 
@@ -99,7 +101,8 @@ const Code *code_unit_prepare(CodeUnit *unit, Trap *trap);
 // Of the variant that is about to be added to the entry. It lives in the entry's arena.
 Rationale explain_variant(CodeEntry *entry, const uint8_t *key);
 // Of the generic code, which a call with this key needs. Null stands for no key having been sought.
-heddle_remark explain_generic_code(CodeEntry *entry, const Key *key);
+// `variant` is the key's, if it has one.
+heddle_remark explain_generic_code(CodeEntry *entry, const Key *key, const CodeVariant *variant);
 // Why the entry can have no variants, or null if it can.
 const char *variants_obstacle(CodePolicy policy, const Settings *settings, const Function *entry);
 // Raises STATUS_FAILED if the arguments have no key, because they would make an op fail that

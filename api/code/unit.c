@@ -69,6 +69,10 @@ static void work_for_caller(void *data) {
   unit->lowered.arena.trap = trap;
   if (trap_run(trap, do_work, task) != STATUS_OK) {
     forget_lowered(unit, trap);
+    // What the machine lacks, the generic code would lack too, and a later call may not.
+    if (unit->specialization && trap->status != STATUS_ENVIRONMENT) {
+      unit->fault = arena_format(&unit->arena, "%s", trap->message);
+    }
     trap_raise_again(trap);
   }
 }
@@ -95,6 +99,10 @@ static void lower(CodeUnit *unit, Arena *scratch) {
 // The result points into the lowered module.
 static Binary compile_host(CodeUnit *unit, Arena *scratch) {
   lower(unit, scratch);
+  // A call can always turn to the generic code before it has started, but not always later.
+  if (unit->specialization) {
+    backend_check_kernels(unit->backend);
+  }
   Binary binary = {.architecture = unit->cache->target.architecture,
                    .tables = *backend_tables(unit->backend),
                    .host = backend_host_object(unit->backend, scratch)};

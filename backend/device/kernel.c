@@ -156,6 +156,12 @@ static size_t parameter_bytes(Trap *trap, const Function *kernel) {
   return total;
 }
 
+void backend_check_kernels(const Backend *backend) {
+  for (size_t i = 0; i < backend->kernels.count; i++) {
+    parameter_bytes(backend->module->trap, backend->kernels.at[i]);
+  }
+}
+
 const char *backend_device_code(Backend *backend, Arena *arena, int kernel, DeviceOutput output) {
   Trap *trap = backend->module->trap;
   Request request = {backend, backend->kernels.at, backend->kernels.count, output, arena, NULL};
