@@ -4,6 +4,7 @@
 #include "support/spelling.h"
 #include "support/text.h"
 
+#include <stdio.h>
 #include <string.h>
 
 static Location location_of(const YamlReader *reader, yaml_mark_t mark) {
@@ -103,6 +104,20 @@ static void read_stream(void *data) {
   events_require(reader, YAML_STREAM_END_EVENT, "only one document");
 }
 
+// Text that is pasted from a web page often has one. It looks like a space, and YAML takes it for a
+// letter, so the error that it causes seems to make no sense.
+static void mention_no_break_space(Trap *trap, const YamlReader *reader) {
+  static const char SPACE[] = "\xC2\xA0";
+  const char *found = memmem(reader->text, reader->length, SPACE, strlen(SPACE));
+  if (found && trap->status == STATUS_REJECTED) {
+    size_t offset = (size_t)(found - reader->text);
+    size_t used = strlen(trap->message);
+    snprintf(trap->message + used, sizeof trap->message - used,
+             "; line %u has a no-break space, which YAML does not take for a space",
+             text_locate(reader->file, reader->text, reader->length, offset).line);
+  }
+}
+
 void events_read_document(YamlReader *reader, const char *text, size_t length, const char *shape,
                           void (*body)(void *data), void *data) {
   Trap *trap = reader->arena->trap;
@@ -121,6 +136,7 @@ void events_read_document(YamlReader *reader, const char *text, size_t length, c
   yaml_event_delete(&reader->event);
   yaml_parser_delete(&reader->parser);
   if (status != STATUS_OK) {
+    mention_no_break_space(trap, reader);
     trap_raise_again(trap);
   }
 }
