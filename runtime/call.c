@@ -43,6 +43,12 @@ void runtime_call(Runtime *runtime, const char *entry,
   runtime_raise_failure(runtime);
 }
 
+bool runtime_may_have_failed_by(const Runtime *runtime, uint64_t call_number) {
+  const Records *records = &runtime->records;
+  return records->first.status != STATUS_OK ||
+         (records->count > 0 && records->calls[0].number <= call_number);
+}
+
 void runtime_sync(Runtime *runtime) {
   if (runtime_enter(runtime)) {
     runtime->has_queued_work = true; // The caller may have queued some of its own.

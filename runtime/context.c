@@ -179,6 +179,10 @@ heddle_status heddle_sync(heddle_context *context) {
   return context_serve(context, &request, sync_context);
 }
 
+int heddle_may_have_failed(const heddle_context *context) {
+  return context && context->runtime && runtime_may_have_failed_by(context->runtime, UINT64_MAX);
+}
+
 typedef struct {
   Request request;
   bool times_each_kernel;

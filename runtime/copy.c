@@ -34,6 +34,9 @@ static bool move_bytes(heddle_rt_call *call, const heddle_value *from, const hed
 bool tensor_copy(heddle_rt_call *call, const heddle_value *from, const heddle_value *wanted,
                  heddle_value *made) {
   if (tensor_is_buffer(wanted)) {
+    if (wanted->owner && tensor_is_on_device(wanted)) {
+      wanted->owner->written_by = call->runtime->call_count;
+    }
     // The buffer may be part of an argument that the device has yet to read.
     bool host_writes = !tensor_is_on_device(from) && !tensor_is_on_device(wanted);
     return (!host_writes || transfer_finish_uploads(call->runtime)) &&

@@ -83,6 +83,16 @@ static RuntimeCode select_code(const Invocation *invocation) {
   return program->provider->select(program, entry_number(invocation), invocation->argument_words);
 }
 
+static bool has_doubtful_argument(const Runtime *runtime, const Invocation *invocation) {
+  for (size_t i = 0; i < invocation->argument_count; i++) {
+    const heddle_owner *owner = invocation->arguments[i].owner;
+    if (owner && owner->written_by > 0 && runtime_may_have_failed_by(runtime, owner->written_by)) {
+      return true;
+    }
+  }
+  return false;
+}
+
 static void call_on_device(heddle_rt_call *call, void *data) {
   Invocation *invocation = data;
   // A call that will wait anyway starts by waiting, and so never runs on what a failed one has
@@ -94,6 +104,10 @@ static void call_on_device(heddle_rt_call *call, void *data) {
     return;
   }
   RuntimeCode code = select_code(invocation);
+  if (code.trusts_arguments && has_doubtful_argument(call->runtime, invocation) &&
+      !failure_wait(call)) {
+    return;
+  }
   results_offer_buffers(call, invocation);
   if (run_code(call, invocation, &code)) {
     results_deliver(call, invocation);

@@ -11,7 +11,8 @@ static const char *ptx_of(const void *source, Trap *trap, uint32_t kernel) {
 
 static RuntimeCode code_of(heddle_program *program, heddle_rt_entry function) {
   const heddle_library *library = program->library;
-  return (RuntimeCode){function, library->tables, &program->library_kernels, ptx_of, library};
+  return (RuntimeCode){function, library->tables, &program->library_kernels, ptx_of,
+                       .source = library};
 }
 
 static RuntimeCode select_entry(heddle_program *program, size_t entry, const uint64_t *arguments) {

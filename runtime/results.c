@@ -125,6 +125,7 @@ static heddle_value borrow_donation(Runtime *runtime, const heddle_value *raw,
                                     const Donation *donation) {
   heddle_value value = tensor_new(runtime->trap, raw);
   value.owner->gpu = runtime->facts.ordinal;
+  value.owner->written_by = runtime->call_count;
   heddle_owner *lender = donation->owner;
   if (lender && lender->lender) {
     lender = lender->lender;

@@ -49,6 +49,8 @@ typedef struct {
   // Gives the PTX of a kernel that is about to be launched for the first time.
   const char *(*ptx)(const void *source, Trap *trap, uint32_t kernel);
   const void *source;
+  // Whether it might hang or fault on the elements that a failed call has left.
+  bool trusts_arguments;
 } RuntimeCode;
 
 // What one program has on a device, for all its variants. It starts as zeros.
@@ -73,6 +75,8 @@ void runtime_call(Runtime *runtime, const char *entry,
 // Makes the call's kernels, failure sites and tuning values those of this code.
 void runtime_use_code(heddle_rt_call *call, Residence *residence, const RuntimeCode *code);
 
+// Whether a failure that has not been reported may have come from this call or an earlier one.
+bool runtime_may_have_failed_by(const Runtime *runtime, uint64_t call_number);
 // Waits for the stream, and raises the first failure that has been kept.
 void runtime_sync(Runtime *runtime);
 void *runtime_stream(const Runtime *runtime);

@@ -231,6 +231,7 @@ heddle_value tensor_new_on_device(Runtime *runtime, const heddle_value *like, Bl
   value.data = like->data;
   value.flags = HEDDLE_ON_DEVICE;
   value.owner->gpu = runtime->facts.ordinal;
+  value.owner->written_by = runtime->call_count;
   value.owner->runtime = runtime;
   value.owner->block = block;
   pool_lend(runtime, block);

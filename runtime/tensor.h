@@ -17,7 +17,8 @@ enum {
 // below.
 struct heddle_owner {
   atomic_size_t references;
-  int gpu; // The ordinal of the one that has the memory, or UNKNOWN_GPU.
+  int gpu;             // The ordinal of the one that has the memory, or UNKNOWN_GPU.
+  uint64_t written_by; // The number of the latest call when heddle last wrote to it, or 0.
   Runtime *runtime;
   Block *block;
   heddle_owner *lender; // Of the donated argument whose memory this result took over.

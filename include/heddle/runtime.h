@@ -206,6 +206,9 @@ heddle_status heddle_call(heddle_program *program, const char *entry, const hedd
 
 /* Waits for the stream. Returns, and forgets, the first failure of a call that did not wait. */
 heddle_status heddle_sync(heddle_context *context);
+/* Whether heddle_sync might return such a failure. It never waits, and is 0 after calls whose
+ * kernels have nothing to check. */
+int heddle_may_have_failed(const heddle_context *context);
 
 /* A fence stands after the work that has been queued so far. Memory that was lent to those calls
  * may be reused once it is passed. Like a program, it may be freed after its context. */

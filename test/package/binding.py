@@ -247,9 +247,18 @@ class OnTheDevice(unittest.TestCase):
 
     def test_a_failure_comes_before_anything_made_from_its_result(self) -> None:
         items, elsewhere = context.to_device(ints(1)), heddle.Context("sim").parse(SOURCE)["double"]
-        for deliver in (lambda spoilt: double(spoilt, out=(ints(0),)), np.asarray, elsewhere):
+        ways: list[Any] = [np.asarray, elsewhere, tvm_ffi.from_dlpack]
+        for deliver in [*ways, lambda spoilt: double(spoilt, out=(ints(0),))]:
             self.assertRaisesRegex(heddle.CallError, "of 'gather'", deliver, gather(items, [3]))
         context.sync()
+
+    def test_a_failure_comes_before_another_library_reads_its_buffer(self) -> None:
+        items, buffer = context.to_device(ints(1)), OldTensor(context.to_device(ints(0)))
+        cuda = SimpleNamespace(get_current_stream=lambda: 0)
+        with mock.patch.dict(sys.modules, cupy=SimpleNamespace(ndarray=OldTensor, cuda=cuda)):
+            self.assertRaisesRegex(
+                heddle.CallError, "of 'gather'", gather, items, [3], out=[buffer]
+            )
 
     def test_numpy_takes_a_copy(self) -> None:
         array = double(context.to_device(ints(1, 2)))

@@ -34,6 +34,13 @@ static const char PROGRAM[] =
     "entry upto(k: i64) -> [k]i64 { yield iota(k) }\n"
     "entry upto_first(xs: [n]i64) -> [?]i64 { yield iota(xs[0]) }\n"
     "entry wait_then_at(xs: [n]i64) -> [?]i64 { yield map(iota(xs[0])) |i| { yield xs[i] } }\n"
+    "fn halve(x: i64) -> i64 { yield while(x) |y| { yield ne(y, 1) } do |y| { yield div(y, 2) } }\n"
+    "entry spin(xs: [n]i64) -> [n]i64 { yield map(xs) |x| { yield halve(x) } }\n"
+    "entry repeat(xs: [n]i64) -> [n]i64 {\n"
+    "  yield map(xs) |x| { yield for(sub(x, 1); init: 1) |i, a| { yield mul(a, a) } }\n"
+    "}\n"
+    "entry wild(xs: [n]i64) -> [n]i64 { yield map(xs) |x| { yield #[unchecked] xs[x] } }\n"
+    "entry copied(xs: [n]i64) -> [n]i64 { yield map(xs) |x| { yield x } }\n"
     "entry all_small(xs: [n]i64) {\n"
     "  map(xs) |x| { assert(lt(x, 5); message: \"large\") yield x }\n"
     "  yield\n"
@@ -260,6 +267,24 @@ START_TEST(a_call_that_has_checked_earlier_ones_keeps_its_own_failure) {
   EXPECT(heddle_sync(context), HEDDLE_FAILED, "in call 2, of 'wait_then_at': ");
   heddle_value_release(&sound);
   heddle_value_release(&spoilt);
+}
+
+START_TEST(code_that_trusts_its_arguments_never_runs_on_what_a_failed_call_left) {
+  const char *entry = (const char *[]){"spin", "repeat", "wild"}[_i];
+  open_on_own_stream();
+  heddle_value ones = call("copied", ARGUMENTS(borrowed(I64S(1, 1), 0)));
+  ck_assert(!heddle_may_have_failed(context));
+  heddle_value spoilt = call("at", ARGUMENTS(ones, I64(7)));
+  heddle_value spoilt_too = call("copied", &spoilt, 1);
+  heddle_value sound = call(entry, &ones, 1);
+  ck_assert(heddle_may_have_failed(context));
+  heddle_value result = {.flags = HEDDLE_ON_DEVICE};
+  EXPECT(heddle_call(program, entry, &spoilt_too, 1, &result, 1), HEDDLE_FAILED, "in call 2,");
+  ck_assert(!heddle_may_have_failed(context));
+  expect_result(&sound, I64S(1, 1));
+  heddle_value_release(&ones);
+  heddle_value_release(&spoilt);
+  heddle_value_release(&spoilt_too);
 }
 
 START_TEST(a_call_with_no_results_reports_its_own_failure) {
@@ -524,6 +549,8 @@ void add_tests(TCase *tests) {
   tcase_add_loop_test(tests, whatever_delivers_to_the_host_reports_a_kept_failure_once, 0,
                       DELIVERY_COUNT);
   tcase_add_test(tests, a_call_that_has_checked_earlier_ones_keeps_its_own_failure);
+  tcase_add_loop_test(tests, code_that_trusts_its_arguments_never_runs_on_what_a_failed_call_left,
+                      0, 3);
   tcase_add_test(tests, a_call_with_no_results_reports_its_own_failure);
   tcase_add_test(tests, a_failure_is_kept_through_thousands_of_calls);
   tcase_add_test(tests, an_aligned_buffer_takes_its_result_with_no_allocation);

@@ -88,6 +88,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "stream": (c_void_p, c_void_p),
     "set_stream": (c_int, c_void_p, c_void_p),
     "sync": (c_int, c_void_p),
+    "may_have_failed": (c_int, c_void_p),
     "fence_new": (c_int, c_void_p, c_void_p),
     "fence_query": (c_int, c_void_p, c_void_p),
     "fence_free": (None, c_void_p),

@@ -139,6 +139,8 @@ class Entry:
             elif foreign and stream is not None:
                 # Their libraries do not know of this stream, and would reuse the memory at once.
                 self._session.hold(lent + buffers)
+            elif out and stream is None and not all(map(self._is_own, out)):
+                self._session.raise_kept_failure()
         given = tuple(item.numpy()[()] if isinstance(item, HostArray) else item for item in made)
         return given[0] if len(given) == 1 else given
 

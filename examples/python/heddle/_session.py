@@ -94,6 +94,11 @@ class Session:
     def sync(self) -> None:
         self.check(library().heddle_sync(self.handle))
 
+    def raise_kept_failure(self) -> None:
+        """Comes before another library gets a result, and waits only if a call may have failed."""
+        if library().heddle_may_have_failed(self.handle):
+            self.sync()
+
     def hold(self, lent: object) -> None:
         """Keeps the object alive until all the work that is now queued is done."""
         fence = ctypes.c_void_p()

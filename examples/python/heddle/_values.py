@@ -84,6 +84,7 @@ class DeviceArray(Owned):
         _dlpack.delete_abandoned_offers()
         with self._session.exclusive():
             if stream != -1:
+                self._session.raise_kept_failure()
                 self._make_visible_in(stream or 0)
             return self._export(max_version is not None and max_version >= _dlpack.VERSION)
 
@@ -121,10 +122,6 @@ class Loan:
         if isinstance(item, DeviceArray) and item._session is session:
             self._value = item._value
         elif hasattr(item, "__dlpack__") and not isinstance(item, np.ndarray):
-            if isinstance(item, DeviceArray):
-                # Only its own context knows whether the call that made it has failed.
-                with item._session.exclusive():
-                    item._session.sync()
             self._tensor, self._memory = _dlpack.borrow(item, stream)
         else:
             self._describe(as_array(item, scalar))
