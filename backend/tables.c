@@ -123,12 +123,23 @@ static const char *new_symbol(Census *census, const Function *function) {
 
 static const FunctionFacts *survey_function(Census *census, const Function *function);
 
+// The runtime deals with one of these before it launches anything else.
+static bool is_heap_refusal(const Op *guard) {
+  const Value *message = op_value(guard, LABEL_MESSAGE);
+  const Op *outer = guard->parent->parent;
+  while (outer && outer->code != OP_TURN) {
+    outer = outer->parent->parent;
+  }
+  return outer && guard->code == OP_CHECK && message && message->kind == VALUE_STRING &&
+         strcmp(message->name, HEDDLE_RT_HEAP_REFUSAL) == 0;
+}
+
 static bool survey_op(Op *op, void *state) {
   Census *census = state;
   FunctionFacts *facts = census->current;
   if (op_is_guard(op)) {
     map_put(&census->backend->numbers, op, number_site(census, op));
-    facts->can_fail = true;
+    facts->can_fail |= !is_heap_refusal(op);
   } else if (op->code == OP_TUNING) {
     map_put(&census->backend->numbers, op, number_tuning(census, op));
   } else if (op->code == OP_CALL) {

@@ -17,7 +17,7 @@ enum {
   // What a launch gets for arrays that it may not make, or whose sizes only its threads know.
   ALLOWANCE_PER_THREAD = 1024,
   LEAST_ALLOWANCE = 64 << 10,
-  MOST_ALLOWANCE = 16 << 20,
+  MOST_ALLOWANCE = 32 << 20,
   GROWTH = 4,
   // A heap of which less than this share is used is not asked for again.
   WASTEFUL_SHARE = 16,
@@ -216,6 +216,8 @@ bool heap_calls_for_repeat(heddle_rt_call *call, LoadedKernel *kernel) {
                                               heap->address, sizeof seen)) {
     return false;
   }
+  // The tables do not count a refusal among the ways in which a kernel can fail.
+  call->may_have_failed = true;
   uint64_t record = call->record;
   bool has_succeeded = failure_wait(call);
   memcpy(&seen, runtime->pinned->mailbox, sizeof seen);

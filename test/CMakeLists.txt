@@ -43,8 +43,10 @@ endforeach()
 target_link_libraries(unit_runtime PRIVATE heddle_runtime)
 
 # This one also uses the driver itself, as an embedding program would.
-target_link_libraries(unit_device PRIVATE ptxsim)
-target_include_directories(unit_device PRIVATE ${PROJECT_SOURCE_DIR}/tools/ptxsim)
+foreach(name device heap)
+  target_link_libraries(unit_${name} PRIVATE ptxsim)
+  target_include_directories(unit_${name} PRIVATE ${PROJECT_SOURCE_DIR}/tools/ptxsim)
+endforeach()
 
 target_sources(unit_scalar_code PRIVATE ${PROJECT_SOURCE_DIR}/tools/generate/execute.c)
 

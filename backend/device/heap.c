@@ -9,42 +9,35 @@ enum {
   LONGEST_SLEEP = 1 << 19,
 };
 
+static void wait_for_turn(Code *code, Term lock) {
+  Term sleep = code_variable(code, code_i32(code, SHORTEST_SLEEP));
+  CODE_LOOP (code, loop) {
+    Term old = ptx_compare_and_swap(code, lock, code_i64(code, 0), code_i64(code, 1));
+    code_jump_if(code, code_compare_to(code, LLVMIntEQ, old, 0), loop.end);
+    Term nanoseconds = code_get(code, sleep);
+    ptx_sleep(code, nanoseconds);
+    Term doubled = code_immediate(code, LLVMShl, nanoseconds, 1);
+    Term longest = code_i32(code, LONGEST_SLEEP);
+    code_set(code, sleep, code_intrinsic(code, "llvm.umin", TERMS(doubled, longest)));
+  }
+  ptx_fence(code, false);
+}
+
+// A launch that takes no turns pays two branches. In one that does, a lane that has its turn goes
+// on while others of its warp still wait, since from sm_70 on a lane that sleeps gives way.
 Terms generate_turn(Emitter *emitter, const Op *op) {
   Code *code = emitter->code;
   Terms at = emitter_operands(emitter, op, LABEL_AT);
   Term lock = at.at[0];
-  Term needs_lock = at.at[1];
-  Terms results = code_variables(code, emitter_operands(emitter, op, LABEL_NONE));
-  Term sleep = code_variable(code, code_i32(code, SHORTEST_SLEEP));
-  CODE_LOOP (code, loop) {
-    Term is_busy = code_variable(code, code_bool(code, false));
-    CODE_IF (code, needs_lock) {
-      Term old = ptx_compare_and_swap(code, lock, code_i64(code, 0), code_i64(code, 1));
-      code_set(code, is_busy, code_compare_to(code, LLVMIntNE, old, 0));
-    }
-    Term must_wait = code_get(code, is_busy);
-    Branch turn = code_if(code, must_wait);
-    Term nanoseconds = code_get(code, sleep);
-    ptx_sleep(code, nanoseconds);
-    Term doubled = code_immediate(code, LLVMShl, nanoseconds, 1);
-    code_set(code, sleep,
-             code_intrinsic(code, "llvm.umin", TERMS(doubled, code_i32(code, LONGEST_SLEEP))));
-    code_else(code, &turn);
-    CODE_IF (code, needs_lock) {
-      ptx_fence(code, false);
-    }
-    code_set_all(code, results, generate_attempt(emitter, op));
-    CODE_IF (code, needs_lock) {
-      ptx_fence(code, false);
-      ptx_store_relaxed(code, lock, code_i64(code, 0));
-    }
-    code_end_if(code, &turn);
-    // If LLVM saw that this is the test above, it would move the region out of the loop, and a lane
-    // that has a turn would wait there for the lanes that wait for it.
-    Term hidden = ptx_opaque(code, code_resize(code, must_wait, 32, false));
-    code_jump_if(code, code_compare_to(code, LLVMIntEQ, hidden, 0), loop.end);
+  CODE_IF (code, at.at[1]) {
+    wait_for_turn(code, lock);
   }
-  return code_get_all(code, results);
+  Terms results = generate_attempt(emitter, op);
+  CODE_IF (code, at.at[1]) {
+    ptx_fence(code, false);
+    ptx_store_relaxed(code, lock, code_i64(code, 0));
+  }
+  return results;
 }
 
 Terms generate_reserve(Emitter *emitter, const Op *op) {

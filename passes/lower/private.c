@@ -20,8 +20,10 @@
 struct Heap {
   Value *header;
   Value *takes_turns;
-  Value *arena;   // The number of the thread's.
-  Value *counter; // Of that arena.
+  // Of the thread's arena. Its counter starts at 1, so `origin` is the byte before it.
+  Value *arena_bytes;
+  Value *origin;
+  Value *counter;
   // Host values: the operands of the `heap` op.
   Value *likely_bytes;
   Value *fixed_bytes;
@@ -33,8 +35,9 @@ static Value *field_address(Kernel *kernel, int64_t field) {
   return emit_offset(builder, kernel->heap->header, literal_i64(builder, field), SCALAR_U8);
 }
 
-static Value *read_field(Kernel *kernel, int64_t field, Scalar scalar) {
-  return emit_loads(kernel->device->builder, field_address(kernel, field), scalar, 1, true).at[0];
+// This field and the next.
+static Values read_fields(Kernel *kernel, int64_t field, Scalar scalar) {
+  return emit_loads(kernel->device->builder, field_address(kernel, field), scalar, 2, true);
 }
 
 // Every thread finds its arena as it starts.
@@ -49,15 +52,19 @@ static Heap *require_heap(Kernel *kernel) {
   Value *zero = literal_i64(builder, 0);
   heap->likely_bytes = heap->fixed_bytes = heap->varying_bytes = zero;
   heap->header = kernel_add_pointer(kernel);
-  Value *arenas = read_field(kernel, HEADER_FIELD(arenas), SCALAR_I64);
-  heap->takes_turns = emit_immediate(builder, OP_GT, arenas, 0);
+  Values shape = read_fields(kernel, HEADER_FIELD(arenas), SCALAR_I64);
+  Values addresses = read_fields(kernel, HEADER_FIELD(memory), SCALAR_PTR);
+  heap->arena_bytes = shape.at[1];
+  heap->takes_turns = emit_immediate(builder, OP_GT, shape.at[0], 0);
   Op *choice = if_begin(builder, heap->takes_turns);
-  Value *arena = emit_binary(builder, OP_REM, kernel_global_thread(kernel), arenas);
+  Value *arena = emit_binary(builder, OP_REM, kernel_global_thread(kernel), shape.at[0]);
   arena->op->attributes.flags |= FLAG_UNCHECKED;
-  Value *counters = read_field(kernel, HEADER_FIELD(counters), SCALAR_PTR);
-  if_else(builder, choice, VALUES(arena, emit_offset(builder, counters, arena, SCALAR_U64)));
-  Values own = body_end(builder, VALUES(zero, field_address(kernel, HEADER_FIELD(counter))));
-  heap->arena = own.at[0];
+  Value *skipped = emit_mul(builder, arena, heap->arena_bytes);
+  Value *memory = emit_offset(builder, addresses.at[0], skipped, SCALAR_U8);
+  if_else(builder, choice,
+          VALUES(memory, emit_offset(builder, addresses.at[1], arena, SCALAR_U64)));
+  Values own = body_end(builder, addresses);
+  heap->origin = emit_offset(builder, own.at[0], literal_i64(builder, -1), SCALAR_U8);
   heap->counter = own.at[1];
   *builder = here;
   return heap;
@@ -76,7 +83,7 @@ static Value *clamp_count(Builder *builder, Value *count) {
 }
 
 // Sizes may be negative in code that never runs, and their product may not fit an i64.
-static Value *count_bytes(Builder *builder, Scalar scalar, Values sizes) {
+static Value *count_bytes(Builder *builder, Scalar scalar, Values sizes, int64_t alignment) {
   Value *count = clamp_count(builder, emit_product(builder, sizes));
   if (sizes.count > 1) {
     Value *estimate = emit_cast(builder, sizes.at[0], SCALAR_F32);
@@ -88,8 +95,8 @@ static Value *count_bytes(Builder *builder, Scalar scalar, Values sizes) {
     count = emit_select(builder, is_vast, most, count);
   }
   Value *bytes = emit_immediate(builder, OP_MUL, count, (int64_t)scalar_bytes(scalar));
-  bytes = emit_immediate(builder, OP_ADD, bytes, HEDDLE_RT_HEAP_ALIGNMENT - 1);
-  return emit_immediate(builder, OP_AND, bytes, -HEDDLE_RT_HEAP_ALIGNMENT);
+  bytes = emit_immediate(builder, OP_ADD, bytes, alignment - 1);
+  return emit_immediate(builder, OP_AND, bytes, -alignment);
 }
 
 // What the host knows of whether a turn gets to some code.
@@ -139,25 +146,22 @@ static void count_on_host(Kernel *kernel, Reach reach, Value *host_bytes) {
   }
 }
 
-// Fails unless the `bytes` from `start` are in the thread's arena, and gives their address. The
-// host then learns what one element needs: all that it has taken if it has the arena to itself, and
-// otherwise at least `needed`.
-static Value *address_in_arena(Kernel *kernel, Value *start, Value *bytes, Value *needed) {
+// Gives the address of the `bytes` that were taken when the counter was `old`, and fails if they
+// are not in the arena. The host then learns what one element needs: all that it has taken if it
+// has the arena to itself, and otherwise at least `needed`.
+static Value *address_in_arena(Kernel *kernel, Value *old, Value *bytes, Value *needed) {
   Builder *builder = kernel->device->builder;
   const Heap *heap = kernel->heap;
-  Value *arena_bytes = read_field(kernel, HEADER_FIELD(arena_bytes), SCALAR_I64);
-  Value *end = emit_add(builder, start, bytes);
-  Value *fits = emit_binary(builder, OP_LE, end, arena_bytes);
-  Op *refusal = if_begin(builder, emit_unary(builder, OP_NOT, fits));
+  Value *end = emit_immediate(builder, OP_SUB, emit_add(builder, old, bytes), 1);
+  Op *refusal = if_begin(builder, emit_binary(builder, OP_GT, end, heap->arena_bytes));
   Value *wanted = emit_select(builder, heap->takes_turns, end, needed);
   emit_atomic(builder, field_address(kernel, HEADER_FIELD(wanted)), "max", wanted);
   // Refused requests still count, and enough of them would wrap the counter round.
   emit_atomic(builder, heap->counter, "min", literal_i64(builder, MOST_COUNTED_BYTES));
+  emit_check(builder, literal_bool(builder, false),
+             VALUES(literal_string(builder, HEDDLE_RT_HEAP_REFUSAL)));
   if_end_void(builder, refusal);
-  emit_check(builder, fits, VALUES(literal_string(builder, HEDDLE_RT_HEAP_REFUSAL)));
-  Value *memory = read_field(kernel, HEADER_FIELD(memory), SCALAR_PTR);
-  start = emit_add(builder, start, emit_mul(builder, heap->arena, arena_bytes));
-  return emit_offset(builder, memory, start, SCALAR_U8);
+  return emit_offset(builder, heap->origin, old, SCALAR_U8);
 }
 
 // A variable that is 0 while the place has no block.
@@ -177,9 +181,8 @@ static Array allocate_interleaved(Kernel *kernel, Scalar scalar, Values sizes, V
   Op *first =
       if_begin(builder, emit_immediate(builder, OP_EQ, emit_load(builder, step, SCALAR_I32), 0));
   Values group = emit_binary(builder, OP_RESERVE, kernel->heap->counter, bytes)->op->results;
-  Value *start = emit_immediate(builder, OP_SUB, group.at[0], 1);
   Value *block_bytes = emit_mul(builder, bytes, emit_widened(builder, group.at[2]));
-  Value *block = address_in_arena(kernel, start, block_bytes, bytes);
+  Value *block = address_in_arena(kernel, group.at[0], block_bytes, bytes);
   emit_store(builder, address, VALUES(emit_offset(builder, block, group.at[1], scalar)));
   emit_store(builder, step, VALUES(group.at[2]));
   if_end_void(builder, first);
@@ -192,13 +195,12 @@ static Array allocate_growing(Kernel *kernel, Scalar scalar, Values sizes) {
   Builder *builder = kernel->device->builder;
   Value *capacity = new_place(kernel);
   Value *address = thread_variable(kernel);
-  Value *needed = count_bytes(builder, scalar, sizes);
+  Value *needed = count_bytes(builder, scalar, sizes, VECTOR_BYTES);
   Value *held = emit_load(builder, capacity, SCALAR_I64);
   Op *growth = if_begin(builder, emit_binary(builder, OP_GT, needed, held));
   Value *bytes = emit_binary(builder, OP_MAX, needed, emit_add(builder, held, held));
-  Value *start = emit_atomic(builder, kernel->heap->counter, "add", bytes);
-  start = emit_immediate(builder, OP_SUB, start, 1);
-  emit_store(builder, address, VALUES(address_in_arena(kernel, start, bytes, needed)));
+  Value *old = emit_atomic(builder, kernel->heap->counter, "add", bytes);
+  emit_store(builder, address, VALUES(address_in_arena(kernel, old, bytes, needed)));
   emit_store(builder, capacity, VALUES(bytes));
   if_end_void(builder, growth);
   Value *one = literal_i64(builder, 1);
@@ -216,9 +218,10 @@ Array private_allocate(Lowering *device, const Value *like, Values sizes, const 
   }
   require_heap(kernel);
   Values known = NO_VALUES;
-  Value *host_bytes = find_on_host(kernel, type.sizes, &known)
-                          ? count_bytes(kernel->host->builder, type.scalar, known)
-                          : NULL;
+  Value *host_bytes =
+      find_on_host(kernel, type.sizes, &known)
+          ? count_bytes(kernel->host->builder, type.scalar, known, HEDDLE_RT_HEAP_ALIGNMENT)
+          : NULL;
   count_on_host(kernel, find_reach(kernel, as_if_in), host_bytes);
   if (host_bytes) {
     return allocate_interleaved(kernel, type.scalar, sizes, host_bytes);
