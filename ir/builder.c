@@ -1,6 +1,7 @@
 // The builder's core: functions, ops and regions. emit.c has the shorthands.
 #include "ir/builder.h"
 
+#include "ir/guards.h"
 #include "ir/typing.h"
 
 #include <inttypes.h>
@@ -29,7 +30,12 @@ Builder builder_at_start(const Builder *builder) {
   Builder start = *builder;
   start.region = builder->region->function->body;
   start.before = start.region->first;
+  start.guards = NO_VALUES;
   return start;
+}
+
+Op *builder_previous(const Builder *builder) {
+  return builder->before ? builder->before->previous : builder->region->last;
 }
 
 Function *function_begin(Builder *builder, const char *name, Level level) {
@@ -63,6 +69,7 @@ Op *op_begin(Builder *builder, Opcode code, Values inputs) {
   Op *op = ARENA_NEW(&builder->module->arena, Op);
   op->code = code;
   op->attributes = builder->attributes;
+  op->guards = builder->guards;
   op->parent = builder->region;
   op->next = builder->before;
   op_add(builder->module, op, LABEL_NONE, inputs);
@@ -93,8 +100,19 @@ Values region_begin(Builder *builder, Op *op) {
   return values_drop(region->parameters, 0);
 }
 
+static void forget_local_guards(Builder *builder) {
+  Values outer = NO_VALUES;
+  for (size_t i = 0; i < builder->guards.count; i++) {
+    if (value_region(builder->guards.at[i]) != builder->region) {
+      VECTOR_PUSH(&builder->module->arena, &outer, builder->guards.at[i]);
+    }
+  }
+  builder->guards = outer;
+}
+
 void region_end(Builder *builder, Values yields) {
   Region *region = builder->region;
+  forget_local_guards(builder);
   region->yields = values_copy(&builder->module->arena, yields);
   if (region->parent) {
     builder->region = region->parent->parent;
@@ -141,6 +159,7 @@ Values op_end(Builder *builder, Op *op) {
   if (op->code == OP_BROADCAST) {
     share_broadcast_shape(op);
   }
+  trim_guards(op);
   op_insert(op, op->parent, op->next);
   return values_drop(op->results, 0);
 }

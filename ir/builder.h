@@ -20,6 +20,7 @@ typedef struct {
   Region *region;
   Op *before;            // Null for the end of the region.
   Attributes attributes; // What new ops start with.
+  Values guards;         // The same, for the ops that have a use for guards.
   // For front ends: a type error is the program's fault, not heddle's, and literal sizes that must
   // agree and do not are one.
   bool is_front_end;
@@ -29,6 +30,9 @@ Builder builder_before(Module *module, Op *op);
 Builder builder_at_end(Module *module, Region *region);
 // The same builder, before all the code of its function.
 Builder builder_at_start(const Builder *builder);
+
+// The op just before the cursor, or null.
+Op *builder_previous(const Builder *builder);
 
 // Adds a function, and moves the cursor to its empty body. Its yields are set by region_end.
 Function *function_begin(Builder *builder, const char *name, Level level);
@@ -82,7 +86,8 @@ Value *emit_divide_up(Builder *builder, Value *count, Value *divisor);
 Value *emit_in_range(Builder *builder, Value *index, Value *size);
 // The same for each index and the size at its position.
 Value *emit_all_in_range(Builder *builder, Values indices, Values sizes);
-void emit_check(Builder *builder, Value *condition, Values message);
+// Gives null if the condition is the literal `true`.
+Op *emit_check(Builder *builder, Value *condition, Values message);
 Value *emit_tuning(Builder *builder, const char *name, Value *fallback);
 
 Value *emit_index(Builder *builder, Value *array, Values indices);

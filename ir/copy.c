@@ -79,6 +79,11 @@ static Op *copy_op(Copier *copier, const Op *op) {
   for (size_t i = 0; i < op->regions.count; i++) {
     VECTOR_PUSH(arena, &copy->regions, copy_region(copier, op->regions.at[i], copy));
   }
+  copy->guards = copy_values(copier, op->guards);
+  if (op->token) {
+    copy->token = copy_value(copier, op->token);
+    copy->token->op = copy;
+  }
   copy->results = copy_values(copier, op->results);
   for (size_t i = 0; i < op->results.count; i++) {
     copy->results.at[i]->op = copy;

@@ -138,10 +138,14 @@ Value *emit_all_in_range(Builder *builder, Values indices, Values sizes) {
   return is_inside;
 }
 
-void emit_check(Builder *builder, Value *condition, Values message) {
-  if (!value_is_integer(condition, true)) {
-    emit_with(builder, OP_CHECK, VALUES(condition), LABEL_MESSAGE, message);
+Op *emit_check(Builder *builder, Value *condition, Values message) {
+  if (value_is_integer(condition, true)) {
+    return NULL;
   }
+  Op *check = op_begin(builder, OP_CHECK, VALUES(condition));
+  op_add(builder->module, check, LABEL_MESSAGE, message);
+  op_end(builder, check);
+  return check;
 }
 
 Value *emit_tuning(Builder *builder, const char *name, Value *fallback) {

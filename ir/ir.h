@@ -41,6 +41,7 @@ typedef enum {
   VALUE_RESULT,
   VALUE_PARAMETER,
   VALUE_SIZE,    // Owned by an array, and defined where that is.
+  VALUE_TOKEN,   // Says that its op has not failed. See ir/guards.h.
   VALUE_LITERAL, // Interned, like the next two, so equal ones are the same pointer.
   VALUE_STRING,  // Only after a label.
   VALUE_TYPE,    // Only after a label: stands for type.scalar.
@@ -52,7 +53,7 @@ struct Value {
   Type type;
   const char *name; // A hint for the printer, or null. For a string, its text.
   uint64_t bits;    // Of a literal; for a string, its length.
-  Op *op;           // Of a result.
+  Op *op;           // Of a result or a token.
   Region *region;   // Of a parameter.
   Value *owner;     // Of a size.
   size_t position;  // Among the results or the parameters; for a size, its axis.
@@ -61,6 +62,8 @@ struct Value {
 // The attributes that mean something to heddle, with their spellings.
 #define FLAGS(X)                                                                                   \
   X(UNCHECKED, "unchecked", 0) /* Set on each op that it covers. It relies on earlier asserts. */  \
+  X(PROVED, "proved", 28) /* On an access or a division that is safe where it is, unguarded. */ \
+  X(TRUSTED, "trusted", 29) /* On a check that later code waits for, as it does for an assert. */ \
   X(COMMUTATIVE, "commutative", 1)                                                                 \
   X(SEQUENTIAL, "sequential", 2)                                                                   \
   X(SEQUENTIAL_OUTER, "sequential_outer", 3)                                                       \
@@ -106,7 +109,9 @@ struct Op {
   Attributes attributes;
   Values operands; // The positional ones, then each label's in the table's order.
   uint32_t group_ends[MAX_LABELS + 1];
+  Values guards; // The tokens of the ops that must succeed before it runs.
   Values results;
+  Value *token; // Null if nothing relies on it.
   VECTOR(Region *) regions;
   Function *callee;
   Region *parent;
@@ -215,6 +220,10 @@ static inline Type scalar_type(Scalar scalar) {
 // The value whose definition defines this one: its owner if it is an owned size, and else itself.
 static inline Value *value_binder(const Value *value) {
   return value->kind == VALUE_SIZE ? value->owner : (Value *)value;
+}
+
+static inline bool value_is_token(const Value *value) {
+  return value->kind == VALUE_TOKEN;
 }
 
 bool value_owns_size(const Value *array, size_t axis);

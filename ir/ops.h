@@ -149,8 +149,8 @@ typedef enum {
 // Scalar ops with operands of several types, and control flow.
 //   call(x...)               is written with the function's name. A call of a kernel is a launch,
 //                            and takes `blocks` and, optionally, bytes of dynamic `shared` memory.
-//   check(c; message: ...)   is an assert that the compiler made. It guards only the ops that were
-//                            made with it, and may vanish with them.
+//   check(c; message: ...)   is an assert that the compiler made. It guards the ops that take its
+//                            token, and may vanish with the unused segop that it is in.
 //   tuning(default; name: s) is a launch-time tuning value, an i64. Only the host reads one.
 #define COMMON_OPS(X)                                                                              \
   X(SELECT, "select", IN_ALL, LABEL_NONE)                                                          \
@@ -267,7 +267,7 @@ typedef enum {
 //   p = counters(count)   p, epoch = descriptors(count)   multiprocessors()   shared_limit()
 //   multiplier, shift = reciprocal(d), both u64
 //   p = heap(threads, likely_bytes, fixed_bytes, varying_bytes)   preserve(p, bytes)
-//   begin_trial()   overwrite(buffer)   end_trial()
+//   begin_trial()   overwrite(buffer)   end_trial()   poll(period)
 #define HOST_OPS(X)                                                                                \
   X(ALLOCATE, "allocate", IN_HOST | TRAITS_ACTION, LABEL_TYPE)                                     \
   X(RETAIN, "retain", IN_HOST | TRAITS_ACTION, LABEL_NONE)                                         \
@@ -284,6 +284,7 @@ typedef enum {
   X(BEGIN_TRIAL, "begin_trial", IN_HOST | TRAITS_ACTION, LABEL_NONE)                               \
   X(OVERWRITE, "overwrite", IN_HOST | TRAITS_ACTION, LABEL_NONE)                                   \
   X(END_TRIAL, "end_trial", IN_HOST | TRAITS_ACTION, LABEL_NONE)                                   \
+  X(POLL, "poll", IN_HOST | TRAITS_ACTION, LABEL_NONE)                                             \
   X(MULTIPROCESSORS, "multiprocessors", IN_HOST, LABEL_NONE)                                       \
   X(SHARED_LIMIT, "shared_limit", IN_HOST, LABEL_NONE)                                             \
   X(RECIPROCAL, "reciprocal", IN_HOST, LABEL_NONE)

@@ -69,7 +69,8 @@ static const char *value_name(Printer *printer, const Value *value) {
   }
   const char *hint = value->name;
   if (!hint) {
-    hint = arena_format(names->of.arena, "%c%zu", value->kind == VALUE_SIZE ? 'n' : 'v',
+    const char *stem = value->kind == VALUE_SIZE ? "n" : "v";
+    hint = arena_format(names->of.arena, "%s%zu", value_is_token(value) ? "t" : stem,
                         names->unnamed_count++);
   }
   return claim_name(names, value, hint);
@@ -119,6 +120,7 @@ static void print_value(Printer *printer, const Value *value) {
   case VALUE_RESULT:
   case VALUE_PARAMETER:
   case VALUE_SIZE:
+  case VALUE_TOKEN:
     put(printer, value_name(printer, value));
     break;
   }
@@ -199,11 +201,17 @@ static void print_region(Printer *printer, const Op *op, size_t position) {
   print_block(printer, region);
 }
 
+static void print_guards(Printer *printer, const Op *op) {
+  put(printer, op->guards.count > 0 ? "; guards: " : "");
+  print_list(printer, op->guards, print_value);
+}
+
 static void print_application(Printer *printer, const Op *op) {
   if (op->code == OP_INDEX && op_inputs(op).count == 1) {
     print_value(printer, op->operands.at[0]);
     put(printer, "[");
     print_list(printer, op_group(op, LABEL_AT), print_value);
+    print_guards(printer, op);
     put(printer, "]");
     return;
   }
@@ -218,6 +226,7 @@ static void print_application(Printer *printer, const Op *op) {
       print_list(printer, group, print_value);
     }
   }
+  print_guards(printer, op);
   put(printer, ")");
 }
 
@@ -228,7 +237,12 @@ static void print_op(Printer *printer, const Op *op) {
     put(printer, "#[builtin] ");
   }
   print_list(printer, op->results, print_binder);
-  put(printer, op->results.count > 0 ? " = " : "");
+  if (op->token) {
+    put(printer, op->results.count > 0 ? ", " : "");
+    print_value(printer, op->token);
+    put(printer, ": token");
+  }
+  put(printer, op->results.count > 0 || op->token ? " = " : "");
   print_application(printer, op);
   for (size_t i = 0; i < op->regions.count; i++) {
     print_region(printer, op, i);

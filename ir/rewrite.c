@@ -1,7 +1,9 @@
 #include "ir/rewrite.h"
 
+#include "ir/guards.h"
+
 Rewriter rewriter_new(Builder *builder, Arena *scratch, RewriteHook hook, void *state) {
-  return (Rewriter){.builder = builder, .values.arena = scratch, .hook = hook, .state = state};
+  return (Rewriter){.builder = builder, .values.arena = scratch, .tokens.arena = scratch, .hook = hook, .state = state};
 }
 
 Value *rewritten(const Rewriter *rewriter, Value *value) {
@@ -36,6 +38,75 @@ void rewrite_bind_all(Rewriter *rewriter, Values old, Values replacements) {
   }
 }
 
+Values rewritten_guards(const Rewriter *rewriter, Values guards) {
+  Arena *arena = &rewriter->builder->module->arena;
+  Values tokens = NO_VALUES;
+  for (size_t i = 0; i < guards.count; i++) {
+    const Values *found = NULL;
+    for (const Rewriter *asked = rewriter; asked && !found; asked = asked->outer) {
+      found = map_get(&asked->tokens, guards.at[i]);
+    }
+    tokens = guards_union(arena, tokens, found ? *found : values_slice(guards, i, 1));
+  }
+  return tokens;
+}
+
+void rewrite_bind_token(Rewriter *rewriter, const Op *old, Values tokens) {
+  if (old->token) {
+    Values *kept = ARENA_NEW(rewriter->tokens.arena, Values);
+    *kept = values_copy(rewriter->tokens.arena, tokens);
+    map_put(&rewriter->tokens, old->token, kept);
+  }
+}
+
+// A token vouches for its op's guards too. Those that no new op has taken over are passed on.
+void rewrite_bind_emitted(Rewriter *rewriter, const Op *old, const Op *previous) {
+  if (!old->token) {
+    return;
+  }
+  Builder *builder = rewriter->builder;
+  Arena *arena = rewriter->tokens.arena;
+  Values tokens = NO_VALUES;
+  Values implied = NO_VALUES;
+  Op *op = previous ? previous->next : builder->region->first;
+  for (; op != builder->before; op = op->next) {
+    if (op_can_fail(op)) {
+      VECTOR_PUSH(arena, &tokens, op_token(op));
+      values_append(arena, &implied, op->guards);
+    }
+  }
+  for (size_t i = 0; i < builder->guards.count; i++) {
+    if (!values_contain(implied, builder->guards.at[i])) {
+      tokens = guards_union(arena, tokens, values_slice(builder->guards, i, 1));
+    }
+  }
+  bool is_long = tokens.count > MOST_GUARDS && builder->region->function->level == LEVEL_SEGOP;
+  rewrite_bind_token(rewriter, old, is_long ? VALUES(emit_join(builder, tokens)) : tokens);
+}
+
+// What replaces an op is safe if the op was plainly so, or if all of its guards have been proved.
+static unsigned safety_flags(const Rewriter *rewriter, const Op *op) {
+  unsigned flags = op->attributes.flags & (FLAG_UNCHECKED | FLAG_PROVED);
+  if (!op_is_access_or_division(op)) {
+    return flags;
+  }
+  bool is_proved = op->guards.count > 0 || !op_may_fault(op);
+  return flags | (rewriter->inherited.is_unchecked ? FLAG_UNCHECKED : 0) | (is_proved ? FLAG_PROVED : 0);
+}
+
+static Values guards_for(const Rewriter *rewriter, const Op *op) {
+  return guards_union(&rewriter->builder->module->arena, rewritten_guards(rewriter, op->guards),
+                      rewriter->inherited.guards);
+}
+
+void rewrite_stand_in_for(Rewriter *rewriter, const Op *old) {
+  Builder *builder = rewriter->builder;
+  builder->attributes =
+      (Attributes){.flags = (old->attributes.flags & FLAG_LOCATED) | safety_flags(rewriter, old),
+                   .location = old->attributes.location};
+  builder->guards = guards_for(rewriter, old);
+}
+
 void inherit_names(Values clones, Values originals) {
   for (size_t i = 0; i < clones.count; i++) {
     Value *clone = clones.at[i];
@@ -51,6 +122,13 @@ void inherit_names(Values clones, Values originals) {
 Op *clone_op_begin(Rewriter *rewriter, const Op *op) {
   Op *clone = op_begin(rewriter->builder, op->code, NO_VALUES);
   clone->attributes = op->attributes;
+  clone->attributes.flags |= safety_flags(rewriter, op);
+  clone->guards =
+      guards_union(&rewriter->builder->module->arena, clone->guards, guards_for(rewriter, op));
+  if (op->token) {
+    op_token(clone)->name = op->token->name;
+    rewrite_bind_token(rewriter, op, VALUES(clone->token));
+  }
   clone->callee = op->callee;
   clone->operands = values_copy(&rewriter->builder->module->arena, op->operands);
   for (size_t i = 0; i < op->operands.count; i++) {
@@ -98,13 +176,16 @@ Op *clone_op(Rewriter *rewriter, Op *op) {
 void rewrite_op(Rewriter *rewriter, Op *op) {
   Builder *builder = rewriter->builder;
   Attributes outer = builder->attributes;
-  builder->attributes =
-      (Attributes){.flags = op->attributes.flags & (FLAG_UNCHECKED | FLAG_LOCATED),
-                   .location = op->attributes.location};
-  if (!rewriter->hook || !rewriter->hook(rewriter, op)) {
+  Values outer_guards = builder->guards;
+  const Op *previous = builder_previous(builder);
+  rewrite_stand_in_for(rewriter, op);
+  if (rewriter->hook && rewriter->hook(rewriter, op)) {
+    rewrite_bind_emitted(rewriter, op, previous);
+  } else {
     clone_op(rewriter, op);
   }
   builder->attributes = outer;
+  builder->guards = outer_guards;
 }
 
 Values rewrite_ops(Rewriter *rewriter, const Region *region) {
@@ -117,6 +198,20 @@ Values rewrite_ops(Rewriter *rewriter, const Region *region) {
 Values inline_region(Rewriter *rewriter, const Region *region, Values arguments) {
   rewrite_bind_all(rewriter, region->parameters, arguments);
   return rewrite_ops(rewriter, region);
+}
+
+Inheritance rewrite_inherit(Rewriter *rewriter) {
+  Inheritance outer = rewriter->inherited;
+  rewriter->inherited.guards = rewriter->builder->guards;
+  rewriter->inherited.is_unchecked |= rewriter->builder->attributes.flags & FLAG_UNCHECKED;
+  return outer;
+}
+
+Values inline_region_guarded(Rewriter *rewriter, const Region *region, Values arguments) {
+  Inheritance outer = rewrite_inherit(rewriter);
+  Values yields = inline_region(rewriter, region, arguments);
+  rewriter->inherited = outer;
+  return yields;
 }
 
 // The old ops keep the body as their parent, so questions of scope about them stay right.

@@ -8,12 +8,22 @@
 typedef struct Rewriter Rewriter;
 
 // Either emits a replacement, binds the op's results and returns true, or emits nothing and returns
-// false. While it runs, new ops take the old one's location and its #[unchecked].
+// false. While it runs, new ops take the old one's location and its grounds for being safe:
+// its guards, #[proved] or #[unchecked]. Its token then stands for whatever was emitted that can fail.
 typedef bool (*RewriteHook)(Rewriter *rewriter, Op *op);
+
+// What all the code that is being rewritten has come to rely on, beyond its own guards.
+typedef struct {
+  Values guards;
+  bool is_unchecked;
+} Inheritance;
 
 struct Rewriter {
   Builder *builder;
   Map values; // From old to new. A value that is not in it stands for itself.
+  Map tokens; // From an old token to the Values that stand for it, which may be none.
+  const Rewriter *outer; // Is asked about the tokens that this one does not know. It may be null.
+  Inheritance inherited;
   RewriteHook hook;
   void *state;
 };
@@ -26,6 +36,16 @@ Values rewritten_all(const Rewriter *rewriter, Values values);
 // Also binds the sizes that the old value owns.
 void rewrite_bind(Rewriter *rewriter, Value *old, Value *replacement);
 void rewrite_bind_all(Rewriter *rewriter, Values old, Values replacements);
+
+// The new tokens that stand for these.
+Values rewritten_guards(const Rewriter *rewriter, Values guards);
+// Does nothing if the old op has no token.
+void rewrite_bind_token(Rewriter *rewriter, const Op *old, Values tokens);
+// The same, with the tokens of all that was emitted at the cursor after `previous`, which is what
+// builder_previous gave beforehand.
+void rewrite_bind_emitted(Rewriter *rewriter, const Op *old, const Op *previous);
+// What is emitted from here on takes the op's location and its grounds for being safe, as in a hook.
+void rewrite_stand_in_for(Rewriter *rewriter, const Op *old);
 
 // Asks the hook, and clones the op if that declines.
 void rewrite_op(Rewriter *rewriter, Op *op);
@@ -44,6 +64,13 @@ void inherit_names(Values clones, Values originals);
 Values rewrite_ops(Rewriter *rewriter, const Region *region);
 // The same, binding the parameters first.
 Values inline_region(Rewriter *rewriter, const Region *region, Values arguments);
+
+// For code that was safe because of where it was, as in a map's body or a branch's arm, and now
+// stands in for the current op: it inherits that op's grounds. Assign what this returns to
+// `inherited` afterwards.
+Inheritance rewrite_inherit(Rewriter *rewriter);
+// inline_region, between those two steps.
+Values inline_region_guarded(Rewriter *rewriter, const Region *region, Values arguments);
 
 // Empties a function's body, and returns the old one for rewrite_ops.
 Region detach_body(Function *function);

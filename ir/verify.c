@@ -8,8 +8,11 @@
 // - Every op and type belongs to its function's level. At the kernel level, entries and what they
 //   call are host code, kernels and what they call are device code, and a function may be both.
 // - An accumulator is used only by `contribute` and `close`, and not once it is closed.
+// - Tokens are used only as guards. At the source level only asserts give them, and the kernel level
+//   has none. At the segop level, an op that may fault has guards, or is #[proved] or #[unchecked].
 #include "ir/verify.h"
 
+#include "ir/guards.h"
 #include "ir/typing.h"
 #include "ir/walk.h"
 
@@ -62,7 +65,7 @@ static Level current_level(const Verifier *verifier) {
 
 static const char *describe(const Verifier *verifier, const Value *value) {
   return arena_format(verifier->scratch, "'%s: %s'", value->name ? value->name : "_",
-                      type_describe(verifier->scratch, value->type));
+                      value_is_token(value) ? "token" : type_describe(verifier->scratch, value->type));
 }
 
 static void verify_type_level(const Verifier *verifier, Type type) {
@@ -85,6 +88,13 @@ static void use(const Verifier *verifier, const Value *value) {
     bool is_closed = value->type.scalar == SCALAR_ACC;
     fail(verifier, "%s is %s", describe(verifier, value),
          is_closed ? "closed or out of scope" : "not in scope");
+  }
+}
+
+static void use_data(const Verifier *verifier, const Value *value) {
+  use(verifier, value);
+  if (value_is_token(value)) {
+    fail(verifier, "%s can only be a guard", describe(verifier, value));
   }
 }
 
@@ -217,12 +227,36 @@ static void verify_operands(const Verifier *verifier, const Op *op) {
     fail(verifier, "its operands are malformed");
   }
   for (size_t i = 0; i < op->operands.count; i++) {
-    use(verifier, op->operands.at[i]);
+    use_data(verifier, op->operands.at[i]);
     bool takes_accumulator = i == 0 && (op->code == OP_CONTRIBUTE || op->code == OP_CLOSE);
     if (op->operands.at[i]->type.scalar == SCALAR_ACC && !takes_accumulator) {
       fail(verifier, "an accumulator cannot be passed around");
     }
   }
+}
+
+static void verify_guards(const Verifier *verifier, const Op *op) {
+  for (size_t i = 0; i < op->guards.count; i++) {
+    use(verifier, op->guards.at[i]);
+    if (!value_is_token(op->guards.at[i])) {
+      fail(verifier, "%s is not a token", describe(verifier, op->guards.at[i]));
+    }
+  }
+  if (current_level(verifier) == LEVEL_SEGOP && op->guards.count == 0 &&
+      !op_has_flag(op, FLAG_PROVED | FLAG_UNCHECKED) && op_may_fault(op)) {
+    fail(verifier, "it may fault, so it needs guards, #[proved] or #[unchecked]");
+  }
+}
+
+static void define_token(Verifier *verifier, const Op *op) {
+  Level level = current_level(verifier);
+  if (level == LEVEL_KERNEL || (level == LEVEL_SOURCE && op->code != OP_ASSERT)) {
+    fail(verifier, "at the %s level, it gives no token", level_name(level));
+  }
+  if (!value_is_token(op->token) || op->token->op != op) {
+    fail(verifier, "%s is not linked to it", describe(verifier, op->token));
+  }
+  enter_scope(verifier, op->token);
 }
 
 static void verify_close(Verifier *verifier, const Op *close) {
@@ -249,6 +283,10 @@ static void verify_op(Verifier *verifier, const Op *op) {
     define(verifier, result);
   }
   verify_typing(verifier, op);
+  verify_guards(verifier, op);
+  if (op->token) {
+    define_token(verifier, op);
+  }
   if (current_level(verifier) == LEVEL_SEGOP) {
     verify_segop_form(verifier, op);
   }
@@ -295,10 +333,11 @@ static void verify_region(Verifier *verifier, const Region *region, const Op *pa
   }
   verify_ops(verifier, region);
   for (size_t i = 0; i < region->yields.count; i++) {
-    use(verifier, region->yields.at[i]);
+    use_data(verifier, region->yields.at[i]);
   }
   FOR_EACH_OP (op, region) {
     leave_scope(verifier, op->results);
+    leave_scope(verifier, op->token ? VALUES(op->token) : NO_VALUES);
   }
   leave_scope(verifier, region->parameters);
 }

@@ -141,10 +141,12 @@ static void search_region(FreeValues *search, const Region *region);
 
 static void search_op(FreeValues *search, const Op *op) {
   note_uses(search, op->operands);
+  note_uses(search, op->guards);
   for (size_t i = 0; i < op->regions.count; i++) {
     search_region(search, op->regions.at[i]);
   }
   note_definitions(search, op->results);
+  note_definitions(search, op->token ? VALUES(op->token) : NO_VALUES);
 }
 
 static void search_region(FreeValues *search, const Region *region) {

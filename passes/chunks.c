@@ -157,6 +157,8 @@ Values emit_in_chunks(const Operands *operands, Chunking chunking) {
                    .segments = values_slice(space, 0, space.count - 1),
                    .inits = rewritten_all(rewriter, op_group(op, LABEL_INIT)),
                    .length = space.at[space.count - 1]};
+  // There is at least one chunk, and each stays within its segment.
+  chunks.builder->attributes.flags |= FLAG_PROVED;
   chunks.chunk_length = emit_divide_up(chunks.builder, chunks.length, chunking.count);
   chunks.output = open_output(&chunks, values_drop(op->results, reduction_count(op)));
   Values totals = NO_VALUES;

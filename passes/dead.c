@@ -3,9 +3,11 @@
 // itself around a loop goes too.
 //
 // Two effects are conditional. A contribution is needed if its accumulator is, and a check if the
-// segop with results, or the accumulator, that it is in.
+// segop with results, or the accumulator, that it is in. Tokens are values too: an op is needed if
+// its token is, and loses a token that is not.
 #include "passes/dead.h"
 
+#include "ir/guards.h"
 #include "ir/rewrite.h"
 #include "ir/walk.h"
 
@@ -38,6 +40,7 @@ static void need_op(Liveness *liveness, Op *op) {
   if (!op || !set_add(&liveness->live, op)) {
     return;
   }
+  need_all(liveness, op->guards);
   if (!is_divisible(op)) {
     need_all(liveness, op->operands);
     for (size_t i = 0; i < op->regions.count; i++) {
@@ -102,6 +105,8 @@ static void trace_parameter(Liveness *liveness, const Value *parameter) {
 static void trace(Liveness *liveness, const Value *value) {
   if (value->kind == VALUE_SIZE) {
     need(liveness, value->owner);
+  } else if (value_is_token(value)) {
+    need_op(liveness, value->op);
   } else if (value->kind == VALUE_PARAMETER) {
     trace_parameter(liveness, value);
   } else {
@@ -123,7 +128,7 @@ static const Op *reason_for(const Op *op) {
 
 static bool note_effect(Op *op, void *state) {
   Liveness *liveness = state;
-  if (!op_has_trait(op, TRAIT_EFFECT) && op->code != OP_CLOSE) {
+  if ((!op_has_trait(op, TRAIT_EFFECT) && op->code != OP_CLOSE) || op_is_join(op)) {
     return false;
   }
   const Op *reason = reason_for(op);
@@ -249,6 +254,9 @@ static void sweep(const Liveness *liveness, const Region *region) {
     }
     for (size_t i = 0; i < op->regions.count; i++) {
       sweep(liveness, op->regions.at[i]);
+    }
+    if (op->token && !set_has(&liveness->live, op->token)) {
+      op->token = NULL;
     }
     if (is_divisible(op)) {
       prune(liveness, op);

@@ -192,7 +192,9 @@ static void emit_row_operator(Rewriter *rewriter, const Op *op, Value *index) {
       Value *copy = value_is_array(row) ? emit_unary(rewriter->builder, OP_COPY, row) : row;
       map_put(&interchange->rows, inner->results.at[0], copy);
     } else if (inner->code == OP_SEGMAP) {
+      const Op *previous = builder_previous(rewriter->builder);
       bind_rows(interchange, inner->results, emit_row_of_map(rewriter, inner, index));
+      rewrite_bind_emitted(rewriter, inner, previous);
     } else {
       rewrite_op(rewriter, inner);
     }

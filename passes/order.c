@@ -53,6 +53,7 @@ static void contribute_if_last(Rewriter *rewriter, Op *op, Value *winners, Value
   Builder *builder = rewriter->builder;
   const Ordering *ordering = rewriter->state;
   Op *outer = if_begin(builder, emit_all_in_range(builder, indices, winners->type.sizes));
+  builder->attributes.flags |= FLAG_PROVED;
   Value *position = element_position(rewriter, ordering->kernel, op);
   Op *inner = if_begin(
       builder, emit_binary(builder, OP_EQ, emit_index(builder, winners, indices), position));
@@ -125,6 +126,8 @@ static void run_chunks(Rewriter *rewriter, const Op *kernel, Value *chunks, Valu
   Ordering *ordering = rewriter->state;
   Values scanned =
       kernel->code == OP_SEGSCAN ? scan_without_last_region(rewriter, kernel) : NO_VALUES;
+  // Each chunk stays within the kernel's space.
+  builder->attributes.flags |= FLAG_PROVED;
   Value *share = emit_divide_up(builder, total, chunks);
   segmap_begin(builder, VALUES(chunks));
   ordering->chunk = builder->region->parameters.at[0];

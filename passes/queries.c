@@ -1,5 +1,6 @@
 #include "passes/queries.h"
 
+#include "ir/guards.h"
 #include "ir/walk.h"
 
 bool scan_is_plain(const Op *scan) {
@@ -76,9 +77,7 @@ bool op_is_in_thread(const Op *op) {
 
 static bool trusts_its_operands(Op *op, void *state) {
   (void)state;
-  bool addresses = opcode_has_label(op->code, LABEL_AT) || opcode_has_label(op->code, LABEL_START);
-  return op->code == OP_WHILE ||
-         (addresses && op->code != OP_CONTRIBUTE && op_has_flag(op, FLAG_UNCHECKED));
+  return op_trusts_operands(op);
 }
 
 bool op_trusts_its_operands(Op *op) {

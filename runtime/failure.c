@@ -108,6 +108,7 @@ bool failure_wait(heddle_rt_call *call) {
   uint32_t *failed_launch = &runtime->pinned->failed_launch;
   bool must_look = call->may_have_failed;
   call->may_have_failed = false;
+  call->polls = 0;
   bool has_looked = must_look && DRIVER_QUEUE(runtime, cuMemcpyDtoHAsync, failed_launch,
                                               call->record, sizeof *failed_launch);
   bool has_deferred_calls = runtime->records.count > 0;
@@ -126,6 +127,10 @@ bool failure_wait(heddle_rt_call *call) {
     call->record = 0; // Settling has taken back all records, and the next launch gets a new one.
   }
   return runtime->failure.status == STATUS_OK;
+}
+
+int32_t heddle_rt_poll(heddle_rt_call *call, int64_t period) {
+  return status_of(!call->may_have_failed || ++call->polls < period || failure_wait(call));
 }
 
 // A kernel that has failed did so earlier in the program, so its failure is the one to report.

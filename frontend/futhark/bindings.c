@@ -2,13 +2,16 @@
 #include "frontend/futhark/importer.h"
 
 #include "frontend/source.h"
+#include "ir/guards.h"
 #include "ir/syntax.h"
 
 #include <string.h>
 
 typedef struct Binding {
   Value *value; // Null if it is erased, or deferred and not yet used.
+  Op *assertion; // Of a certificate that comes straight from one.
   const Statement *deferred;
+  Values guards;          // Of the deferred statement.
   const Region *home;     // Where the deferred statement was written.
   struct Binding *source; // Of the array that it is a view of, if any.
 } Binding;
@@ -85,7 +88,10 @@ static void emit_placed(Importer *importer, Placement placement) {
   builder->attributes.location = statement->location;
   count_statement(importer);
   const Variable *variable = &statement->pattern.at[0];
-  Value *array = conform(importer, import_value(importer, statement), variable->type);
+  builder->guards = placement.binding->guards;
+  Value *array = import_value(importer, statement);
+  builder->guards = NO_VALUES;
+  array = conform(importer, array, variable->type);
   name_value(importer, array, variable->name);
   placement.binding->value = array;
   *builder = at_use;
@@ -186,9 +192,30 @@ void bind_name(Importer *importer, const char *name, Value *value) {
   }
 }
 
+void bind_certificate(Importer *importer, const char *name, Op *assertion) {
+  add_binding(importer, name, (Binding){.assertion = assertion});
+}
+
+Values certificate_tokens(Importer *importer, const Statement *statement) {
+  Ops assertions = {0};
+  for (size_t i = 0; i < statement->certificates.count; i++) {
+    const Binding *binding = scope_find(&importer->values, statement->certificates.at[i]);
+    if (!binding || !binding->assertion) {
+      return NO_VALUES;
+    }
+    VECTOR_PUSH(importer->scratch, &assertions, binding->assertion);
+  }
+  Values tokens = NO_VALUES;
+  for (size_t i = 0; i < assertions.count; i++) {
+    tokens = guards_union(&importer->builder.module->arena, tokens, VALUES(op_token(assertions.at[i])));
+  }
+  return tokens;
+}
+
 void bind_deferred(Importer *importer, const Statement *statement) {
   const char *source = statement->operands.count > 0 ? statement->operands.at[0].name : NULL;
   Binding binding = {.deferred = statement,
+                     .guards = certificate_tokens(importer, statement),
                      .home = importer->builder.region,
                      .source = source ? scope_find(&importer->values, source) : NULL};
   add_binding(importer, statement->pattern.at[0].name, binding);

@@ -175,7 +175,10 @@ static Values import_simple(Importer *importer, const Statement *statement) {
   if (statement->pattern.at[0].type.is_erased) {
     return NO_VALUES;
   }
-  return values_repeat(importer->scratch, import_value(importer, statement), 1);
+  importer->builder.guards = certificate_tokens(importer, statement);
+  Value *value = import_value(importer, statement);
+  importer->builder.guards = NO_VALUES;
+  return values_repeat(importer->scratch, value, 1);
 }
 
 static Values import_apply(Importer *importer, const Statement *statement) {
@@ -245,6 +248,9 @@ void import_statement(Importer *importer, const Statement *statement) {
   importer->builder.attributes.location = statement->location;
   count_statement(importer);
   bind_variables(importer, statement->pattern, import_expression(importer, statement));
+  if (statement->form == FORM_ASSERT && statement->pattern.count == 1) {
+    bind_certificate(importer, statement->pattern.at[0].name, builder_previous(&importer->builder));
+  }
   importer->builder.attributes.location = outer;
 }
 

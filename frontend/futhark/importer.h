@@ -1,6 +1,7 @@
 // Turns the syntax tree into source-level IR, through the builder.
 //
-// Futhark has made every check explicit, so all ops are #[unchecked]. Each array is kept at the
+// Futhark has made every check explicit, so all ops are #[unchecked], and an access takes the
+// tokens of its certificates as guards. Each array is kept at the
 // very sizes that its Futhark type names, by a `coerce` where inference gives others.
 //
 // Erased values are left out of every list. A list of variables and a list of operands for them
@@ -48,6 +49,11 @@ Values take_values(const Importer *importer, Values *values, size_t count);
 Value *conform(Importer *importer, Value *array, WrittenType type);
 // Binds one name, as it is. The value is null if it is erased.
 void bind_name(Importer *importer, const char *name, Value *value);
+// Binds the name of an assertion's result.
+void bind_certificate(Importer *importer, const char *name, Op *assertion);
+// The tokens of a statement's certificates. There are none unless each comes straight from an
+// assertion, and the statement then waits for every earlier one.
+Values certificate_tokens(Importer *importer, const Statement *statement);
 // Futhark hoists views out of branches and loops, to places where their sizes may be false or out
 // of bounds, which heddle does not allow. A deferred statement is emitted where it is used instead.
 void bind_deferred(Importer *importer, const Statement *statement);

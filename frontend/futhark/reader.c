@@ -211,12 +211,14 @@ Value *read_count(Reader *reader) {
   return read_literal(reader);
 }
 
-void skip_certificates(Reader *reader) {
+Names read_certificates(Reader *reader) {
+  Names names = {0};
   if (accept(reader, "#{")) {
     for (size_t i = 0; has_item(reader, i, "}"); i++) {
-      read_name(reader);
+      VECTOR_PUSH(reader->scratch, &names, read_name(reader));
     }
   }
+  return names;
 }
 
 // Reads from a copy of the reader, since the caller skips the whole attribute.
@@ -246,7 +248,8 @@ unsigned read_attributes(Reader *reader) {
 }
 
 Operand read_operand(Reader *reader) {
-  skip_certificates(reader);
+  // Those of a result are not needed: an op that names none waits for every earlier assertion.
+  read_certificates(reader);
   if (is_at_name(reader)) {
     return (Operand){.name = read_name(reader)};
   }

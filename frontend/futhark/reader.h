@@ -34,8 +34,7 @@ const char *read_word(Reader *reader, const char *expected);
 Value *read_string(Reader *reader);
 // A number with no suffix, as an i64 literal.
 Value *read_count(Reader *reader);
-// Certificates are only recorded as mentions: unchecked ops stay after earlier assertions anyway.
-void skip_certificates(Reader *reader);
+Names read_certificates(Reader *reader);
 // Returns those that heddle acts on, as flags.
 unsigned read_attributes(Reader *reader);
 Operand read_operand(Reader *reader);

@@ -479,7 +479,7 @@ Statement *read_statement(Reader *reader) {
   statement->pattern = read_variables(reader, "{", "}");
   expect(reader, "=");
   statement->flags = read_attributes(reader);
-  skip_certificates(reader);
+  statement->certificates = read_certificates(reader);
   statement->location = reader->source.location;
   read_expression(reader, statement);
   return statement;

@@ -11,6 +11,7 @@ typedef struct {
 } Operand;
 
 typedef VECTOR(Operand) Operands;
+typedef VECTOR(const char *) Names;
 
 typedef struct {
   // Units, arrays of units and accumulators hold no data, so they become no value.
@@ -96,6 +97,7 @@ typedef struct Statement {
   Form form;
   Location location;
   unsigned flags;
+  Names certificates;
   Variables pattern;
   Operands operands;
   const char *callee;
@@ -116,7 +118,6 @@ typedef struct Statement {
   Operators targets;
 } Statement;
 
-typedef VECTOR(const char *) Names;
 // For each value that crosses an entry point, whether the caller sees it as unsigned.
 typedef VECTOR(bool) Signs;
 

@@ -46,21 +46,34 @@ Binder parse_type(Parser *parser) {
   return binder;
 }
 
-Binders parse_binders(Parser *parser) {
+static Binder parse_token_or_type(Parser *parser, bool allows_token) {
+  bool is_token = allows_token && lexer_accept(&parser->lexer, "token");
+  return is_token ? (Binder){.is_token = true} : parse_type(parser);
+}
+
+static Binders parse_list_of_binders(Parser *parser, bool allows_token) {
   Lexer *lexer = &parser->lexer;
   Binders binders = {0};
   do {
     Location location = lexer->token.location;
     const char *name = lexer_accept(lexer, "_") ? NULL : lexer_name(lexer, "a name");
-    Binder binder = lexer_accept(lexer, ":") ? parse_type(parser) : (Binder){0};
+    Binder binder = lexer_accept(lexer, ":") ? parse_token_or_type(parser, allows_token) : (Binder){0};
     binder.name = name;
     binder.location = location;
     VECTOR_PUSH(parser->scratch, &binders, binder);
-  } while (lexer_accept(lexer, ","));
+  } while (!binders.at[binders.count - 1].is_token && lexer_accept(lexer, ","));
   return binders;
 }
 
-Value *find_value(const Parser *parser, const char *name, Location location) {
+Binders parse_binders(Parser *parser) {
+  return parse_list_of_binders(parser, false);
+}
+
+Binders parse_statement_binders(Parser *parser) {
+  return parse_list_of_binders(parser, true);
+}
+
+static Value *find_name(const Parser *parser, const char *name, Location location) {
   Value *value = scope_find(&parser->values, name);
   if (value) {
     return value;
@@ -72,6 +85,22 @@ Value *find_value(const Parser *parser, const char *name, Location location) {
   const char *advice = habit_advice(name, strlen(name));
   lexer_error(&parser->lexer, location, "unknown value '%s'%s", name,
               *advice ? advice : spelling_advice(parser->scratch, &spelling));
+}
+
+Value *find_value(const Parser *parser, const char *name, Location location) {
+  Value *value = find_name(parser, name, location);
+  if (value_is_token(value)) {
+    lexer_error(&parser->lexer, location, "'%s' is a token, which can only follow 'guards:'", name);
+  }
+  return value;
+}
+
+Value *find_token(const Parser *parser, const char *name, Location location) {
+  Value *value = find_name(parser, name, location);
+  if (!value_is_token(value)) {
+    lexer_error(&parser->lexer, location, "'%s' is not a token, such as an assert gives", name);
+  }
+  return value;
 }
 
 // The value that a written size stands for, or null if it claims nothing.
@@ -178,6 +207,10 @@ static void bind_all(Parser *parser, Binders binders, Values values, bool are_ca
 
 void bind_values(Parser *parser, Binders binders, Values values) {
   bind_all(parser, binders, values, false);
+}
+
+void bind_token(Parser *parser, Binder binder, Value *token) {
+  bind_name(parser, &(Dictionary){.map.arena = parser->scratch}, binder.name, binder.location, token);
 }
 
 void bind_parameters(Parser *parser, Binders binders, Values parameters) {

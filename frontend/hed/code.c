@@ -2,11 +2,13 @@
 //
 //   block  = "{" {stmt} "yield" [exprs] "}"
 //   stmt   = attrs [binder {"," binder} "="] expr
-//   expr   = attrs (NAME | LITERAL | op) {"[" exprs "]"}
-//   op     = NAME "(" [exprs] {";" LABEL ":" exprs} ")" {region}
+//   expr   = attrs (NAME | LITERAL | op) {"[" exprs [guards] "]"}
+//   op     = NAME "(" [exprs] {";" LABEL ":" exprs} [guards] ")" {region}
+//   guards = ";" "guards" ":" NAME {"," NAME}
 //   region = ["else" | "do"] ["|" binder {"," binder} "|"] block
 #include "frontend/hed/parser.h"
 
+#include "ir/guards.h"
 #include "support/spelling.h"
 #include "support/text.h"
 
@@ -109,6 +111,25 @@ static Label parse_label(Parser *parser, const Op *op) {
                                : text_string(&choices));
 }
 
+static bool is_at_guards(const Parser *parser) {
+  return token_is(parser->lexer.token, ";") && token_is(second_token(parser), "guards");
+}
+
+static void parse_guards(Parser *parser, Op *op) {
+  Lexer *lexer = &parser->lexer;
+  if (!is_at_guards(parser)) {
+    return;
+  }
+  lexer_take(lexer);
+  lexer_take(lexer);
+  lexer_expect(lexer, ":");
+  do {
+    Location location = lexer->token.location;
+    Value *token = find_token(parser, lexer_name(lexer, "a token"), location);
+    VECTOR_PUSH(&parser->builder.module->arena, &op->guards, token);
+  } while (lexer_accept(lexer, ","));
+}
+
 static void parse_operands(Parser *parser, Op *op) {
   Lexer *lexer = &parser->lexer;
   Module *module = parser->builder.module;
@@ -116,11 +137,12 @@ static void parse_operands(Parser *parser, Op *op) {
   if (!token_is(lexer->token, ")") && !token_is(lexer->token, ";")) {
     op_add(module, op, LABEL_NONE, parse_list(parser, LABEL_NONE));
   }
-  while (lexer_accept(lexer, ";")) {
+  while (!is_at_guards(parser) && lexer_accept(lexer, ";")) {
     Label label = parse_label(parser, op);
     lexer_expect(lexer, ":");
     op_add(module, op, label, parse_list(parser, label));
   }
+  parse_guards(parser, op);
   if (!lexer_accept(lexer, ")")) {
     lexer_unexpected(lexer, "',', ';' or ')'");
   }
@@ -168,6 +190,7 @@ static Op *parse_index(Parser *parser, Values indexed, Location location) {
   Op *op = begin_at(parser, OP_INDEX, location);
   op_add(parser->builder.module, op, LABEL_NONE, indexed);
   op_add(parser->builder.module, op, LABEL_AT, parse_list(parser, LABEL_NONE));
+  parse_guards(parser, op);
   lexer_expect(&parser->lexer, "]");
   op_end(&parser->builder, op);
   return op;
@@ -225,6 +248,15 @@ static bool is_at_binders(const Parser *parser) {
   return token_is(second, "=") || token_is(second, ",") || token_is(second, ":");
 }
 
+// The token is that of the statement's op, which is the last one since `previous`.
+static void name_token(Parser *parser, Binder binder, const Op *previous) {
+  Op *op = builder_previous(&parser->builder);
+  if (op == previous) {
+    lexer_error(&parser->lexer, binder.location, "only an op gives a token");
+  }
+  bind_token(parser, binder, op_token(op));
+}
+
 static void parse_statement(Parser *parser) {
   Lexer *lexer = &parser->lexer;
   WrittenAttributes written = {0};
@@ -237,9 +269,13 @@ static void parse_statement(Parser *parser) {
     return;
   }
   Location location = lexer->token.location;
-  Binders binders = parse_binders(parser);
+  Binders binders = parse_statement_binders(parser);
   lexer_expect(lexer, "=");
+  const Op *previous = builder_previous(&parser->builder);
   Values values = parse_expression(parser, &written);
+  if (binders.at[binders.count - 1].is_token) {
+    name_token(parser, binders.at[--binders.count], previous);
+  }
   if (binders.count != values.count) {
     lexer_error(lexer, location, "%zu name%s bound to %zu value%s", binders.count,
                 binders.count == 1 ? " is" : "s are", values.count, values.count == 1 ? "" : "s");

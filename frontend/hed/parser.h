@@ -48,6 +48,7 @@ typedef struct {
   const char *name; // Null for `_`, and for a function's result.
   Location location;
   bool has_type;
+  bool is_token;
   Scalar scalar;
   VECTOR(WrittenSize) sizes;
 } Binder;
@@ -57,9 +58,13 @@ typedef VECTOR(Binder) Binders;
 Scalar parse_scalar_type(Parser *parser);
 Binder parse_type(Parser *parser);
 Binders parse_binders(Parser *parser);
+// The same for a statement, whose last binder may be a token.
+Binders parse_statement_binders(Parser *parser);
 Value *find_value(const Parser *parser, const char *name, Location location);
+Value *find_token(const Parser *parser, const char *name, Location location);
 // Brings names into scope. A value whose written sizes are not the inferred ones is coerced.
 void bind_values(Parser *parser, Binders binders, Values values);
+void bind_token(Parser *parser, Binder binder, Value *token);
 // The same for the region that was just begun, deciding which of a loop's sizes may change.
 void bind_parameters(Parser *parser, Binders binders, Values parameters);
 // Adds parameters and results to a function, and leaves the parameters' names in scope.

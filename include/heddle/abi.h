@@ -113,6 +113,9 @@ int32_t heddle_rt_is_unique(heddle_rt_call *call, heddle_rt_buffer *buffer);
 
 /* Waits for the device, and fails if a kernel of this call has. */
 int32_t heddle_rt_read(heddle_rt_call *call, void *to, uint64_t from, uint64_t bytes);
+/* For host code that may never end unless the kernels' checks have held. Once it has been called
+ * `period` times while a kernel may have failed, it waits for the device, and fails if one has. */
+int32_t heddle_rt_poll(heddle_rt_call *call, int64_t period);
 /* The host's bytes may change as soon as this returns. */
 int32_t heddle_rt_upload(heddle_rt_call *call, uint64_t to, const void *from, uint64_t bytes);
 int32_t heddle_rt_copy(heddle_rt_call *call, uint64_t to, uint64_t from, uint64_t bytes);

@@ -291,33 +291,24 @@ static bool may_depend_on_rank(Assumption *assumption, Arena *arena, Value *valu
   return false;
 }
 
-static bool reads_in_bounds(const Filter *filter, const Op *op) {
-  if (op->code != OP_INDEX || op->operands.count != 2) {
-    return false;
-  }
-  const Value *index = op->operands.at[1];
-  Value *size = value_size(op->operands.at[0], 0);
-  Value *length = length_of(filter);
-  if (index != op->parent->parameters.at[0]) {
-    return value_is_integer(index, 0) && value_is_integer(size, 1);
-  }
-  return size == length || is_checked(filter, OP_EQ, size, length) ||
-         is_checked(filter, OP_EQ, length, size);
+static bool does_more_than_read(Op *op, void *state) {
+  (void)state;
+  return !opcode_is_scalar(op->code) && !op_is_guard(op) && op->code != OP_INDEX &&
+         (op->code != OP_IF || values_contain_array(op->results));
 }
 
-static bool scan_does_the_same(const Filter *filter, const Op *op) {
-  FOR_EACH_OP (own, filter->scan->regions.at[0]) {
-    if (own->code == op->code && own->results.count == 1 && op->results.count == 1 &&
-        are_same(&(Assumption){.filter = filter}, own->results.at[0], op->results.at[0])) {
-      return true;
+// In the one pass, an op runs before the ranks are known.
+static bool can_run_early(const Filter *filter, Arena *arena, Op *op) {
+  if (op_is_speculatable(op)) {
+    return true;
+  }
+  Values used = op_free_values(arena, op);
+  for (size_t i = 0; i < used.count; i++) {
+    if (may_depend_on_rank(&(Assumption){.filter = filter}, arena, used.at[i])) {
+      return false;
     }
   }
-  return false;
-}
-
-// The scatter's values move up past asserts, and the last region is run without true ranks.
-static bool can_run_early(const Filter *filter, const Op *op) {
-  return op_is_speculatable(op) || reads_in_bounds(filter, op) || scan_does_the_same(filter, op);
+  return !walk_op(op, does_more_than_read, NULL);
 }
 
 static void want(Map *wanted, Values values) {
@@ -326,37 +317,41 @@ static void want(Map *wanted, Values values) {
   }
 }
 
+static bool is_wanted(const Map *wanted, const Op *op) {
+  return set_has_any(wanted, op->results) || (op->token && set_has(wanted, op->token));
+}
+
 static bool are_ready_at_scan(const Aliases *aliases, const Filter *filter, Values values) {
   size_t scan_number = op_span(aliases, filter->scan).first;
   for (size_t i = 0; i < values.count; i++) {
     const Value *value = value_binder(values.at[i]);
-    if (value->op && !value_is_inside_op(value, filter->scatter) &&
-        op_span(aliases, value->op).first > scan_number) {
+    if (value == filter->scan->token || (value->op && !value_is_inside_op(value, filter->scatter) &&
+        op_span(aliases, value->op).first > scan_number)) {
       return false;
     }
   }
   return true;
 }
 
-// Finds the ops that compute the values, and returns whether they can all run in the scan's body.
+// Finds the ops that compute and guard the values, and returns whether they can all run in the scan's body.
 static bool can_move_values(const Aliases *aliases, Filter *filter) {
   Arena *arena = aliases->arena;
   const Region *body = filter->scatter->regions.at[0];
   Map wanted = {.arena = arena};
   want(&wanted, filter->values);
   FOR_EACH_OP_REVERSE (op, body) {
-    want(&wanted, set_has_any(&wanted, op->results) ? op_free_values(arena, op) : NO_VALUES);
+    want(&wanted, is_wanted(&wanted, op) ? op_free_values(arena, op) : NO_VALUES);
   }
   bool can_move = are_ready_at_scan(aliases, filter, filter->values);
   FOR_EACH_OP (op, body) {
-    if (set_has_any(&wanted, op->results)) {
+    if (is_wanted(&wanted, op)) {
       VECTOR_PUSH(arena, &filter->moved, op);
-      can_move = can_move && can_run_early(filter, op) &&
+      can_move = can_move && can_run_early(filter, arena, op) &&
                  are_ready_at_scan(aliases, filter, op_free_values(arena, op));
     }
   }
   FOR_EACH_OP (op, last_region(filter)) {
-    can_move = can_move && can_run_early(filter, op);
+    can_move = can_move && can_run_early(filter, arena, op);
   }
   for (size_t i = 0; can_move && i < filter->values.count; i++) {
     can_move = !may_depend_on_rank(&(Assumption){.filter = filter}, arena, filter->values.at[i]);

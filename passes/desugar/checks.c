@@ -2,6 +2,7 @@
 // that keeps sizes in types from ever being negative, wherever later passes move them.
 #include "passes/desugar/desugar.h"
 
+#include "ir/guards.h"
 #include "ir/typing.h"
 
 static bool is_checked(const Desugarer *desugarer) {
@@ -20,8 +21,10 @@ void require_that(Desugarer *desugarer, Value *condition, Values message) {
   const char *opening = arena_format(desugarer->scratch, "%s: %s", desugarer->subject,
                                      starts_with_text ? message.at[0]->name : "");
   Values rest = values_drop(message, starts_with_text);
-  emit_check(desugarer->builder, condition,
-             values_concat(desugarer->scratch, VALUES(message_text(desugarer, opening)), rest));
+  message = values_concat(desugarer->scratch, VALUES(message_text(desugarer, opening)), rest);
+  Builder unguarded = *desugarer->builder;
+  unguarded.guards = NO_VALUES;
+  rely_on(desugarer->builder, VALUES(op_token(emit_check(&unguarded, condition, message))));
 }
 
 void require_equal_sizes(Desugarer *desugarer, Values expected, Values actual) {

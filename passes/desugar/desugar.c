@@ -1,16 +1,18 @@
 // Rewrites the source level as the segop level, where nothing is checked implicitly, a few general
 // ops stand for the many that front ends use, and no size in a type is ever negative.
 //
-//   zs = map(xs, ys) |x, y| {          check(eq(n, m); message: "map: sizes differ: ", n, ...)
+//   zs = map(xs, ys) |x, y| {          s: token = check(eq(n, m); message: "map: sizes differ: " ...)
 //     yield div(x, y)           =>     zs = segmap(n) |i| {
-//   }                                    check(ne(ys[i], 0); message: "div: division by zero")
-//                                        yield div(xs[i], ys[i])
+//   }                                    y = ys[i; guards: s]
+//                                        t: token = check(ne(y, 0); message: "div: division by zero")
+//                                        yield div(xs[i], y; guards: t)
 //                                      }
 //
 // This file has functions, control flow and the choice of rule for each op.
 #include "passes/desugar/desugar.h"
 
 #include "passes/passes.h"
+#include "passes/trust.h"
 
 Values new_operands(Desugarer *desugarer, const Op *op, Label label) {
   return rewritten_all(&desugarer->rewriter, op_group(op, label));
@@ -25,7 +27,7 @@ Op *begin_replacement(Desugarer *desugarer, const Op *old, Opcode code, Values i
   Op *op = op_begin(desugarer->builder, code, inputs);
   op->attributes = old->attributes;
   // Only the compiler knows where these are true.
-  op->attributes.flags &= ~(unsigned)COMPILER_FLAGS;
+  op->attributes.flags = (op->attributes.flags & ~(unsigned)COMPILER_FLAGS) | FLAG_PROVED;
   return op;
 }
 
@@ -168,6 +170,7 @@ static const Rule *rule_for(Opcode code) {
   return NULL;
 }
 
+// What a rule does not check is safe by construction.
 static void apply_rule(Desugarer *desugarer, const Rule *rule, const Op *op) {
   require_agreements(desugarer, op);
   Values results = rule->one ? VALUES(rule->one(desugarer, op)) : rule->several(desugarer, op);
@@ -183,6 +186,11 @@ static bool desugar_op(Rewriter *rewriter, Op *op) {
   Desugarer *desugarer = rewriter->state;
   const char *outer_subject = desugarer->subject;
   desugarer->subject = op_subject(op);
+  desugarer->builder->attributes.flags |= FLAG_PROVED;
+  // A checked op relies on its own checks, whatever asserts it names.
+  if (!op_has_flag(op, FLAG_UNCHECKED)) {
+    desugarer->builder->guards = op->guards = NO_VALUES;
+  }
   const Rule *rule = rule_for(op->code);
   if (rule) {
     apply_rule(desugarer, rule, op);
@@ -206,6 +214,7 @@ static void desugar_parameter(Desugarer *desugarer, Value *parameter) {
   require_equal_sizes(desugarer, declared, parameter->type.sizes);
   Value *seen = emit_with_shape(desugarer->builder, parameter, as_shape(desugarer, declared));
   map_put(&desugarer->rewriter.values, parameter, seen);
+  desugarer->builder->guards = NO_VALUES;
 }
 
 void pass_desugar(Pass *pass, Function *function) {
@@ -214,7 +223,7 @@ void pass_desugar(Pass *pass, Function *function) {
   function->level = LEVEL_SEGOP;
 
   Builder builder = builder_at_end(pass->module, body);
-  builder.attributes.location = function->attributes.location;
+  builder.attributes = (Attributes){FLAG_PROVED, function->attributes.location, NULL};
   Desugarer desugarer = {.builder = &builder,
                          .scratch = pass->scratch,
                          .subject = function->name,
@@ -230,4 +239,5 @@ void pass_desugar(Pass *pass, Function *function) {
     require_declared_sizes(&desugarer, function->results.at[i], results.at[i]);
   }
   region_end(&builder, results);
+  wait_for_asserts(function, pass->scratch);
 }

@@ -28,7 +28,7 @@ Values desugar_region(Desugarer *desugarer, const Region *region, Values expecte
 // checks.c. Under #[unchecked] these check nothing.
 
 Value *message_text(Desugarer *desugarer, const char *string);
-// The message follows the subject's name.
+// The rest of what the current rule emits relies on the check. The message follows the subject's name.
 void require_that(Desugarer *desugarer, Value *condition, Values message);
 void require_equal_sizes(Desugarer *desugarer, Values expected, Values actual);
 // The sizes that the op's type rule says must agree.

@@ -11,7 +11,8 @@
 static bool operator_varies(const Nest *nest, const Op *op) {
   Values free = region_free_values(nest->pass->scratch, op_operator(op));
   for (size_t i = 0; i < free.count; i++) {
-    if (!is_invariant(nest->plan, free.at[i]) && value_is_inside_op(free.at[i], nest->plan->root)) {
+    if (!value_is_token(free.at[i]) && !is_invariant(nest->plan, free.at[i]) &&
+        value_is_inside_op(free.at[i], nest->plan->root)) {
       return true;
     }
   }
@@ -163,6 +164,7 @@ void distribute_combining(Nest *nest, const Op *op) {
 void distribute_open(Nest *nest, const Op *op) {
   Builder *builder = nest->builder;
   Values destinations = expand_values(nest, op_inputs(op));
+  rely_as(nest, op);
   Values inits = op_operator(op) ? tagged_inits(nest, op) : NO_VALUES;
   size_t rank = nest->sizes.count + op_index_count(op);
   if (inits.count > destinations.count) {

@@ -61,6 +61,7 @@ void interchange_loop(Nest *nest, const Op *op) {
   Op *loop = op_begin(nest->builder, op->code,
                       is_counted ? rewritten_all(nest->host, op_inputs(op)) : inits);
   loop->attributes = op->attributes;
+  loop->guards = rewritten_guards(nest->host, op->guards);
   if (is_counted) {
     op_add(nest->builder->module, loop, LABEL_INIT, inits);
   } else {

@@ -1,4 +1,5 @@
 // Walks a region of a nest, and emits for each op what its role calls for.
+#include "ir/guards.h"
 #include "ir/walk.h"
 #include "passes/extract/extract.h"
 #include "passes/extract/nest.h"
@@ -14,7 +15,14 @@ Nest nest_inside(const Nest *nest, const Op *segop) {
   return inner;
 }
 
-static void emit_on_host(const Nest *nest, Op *op) {
+void rely_as(const Nest *nest, const Op *op) {
+  rely_on(nest->builder, rewritten_guards(nest->host, op->guards));
+}
+
+static void emit_on_host(Nest *nest, Op *op) {
+  if (plan_step(nest->plan, op)->is_late) {
+    expand_values(nest, NO_VALUES);
+  }
   if (!op_is_guard(op)) {
     rewrite_op(nest->host, op);
     return;
@@ -156,6 +164,7 @@ static void distribute_op(Nest *nest, const Op *op) {
     return;
   }
   expand_values(nest, NO_VALUES);
+  rely_as(nest, op);
   switch (op->code) {
   case OP_SEGMAP:
     distribute_map(nest, op);
@@ -185,9 +194,19 @@ static void distribute_op(Nest *nest, const Op *op) {
   }
 }
 
-void distribute_ops(Nest *nest, const Region *region) {
+// The arrays that extraction makes are read only at the indices that they were made for.
+static void distribute_in_place_of(Nest *nest, const Op *op) {
   Builder *builder = nest->builder;
-  Attributes outer = builder->attributes;
+  Builder outer = *builder;
+  const Op *previous = builder_previous(builder);
+  unsigned kept = op->attributes.flags & (FLAG_UNCHECKED | FLAG_LOCATED);
+  builder->attributes = (Attributes){.flags = kept | FLAG_PROVED, .location = op->attributes.location};
+  distribute_op(nest, op);
+  rewrite_bind_emitted(nest->host, op, previous);
+  *builder = outer;
+}
+
+void distribute_ops(Nest *nest, const Region *region) {
   FOR_EACH_OP (op, region) {
     switch (plan_step(nest->plan, op)->role) {
     case ROLE_SERIAL:
@@ -199,11 +218,7 @@ void distribute_ops(Nest *nest, const Region *region) {
       emit_on_host(nest, op);
       break;
     case ROLE_PARALLEL:
-      builder->attributes =
-          (Attributes){.flags = op->attributes.flags & (FLAG_UNCHECKED | FLAG_LOCATED),
-                       .location = op->attributes.location};
-      distribute_op(nest, op);
-      builder->attributes = outer;
+      distribute_in_place_of(nest, op);
       break;
     }
   }
@@ -254,5 +269,5 @@ void extract_nest(Pass *pass, Rewriter *host, Op *root) {
   Map places = {.arena = pass->scratch};
   Nest nest = {
       .pass = pass, .plan = plan, .host = host, .builder = host->builder, .places = &places};
-  distribute_op(&nest, root);
+  distribute_in_place_of(&nest, root);
 }

@@ -61,6 +61,7 @@ Kernel *kernel_at(const Nest *nest, Values indices) {
   Kernel *kernel = ARENA_NEW(nest->pass->scratch, Kernel);
   *kernel = (Kernel){nest, indices,
                      rewriter_new(nest->builder, nest->pass->scratch, widen_contribution, kernel)};
+  kernel->rewriter.outer = nest->host;
   return kernel;
 }
 
@@ -81,8 +82,8 @@ static const Op *repeated_op(const Nest *nest, const Value *old) {
 Value *kernel_value(Kernel *kernel, Value *old) {
   const Nest *nest = kernel->nest;
   Value *value = map_get(&kernel->rewriter.values, old);
-  if (value) {
-    return value;
+  if (value || value_is_token(old)) {
+    return value ? value : old;
   }
   if (repeated_op(nest, old)) {
     kernel_values(kernel, old->op->operands);
@@ -165,7 +166,10 @@ static void view_all_rows(const Nest *nest, const Op *view, Place *whole) {
     int64_t axis = (int64_t)depth + value_integer(rows.axes.at[k]);
     VECTOR_PUSH(arena, &window.axes, literal_i64(nest->builder, axis));
   }
+  Builder outer = *nest->builder;
+  rewrite_stand_in_for(nest->host, view);
   whole->array = emit_view(nest->builder, whole->array, window);
+  *nest->builder = outer;
 }
 
 bool find_whole(const Nest *nest, Value *old, Place *whole) {
@@ -186,7 +190,8 @@ bool find_whole(const Nest *nest, Value *old, Place *whole) {
   if (descend_to_row(nest, op, whole)) {
     return true;
   }
-  if (whole->depth == 0 || !are_on_host(nest->plan, values_drop(op->operands, 1))) {
+  if (whole->depth == 0 || !are_on_host(nest->plan, values_drop(op->operands, 1)) ||
+      !are_on_host(nest->plan, op->guards)) {
     return false;
   }
   view_all_rows(nest, op, whole);
@@ -218,13 +223,18 @@ static Values emit_batch(Nest *nest, Values values) {
   if (nest->batch.count == 0 && values.count == 0) {
     return NO_VALUES;
   }
+  const Op *previous = builder_previous(nest->builder);
   Kernel *kernel = kernel_over_nest(nest, NO_VALUES);
   for (size_t i = 0; i < nest->batch.count; i++) {
     kernel_values(kernel, plan_step(nest->plan, nest->batch.at[i])->free);
     rewrite_op(&kernel->rewriter, nest->batch.at[i]);
   }
+  Values arrays = body_end(nest->builder, kernel_values(kernel, values));
+  for (size_t i = 0; i < nest->batch.count; i++) {
+    rewrite_bind_emitted(nest->host, nest->batch.at[i], previous);
+  }
   nest->batch.count = 0;
-  return body_end(nest->builder, kernel_values(kernel, values));
+  return arrays;
 }
 
 Values expand_values(Nest *nest, Values old) {

@@ -1,6 +1,7 @@
 // Carries out a plan. Code is emitted at the host's cursor, kernel by kernel, and each value of the
 // old nest is found again in one of four ways: the host has it, it is an index of the nest, it is a
-// row of a stored array, or the op that gives it is repeated.
+// row of a stored array, or the op that gives it is repeated. A token from an earlier batch becomes
+// that of the batch's kernel.
 #ifndef HEDDLE_PASSES_EXTRACT_NEST_H
 #define HEDDLE_PASSES_EXTRACT_NEST_H
 
@@ -53,6 +54,8 @@ Value *emit_gather(const Nest *nest, Value *old);
 Values expand_values(Nest *nest, Values old);
 
 // distribute.c
+// Once the batch before the op has been emitted: what is emitted next relies on what the op does.
+void rely_as(const Nest *nest, const Op *op);
 // Emits all of a region's ops, but for a last batch.
 void distribute_ops(Nest *nest, const Region *region);
 // Runs a segop's region, whose parameters are placed, at every point; returns arrays of its yields.

@@ -51,9 +51,6 @@ static bool plan_mapped_region(Plan *plan, const Op *op, const Region *region, s
     scope->is_worthwhile = scope->is_worthwhile || gathers(plan, region);
     scope->is_flat = !scope->is_worthwhile && !hoists_a_segop(plan, region);
   }
-  if (scope->is_flat && (region_contains(region, OP_ASSERT) || region_contains(region, OP_CALL))) {
-    plan->follows_assert = true;
-  }
   return scope->is_worthwhile;
 }
 

@@ -3,6 +3,7 @@
 // learns nothing new is the plan.
 #include "passes/extract/plan.h"
 
+#include "ir/guards.h"
 #include "ir/walk.h"
 #include "passes/queries.h"
 
@@ -21,49 +22,20 @@ void refuse(Plan *plan, const Op *op, const char *reason) {
   }
 }
 
-static bool is_assert(Op *op, void *state) {
-  (void)state;
-  return op_may_assert(op);
+static bool is_worth_a_kernel(Op *op) {
+  return op_contains_kernel(op) && (!op_is_segop(op) || !is_tiny(op_inputs(op)));
 }
 
-static bool relies_on_asserts(Op *op, void *state) {
-  (void)state;
-  return op_has_flag(op, FLAG_UNCHECKED) && op->regions.count == 0 && op->code != OP_ASSERT &&
-         op->code != OP_CHECK && !op_is_speculatable(op);
-}
-
-// Whether the check holds something against a size that varies. A read of such a view may have
-// become an invariant read of the array behind it, which nothing else guards. A division's check
-// names no size, and a position or a count is compared with its limit on the right.
-static bool checks_varying_size(const Plan *plan, const Op *op) {
-  if (op->code != OP_CHECK || op_group(op, LABEL_MESSAGE).count == 1) {
-    return false;
-  }
-  const Op *test = op->operands.at[0]->op;
-  bool has_limit = test && (test->code == OP_LT || test->code == OP_GE);
-  return !has_limit || !is_invariant(plan, test->operands.at[1]);
-}
-
-static bool reads_array(Op *op, void *state) {
-  (void)state;
-  return op->code == OP_INDEX;
-}
-
-// The host does not wait for kernels, so it cannot rely on their guards. An array that is updated
-// is not shared either, since each point of the nest would then need a copy.
+// An op whose guards vary is worth a cut between two kernels only if it is kernels itself. An array
+// that is updated is not shared, since each point of the nest would then need a copy.
 static bool can_run_on_host(const Plan *plan, Op *op, const Step *step) {
-  if (op->code == OP_OPEN || !are_invariant(plan, step->free)) {
+  if (op->code == OP_OPEN || !are_invariant(plan, without_tokens(plan->arena, step->free))) {
     return false;
   }
-  for (size_t i = 0; i < op->results.count; i++) {
-    if (set_has(&plan->updated, op->results.at[i])) {
-      return false;
-    }
-  }
-  if (plan->follows_size_check && walk_op(op, reads_array, NULL)) {
+  if (!are_invariant(plan, step->free) && (!is_worth_a_kernel(op) || map_get(&plan->refusals, op))) {
     return false;
   }
-  return !plan->follows_assert || !walk_op(op, relies_on_asserts, NULL);
+  return !set_has_any(&plan->updated, op->results);
 }
 
 // Other invariant ops wait until the host needs them: to read an array it must wait for the device.
@@ -72,7 +44,7 @@ static bool belongs_on_host(const Plan *plan, Op *op, const Step *step) {
     return true;
   }
   if (op_contains_kernel(op)) {
-    return !op_is_segop(op) || !is_tiny(op_inputs(op));
+    return is_worth_a_kernel(op);
   }
   return are_on_host(plan, step->free) && op_is_speculatable(op);
 }
@@ -96,7 +68,7 @@ static size_t repetition_cost(const Plan *plan, const Op *op, const Step *step) 
   size_t cost = op_has_trait(op, TRAIT_DIVIDES) ? DIVISION_COST : 1;
   for (size_t i = 0; i < step->free.count; i++) {
     Value *value = step->free.at[i];
-    if (is_made_in_batch(plan, value_binder(value), step->batch)) {
+    if (!value_is_token(value) && is_made_in_batch(plan, value_binder(value), step->batch)) {
       return 0;
     }
     const Step *source = value->op ? plan_step(plan, value->op) : NULL;
@@ -144,10 +116,11 @@ static void plan_op(Plan *plan, Op *op, Step *step, size_t depth) {
   step->cost = repetition_cost(plan, op, step);
   step->role = step->cost > 0 ? ROLE_REPEATED : ROLE_SERIAL;
   if (step->is_invariant) {
-    Values results = with_owned_sizes(plan->arena, op->results);
-    for (size_t i = 0; i < results.count; i++) {
-      set_add(&plan->invariant, results.at[i]);
+    set_add_all(&plan->invariant, with_owned_sizes(plan->arena, op->results));
+    if (op->token) {
+      set_add(&plan->invariant, op->token);
     }
+    step->is_late = !are_invariant(plan, step->free);
     step->reason = "it is too small to be worth a kernel";
     if (belongs_on_host(plan, op, step)) {
       hoist_op(plan, op);
@@ -157,10 +130,6 @@ static void plan_op(Plan *plan, Op *op, Step *step, size_t depth) {
     step->reason = step->reason ? step->reason : plan_parallel(plan, op, step, depth);
     step->role = step->reason ? ROLE_SERIAL : ROLE_PARALLEL;
   }
-  if (step->role == ROLE_SERIAL && walk_op(op, is_assert, NULL)) {
-    plan->follows_assert = true;
-  }
-  plan->follows_size_check |= step->role == ROLE_SERIAL && checks_varying_size(plan, op);
 }
 
 // An accumulator is distributed only for the sake of what lies between its open and its close.
@@ -191,9 +160,11 @@ Scope *plan_roles(Plan *plan, const Region *region, size_t depth) {
                    .free = op_free_values(plan->arena, op)};
     map_put(&plan->steps, op, step);
     plan_op(plan, op, step, depth);
+    if (ends_batch(step)) {
+      scope->last_batch = ++plan->batch_count;
+    }
     if (step->role == ROLE_PARALLEL) {
       last_parallel = op;
-      scope->last_batch = ++plan->batch_count;
       scope->is_worthwhile = scope->is_worthwhile || step->is_worthwhile;
     } else if (step->role == ROLE_SERIAL) {
       claim_destinations(plan, op, last_parallel);
@@ -231,7 +202,7 @@ static void keep_until(Plan *plan, const Op *op, Value *value, size_t position) 
     return;
   }
   for (; op && plan_step(plan, op)->position <= position; op = op->next) {
-    if (plan_step(plan, op)->role == ROLE_PARALLEL) {
+    if (ends_batch(plan_step(plan, op))) {
       refuse(plan, op,
              is_accumulator ? "it runs while an accumulator that is private to a thread is open"
                             : "it needs, or must run beside, an array whose size varies within "
@@ -251,7 +222,7 @@ void plan_storage(Plan *plan, const Region *region) {
   }
   FOR_EACH_OP_REVERSE (op, region) {
     const Step *step = plan_step(plan, op);
-    if (step->role == ROLE_PARALLEL) {
+    if (ends_batch(step)) {
       next_kernel = step->position;
     }
     if (step->role == ROLE_REPEATED) {
@@ -277,7 +248,6 @@ Plan *plan_nest(Arena *arena, Op *root) {
   find_updated(&plan->updated, root);
   do {
     plan->is_stale = false;
-    plan->follows_assert = plan->follows_size_check = false;
     plan->steps = plan->scopes = plan->invariant = plan->stored = plan->claimed = empty;
     Step step = {0};
     plan_parallel(plan, root, &step, 0);

@@ -18,6 +18,7 @@ typedef enum {
 typedef struct {
   Role role;
   bool is_invariant;
+  bool is_late;       // For a host op: it relies on checks that vary, so their batch runs first.
   bool is_worthwhile; // For a parallel op: distributing it exposes more parallelism.
   size_t position;    // In its region, from 1.
   size_t batch;       // Unique in the nest, and not 0.
@@ -51,14 +52,15 @@ typedef struct {
   Map stored;  // Results of serial ops that later kernels need.
   Map claimed; // The arrays that serial ops update.
   size_t batch_count;
-  bool follows_assert;     // An assert in a kernel comes before the op being planned.
-  bool follows_size_check; // The same for a check against a size that varies.
 } Plan;
 
 Plan *plan_nest(Arena *arena, Op *root);
 
 static inline Step *plan_step(const Plan *plan, const Op *op) {
   return map_get(&plan->steps, op);
+}
+static inline bool ends_batch(const Step *step) {
+  return step->role == ROLE_PARALLEL || step->is_late;
 }
 static inline Scope *plan_scope(const Plan *plan, const Region *region) {
   return map_get(&plan->scopes, region);

@@ -97,6 +97,7 @@ static void skip_unless_taken(const Arm *arm, Op *op) {
   Values zeros = literal_zeros(builder, results);
   if_else(builder, guard, results);
   rewrite_bind_all(arm->rewriter, op->results, body_end(builder, zeros));
+  rewrite_bind_emitted(arm->rewriter, op, guard->previous);
 }
 
 static void hold_unless_taken(const Arm *arm, const Op *guard) {
@@ -114,7 +115,9 @@ static Values flatten_arm(Preparer *preparer, const Region *region, Value *is_ta
   FOR_EACH_OP (op, region) {
     bool matters = !gives_only_scalars(op) || holds_irregular(op, preparer->root);
     if (op->code == OP_IF && matters && can_take_apart(op)) {
+      const Op *previous = builder_previous(arm.builder);
       take_apart(preparer, op, is_taken);
+      rewrite_bind_emitted(arm.rewriter, op, previous);
     } else if (matters && can_run_on_nothing(op)) {
       run_on_nothing_unless_taken(&arm, op);
     } else if (op_is_guard(op)) {

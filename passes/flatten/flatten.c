@@ -104,7 +104,7 @@ static bool neighbours_share_lengths(const Flattening *plan, const Value *last_i
       return false;
     }
     const Op *op = value->owner ? value->owner->op : value->op;
-    if (op && varies(plan, value) && set_add(&seen, op)) {
+    if (op && varies(plan, value) && !value_is_token(value) && set_add(&seen, op)) {
       values_append(plan->arena, &pending, op_free_values(plan->arena, op));
     }
   }
@@ -246,6 +246,8 @@ static bool flatten_op(Rewriter *rewriter, Op *op) {
   if (!is_irregular_kernel(op, NULL)) {
     return false;
   }
+  // The pass reads its own storage only where it has written it.
+  rewriter->builder->attributes.flags |= FLAG_PROVED;
   Values results = op->code == OP_SEGMAP
                        ? flatten_segmap(pass, rewriter->builder, clone_op(rewriter, op))
                        : flatten_combining(pass, rewriter, op);

@@ -57,7 +57,7 @@ bool take_branch_apart(Preparer *preparer, Op *op);
 
 // `recomputed` has the earlier segmaps that are.
 bool is_worth_recomputing(Op *op, const Map *recomputed);
-// An assert must run even for an element that nothing reads.
+// An assert must run even for an element that nothing reads, and so must a check that is relied on.
 void keep_only_asserts(Rewriter *rewriter, const Op *segmap);
 // The indices are new values, and the array is a result of an old segmap.
 Value *recompute_element(Rewriter *rewriter, const Value *array, Values indices);
@@ -127,7 +127,8 @@ typedef struct {
   Map homes;
   Map counters; // From the counter of a loop in the nest to the host's.
   VECTOR(Layout) layouts;
-  Ops pending; // Serial ops that are still to be emitted.
+  Ops pending;      // Serial ops that are still to be emitted.
+  Rewriter emitted; // Knows only tokens: that of an op stands for that of the kernel that ran it.
 } Flattener;
 
 // One kernel over the segments.
@@ -136,6 +137,7 @@ typedef struct {
   Builder *builder;
   Value *segment;
   Rewriter rewriter;
+  Ops ops;    // Those of the nest that it runs, and that are not just repeated.
   Map starts; // From an array or an accumulator whose sizes vary to where its stretch starts.
 } Stage;
 

@@ -66,7 +66,7 @@ static size_t context_bytes(const Flattening *plan, Values values) {
   size_t bytes = 0;
   for (size_t i = 0; i < values.count; i++) {
     const Value *value = values.at[i];
-    if (!varies(plan, value)) {
+    if (!varies(plan, value) || value_is_token(value)) {
       continue;
     }
     const Op *open = value_defined_by(value, OP_OPEN);

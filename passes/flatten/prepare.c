@@ -6,6 +6,7 @@
 // 3. Cheap irregular maps are left out; see recompute.c.
 #include "passes/flatten/flatten.h"
 
+#include "ir/guards.h"
 #include "ir/walk.h"
 #include "passes/idioms.h"
 #include "passes/positions.h"
@@ -186,6 +187,8 @@ static bool prepare_op(Rewriter *rewriter, Op *op) {
     rewrite_bind(rewriter, op->results.at[0], recompute_element(rewriter, read, indices));
     return true;
   }
+  // The maps that the rules write stay within the arrays that the op was given.
+  rewriter->builder->attributes.flags |= op_is_access_or_division(op) ? 0 : FLAG_PROVED;
   return is_at_top(op, preparer->root) && !op_has_flag(op, SCHEDULE_FLAGS) &&
          preparer->rule(preparer, op);
 }

@@ -27,7 +27,7 @@ static void find_tags(Rewriting *rewriting) {
   Values used =
       op_operator(old) ? region_free_values(rewriting->arena, op_operator(old)) : NO_VALUES;
   for (size_t i = 0; i < used.count; i++) {
-    if (varies(plan, used.at[i])) {
+    if (varies(plan, used.at[i]) && !value_is_token(used.at[i])) {
       VECTOR_PUSH(rewriting->arena, &rewriting->captured, used.at[i]);
     }
   }
@@ -50,6 +50,7 @@ static void add_operator(const Rewriting *rewriting, Op *op) {
   Values left = values_slice(operands, 0, operands.count / 2);
   Values right = values_drop(operands, left.count);
   Rewriter rewriter = rewriter_new(builder, rewriting->arena, NULL, NULL);
+  rewriter.outer = &rewriting->stage->rewriter;
   if (tag_count == 0) {
     region_end(builder, inline_region(&rewriter, op_operator(rewriting->old), operands));
     return;
@@ -143,6 +144,7 @@ void emit_ragged(Stage *stage, const Op *old) {
   Op *op = op_begin(builder, old->code, VALUES(emit_product(builder, rewriting.space)));
   op->attributes = old->attributes;
   op->attributes.flags |= FLAG_RAGGED;
+  op->guards = rewritten_guards(&stage->rewriter, old->guards);
   op_add(builder->module, op, LABEL_INIT, shared_neutral(&rewriting));
   add_body(&rewriting, op);
   if (op->code != OP_SEGMAP) {
@@ -151,5 +153,8 @@ void emit_ragged(Stage *stage, const Op *old) {
   if (op->code == OP_SEGSCAN) {
     add_last_region(&rewriting, op);
   }
-  bind_totals(&rewriting, op_end(builder, op));
+  Values totals = op_end(builder, op);
+  rewrite_bind_emitted(&stage->rewriter, old, op->previous);
+  VECTOR_PUSH(rewriting.arena, &stage->ops, (Op *)old);
+  bind_totals(&rewriting, totals);
 }

@@ -47,7 +47,7 @@ static bool is_costly(Op *op, void *state) {
   switch (op->code) {
   case OP_SEGMAP:
     return op != candidate->segmap &&
-           (op->parent->parent->code != OP_SEGMAP || walk_region(op->parent, uses_result, op));
+           (op->token || op->parent->parent->code != OP_SEGMAP || walk_region(op->parent, uses_result, op));
   case OP_INDEX:
     return op->operands.at[0]->op && set_has(candidate->recomputed, op->operands.at[0]->op);
   case OP_IF:
@@ -67,7 +67,7 @@ bool is_worth_recomputing(Op *op, const Map *recomputed) {
 }
 
 void keep_only_asserts(Rewriter *rewriter, const Op *segmap) {
-  if (!region_contains(segmap->regions.at[0], OP_ASSERT)) {
+  if (!segmap->token && !region_contains(segmap->regions.at[0], OP_ASSERT)) {
     return;
   }
   Builder *builder = rewriter->builder;
@@ -86,11 +86,13 @@ void keep_only_asserts(Rewriter *rewriter, const Op *segmap) {
 Value *recompute_element(Rewriter *rewriter, const Value *array, Values indices) {
   const Region *body = array->op->regions.at[0];
   rewrite_bind_all(rewriter, body->parameters, values_slice(indices, 0, body->parameters.count));
+  Inheritance outer = rewrite_inherit(rewriter);
   FOR_EACH_OP (op, body) {
     if (op->code != OP_SEGMAP) {
       rewrite_op(rewriter, op);
     }
   }
+  rewriter->inherited = outer;
   Value *row = body->yields.at[array->position];
   indices = values_drop(indices, body->parameters.count);
   if (value_defined_by(row, OP_SEGMAP) && row->op->parent == body) {

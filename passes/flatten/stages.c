@@ -13,7 +13,7 @@ static Part part_of(const Flattener *flattener, const Op *op) {
 Value *stage_value(Stage *stage, Value *old) {
   Flattener *flattener = stage->flattener;
   Value *value = map_get(&stage->rewriter.values, old);
-  if (value || !varies(flattener->plan, old)) {
+  if (value || value_is_token(old) || !varies(flattener->plan, old)) {
     return value ? value : old;
   }
   const Home *home = map_get(&flattener->homes, old);
@@ -40,6 +40,7 @@ static void run_serially(Stage *stage, Ops ops) {
   for (size_t i = 0; i < ops.count; i++) {
     stage_values(stage, op_free_values(stage->flattener->arena, ops.at[i]));
     rewrite_op(&stage->rewriter, ops.at[i]);
+    VECTOR_PUSH(stage->flattener->arena, &stage->ops, ops.at[i]);
   }
 }
 
@@ -52,6 +53,7 @@ static Stage *stage_begin_at(Flattener *flattener, Value *segment) {
               .segment = segment,
               .rewriter = rewriter_new(builder, flattener->arena, redirect_contribution, stage),
               .starts.arena = flattener->arena};
+  stage->rewriter.outer = &flattener->emitted;
   rewrite_bind(&stage->rewriter, flattener->plan->root->regions.at[0]->parameters.at[0],
                stage->segment);
   run_serially(stage, flattener->pending);
@@ -91,6 +93,10 @@ static void map_end(Stage *stage, size_t end, Values wanted) {
     }
   }
   Values arrays = body_end(flattener->builder, stage_values(stage, stored));
+  const Op *kernel = builder_previous(flattener->builder);
+  for (size_t i = 0; i < stage->ops.count; i++) {
+    rewrite_bind_emitted(&flattener->emitted, stage->ops.at[i], kernel->previous);
+  }
   for (size_t i = 0; i < stored.count; i++) {
     set_home(flattener, stored.at[i], (Home){arrays.at[i], NULL});
   }
@@ -214,7 +220,8 @@ static void emit_loop(Flattener *flattener, const Op *loop) {
       VECTOR_PUSH(flattener->arena, &unstored, body->yields.at[i]);
     }
   }
-  for_begin(builder, loop->operands.at[0], inits);
+  for_begin(builder, loop->operands.at[0], inits)->guards =
+      rewritten_guards(&flattener->emitted, loop->guards);
   map_put(&flattener->counters, body->parameters.at[0], builder->region->parameters.at[0]);
   set_homes(flattener, loop_carried(body), loop_carried(builder->region));
   set_homes(flattener, loop->results, body_end(builder, emit_region(flattener, body)));
@@ -225,12 +232,13 @@ static void emit_loop(Flattener *flattener, const Op *loop) {
 }
 
 static Op *emit_op(Flattener *flattener, Op *op) {
+  const Op *previous = builder_previous(flattener->builder);
   switch (part_of(flattener, op)) {
   case PART_SERIAL:
     VECTOR_PUSH(flattener->arena, &flattener->pending, op);
-    break;
+    return op->next;
   case PART_REPEATED:
-    break;
+    return op->next;
   case PART_RAGGED:
     return emit_ragged_stage(flattener, op);
   case PART_NEST:
@@ -247,6 +255,7 @@ static Op *emit_op(Flattener *flattener, Op *op) {
     close_accumulator(flattener, op);
     break;
   }
+  rewrite_bind_emitted(&flattener->emitted, op, previous);
   return op->next;
 }
 
@@ -266,6 +275,7 @@ static Flattener flattener_new(Builder *builder, const Flattening *plan) {
                      .arena = plan->arena,
                      .builder = builder,
                      .count = plan->root->operands.at[0],
+                     .emitted = rewriter_new(builder, plan->arena, NULL, NULL),
                      .homes.arena = plan->arena,
                      .counters.arena = plan->arena};
 }

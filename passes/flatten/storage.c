@@ -89,6 +89,8 @@ void share_accumulator(Flattener *flattener, const Op *open) {
   Builder *builder = flattener->builder;
   Rewriter rewriter = rewriter_new(builder, flattener->arena, NULL, NULL);
   Op *shared = clone_op_begin(&rewriter, open);
+  // Its destinations have one shape, and are stored already.
+  shared->guards = NO_VALUES;
   for (size_t i = 0; i < op_inputs(open).count; i++) {
     shared->operands.at[i] = home_of(flattener, open->operands.at[i]).array;
   }

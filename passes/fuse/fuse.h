@@ -32,8 +32,6 @@ typedef enum {
   HAS_SEGOPS = 1 << 3,
   HAS_LOOPS = 1 << 4,
   HAS_COSTLY_OPS = 1 << 5,  // The math library, or ops that make arrays.
-  HAS_UNCHECKED = 1 << 6,   // Ops that rely on every earlier assert.
-  HAS_GUARDED_OPS = 1 << 7, // Ops that may rely on a check or an assert in an earlier segop.
   HAS_GUARDS = HAS_ASSERTS | HAS_CHECKS,
 } Contents;
 
@@ -48,7 +46,6 @@ typedef struct {
 // `free` is the op's free values.
 Summary summarize(const Fusion *fusion, Op *op, Values free);
 void summary_add(Summary *total, Summary more);
-bool relies_on_guards(const Op *op);
 
 // reads.c
 
@@ -60,7 +57,8 @@ const Value *rearranged_array(const Value *value);
 Values read_point(const Op *read);
 // Two reads with equal addresses are of the same point.
 Values read_address(Arena *arena, const Op *read);
-// The read's indices into the producer's own result.
+// The read's indices into the producer's own result. What follows relies on all that the views and
+// reshapes in between do.
 Values emit_read_position(Rewriter *rewriter, const Op *read);
 // Whether axes are joined after a transposition, which no layout of the reader can then undo.
 bool read_hides_transposition(const Op *read, bool is_source_transposed);

@@ -6,6 +6,7 @@
 // is ready by then. Scalar code rises as far as it can and a `close` sinks, to keep out of the way.
 #include "passes/fuse/fuse.h"
 
+#include "ir/guards.h"
 #include "ir/walk.h"
 
 #include <inttypes.h>
@@ -45,10 +46,7 @@ typedef struct {
   Map readers; // From an array to the latest group that read it.
   VECTOR(Place *) in_order;
   size_t now; // The slot of the op that is being placed. They are even, to leave room for closes.
-  // The latest slots that hold each of these.
-  size_t scalar_guard;
-  size_t segop_guard;
-  size_t guarded_op;
+  size_t scalar_guard; // The latest slot that holds an assert or a check, outside any segop.
   bool has_merged;
 } Schedule;
 
@@ -109,21 +107,13 @@ static void seal_producers(const Schedule *schedule, Values values, const Group 
   }
 }
 
-static void note_barriers(Schedule *schedule, size_t *guard, unsigned contents, size_t slot) {
-  if ((contents & HAS_GUARDS) && slot > *guard) {
-    *guard = slot;
-  }
-  if ((contents & (HAS_GUARDED_OPS | HAS_UNCHECKED)) && slot > schedule->guarded_op) {
-    schedule->guarded_op = slot;
-  }
-}
-
 static void place_other(Schedule *schedule, Place *place, Values free) {
   Op *op = place->op;
   seal_producers(schedule, free, NULL);
   place->slot = op_is_speculatable(op) ? ready_slot(schedule, free, NULL) : schedule->now;
-  note_barriers(schedule, &schedule->scalar_guard, summarize(schedule->fusion, op, free).contents,
-                place->slot);
+  if (op_can_fail(op)) {
+    schedule->scalar_guard = place->slot;
+  }
   if (op->code != OP_CLOSE) {
     return;
   }
@@ -184,7 +174,9 @@ static void note_use(Reader *reader, const Value *value, bool is_at_own_point) {
     return;
   }
   group->producer = producer;
-  if (producer->code == OP_SEGREDUCE && value->position < op_group(producer, LABEL_INIT).count) {
+  if (value_is_token(value)) {
+    group->foreign_use = "its checks must hold for every element before the consumer runs";
+  } else if (producer->code == OP_SEGREDUCE && value->position < op_group(producer, LABEL_INIT).count) {
     group->foreign_use = "a reduction must end before its result is used";
   } else if (!is_at_own_point || !values_equal(op_inputs(producer), op_inputs(reader->op))) {
     const char *obstacle = map_get(&reader->schedule->fusion->obstacles, producer);
@@ -203,6 +195,7 @@ static void note_uses(Reader *reader, Values values, bool starts_with_own_point)
 static void find_producers_in(Reader *reader, const Region *region) {
   FOR_EACH_OP (op, region) {
     note_uses(reader, op->operands, reads_own_point(reader, op));
+    note_uses(reader, op->guards, false);
     for (size_t i = 0; i < op->regions.count; i++) {
       find_producers_in(reader, op->regions.at[i]);
     }
@@ -210,6 +203,8 @@ static void find_producers_in(Reader *reader, const Region *region) {
   note_uses(reader, region->yields, false);
 }
 
+// The op's own guards do not keep it from a group: they only vouch for its space, and the group's is
+// the same.
 static Groups find_producers(Schedule *schedule, Op *op) {
   Reader reader = {.schedule = schedule, .op = op};
   note_uses(&reader, op->operands, false);
@@ -271,9 +266,6 @@ static const char *incompatibility(const Schedule *schedule, const Group *other,
   if (has_rows_before_scan || (other->code == OP_SEGSCAN && own->has_early_rows)) {
     return "arrays cannot be passed across a scan";
   }
-  if ((other->summary.contents & HAS_ASSERTS) && (own->summary.contents & HAS_UNCHECKED)) {
-    return "its asserts must hold for every element before unchecked code runs";
-  }
   return NULL;
 }
 
@@ -284,17 +276,14 @@ static const char *obstacle_to_sinking(const Schedule *schedule, const Group *gr
   if (op_span(&schedule->fusion->aliases, to).last >= group->summary.deadline) {
     return "an array that it reads is updated in between";
   }
-  if ((group->summary.contents & HAS_GUARDS) && schedule->guarded_op > group->slot) {
-    return "its checks must come before the code in between";
-  }
   return NULL;
 }
 
-// Scalar code in the group's own slot comes after it.
+// Scalar code in the group's own slot comes after it. An op that can fail stays behind the scalar
+// asserts before it, whose messages are likely to say more.
 static bool can_rise(const Schedule *schedule, const Group *own, Values free, const Group *to) {
-  bool is_guarded = own->summary.contents & (HAS_GUARDED_OPS | HAS_UNCHECKED);
-  return ready_slot(schedule, free, to) < to->slot && schedule->scalar_guard < to->slot &&
-         (!is_guarded || schedule->segop_guard <= to->slot);
+  return ready_slot(schedule, free, to) < to->slot &&
+         (!(own->summary.contents & HAS_GUARDS) || schedule->scalar_guard < to->slot);
 }
 
 // The other group's members come first.
@@ -359,7 +348,6 @@ static void place_segop(Schedule *schedule, Place *place, Values free) {
   find_siblings(schedule, own, free, &candidates);
   join_candidates(schedule, own, candidates, free);
   seal_producers(schedule, free, own);
-  note_barriers(schedule, &schedule->segop_guard, own->summary.contents, own->slot);
   for (size_t i = 0; i < free.count; i++) {
     Place *open =
         free.at[i]->type.scalar == SCALAR_ACC ? place_defining(schedule, free.at[i]) : NULL;

@@ -3,6 +3,7 @@
 // A reduction beside a scan is scanned too, and the last point of each segment writes its total.
 #include "passes/fuse/fuse.h"
 
+#include "ir/guards.h"
 #include "passes/idioms.h"
 #include "passes/positions.h"
 #include "passes/queries.h"
@@ -92,6 +93,16 @@ static Values close_totals(const Merge *merge) {
     }
   }
   return totals;
+}
+
+// The members' own guards, but for those that other members give.
+static void rely_on_guards(const Merge *merge) {
+  for (const Member *member = merge->first; member; member = member->next) {
+    rewrite_bind_token(merge->rewriter, member->op, NO_VALUES);
+  }
+  for (const Member *member = merge->first; member; member = member->next) {
+    rely_on(merge->rewriter->builder, rewritten_guards(merge->rewriter, member->op->guards));
+  }
 }
 
 // The op is located at the last member of its own kind.
@@ -188,6 +199,8 @@ static void write_group(Rewriter *rewriter, const Member *first) {
   Merger *merger = rewriter->state;
   Merge merge = {
       .rewriter = rewriter, .merger = merger, .scratch = merger->rows.arena, .first = first};
+  const Op *previous = builder_previous(rewriter->builder);
+  rely_on_guards(&merge);
   begin_merged(&merge);
   write_body(&merge);
   if (merge.op->code != OP_SEGMAP) {
@@ -201,6 +214,9 @@ static void write_group(Rewriter *rewriter, const Member *first) {
   Values results = op_end(rewriter->builder, merge.op);
   results = values_concat(merge.scratch, close_totals(&merge), results);
   rewrite_bind_all(rewriter, old, results);
+  for (const Member *member = first->next; member; member = member->next) {
+    rewrite_bind_emitted(rewriter, member->op, previous);
+  }
   for (size_t i = 0; i < results.count; i++) {
     results.at[i]->name = old.at[i]->name;
   }

@@ -2,6 +2,7 @@
 // results, or of a chain of views and reshapes that starts at one.
 #include "passes/fuse/fuse.h"
 
+#include "ir/guards.h"
 #include "passes/positions.h"
 
 bool is_rearrangement(const Op *op) {
@@ -37,6 +38,8 @@ Values emit_read_position(Rewriter *rewriter, const Op *read) {
   Arithmetic arithmetic = builder_arithmetic(rewriter->builder);
   Values at = rewritten_all(rewriter, op_group(read, LABEL_AT));
   for (const Op *op = source_of(read); is_rearrangement(op); op = source_of(op)) {
+    rewriter->builder->attributes.flags |= op->attributes.flags & FLAG_UNCHECKED;
+    rely_on(rewriter->builder, rewritten_guards(rewriter, op->guards));
     Values shape = rewritten_all(rewriter, op_group(op, LABEL_SHAPE));
     if (op->code == OP_VIEW) {
       Window window = op_window(op);

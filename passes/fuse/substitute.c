@@ -6,6 +6,7 @@
 
 #include "ir/walk.h"
 #include "passes/layout/access.h"
+#include "passes/trust.h"
 
 #include <inttypes.h>
 
@@ -38,15 +39,7 @@ typedef struct {
   Arena *scratch;
   VECTOR(Producer *) in_order;
   Map producers; // By op.
-  // By op, how many ops that rely on guards come before it, and how many before its end.
-  Map guarded_counts;
-  size_t guarded_count;
 } Substitution;
-
-typedef struct {
-  size_t before;
-  size_t by_end;
-} GuardedCounts;
 
 static Producer *producer_of(const Substitution *substitution, const Value *value) {
   const Op *op = rearranged_array(value)->op;
@@ -81,14 +74,9 @@ static void find_uses(Substitution *substitution, const Region *region) {
     } else if (!rearranges_points(op)) {
       note_whole_uses(substitution, op->operands);
     }
-    GuardedCounts *counts = ARENA_NEW(scratch, GuardedCounts);
-    map_put(&substitution->guarded_counts, op, counts);
-    counts->before = substitution->guarded_count;
-    substitution->guarded_count += relies_on_guards(op);
     for (size_t i = 0; i < op->regions.count; i++) {
       find_uses(substitution, op->regions.at[i]);
     }
-    counts->by_end = substitution->guarded_count;
     if (op->code == OP_SEGMAP) {
       Producer *producer = ARENA_NEW(scratch, Producer);
       producer->segmap = op;
@@ -147,23 +135,6 @@ static bool loses_parallelism(const Producer *producer, Surroundings around) {
   return !op_is_inside_segop(producer->segmap) && (!around.segop || (other & ~own));
 }
 
-// Extraction may leave a check in one kernel and the op that it guards in a later one.
-static bool would_pass_guarded_op(const Substitution *substitution, const Producer *producer,
-                                  const Op *read, Surroundings around) {
-  const Op *segmap = producer->segmap;
-  const GuardedCounts *from = map_get(&substitution->guarded_counts, segmap);
-  const GuardedCounts *to = map_get(&substitution->guarded_counts, around.top);
-  bool is_sibling = around.segop && values_equal(op_inputs(around.segop), op_inputs(segmap)) &&
-                    values_equal(read_point(read), around.segop->regions.at[0]->parameters);
-  // The views and reshapes that lead to the read vanish with the producer.
-  size_t vanishing = 0;
-  for (const Value *array = read->operands.at[0]; is_rearrangement(array->op);
-       array = array->op->operands.at[0]) {
-    vanishing += !value_is_inside_op(array, around.top);
-  }
-  return from->by_end + vanishing != to->before || (is_sibling && vanishing == 0);
-}
-
 // How many regions around the op are inside `outer`'s own, or inside the function's if that is
 // null.
 static size_t depth_within(const Op *op, const Op *outer) {
@@ -201,16 +172,15 @@ static const char *obstacle_at(const Substitution *substitution, const Producer 
   if (loses_parallelism(producer, around)) {
     return "it would no longer run in parallel";
   }
-  if ((producer->summary.contents & HAS_CHECKS) &&
-      would_pass_guarded_op(substitution, producer, read, around)) {
-    return "its checks must come before the code in between";
-  }
   return NULL;
 }
 
 static const char *find_obstacle(const Substitution *substitution, const Producer *producer) {
   if (producer->summary.contents & (HAS_ASSERTS | HAS_CONTRIBUTIONS)) {
     return "it has asserts or contributions, which must run for every element";
+  }
+  if (producer->segmap->token) {
+    return "later code relies on its checks";
   }
   if (producer->summary.contents & HAS_SEGOPS) {
     return "it has parallelism of its own inside";
@@ -288,7 +258,8 @@ static void compute_read(Rewriter *rewriter, Producer *producer, const Op *read)
   Values point = values_slice(at, 0, op_inputs(producer->segmap).count);
   if (producer->latest_region != rewriter->builder->region ||
       !values_equal(producer->latest_address, address)) {
-    producer->latest_rows = inline_region(rewriter, producer->segmap->regions.at[0], point);
+    mark_trusted(rewriter->builder->guards);
+    producer->latest_rows = inline_region_guarded(rewriter, producer->segmap->regions.at[0], point);
     producer->latest_region = rewriter->builder->region;
     producer->latest_address = address;
   }
@@ -331,8 +302,7 @@ bool substitute_producers(Fusion *fusion) {
   Arena *scratch = fusion->pass->scratch;
   Substitution substitution = {.fusion = fusion,
                                .scratch = scratch,
-                               .producers.arena = scratch,
-                               .guarded_counts.arena = scratch};
+                               .producers.arena = scratch};
   find_uses(&substitution, fusion->function->body);
   for (size_t i = 0; i < substitution.in_order.count; i++) {
     Producer *producer = substitution.in_order.at[i];
@@ -347,6 +317,7 @@ bool substitute_producers(Fusion *fusion) {
   }
   if (has_changed) {
     rewrite_function(fusion->pass->module, fusion->function, scratch, substitute_op, &substitution);
+    wait_for_trusted_checks(fusion->function, scratch);
   }
   return has_changed;
 }

@@ -7,36 +7,6 @@ enum {
   DIVISION_COST = 4
 };
 
-// Only a check of sizes, which no segop holds for another, can guard a position made of these.
-static bool are_plain_positions(Values positions) {
-  for (size_t i = 0; i < positions.count; i++) {
-    if (positions.at[i]->kind != VALUE_LITERAL && !counter_limit(positions.at[i])) {
-      return false;
-    }
-  }
-  return true;
-}
-
-static bool is_unchecked(const Op *op) {
-  return op_has_flag(op, FLAG_UNCHECKED) && op->regions.count == 0 &&
-         !op_has_trait(op, TRAIT_EFFECT) && op->code != OP_CLOSE && !op_is_speculatable(op);
-}
-
-bool relies_on_guards(const Op *op) {
-  switch (op->code) {
-  case OP_INDEX:
-  case OP_UPDATE:
-    return is_unchecked(op) || !are_plain_positions(op_group(op, LABEL_AT));
-  case OP_VIEW:
-  case OP_UPDATE_VIEW:
-  case OP_RESHAPE:
-  case OP_WHILE:
-    return true;
-  default:
-    return op_has_trait(op, TRAIT_DIVIDES) && !op_is_speculatable(op);
-  }
-}
-
 static unsigned contents_of(const Op *op) {
   switch (op->code) {
   case OP_ASSERT:
@@ -80,8 +50,6 @@ static bool note_op(Op *op, void *state) {
   }
   Summary *summary = &survey->summary;
   summary->contents |= contents_of(op);
-  summary->contents |= is_unchecked(op) ? HAS_UNCHECKED : 0;
-  summary->contents |= relies_on_guards(op) ? HAS_GUARDED_OPS : 0;
   summary->cost += op_has_trait(op, TRAIT_DIVIDES) ? DIVISION_COST : 1;
   summary->reads += op->code == OP_INDEX;
   const Op *scope = op->code == OP_CONTRIBUTE ? accumulator_scope(op->operands.at[0]) : NULL;

@@ -40,14 +40,21 @@ static Value *find_remainder(const Rows *rows, const Op *division) {
   return NULL;
 }
 
-// The division moves to the start of the body, so no guard may come before it.
-static void find_split(Rows *rows) {
-  for (const Op *op = rows->body->first; op && !op_has_trait(op, TRAIT_EFFECT); op = op->next) {
-    if (op->regions.count > 0) {
-      return;
+// Whether it relies on no check of the body, and so can run ahead of the body.
+static bool is_guarded_from_outside(const Rows *rows, const Op *op) {
+  for (size_t i = 0; i < op->guards.count; i++) {
+    if (value_is_inside_op(op->guards.at[i], rows->op)) {
+      return false;
     }
+  }
+  return op->parent == rows->body;
+}
+
+static void find_split(Rows *rows) {
+  FOR_EACH_OP (op, rows->body) {
     if (op->code == OP_DIV && op->operands.at[0] == rows->index &&
-        !value_is_inside_op(op->operands.at[1], rows->op) && find_remainder(rows, op)) {
+        !value_is_inside_op(op->operands.at[1], rows->op) && is_guarded_from_outside(rows, op) &&
+        find_remainder(rows, op)) {
       rows->row = op->results.at[0];
       rows->column = find_remainder(rows, op);
       rows->width = op->operands.at[1];
@@ -72,7 +79,7 @@ static bool follows_column(const Rows *rows, const Value *position) {
 }
 
 // Whether the value can be computed for a row's first point, ahead of the body. A division that
-// nothing guards is made at that point anyway.
+// relies on nothing in it is made at that point anyway.
 static bool is_predictable(const Rows *rows, const Value *value, int *budget) {
   if (!value_is_inside_op(value, rows->op) || value->region == rows->body ||
       value == rows->column || value == rows->row) {
@@ -80,7 +87,7 @@ static bool is_predictable(const Rows *rows, const Value *value, int *budget) {
   }
   const Op *op = value->op;
   if (!op || !opcode_is_scalar(op->code) || --*budget < 0 ||
-      !(op_is_speculatable(op) || (op->parent == rows->body && !region_can_fail(rows->body)))) {
+      !(op_is_speculatable(op) || is_guarded_from_outside(rows, op))) {
     return false;
   }
   for (size_t i = 0; i < op->operands.count; i++) {
@@ -133,13 +140,18 @@ static bool needs_aligning(const Rows *rows) {
 // Computes values of the old body at another point than the one that the body is rewritten for.
 typedef struct {
   const Rows *rows;
-  const Rewriter *outside;
-  Rewriter inside;
+  Rewriter inside; // Its outer one is that of the code around the reduction.
 } Prediction;
+
+static Prediction prediction_new(const Rows *rows, const Rewriter *outside) {
+  Prediction prediction = {rows, rewriter_new(outside->builder, rows->arena, NULL, NULL)};
+  prediction.inside.outer = outside;
+  return prediction;
+}
 
 static Value *predict(Prediction *prediction, Value *value) {
   if (!value_is_inside_op(value, prediction->rows->op)) {
-    map_put(&prediction->inside.values, value, rewritten(prediction->outside, value));
+    map_put(&prediction->inside.values, value, rewritten(prediction->inside.outer, value));
   } else if (!map_get(&prediction->inside.values, value)) {
     for (size_t i = 0; i < value->op->operands.count; i++) {
       predict(prediction, value->op->operands.at[i]);
@@ -152,7 +164,7 @@ static Value *predict(Prediction *prediction, Value *value) {
 // How far to rotate the row that starts at `first`: so far that the largest array is aligned.
 static Value *emit_amount(const Rows *rows, Rewriter *rewriter, Values first, Value *row) {
   Builder *builder = rewriter->builder;
-  Prediction prediction = {rows, rewriter, rewriter_new(builder, rows->arena, NULL, NULL)};
+  Prediction prediction = prediction_new(rows, rewriter);
   rewrite_bind_all(&prediction.inside, rows->body->parameters, first);
   rewrite_bind(&prediction.inside, rows->column, literal_i64(builder, 0));
   if (rows->row) {
@@ -188,7 +200,10 @@ static void bind_rotated(const Rows *rows, Rewriter *rewriter, Values point, Val
   Value *row = literal_i64(builder, 0);
   Values first = values_copy(rows->arena, point);
   if (rows->row) {
+    Builder at_row = *builder;
+    rewrite_stand_in_for(rewriter, rows->row->op);
     row = emit_binary(builder, OP_DIV, index, width);
+    *builder = at_row;
   }
   Value *start = emit_mul(builder, row, width);
   first.at[first.count - 1] = start;
@@ -239,7 +254,7 @@ static Value *emit_is_misaligned(const Rows *rows, Rewriter *rewriter) {
   for (size_t i = 0; i < rows->reads.count; i++) {
     const Op *read = rows->reads.at[i];
     if (is_streamed(rows, read)) {
-      Prediction prediction = {rows, rewriter, rewriter_new(builder, rows->arena, NULL, NULL)};
+      Prediction prediction = prediction_new(rows, rewriter);
       rewrite_bind(&prediction.inside, rows->column, literal_i64(builder, 0));
       Value *shift = predict(&prediction, last_of(op_group(read, LABEL_AT)));
       int64_t bytes = (int64_t)scalar_bytes(read->results.at[0]->type.scalar);

@@ -2,7 +2,13 @@
 // and its strides, so merging views copies nothing.
 #include "passes/lower/team.h"
 
+#include "ir/guards.h"
 #include "ir/walk.h"
+
+enum {
+  // The host runs ahead of its kernels, but no more iterations than this past one that has failed.
+  POLL_PERIOD = 4096
+};
 
 static void flatten_array(Lowering *lowering, Values *words, Array array) {
   if (!lowering->kernel) {
@@ -238,6 +244,9 @@ void lower_loop(Lowering *lowering, Op *loop) {
     region_begin(builder, lowered_loop);
   }
   bind_variables(lowering, variables, loop_carried(body), loop_carried(builder->region));
+  if (!lowering->kernel && op_may_overrun(loop)) {
+    emit_unary(builder, OP_POLL, literal_i64(builder, POLL_PERIOD));
+  }
   lower_ops(lowering, body);
   retain_yields(lowering, body);
   Values results = body_end(builder, end_iteration(lowering, body, variables));

@@ -6,6 +6,7 @@
 //   }                                           release(buffer)
 //                                               yield out, p, n
 //                                             }
+#include "ir/guards.h"
 #include "passes/concretize/concretize.h"
 #include "passes/lower/lower.h"
 #include "passes/passes.h"
@@ -79,6 +80,8 @@ static Values result_words(Lowering *host, const Region *body) {
 }
 
 void pass_lower(Pass *pass, Function *function) {
+  // From here on no op moves ahead of another that it may rely on.
+  erase_guards(function->body);
   function->level = LEVEL_KERNEL;
   // Other functions that survive inlining work on scalars, and are the same at both levels.
   if (!function->is_entry) {

@@ -263,12 +263,11 @@ static void lower_segop(Lowering *lowering, Op *op) {
   }
 }
 
-static bool is_unchecked_division(const Op *op) {
-  return op_has_trait(op, TRAIT_DIVIDES) && op_has_flag(op, FLAG_UNCHECKED) &&
-         !op_is_speculatable(op);
+static bool may_divide_by_zero(const Op *op) {
+  return op_has_trait(op, TRAIT_DIVIDES) && !op_is_speculatable(op);
 }
 
-// The host runs ahead of a kernel's asserts, and must live to report them.
+// The host runs ahead of a kernel's checks, and must live to report them.
 static void divide_without_trapping(Lowering *host, Op *op) {
   Builder *builder = host->builder;
   Value *divisor = lowered(host, op->operands.at[1]);
@@ -286,7 +285,7 @@ static bool lower_op(Rewriter *rewriter, Op *op) {
     lower_in_one_thread(lowering, op);
     return true;
   }
-  if (!lowering->kernel && is_unchecked_division(op)) {
+  if (!lowering->kernel && may_divide_by_zero(op)) {
     divide_without_trapping(lowering, op);
     return true;
   }
@@ -342,6 +341,12 @@ static bool lower_op(Rewriter *rewriter, Op *op) {
   case OP_TOPK:
     lower_ordering(lowering, op);
     return true;
+  case OP_CALL:
+    // The callee is scalar code, which neither polls nor divides with care.
+    if (!lowering->kernel) {
+      emit_unary(lowering->builder, OP_POLL, literal_i64(lowering->builder, 1));
+    }
+    return false;
   case OP_TUNING:
     if (lowering->kernel) {
       lower_tuning_in_kernel(lowering, op);

@@ -95,6 +95,7 @@ static void detach_view(Placer *placer, Value *view) {
   Op *op = view->op;
   Builder builder = builder_before(placer->pass->module, op);
   builder.attributes = op->attributes;
+  builder.guards = op->guards;
   Value *source = emit_view(&builder, op->operands.at[0], op_window(op));
   source->name = view->name;
   share_storages(placer, source, view);

@@ -3,6 +3,7 @@
 #include "passes/simplify/simplify.h"
 
 #include "ir/fold.h"
+#include "ir/guards.h"
 #include "support/floats.h"
 
 static bool is_literal(const Value *value) {
@@ -242,7 +243,9 @@ static Value *place(Simplifier *simplifier, Opcode code, Values inputs, Scalar t
   }
   Scope *scope = simplifier->scope;
   if (!may_divide_by_zero(simplifier, code, inputs)) {
-    op->attributes.flags &= ~(op_has_trait(op, TRAIT_DIVIDES) ? FLAG_UNCHECKED : 0U);
+    if (op_has_trait(op, TRAIT_DIVIDES)) {
+      set_proved(op, NO_VALUES);
+    }
     scope = hoisting_target(simplifier, inputs, true);
   }
   Value *result = share_op(simplifier, op, scope).at[0];

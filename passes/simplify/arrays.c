@@ -2,8 +2,10 @@
 // is cheaper to compute than to read is computed, so that neither need exist.
 #include "passes/simplify/simplify.h"
 
+#include "ir/guards.h"
 #include "ir/walk.h"
 #include "passes/positions.h"
+#include "passes/trust.h"
 
 enum {
   MOST_CHEAP_OPS = 8,
@@ -63,13 +65,18 @@ static bool tops_high_pile(const Op *op) {
   return height == MOST_PILED_VIEWS;
 }
 
-// What takes the place of an unchecked view relies on the same asserts.
+// What takes the place of a view relies on all that the view did.
 static const Op *look_through(Simplifier *simplifier, const Value *array, Opcode code) {
   const Op *op = value_defined_by(array, code);
   if (!op || !(can_read_through(simplifier, op) || tops_high_pile(op))) {
     return NULL;
   }
-  simplifier->builder->attributes.flags |= op->attributes.flags & FLAG_UNCHECKED;
+  Builder *builder = simplifier->builder;
+  builder->attributes.flags |= op->attributes.flags & FLAG_UNCHECKED;
+  rely_on(builder, op->guards);
+  if (builder->guards.count > (size_t)2 * MOST_GUARDS) {
+    builder->guards = values_repeat(&builder->module->arena, emit_join(builder, builder->guards), 1);
+  }
   return op;
 }
 
@@ -128,7 +135,7 @@ bool proves_window_inside(const Simplifier *simplifier, Grounds grounds, const V
 static bool shows_whole_rows(const Simplifier *simplifier, const Op *view) {
   const Value *array = view->operands.at[0];
   Window window = op_window(view);
-  Grounds grounds = {simplifier->scope, true};
+  Grounds grounds = grounds_in(simplifier->scope, NULL);
   int64_t fixed_axes = (int64_t)value_rank(array) - (int64_t)window.shape.count;
   for (size_t k = 0; k < window.shape.count; k++) {
     int64_t axis = value_integer(window.axes.at[k]);
@@ -164,16 +171,21 @@ static Value *index_reshape(Simplifier *simplifier, const Op *reshape, Values at
 
 static Value *index_producer(Simplifier *simplifier, const Value *array, Values at) {
   size_t rank = op_inputs(array->op).count;
+  mark_trusted(simplifier->builder->guards);
   Values rows =
       inline_region(&simplifier->rewriter, array->op->regions.at[0], values_slice(at, 0, rank));
   Value *row = rows.at[array->position];
   return at.count > rank ? simple_index(simplifier, row, values_drop(at, rank)) : row;
 }
 
+// What is emitted next then relies on the proof.
 static bool proves_equal(const Simplifier *simplifier, Value *left, Value *right) {
-  Grounds grounds = {simplifier->scope, true};
-  return proves_at_most(simplifier, grounds, left, right, 0) &&
-         proves_at_most(simplifier, grounds, right, left, 0);
+  Values tokens = NO_VALUES;
+  Grounds grounds = grounds_in(simplifier->scope, &tokens);
+  bool is_equal = proves_at_most(simplifier, grounds, left, right, 0) &&
+                  proves_at_most(simplifier, grounds, right, left, 0);
+  rely_on(simplifier->builder, is_equal ? tokens : NO_VALUES);
+  return is_equal;
 }
 
 // The position that the indices along this axis and the next are the two parts of, or null.
@@ -209,6 +221,7 @@ static Value *index_undivided(Simplifier *simplifier, Value *array, Values at) {
       Op *reshape = op_begin(simplifier->builder, OP_RESHAPE, VALUES(array));
       op_add(simplifier->builder->module, reshape, LABEL_SHAPE,
              with_pair_replaced(simplifier->scratch, array->type.sizes, axis, size));
+      set_proved(reshape, NO_VALUES);
       Value *joined = share_op(simplifier, reshape, scope).at[0];
       set_add(&simplifier->stable, joined);
       return simple_index(simplifier, joined,
@@ -251,7 +264,7 @@ Value *simple_index(Simplifier *simplifier, Value *array, Values at) {
   op_add(simplifier->builder->module, op, LABEL_AT, at);
   if (op_has_flag(op, FLAG_UNCHECKED) &&
       proves_indices_inside(simplifier, BY_DEFINITION, array, at)) {
-    op->attributes.flags &= ~(unsigned)FLAG_UNCHECKED;
+    set_proved(op, NO_VALUES);
   }
   return share_op(simplifier, op, simplifier->scope).at[0];
 }
@@ -321,7 +334,7 @@ Value *simple_view(Simplifier *simplifier, Value *array, Window window, bool is_
   Op *op = window_op_begin(simplifier->builder, OP_VIEW, array, window);
   bool is_safe = proves_window_inside(simplifier, BY_DEFINITION, array, window);
   if (is_safe) {
-    op->attributes.flags &= ~(unsigned)FLAG_UNCHECKED;
+    set_proved(op, NO_VALUES);
   }
   if (!is_final) {
     return op_end(simplifier->builder, op).at[0];

@@ -1,18 +1,37 @@
 // Rules for checks, branches and loops.
 #include "passes/simplify/simplify.h"
 
+#include "ir/guards.h"
 #include "ir/walk.h"
+#include "passes/trust.h"
 
 enum {
   // Up to here, running both arms of a branch costs less than choosing between them.
   MOST_OPS_IN_SELECT = 6
 };
 
+// If the facts decide the condition of a guard or a branch, what replaces the op relies on them.
+static bool is_decided(Simplifier *simplifier, const Op *op, bool truth) {
+  Values operands = rewritten_all(&simplifier->rewriter, op->operands);
+  Values tokens = NO_VALUES;
+  Grounds grounds = {simplifier->scope, op->code == OP_CHECK, deepest_scope(simplifier, operands),
+                     &tokens};
+  if (!proves_truth(simplifier, grounds, operands.at[0], truth)) {
+    return false;
+  }
+  rely_on(simplifier->builder, tokens);
+  values_append(simplifier->scratch, &simplifier->cited, simplifier->builder->guards);
+  return true;
+}
+
 void simplify_guard(Simplifier *simplifier, Op *op) {
-  bool is_check = op->code == OP_CHECK;
-  Value *condition = rewritten(&simplifier->rewriter, op->operands.at[0]);
-  if (!proves_truth(simplifier, (Grounds){simplifier->scope, is_check}, condition, true)) {
+  bool is_long_join = op_is_join(op) && simplifier->builder->guards.count > MOST_GUARDS;
+  if (is_long_join || !is_decided(simplifier, op, true)) {
     learn_from_guard(simplifier, clone_op(&simplifier->rewriter, op));
+    return;
+  }
+  if (op_has_flag(op, FLAG_TRUSTED)) {
+    mark_trusted(simplifier->builder->guards);
   }
 }
 
@@ -58,8 +77,11 @@ void simplify_branch(Simplifier *simplifier, const Op *op) {
   Rewriter *rewriter = &simplifier->rewriter;
   Value *condition = rewritten(rewriter, op->operands.at[0]);
   for (size_t arm = 0; arm < 2; arm++) {
-    if (proves_truth(simplifier, (Grounds){simplifier->scope, false}, condition, arm == 0)) {
-      replace_values(simplifier, op->results, rewrite_ops(rewriter, op->regions.at[arm]));
+    if (is_decided(simplifier, op, arm == 0)) {
+      // The arm's ops say for themselves whether they are checked.
+      simplifier->builder->attributes.flags &= ~(unsigned)FLAG_UNCHECKED;
+      replace_values(simplifier, op->results,
+                     inline_region_guarded(rewriter, op->regions.at[arm], NO_VALUES));
       return;
     }
   }
@@ -67,7 +89,7 @@ void simplify_branch(Simplifier *simplifier, const Op *op) {
   for (size_t arm = 0; arm < 2; arm++) {
     region_begin(simplifier->builder, branch);
     simplifier_enter(simplifier);
-    learn_truth(simplifier, condition, arm == 0, false);
+    learn_truth(simplifier, condition, arm == 0);
     simplifier_leave(simplifier, rewrite_ops(rewriter, op->regions.at[arm]));
   }
   Values results =

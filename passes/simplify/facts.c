@@ -3,11 +3,19 @@
 // budget of steps, which keeps the pass linear.
 #include "passes/simplify/simplify.h"
 
+#include "ir/guards.h"
+
 enum {
   PROOF_STEPS = 48,
   // How far into nested `and`, `or` and `not` a fact is taken apart.
   MOST_FACT_DEPTH = 8,
 };
+
+// What establishes a fact.
+typedef struct {
+  Op *guard;    // Null for a branch or a loop.
+  size_t depth; // Of the guard's deepest operand.
+} Witness;
 
 // As an upper bound: value <= other + slack. As a lower bound: other <= value + slack. As a truth:
 // the value equals the literal `other`.
@@ -16,16 +24,8 @@ typedef struct Fact {
   const struct Fact *older;
   const Scope *scope;
   Value *other;
-  bool is_from_check;
+  Witness witness;
 } Fact;
-
-// What establishes a fact.
-typedef struct {
-  bool is_check;
-  // A guard that each point of a segop tests for itself. Extraction may run what is the same for
-  // all points ahead of it, so it says nothing about such values.
-  bool is_per_point;
-} Witness;
 
 typedef struct {
   const Simplifier *simplifier;
@@ -43,27 +43,12 @@ static const Fact *current_facts(const Map *facts, const Value *value) {
   return fact;
 }
 
-// Whether a short search finds that the value is made from a parameter of a segop's region.
-static bool varies_by_point(const Value *value, int *steps_left) {
-  if (value->kind == VALUE_PARAMETER) {
-    return value->region->parent && op_is_segop(value->region->parent);
-  }
-  const Op *op = value->kind == VALUE_RESULT && value->op->regions.count == 0 ? value->op : NULL;
-  for (size_t i = 0; op && i < op->operands.count && (*steps_left)-- > 0; i++) {
-    if (varies_by_point(op->operands.at[i], steps_left)) {
-      return true;
-    }
-  }
-  return false;
-}
-
 static void add_fact(Simplifier *simplifier, Map *facts, const Value *value, Fact fact,
                      Witness witness) {
-  int steps_left = PROOF_STEPS;
-  if (!value_is_constant(value) && (!witness.is_per_point || varies_by_point(value, &steps_left))) {
+  if (!value_is_constant(value)) {
     Fact *kept = ARENA_NEW(simplifier->scratch, Fact);
     *kept = fact;
-    kept->is_from_check = witness.is_check;
+    kept->witness = witness;
     kept->scope = simplifier->scope;
     kept->older = current_facts(facts, value);
     map_put(facts, value, kept);
@@ -74,12 +59,26 @@ static void add_fact(Simplifier *simplifier, Map *facts, const Value *value, Fac
 static const Fact *usable(Proof *proof, const Fact *fact) {
   Grounds grounds = proof->grounds;
   for (; fact && grounds.scope && proof->steps_left-- > 0; fact = fact->older) {
-    if (fact->scope->depth <= grounds.scope->depth &&
-        (grounds.trusts_checks || !fact->is_from_check)) {
+    const Op *guard = fact->witness.guard;
+    if (fact->scope->depth <= grounds.scope->depth && fact->witness.depth <= grounds.most_depth &&
+        (grounds.trusts_checks || !guard || guard->code != OP_CHECK)) {
       return fact;
     }
   }
   return NULL;
+}
+
+// The kernel level has no tokens, and moves no op that could need one.
+static void cite(const Proof *proof, const Fact *fact) {
+  Op *guard = fact->witness.guard;
+  Values *tokens = proof->grounds.tokens;
+  if (tokens && guard && guard->parent->function->level == LEVEL_SEGOP) {
+    *tokens = guards_union(proof->simplifier->scratch, *tokens, VALUES(op_token(guard)));
+  }
+}
+
+Grounds grounds_in(const Scope *scope, Values *tokens) {
+  return (Grounds){scope, true, SIZE_MAX, tokens};
 }
 
 static bool at_most(Proof *proof, Value *left, Value *right, Wide slack);
@@ -166,11 +165,13 @@ static bool follows_from_facts(Proof *proof, Value *left, Value *right, Wide sla
   const Fact *lowers = current_facts(&proof->simplifier->lower_bounds, right);
   for (const Fact *fact = usable(proof, uppers); fact; fact = usable(proof, fact->older)) {
     if (at_most(proof, fact->other, right, slack - fact->slack)) {
+      cite(proof, fact);
       return true;
     }
   }
   for (const Fact *fact = usable(proof, lowers); fact; fact = usable(proof, fact->older)) {
     if (at_most(proof, left, fact->other, slack - fact->slack)) {
+      cite(proof, fact);
       return true;
     }
   }
@@ -257,6 +258,9 @@ static bool has_truth(Proof *proof, Value *condition, bool truth) {
   }
   const Fact *fact = usable(proof, current_facts(&proof->simplifier->truths, condition));
   if (fact) {
+    if (fact->other->bits == truth) {
+      cite(proof, fact);
+    }
     return fact->other->bits == truth;
   }
   const Op *op = condition->op;
@@ -316,9 +320,7 @@ static void learn_comparison(Simplifier *simplifier, const Op *op, bool truth, W
 static void learn_to_depth(Simplifier *simplifier, Value *condition, bool truth, Witness witness,
                            int depth) {
   Fact fact = {.other = literal_bool(simplifier->builder, truth)};
-  // The condition as a whole varies just as much as its guard does.
-  Witness direct = {witness.is_check, witness.is_per_point && depth < MOST_FACT_DEPTH};
-  add_fact(simplifier, &simplifier->truths, condition, fact, direct);
+  add_fact(simplifier, &simplifier->truths, condition, fact, witness);
   const Op *op = condition->op;
   if (!op || depth == 0) {
     return;
@@ -334,36 +336,11 @@ static void learn_to_depth(Simplifier *simplifier, Value *condition, bool truth,
   }
 }
 
-void learn_truth(Simplifier *simplifier, Value *condition, bool truth, bool is_from_check) {
-  // A branch's condition is learned before its arm has any op, and nothing leaves the arm.
-  bool is_guard = simplifier->scope->region->first != NULL;
-  Witness witness = {is_from_check, is_guard && condition->op && op_is_inside_segop(condition->op)};
-  learn_to_depth(simplifier, condition, truth, witness, MOST_FACT_DEPTH);
+void learn_truth(Simplifier *simplifier, Value *condition, bool truth) {
+  learn_to_depth(simplifier, condition, truth, (Witness){0}, MOST_FACT_DEPTH);
 }
 
-// Whether a value differs between points of a segop for which the condition is the same.
-static bool varies_more(const Value *value, const Value *condition) {
-  int steps_left = PROOF_STEPS;
-  if (!varies_by_point(value, &steps_left)) {
-    return false;
-  }
-  const Op *segop = value_region(value)->parent;
-  while (segop && !op_is_segop(segop)) {
-    segop = segop->parent->parent;
-  }
-  steps_left = PROOF_STEPS;
-  return !varies_by_point(condition, &steps_left) ||
-         (segop && !value_is_inside_op(condition, segop));
-}
-
-// A guard whose message varies stays with its point, so it cannot stand in for one that is shared.
-void learn_from_guard(Simplifier *simplifier, const Op *guard) {
-  Value *condition = guard->operands.at[0];
-  Values message = op_group(guard, LABEL_MESSAGE);
-  for (size_t i = 0; i < message.count; i++) {
-    if (varies_more(message.at[i], condition)) {
-      return;
-    }
-  }
-  learn_truth(simplifier, condition, true, guard->code == OP_CHECK);
+void learn_from_guard(Simplifier *simplifier, Op *guard) {
+  Witness witness = {guard, deepest_scope(simplifier, guard->operands)};
+  learn_to_depth(simplifier, guard->operands.at[0], true, witness, MOST_FACT_DEPTH);
 }

@@ -1,6 +1,7 @@
 // Rules for whole segops: hoisting them, and seeing that a result is only a view of another array.
 #include "passes/simplify/simplify.h"
 
+#include "ir/guards.h"
 #include "ir/walk.h"
 
 typedef struct {
@@ -11,7 +12,7 @@ typedef struct {
 
 // A count that is computed may be absurd where the op was never going to run.
 static bool is_modest(const Speculation *speculation, Value *count) {
-  if (count->kind == VALUE_LITERAL || count->kind == VALUE_SIZE) {
+  if (count_is_modest(count)) {
     return true;
   }
   for (size_t i = 0; i < speculation->free.count; i++) {
@@ -67,16 +68,26 @@ static bool has_updated_result(const Simplifier *simplifier, const Op *old) {
   return false;
 }
 
-// A segop may be much work, so it never leaves a branch. A cheap one is better left unstored.
+static bool rest_on_proof(Op *op, void *tokens) {
+  if (op_is_access_or_division(op) || op->guards.count > 0) {
+    set_proved(op, *(Values *)tokens);
+  }
+  return false;
+}
+
+// A segop may be much work, so it never leaves a branch. A cheap one is better left unstored. All
+// that is in it is proved safe afresh, and then relies on that proof alone.
 static void hoist_if_invariant(Simplifier *simplifier, const Op *old, Op *segop) {
   if (simplifier->scope->depth == 0 || segop->results.count == 0 ||
       has_updated_result(simplifier, old) || cheap_producer(segop->results.at[0])) {
     return;
   }
-  Values free = op_free_values(simplifier->scratch, segop);
+  Values free = without_tokens(simplifier->scratch, op_free_values(simplifier->scratch, segop));
   Scope *target = hoisting_target(simplifier, free, false);
-  Speculation speculation = {simplifier, {target, true}, free};
+  Values tokens = NO_VALUES;
+  Speculation speculation = {simplifier, grounds_in(target, &tokens), free};
   if (target != simplifier->scope && !walk_op(segop, needs_guards, &speculation)) {
+    walk_op(segop, rest_on_proof, &tokens);
     op_remove(segop);
     op_insert(segop, target->region, NULL);
   }
@@ -140,7 +151,8 @@ static bool trace(Simplifier *simplifier, Tracing *tracing, size_t axis, Value *
   }
 }
 
-// Finds the array outside the segmap that a row is a window onto. A scalar's window has no axes.
+// Finds the array outside the segmap that a row is a window onto, and relies on what the row's op
+// does. A scalar's window has no axes.
 static Value *source_of_row(Simplifier *simplifier, const Op *segmap, Value *row, Window *window) {
   if (!value_is_inside_op(row, segmap)) {
     *window = window_of_row(simplifier->builder, row, NO_VALUES);
@@ -153,12 +165,14 @@ static Value *source_of_row(Simplifier *simplifier, const Op *segmap, Value *row
   } else {
     return NULL;
   }
-  for (size_t k = 0; k < window->step.count; k++) {
-    if (value_is_inside_op(window->step.at[k], segmap)) {
+  Values fixed = values_concat(simplifier->scratch, window->step, row->op->guards);
+  for (size_t i = 0; i < fixed.count; i++) {
+    if (value_is_inside_op(fixed.at[i], segmap)) {
       return NULL;
     }
   }
   simplifier->builder->attributes.flags |= row->op->attributes.flags & FLAG_UNCHECKED;
+  rely_on(simplifier->builder, row->op->guards);
   return value_is_inside_op(row->op->operands.at[0], segmap) ? NULL : row->op->operands.at[0];
 }
 
@@ -166,6 +180,8 @@ static Value *source_of_row(Simplifier *simplifier, const Op *segmap, Value *row
 static Value *as_view(Simplifier *simplifier, const Op *segmap, Value *result) {
   Arena *scratch = simplifier->scratch;
   Window row = {0};
+  simplifier->builder->attributes.flags = (simplifier->builder->attributes.flags & FLAG_LOCATED) | FLAG_PROVED;
+  simplifier->builder->guards = simplifier->rewriter.inherited.guards;
   Value *array =
       source_of_row(simplifier, segmap, segmap->regions.at[0]->yields.at[result->position], &row);
   if (!array || !is_stable(simplifier, array)) {
@@ -225,9 +241,7 @@ void simplify_segop(Simplifier *simplifier, const Op *op) {
     segop->attributes.flags |= FLAG_COMMUTATIVE;
   }
   hoist_if_invariant(simplifier, op, segop);
-  // A check in the body may be what keeps its reads in bounds.
-  if (op->code == OP_SEGMAP && !op_has_flag(op, FLAG_DENSE) &&
-      !region_can_fail(segop->regions.at[0])) {
+  if (op->code == OP_SEGMAP && !op_has_flag(op, FLAG_DENSE)) {
     for (size_t i = 0; i < results.count; i++) {
       if (!may_be_updated(&simplifier->aliases, op->results.at[i])) {
         results.at[i] = as_view(simplifier, segop, results.at[i]);

@@ -13,9 +13,11 @@
 // This file has the rounds, the scopes, and the sharing and placing of new ops.
 #include "passes/simplify/simplify.h"
 
+#include "ir/guards.h"
 #include "ir/walk.h"
 #include "passes/dead.h"
 #include "passes/passes.h"
+#include "passes/trust.h"
 
 #include <string.h>
 
@@ -87,12 +89,17 @@ Op *clone_unfinished(Simplifier *simplifier, const Op *op) {
   return clone;
 }
 
-Scope *hoisting_target(const Simplifier *simplifier, Values values, bool may_leave_branches) {
+size_t deepest_scope(const Simplifier *simplifier, Values values) {
   size_t depth = 0;
   for (size_t i = 0; i < values.count; i++) {
     const Scope *scope = scope_of(simplifier, values.at[i]);
     depth = scope && scope->depth > depth ? scope->depth : depth;
   }
+  return depth;
+}
+
+Scope *hoisting_target(const Simplifier *simplifier, Values values, bool may_leave_branches) {
+  size_t depth = deepest_scope(simplifier, values);
   Scope *target = simplifier->scope;
   for (const Scope *scope = target; scope->depth > depth; scope = scope->outer) {
     const Op *owner = scope->region->parent;
@@ -169,8 +176,19 @@ static Value *simplify_expression(Simplifier *simplifier, const Op *op) {
   }
 }
 
+// An op's token vouches for the checks inside it. Where outer checks have made those needless, it
+// must now vouch for the outer ones.
+static void rely_on_cited(Simplifier *simplifier, size_t first) {
+  for (size_t i = first; i < simplifier->cited.count; i++) {
+    if (scope_of(simplifier, simplifier->cited.at[i])->is_open) {
+      rely_on(simplifier->builder, values_slice(simplifier->cited, i, 1));
+    }
+  }
+}
+
 static bool simplify_op(Rewriter *rewriter, Op *op) {
   Simplifier *simplifier = rewriter->state;
+  size_t first_cited = simplifier->cited.count;
   Opcode code = op->code;
   if (opcode_is_scalar(code) || code == OP_INDEX || code == OP_VIEW || code == OP_RESHAPE) {
     replace_value(simplifier, op->results.at[0], simplify_expression(simplifier, op));
@@ -186,6 +204,9 @@ static bool simplify_op(Rewriter *rewriter, Op *op) {
     simplify_segop(simplifier, op);
   } else if (code != OP_UPDATE_VIEW || !write_in_place(simplifier, op)) {
     simplify_other(simplifier, op);
+  }
+  if (op->token) {
+    rely_on_cited(simplifier, first_cited);
   }
   return true;
 }
@@ -218,6 +239,7 @@ void pass_simplify(Pass *pass, Function *function) {
   for (size_t round = 0; round < MOST_ROUNDS; round++) {
     arena_free(pass->scratch);
     bool has_refined_types = run_round(pass, function);
+    wait_for_trusted_checks(function, pass->scratch);
     remove_dead_code(function, pass->scratch);
     size_t earlier_count = op_count;
     op_count = region_op_count(function->body);

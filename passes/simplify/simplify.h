@@ -27,6 +27,7 @@ typedef struct {
   Map truths; // These three hold what branches, loops and checks establish.
   Map upper_bounds;
   Map lower_bounds;
+  Values cited; // The tokens that have stood in for a check or a condition, in order.
   bool has_refined_types;
 } Simplifier;
 
@@ -35,6 +36,8 @@ typedef struct {
 void simplifier_enter(Simplifier *simplifier);
 void simplifier_leave(Simplifier *simplifier, Values yields);
 Scope *scope_of(const Simplifier *simplifier, const Value *value);
+// The depth of the innermost scope that defines any of the values.
+size_t deepest_scope(const Simplifier *simplifier, Values values);
 // Binds an old value, and passes on what the alias analysis knows of it.
 void replace_value(Simplifier *simplifier, Value *old, Value *replacement);
 void replace_values(Simplifier *simplifier, Values old, Values replacements);
@@ -67,9 +70,16 @@ Range range_of_op(const Simplifier *simplifier, Opcode code, Values inputs, Scal
 typedef struct {
   const Scope *scope; // The facts of this scope and those around it; none if null.
   bool trusts_checks; // A check may vanish, so it can stand in only for other checks.
+  // If the proof is to replace something, how deep that one's operands are defined. A check that
+  // varies more must not stand in for it, or what it guards could no longer be hoisted.
+  size_t most_depth;
+  Values *tokens; // If not null, gains the tokens of the checks that the proof cites.
 } Grounds;
 
 #define BY_DEFINITION ((Grounds){0})
+
+// All the facts of a scope.
+Grounds grounds_in(const Scope *scope, Values *tokens);
 
 // Whether left <= right + slack, as whole numbers.
 bool proves_at_most(const Simplifier *simplifier, Grounds grounds, Value *left, Value *right,
@@ -79,8 +89,8 @@ bool proves_comparison(const Simplifier *simplifier, Grounds grounds, Opcode cod
                        bool truth);
 bool proves_truth(const Simplifier *simplifier, Grounds grounds, Value *condition, bool truth);
 // These hold for the rest of the current scope.
-void learn_truth(Simplifier *simplifier, Value *condition, bool truth, bool is_from_check);
-void learn_from_guard(Simplifier *simplifier, const Op *guard);
+void learn_truth(Simplifier *simplifier, Value *condition, bool truth);
+void learn_from_guard(Simplifier *simplifier, Op *guard);
 void learn_positive(Simplifier *simplifier, Value *count);
 
 // algebra.c. Each makes a scalar op, or finds that none is needed.

@@ -75,6 +75,8 @@ static bool expand_op(Rewriter *rewriter, Op *op) {
     return false;
   }
   Pass *pass = rewriter->state;
+  // The algorithms stay within their arrays, whatever the keys are.
+  rewriter->builder->attributes.flags |= FLAG_PROVED;
   Values arrays = rewritten_all(rewriter, op->code == OP_TOPK ? op_inputs(op) : op->operands);
   Value *kept = op->code == OP_TOPK ? rewritten(rewriter, op_value(op, LABEL_K)) : NULL;
   Ordering ordering = ordering_new(rewriter->builder, pass->scratch, op->code, arrays, kept);

@@ -55,14 +55,15 @@ static bool can_follow_loop(const Op *op) {
   return !needs_scratch((Op *)op) && region_weight(op->regions.at[0]) < HEAVY_WEIGHT;
 }
 
-// The reduction moves down to the map, so nothing between them may update what it reads.
+// The reduction moves down to the map, so nothing may rely on its checks, and nothing between them
+// may update what it reads.
 static Op *finishing_map(const Tiler *tiler, const Op *reduction) {
   Op *map = reduction->next;
   while (map && (opcode_is_scalar(map->code) || map->code == OP_VIEW)) {
     map = map->next;
   }
   Values space = op_inputs(reduction);
-  if (!map || map->code != OP_SEGMAP || op_is_team(map) || !can_follow_loop(map) ||
+  if (reduction->token || !map || map->code != OP_SEGMAP || op_is_team(map) || !can_follow_loop(map) ||
       !values_equal(op_inputs(map), values_slice(space, 0, space.count - 1))) {
     return NULL;
   }

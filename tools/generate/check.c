@@ -1,11 +1,13 @@
 #include "tools/generate/check.h"
 
+#include "ir/copy.h"
 #include "ir/verify.h"
 #include "ir/walk.h"
 #include "passes/concretize/concretize.h"
 #include "passes/pipeline.h"
 #include "passes/reference.h"
 #include "support/floats.h"
+#include "tools/generate/delay.h"
 #include "tools/generate/execute.h"
 
 #include <errno.h>
@@ -204,6 +206,19 @@ static bool retune(Op *op, void *state) {
   return false;
 }
 
+static void compare_with_failures_delayed(Check *check) {
+  const Function *entry = check->entry;
+  Module copy;
+  module_init(&copy, &check->trap);
+  module_copy(&copy, &check->module, entry, &check->arena);
+  Function *delayed = module_find_function(&copy, entry->name);
+  delay_failures(delayed->body, &check->arena);
+  check->entry = delayed;
+  compare(check, run_interpreter);
+  check->entry = entry;
+  module_free(&copy);
+}
+
 static void after_pass(const PassInfo *pass, void *state) {
   Check *check = state;
   verify_module(&check->module, &check->arena, STATUS_INTERNAL);
@@ -218,6 +233,9 @@ static void after_pass(const PassInfo *pass, void *state) {
     set_expectation(check);
   } else if (check->entry->level != LEVEL_KERNEL) {
     compare(check, run_interpreter);
+  }
+  if (check->entry->level == LEVEL_SEGOP && !check->expected) {
+    compare_with_failures_delayed(check);
   }
 }
 

@@ -4,6 +4,7 @@
 enum {
   MOST_DEPTH = 7,
   FAVOURITE_FACTOR = 10,
+  HAZARD_FACTOR = 24, // In a program that is meant to fail.
 };
 
 static const struct {
@@ -34,6 +35,7 @@ static const struct {
     {make_flattened_digest, 2, 0},
     {make_irregular_map, 0, 3},
     {make_all_pairs, 0, 3},
+    {make_hazard, 1, 0},
     {make_multiply_add, 16, 0},
     {make_scaled_and_shifted, 0, 8},
     {make_math_agreement, 1, 0},
@@ -45,6 +47,7 @@ static Rule pick_rule(Generator *generator, Type type) {
   for (size_t i = 0; i < COUNT_OF(rules); i++) {
     size_t weight = type.sizes.count > 0 ? rules[i].array_weight : rules[i].scalar_weight;
     weight *= generator->favourites >> i & 1 ? FAVOURITE_FACTOR : 1;
+    weight *= rules[i].rule == make_hazard && generator->failures != FAILURES_NONE ? HAZARD_FACTOR : 1;
     total += weight;
     if (choose(generator, total) < weight) {
       picked = rules[i].rule;

@@ -157,6 +157,9 @@ Value *make_math_agreement(Generator *generator, Type type);
 // guards.c
 Value *make_guarded_shared_code(Generator *generator, Type type);
 
+// hazards.c
+Value *make_hazard(Generator *generator, Type type);
+
 // irregular.c
 Value *make_irregular_map(Generator *generator, Type type);
 Value *make_flat_map(Generator *generator);

@@ -1,0 +1,269 @@
+#include "ir/guards.h"
+
+#include "ir/walk.h"
+
+enum {
+  MOST_MODEST_LITERAL = 1 << 24,
+  // How far the definition of a count is followed.
+  MOST_COUNT_DEPTH = 6,
+};
+
+Value *op_token(Op *op) {
+  if (!op->token) {
+    op->token = value_new(op->parent->function->module, VALUE_TOKEN, scalar_type(SCALAR_BOOL));
+    op->token->op = op;
+  }
+  return op->token;
+}
+
+static bool holds_failure(Op *op, OpVisitor fails) {
+  if (op->code != OP_CLOSE) {
+    return op->code != OP_OPEN && walk_op(op, fails, NULL);
+  }
+  const Region *combine = op_operator(accumulator_scope(op->operands.at[0]));
+  return combine && walk_region(combine, fails, NULL);
+}
+
+static bool is_assert_or_call(Op *op, void *state) {
+  (void)state;
+  return op_may_assert(op);
+}
+
+static bool is_guard_or_call(Op *op, void *state) {
+  return op->code == OP_CHECK || is_assert_or_call(op, state);
+}
+
+bool op_can_fail(Op *op) {
+  return holds_failure(op, is_guard_or_call);
+}
+
+bool op_can_fail_assert(Op *op) {
+  return holds_failure(op, is_assert_or_call);
+}
+
+static bool are_literals_in_order(const Value *low, const Value *high, int64_t gap) {
+  return low->kind == VALUE_LITERAL && high->kind == VALUE_LITERAL && value_integer(low) >= 0 &&
+         value_integer(high) >= gap && value_integer(low) <= value_integer(high) - gap;
+}
+
+static bool is_in_range(const Value *position, const Value *size) {
+  return counter_limit(position) == size || are_literals_in_order(position, size, 1);
+}
+
+static bool are_in_range(Values positions, const Value *array) {
+  for (size_t axis = 0; axis < positions.count; axis++) {
+    if (!is_in_range(positions.at[axis], value_size(array, axis))) {
+      return false;
+    }
+  }
+  return true;
+}
+
+// Whether the window stays at one position of the axis, or goes along it once from its start.
+static bool stays_on_axis(Window window, size_t axis, const Value *size) {
+  size_t moving_axes = 0;
+  bool fits = false;
+  for (size_t k = 0; k < window.shape.count; k++) {
+    if (value_is_integer(window.axes.at[k], (int64_t)axis) &&
+        !value_is_integer(window.step.at[k], 0)) {
+      moving_axes++;
+      fits = value_is_integer(window.step.at[k], 1) && value_is_integer(window.start.at[axis], 0) &&
+             (window.shape.at[k] == size || are_literals_in_order(window.shape.at[k], size, 0));
+    }
+  }
+  return moving_axes == 0 ? is_in_range(window.start.at[axis], size) : moving_axes == 1 && fits;
+}
+
+static bool is_inside(Window window, const Value *array) {
+  for (size_t axis = 0; axis < value_rank(array); axis++) {
+    if (!stays_on_axis(window, axis, value_size(array, axis))) {
+      return false;
+    }
+  }
+  return true;
+}
+
+bool op_is_access_or_division(const Op *op) {
+  switch (op->code) {
+  case OP_INDEX:
+  case OP_UPDATE:
+  case OP_VIEW:
+  case OP_UPDATE_VIEW:
+  case OP_RESHAPE:
+  case OP_TOPK:
+    return true;
+  default:
+    return op_has_trait(op, TRAIT_DIVIDES);
+  }
+}
+
+bool op_may_fault(const Op *op) {
+  switch (op->code) {
+  case OP_INDEX:
+  case OP_UPDATE:
+    return !are_in_range(op_group(op, LABEL_AT), op->operands.at[0]);
+  case OP_VIEW:
+  case OP_UPDATE_VIEW:
+    return !is_inside(op_window(op), op->operands.at[0]);
+  default:
+    return op_is_access_or_division(op) && !op_is_speculatable(op);
+  }
+}
+
+static bool is_never_negative(const Value *value) {
+  return value->kind == VALUE_SIZE || counter_limit(value) ||
+         (value->kind == VALUE_LITERAL && value_integer(value) >= 0);
+}
+
+static bool is_modest(const Value *count, int depth) {
+  if (count->kind == VALUE_LITERAL) {
+    return scalar_is(count->type.scalar, CLASS_SIGNED) ? value_integer(count) <= MOST_MODEST_LITERAL
+                                                       : count->bits <= MOST_MODEST_LITERAL;
+  }
+  if (count->kind == VALUE_SIZE || scalar_bytes(count->type.scalar) <= sizeof(int16_t)) {
+    return true;
+  }
+  const Value *limit = counter_limit(count);
+  if (depth == 0 || !count->op) {
+    return depth > 0 && limit && is_modest(limit, depth - 1);
+  }
+  Value **operands = count->op->operands.at;
+  switch (count->op->code) {
+  case OP_MIN:
+    return is_modest(operands[0], depth - 1) || is_modest(operands[1], depth - 1);
+  case OP_MAX:
+  case OP_ADD:
+    return is_modest(operands[0], depth - 1) && is_modest(operands[1], depth - 1);
+  case OP_SELECT:
+    return is_modest(operands[1], depth - 1) && is_modest(operands[2], depth - 1);
+  case OP_SUB:
+  case OP_DIV:
+  case OP_SHR:
+    return scalar_is(count->type.scalar, CLASS_SIGNED) && is_never_negative(operands[1]) &&
+           is_modest(operands[0], depth - 1);
+  default:
+    return false;
+  }
+}
+
+bool count_is_modest(const Value *count) {
+  return is_modest(count, MOST_COUNT_DEPTH);
+}
+
+static bool are_modest(Values counts) {
+  for (size_t i = 0; i < counts.count; i++) {
+    if (!count_is_modest(counts.at[i])) {
+      return false;
+    }
+  }
+  return true;
+}
+
+// Only scalar functions stay calls, and what they do is not looked into.
+bool op_may_overrun(const Op *op) {
+  switch (op->code) {
+  case OP_WHILE:
+  case OP_CALL:
+    return true;
+  case OP_FOR:
+  case OP_SEGMAP:
+  case OP_SEGREDUCE:
+  case OP_SEGSCAN:
+    return !are_modest(op_inputs(op));
+  case OP_SCRATCH:
+    return !are_modest(op_group(op, LABEL_SHAPE));
+  case OP_COPY:
+  case OP_SORT:
+  case OP_TOPK:
+  case OP_UPDATE:
+  case OP_UPDATE_VIEW:
+  case OP_OPEN:
+    return !are_modest(op->operands.at[0]->type.sizes);
+  default:
+    return false;
+  }
+}
+
+bool op_trusts_operands(const Op *op) {
+  return op_may_overrun(op) || (op_has_flag(op, FLAG_UNCHECKED) && op_may_fault(op));
+}
+
+Values without_tokens(Arena *arena, Values values) {
+  Values data = NO_VALUES;
+  for (size_t i = 0; i < values.count; i++) {
+    if (!value_is_token(values.at[i])) {
+      VECTOR_PUSH(arena, &data, values.at[i]);
+    }
+  }
+  return data;
+}
+
+Values guards_union(Arena *arena, Values guards, Values more) {
+  if (guards.count == 0 && more.count == 0) {
+    return NO_VALUES;
+  }
+  guards.capacity = 0;
+  for (size_t i = 0; i < more.count; i++) {
+    if (!values_contain(guards, more.at[i])) {
+      VECTOR_PUSH(arena, &guards, more.at[i]);
+    }
+  }
+  return guards;
+}
+
+void rely_on(Builder *builder, Values tokens) {
+  builder->guards = guards_union(&builder->module->arena, builder->guards, tokens);
+}
+
+Value *emit_join(Builder *builder, Values tokens) {
+  Op *join = op_begin(builder, OP_CHECK, VALUES(literal_bool(builder, true)));
+  join->guards = values_copy(&builder->module->arena, tokens);
+  op_end(builder, join);
+  return op_token(join);
+}
+
+bool op_is_join(const Op *op) {
+  return op->code == OP_CHECK && value_is_integer(op->operands.at[0], true);
+}
+
+// The rows of an accumulator must have the sizes of its destinations.
+static bool needs_equal_sizes(const Op *op) {
+  return op->code == OP_OPEN ||
+         (op->code == OP_CONTRIBUTE && values_contain_array(op_group(op, LABEL_VALUES)));
+}
+
+void trim_guards(Op *op) {
+  if (op->guards.count == 0 && !op_has_flag(op, FLAG_PROVED)) {
+    return;
+  }
+  Level level = op->parent->function->level;
+  bool may_fault = level == LEVEL_SEGOP && op_may_fault(op);
+  bool has_use = level == LEVEL_SOURCE
+                     ? op_has_trait(op, TRAIT_UNSAFE | TRAIT_DIVIDES)
+                     : level == LEVEL_SEGOP && (may_fault || op_is_guard(op) ||
+                                                op_may_overrun(op) || needs_equal_sizes(op));
+  if (!has_use) {
+    op->guards = NO_VALUES;
+  }
+  if (!may_fault || op->guards.count > 0 || op_has_flag(op, FLAG_UNCHECKED)) {
+    op->attributes.flags &= ~(unsigned)FLAG_PROVED;
+  }
+}
+
+void set_proved(Op *op, Values tokens) {
+  op->guards = values_copy(&op->parent->function->module->arena, tokens);
+  op->attributes.flags = (op->attributes.flags & ~(unsigned)FLAG_UNCHECKED) | FLAG_PROVED;
+  trim_guards(op);
+}
+
+static bool erase(Op *op, void *state) {
+  (void)state;
+  op->guards = NO_VALUES;
+  op->token = NULL;
+  op->attributes.flags &= ~(unsigned)(FLAG_PROVED | FLAG_TRUSTED);
+  return false;
+}
+
+void erase_guards(const Region *region) {
+  walk_region(region, erase, NULL);
+}
