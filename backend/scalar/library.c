@@ -86,6 +86,15 @@ Term call_device_library(Emitter *emitter, Opcode opcode, Terms operands) {
   return call_named(emitter->code, name, operands);
 }
 
+// ptxas evaluates a library's .approx instructions on a constant itself, and nothing says that it
+// gets the hardware's bits. Grids have one axis, so this adds a 0 that it cannot know.
+static Term hide_constant(Code *code, Term real) {
+  Term zero = code_intrinsic(code, "llvm.nvvm.read.ptx.sreg.ctaid.y", NO_TERMS);
+  Term bits =
+      code_add(code, code_to_bits(code, real), code_resize(code, zero, term_bits(real), false));
+  return code_from_bits(code, bits, LLVMTypeOf(real));
+}
+
 // The host works in f64, as the interpreter does, so that the two give the same bits.
 Term call_library(Emitter *emitter, Opcode opcode, Terms operands) {
   Code *code = emitter->code;
@@ -95,6 +104,10 @@ Term call_library(Emitter *emitter, Opcode opcode, Terms operands) {
   }
   if (!emitter->unit->library) {
     read_library(emitter->unit, emitter->backend->target.math_library, opcode);
+  }
+  if (LLVMIsConstant(operands.at[0])) {
+    operands = terms_concat(code, operands, NO_TERMS);
+    operands.at[0] = hide_constant(code, operands.at[0]);
   }
   return is_libdevice(emitter->unit) ? call_device_library(emitter, opcode, operands)
                                      : call_libclc(emitter, opcode, operands);
