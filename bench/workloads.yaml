@@ -9,6 +9,7 @@
 #   arrays    one for each argument. Its elements are random bits, unless they are drawn `among`
 #             a list, or lie `below` a power of two. With segments, there is one `per` element,
 #             segment or call; it may be a segment's number, and `of_longest` fixes that segment's
+#   tolerance by what share of itself each f32 of the result may differ, above 2^24 elements
 #
 # Floats are small integers, so that every order of adding them gives the same bits. Factors are
 # odd and matrices have odd determinants, so that long products do not decay to 0.
@@ -36,9 +37,14 @@ families:
   segment-sums: &segment-sums {kind: segmented sum, program: segment_sums, arrays: [*f32]}
   spmv: &spmv {kind: irregular, program: spmv, arrays: [*node, *f32, {<<: *f32, per: segment}]}
   ragged-scan: &ragged-scan {kind: irregular, program: ragged_scan, arrays: [*i32]}
-  # Every weight is 1 or 0, however `exp` rounds.
+  # Every weight is 1 or 0, however `exp` rounds, so a sum of them is exact up to 2^24. Beyond that
+  # each addition errs by 3.4e-8 of the sum, as a standard deviation. Joining 2^17 parts one after
+  # another, the worst that a GPU would do with 2^27 elements, errs by 1.3e-5. This allows 8 times that.
   ragged-softmax: &ragged-softmax
-    {kind: irregular, program: ragged_softmax, arrays: [{type: f32, among: [3, -200]}]}
+    kind: irregular
+    program: ragged_softmax
+    arrays: [{type: f32, among: [3, -200]}]
+    tolerance: 1.0e-4
   # Half of the nodes are in the frontier, and the one with the most edges is among them.
   bfs-step: &bfs-step
     kind: irregular

@@ -7,6 +7,7 @@ import shutil
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import TypeVar
@@ -17,9 +18,10 @@ from measures import CUB, FUTHARK, HEDDLE, HEDDLE_FROM_IR, Row
 from plot import draw_plot
 from process import say
 from programs import load_programs, measure_program, report_programs
-from report import write_report
+from report import summary, write_report
 from scaling import FAMILIES, Family, write_scaling_report
 from shapes import write_shapes_report
+from values import MOST_PLAIN_POWER, has_numpy
 from with_cub import Cub
 from with_futhark import Futhark
 from with_heddle import Heddle
@@ -59,6 +61,7 @@ def parse_options() -> argparse.Namespace:
         help="time on cuda, or count on sim; auto takes a GPU if there is one",
     )
     add("--rehearse", action="store_true", help="take the steps for a GPU, on the simulator")
+    add("--brief", action="store_true", help="time only heddle and a prepared CUB, in a line each")
     add("--shapes", action="store_true", help="count what dynamic shapes cost, on the simulator")
     add("--scaling", action="store_true", help="measure how compile time grows with a program")
     add("--power", type=int, choices=range(10, 31), metavar="N", help="use 2^N elements")
@@ -158,11 +161,32 @@ def compare_programs(options: argparse.Namespace, bench: Bench) -> bool:
     return not any(row.failures for row in rows)
 
 
+def default_powers(bench: Bench) -> tuple[int, int]:
+    if not bench.is_timed:
+        return COUNTED_POWERS
+    if bench.device.is_simulated:
+        return REHEARSAL_POWERS
+    return GPU_POWERS if has_numpy() else (MOST_PLAIN_POWER, MOST_PLAIN_POWER)
+
+
+def report_briefly(bench: Bench, workloads: list[Workload], power: int) -> bool:
+    """Runs no nvcc, whose minutes would be the GPU's."""
+    if not bench.is_timed:
+        raise ValueError("--brief needs a GPU, or --rehearse")
+    contenders: dict[str, Contender] = {HEDDLE: Heddle(bench), CUB: Cub(bench, "not prepared")}
+    has_passed = True
+    for workload in workloads:
+        row = measure(workload, contenders)
+        print(f"{row.name}, 2^{power} elements: {summary(row)}", flush=True)
+        has_passed &= row.agrees and not row.failures
+    return has_passed
+
+
 def run_benchmarks(options: argparse.Namespace, scratch: Path) -> bool:
     device, is_timed = choose_device(options)
     bench = Bench(options.build.resolve(), device, is_timed, options.cache.resolve(), scratch)
     if options.prepare:
-        cub = Cub(bench, None)
+        cub = Cub(replace(bench, is_timed=True), None)
         for folder in (cub.build(), cub.build_stand_in()):
             shutil.copytree(folder, options.prepare / folder.relative_to(bench.cache_folder))
         return True
@@ -174,16 +198,21 @@ def run_benchmarks(options: argparse.Namespace, scratch: Path) -> bool:
         if options.write_docs:
             write_report_to(DOCUMENT.with_name("limits.md"), report)
         return True
-    timed_powers = REHEARSAL_POWERS if device.is_simulated else GPU_POWERS
-    powers = timed_powers if is_timed else COUNTED_POWERS
-    powers = (options.power, options.power) if options.power else powers
+    powers = (options.power, options.power) if options.power else default_powers(bench)
     workloads = matching(options.patterns, load_workloads(*powers))
     if options.shapes:
         print(write_shapes_report(bench, workloads))
         return True
+    if options.brief:
+        return report_briefly(bench, workloads, powers[0])
     contenders = choose_contenders(bench, options.only)
     deadline = time.monotonic() + options.seconds
-    rows = [measure(each, contenders) for each in workloads if time.monotonic() < deadline]
+    rows = []
+    for workload in workloads:
+        if time.monotonic() < deadline:
+            rows.append(measure(workload, contenders))
+            if is_timed:
+                say(summary(rows[-1]))
     if late := workloads[len(rows) :]:
         say(f"there was no time for: {' '.join(workload.name for workload in late)}")
     if not rows:

@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import statistics
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,8 +15,8 @@ from typing import Any
 from cache import Cache
 from measures import Measure
 from process import Command, Finished, run
-from values import RECIPES, digest, element_bytes, write_arguments
-from workloads import Job, Program
+from values import RECIPES, are_close, digest, element_bytes, write_arguments
+from workloads import Job, Program, Workload
 
 COUNTERS = ("read_bytes", "write_bytes", "warp_instructions", "span_instructions", "launches")
 CAPABILITY_ATTRIBUTES = (75, 76)
@@ -27,10 +28,27 @@ Stats = dict[str, Any]
 class Device:
     name: str
     architecture: int
+    driver: ctypes.CDLL
 
     @property
     def is_simulated(self) -> bool:
         return self.name.startswith("ptxsim")
+
+    def time_loading(self, modules: list[Path]) -> float:
+        """The seconds that the driver takes to compile these PTX files."""
+        context, module = ctypes.c_void_p(), ctypes.c_void_p()
+        self.driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
+        self.driver.cuCtxSetCurrent(context)
+        # The first load also starts the driver's compiler. A comment defeats the driver's cache.
+        texts = [f"{path.read_text()}// {os.urandom(8).hex()}\n" for path in modules[:1] + modules]
+        seconds = []
+        for text in texts:
+            start = time.perf_counter()
+            if status := self.driver.cuModuleLoadData(ctypes.byref(module), text.encode()):
+                raise ChildProcessError(f"the driver cannot load a kernel: error {status}")
+            seconds.append(time.perf_counter() - start)
+            self.driver.cuModuleUnload(module)
+        return sum(seconds[1:])
 
 
 def open_device(driver_path: str) -> Device | None:
@@ -44,7 +62,7 @@ def open_device(driver_path: str) -> Device | None:
     major, minor = ctypes.c_int(), ctypes.c_int()
     for value, attribute in zip((major, minor), CAPABILITY_ATTRIBUTES, strict=True):
         driver.cuDeviceGetAttribute(ctypes.byref(value), attribute, 0)
-    return Device(name.value.decode(), 10 * major.value + minor.value)
+    return Device(name.value.decode(), 10 * major.value + minor.value, driver)
 
 
 @dataclass(frozen=True)
@@ -104,7 +122,18 @@ class Bench:
         arguments = self.arguments(workload)
         results = self.results
         finished = run(command, environment, arguments, results)
-        return Measure(digest(results), element_bytes(arguments), element_bytes(results)), finished
+        sizes = element_bytes(arguments), element_bytes(results)
+        return Measure(self.digest_results(workload), *sizes), finished
+
+    def digest_results(self, workload: Job) -> str:
+        if not isinstance(workload, Workload) or not workload.tolerance:
+            return digest(self.results)
+        first = self.scratch / f"{workload.name}.first"
+        if not first.exists():
+            for earlier in self.scratch.glob("*.first"):
+                earlier.unlink()
+            shutil.copy(self.results, first)
+        return digest(first if are_close(self.results, first, workload.tolerance) else self.results)
 
     def count(
         self, command: Command, workload: Job, environment: dict[str, str]

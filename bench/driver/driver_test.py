@@ -10,7 +10,15 @@ from pathlib import Path
 from cache import Cache, NotCached
 from measures import CUB, FUTHARK, HEDDLE, Measure, Row
 from segments import DISTRIBUTIONS, draw_lengths
-from values import digest, element_bytes, write_arguments
+from values import (
+    are_close,
+    digest,
+    element_bytes,
+    has_numpy,
+    load_bulk,
+    write_arguments,
+    write_header,
+)
 from verdicts import judge
 from workloads import Arguments, Elements, load_workloads
 
@@ -81,6 +89,39 @@ class Segments(unittest.TestCase):
                 [Row("", measures, workload=workloads[f"segment-sums-{lengths}"])], False, True
             )
             self.assertEqual([v.is_met for v in verdicts if "skewed" in v.target], [expected])
+
+
+@unittest.skipUnless(has_numpy(), "there is no NumPy")
+class Bulk(unittest.TestCase):
+    def test_segments_are_like_the_plain_ones(self) -> None:
+        total = 1 << 18
+        for name in DISTRIBUTIONS:
+            plain = draw_lengths(name, total, random.Random(1))
+            offsets, longest = load_bulk().cut(name, total, random.Random(1))
+            self.assertEqual((offsets[0], offsets[-1]), (0, total))
+            self.assertEqual(offsets[longest + 1] - offsets[longest], max(plain))
+            self.assertAlmostEqual(len(offsets) / len(plain), 1, delta=0.05)
+
+    def test_elements_cover_their_range(self) -> None:
+        for elements, code, wanted in (
+            (Elements("i32", below=512), "i", set(range(512))),
+            (Elements("f32", among=[-5, 1, 8]), "f", {-5, 1, 8}),
+        ):
+            drawn = load_bulk().draw(elements, 20_000, random.Random(1))
+            self.assertEqual(set(struct.unpack(f"<20000{code}", drawn)), wanted)
+
+    def test_each_element_must_be_within_the_tolerance(self) -> None:
+        def write(path: Path, *elements: float) -> Path:
+            with path.open("wb") as file:
+                write_header(file, "f32", (len(elements),))
+                file.write(struct.pack(f"<{len(elements)}f", *elements))
+            return path
+
+        with tempfile.TemporaryDirectory() as folder:
+            first, second = write(Path(folder, "first"), 1, 1e-8, 0), Path(folder, "second")
+            self.assertTrue(are_close(first, write(second, 1, 1.00005e-8, 0), 1e-4))
+            self.assertFalse(are_close(first, write(second, 1, 1.0002e-8, 0), 1e-4))
+            self.assertFalse(are_close(first, write(second, 1, 1e-8), 1e-4))
 
 
 class Files(unittest.TestCase):

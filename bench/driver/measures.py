@@ -16,7 +16,7 @@ MOST_SPAN_PER_LAUNCH = 5000
 
 @dataclass
 class Measure:
-    digest: str  # Of the results.
+    digest: str  # Of the results, or of the first contender's if they are within its tolerance.
     argument_bytes: int
     result_bytes: int
     variant: str = ""
@@ -24,6 +24,7 @@ class Measure:
     # On a GPU.
     microseconds: float = 0
     copy_microseconds: float = 0
+    jit_seconds: float | None = None  # What the driver takes to compile the launched kernels.
 
     # On the simulator.
     read_bytes: int = 0

@@ -63,6 +63,24 @@ RESOURCES: dict[str, Cell] = {
 COMPILING: dict[str, Cell] = {
     "Source to PTX, ms": lambda measure: or_dash(measure.compile_seconds, 1e3),
 }
+LOADING: dict[str, Cell] = {
+    "The driver's JIT, ms": lambda measure: or_dash(measure.jit_seconds, 1e3),
+}
+
+
+def summary(row: Row) -> str:
+    """The times of one workload, as a line."""
+    parts = [f"{who} {measure.microseconds:,.1f} us" for who, measure in row.measures.items()]
+    if ours := row.measures.get(HEDDLE):
+        parts.append(f"copy {ours.copy_microseconds:,.1f} us")
+        parts.append(f"to PTX {or_dash(ours.compile_seconds, 1e3)} ms")
+        parts.append(f"the driver's JIT {or_dash(ours.jit_seconds, 1e3)} ms")
+    if len(row.measures) > 1:
+        parts.append("results agree" if row.agrees else "RESULTS DIFFER")
+    else:
+        parts.append("results unchecked")
+    parts += [f"{who} FAILED: {why}" for who, why in row.failures.items()]
+    return "; ".join(parts)
 
 
 def speed_table(rows: list[Row]) -> str:
@@ -97,6 +115,8 @@ def notes(rows: list[Row]) -> str:
     compared = [row for row in rows if len(row.measures.keys() & set(CONTENDERS)) > 1]
     agreeing = sum(row.agrees for row in compared)
     lines.append(f"Results are the same, bit for bit, on {agreeing} of {len(rows)} workloads.")
+    if loose := [row.workload.name for row in compared if row.workload.tolerance]:
+        lines.append(f"Those of {', '.join(loose)} need only be within their tolerance.")
     if len(compared) < len(rows):
         lines.append(
             f"**{len(rows) - len(compared)} had no other contender to be checked against.**"
@@ -134,7 +154,7 @@ def write_report(rows: list[Row], bench: Bench, setting: str) -> str:
         if bench.device.is_simulated:
             parts.append("**These times are not speeds: they show how long the simulation took.**")
         parts += ["### Times", speed_table(rows)]
-        parts += ["### Compile time", order, side_by_side(rows, COMPILING, CONTENDERS)]
+        parts += ["### Compile time", order, side_by_side(rows, COMPILING | LOADING, CONTENDERS)]
     else:
         parts += ["### Counts", order, side_by_side(rows, TRAFFIC, CONTENDERS)]
         parts += ["### Registers and compile time", order]

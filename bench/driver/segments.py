@@ -11,6 +11,8 @@ Distribution = Callable[[int, random.Random], Iterable[int]]
 LONGEST_ORDINARY = 63
 MEAN_OF_POWER_LAW = 16
 EULER_GAMMA = 0.5772
+SHARE_NOT_EMPTY = 0.1
+UNIFORM = {"tiny": 4, "long": 1000}
 
 
 def ordinary(generator: random.Random) -> Iterator[int]:
@@ -29,7 +31,7 @@ def power_law(total: int, generator: random.Random) -> Iterable[int]:
 
 
 def mostly_empty(_: int, generator: random.Random) -> Iterable[int]:
-    return (length if generator.random() < 0.1 else 0 for length in ordinary(generator))
+    return (length if generator.random() < SHARE_NOT_EMPTY else 0 for length in ordinary(generator))
 
 
 def one_half(total: int, generator: random.Random) -> Iterable[int]:
@@ -38,8 +40,8 @@ def one_half(total: int, generator: random.Random) -> Iterable[int]:
 
 
 DISTRIBUTIONS: dict[str, Distribution] = {
-    "tiny": lambda *_: itertools.repeat(4),
-    "long": lambda *_: itertools.repeat(1000),
+    "tiny": lambda *_: itertools.repeat(UNIFORM["tiny"]),
+    "long": lambda *_: itertools.repeat(UNIFORM["long"]),
     "power": power_law,
     "empty": mostly_empty,
     "half": one_half,

@@ -34,6 +34,9 @@ class Cub:
         self.bench = bench
         self.cache = Cache(bench.cache_folder / "cub", obstacle)
         self.target = f"compute_{bench.device.architecture}"
+        # Without machine code, a GPU's driver would compile all the compositions as it starts.
+        machine_code = f",sm_{bench.device.architecture}" if bench.is_timed else ""
+        self.code = self.target + machine_code
 
     def measure(self, workload: Workload) -> Measure:
         measures = [self.measure_composition(name, workload) for name in workload.compositions]
@@ -71,14 +74,14 @@ class Cub:
         def make(folder: Path) -> None:
             say("compiling CUB's compositions")
             folder.mkdir()
-            # The stand-in runtime needs the PTX uncompressed, and a GPU's driver compiles it.
+            # The stand-in runtime needs the PTX uncompressed.
             options = ["--cudart=shared", "--no-compress", f"-arch={self.target}"]
-            options += [f"-code={self.target}", "--keep", f"--keep-dir={folder.parent}"]
+            options += [f"-code={self.code}", "--keep", f"--keep-dir={folder.parent}"]
             run([*NVCC, *options, SOURCES / "main.cu", "-o", folder / "cub"])
             shutil.copy(folder.parent / "main.ptx", folder)
             shutil.copy(toolkit() / "lib64" / runtime_of(folder / "cub"), folder)
 
-        return self.cache.file("program", [self.target, *sorted(SOURCES.glob("*.cu*"))], make)
+        return self.cache.file("program", [self.code, *sorted(SOURCES.glob("*.cu*"))], make)
 
     def build_stand_in(self) -> Path:
         source = BENCH / "cudart.c"

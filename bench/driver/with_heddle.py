@@ -1,12 +1,13 @@
 """heddle as a contender, on its own programs or on Futhark's IR. Nothing of it is cached."""
 
+import os
 import re
 from collections.abc import Callable
 from pathlib import Path
 
 from device import Bench, set_counts
 from measures import Measure
-from process import least_seconds, run
+from process import Command, least_seconds, run
 from workloads import BENCH, Job, Program, Workload
 
 COMPILE_RUNS = 3
@@ -30,6 +31,8 @@ class Heddle:
         self.bench = bench
         self.program_of = program_of
         self.command = bench.build / "bin/heddle"
+        # The GPU kit has a command that does not start the driver each time.
+        self.on_device = os.environ.get("HEDDLE_RESIDENT_COMMAND", self.command)
         self.compile_seconds: dict[tuple[Entry, tuple[str, ...]], float] = {}
 
     def measure(self, workload: Workload) -> Measure:
@@ -37,10 +40,12 @@ class Heddle:
 
     def measure_file(self, program: Path, workload: Job) -> Measure:
         entry = (program, workload.entry)
-        command = [self.command, "run", program, *options_for(workload), "--binary"]
+        command = [self.on_device, "run", program, *options_for(workload), "--binary"]
         if self.bench.is_timed:
             measure, _ = self.bench.call(command, workload, self.bench.environment())
             self.time(measure, program, workload)
+            modules = self.modules(entry, tuple(measure.kernels))
+            measure.jit_seconds = self.bench.device.time_loading(modules)
         else:
             measure = self.count(command, workload)
             self.bench.assemble(measure, self.modules(entry, tuple(measure.kernels)))
@@ -48,13 +53,14 @@ class Heddle:
         return measure
 
     def time(self, measure: Measure, program: Path, workload: Job) -> None:
-        command = [self.command, "bench", program, *options_for(workload)]
+        command = [self.on_device, "bench", program, *options_for(workload)]
         report = run(command, self.bench.environment(), self.bench.arguments(workload)).stdout
         times = dict(re.findall(r"^(\w+): ([\d.]+) us", report, re.MULTILINE))
         measure.microseconds = float(times["median"])
         measure.copy_microseconds = float(times["copy"])
+        measure.kernels = re.findall(r"^  (kernel_\w+):", report, re.MULTILINE)
 
-    def count(self, command: list[object], workload: Job) -> Measure:
+    def count(self, command: Command, workload: Job) -> Measure:
         measure, once = self.bench.count(command, workload, self.bench.environment())
         # A first call may clear the runtime's scratch memory. What a second call adds tells that
         # apart from the copies and memsets that every call makes.

@@ -7,6 +7,7 @@ from typing import Any
 import yaml
 
 BENCH = Path(__file__).resolve().parent.parent
+LAST_EXACT_F32 = 2**24
 KINDS = (
     "scan",
     "reduction",
@@ -45,6 +46,7 @@ class Workload:
     compositions: tuple[str, ...]
     arguments: Arguments
     entry: str = "main"
+    tolerance: float = 0
 
     @property
     def source(self) -> Path:
@@ -78,7 +80,9 @@ def describe(name: str, fields: dict[str, Any], power: int, histogram_power: int
     shape = shape_of(count, fields.get("row"))
     arguments = Arguments(fields.get("bins"), shape, arrays, fields.get("lengths"))
     compositions = tuple(fields.get("cub", [fields["program"]]))
-    return Workload(name, fields["kind"], fields["program"], compositions, arguments)
+    tolerance = fields.get("tolerance", 0) if count > LAST_EXACT_F32 else 0
+    kind, program = fields["kind"], fields["program"]
+    return Workload(name, kind, program, compositions, arguments, tolerance=tolerance)
 
 
 def load_workloads(power: int, histogram_power: int) -> list[Workload]:

@@ -1,4 +1,5 @@
 // heddle bench. Its output is YAML.
+#include "support/text.h"
 #include "tools/heddle/timing.h"
 #include "tools/heddle/values/values.h"
 
@@ -20,6 +21,7 @@ typedef struct {
   size_t bytes;
   Microseconds calls;
   Microseconds copies;
+  Text kernels;
 } Trial;
 
 static heddle_status call_once(void *data) {
@@ -33,6 +35,18 @@ static heddle_status call_once(void *data) {
 static heddle_status copy_once(void *data) {
   Trial *trial = data;
   return heddle_value_copy(trial->job->context, &trial->copied[0], &trial->copied[1]);
+}
+
+static void time_kernels(Trial *trial) {
+  Job *job = trial->job;
+  heddle_timing timing;
+  job_require(job, heddle_timing_start(job->context, true));
+  job_require(job, call_once(trial));
+  job_require(job, heddle_timing_stop(job->context, &timing));
+  for (size_t i = 0; i < timing.kernel_count; i++) {
+    const heddle_kernel_time *kernel = &timing.kernels[i];
+    text_format(&trial->kernels, "  %s: %.1f us\n", kernel->name, 1e3 * kernel->milliseconds);
+  }
 }
 
 static void run_trial(void *data) {
@@ -49,6 +63,7 @@ static void run_trial(void *data) {
     trial->results[i].flags = entry->results[i].rank > 0 ? HEDDLE_ON_DEVICE : 0;
   }
   trial->calls = time_repeatedly(job, call_once, trial);
+  time_kernels(trial);
   release_values(trial->arguments, entry->parameter_count);
   release_values(trial->results, entry->result_count);
 
@@ -72,7 +87,8 @@ void command_bench(Job *job) {
                  .call = &call,
                  .arguments = ARENA_ARRAY(&job->arena, heddle_value, entry->parameter_count),
                  .results = ARENA_ARRAY(&job->arena, heddle_value, entry->result_count),
-                 .bytes = bytes};
+                 .bytes = bytes,
+                 .kernels.arena = &job->arena};
   Status status = trap_run(&job->trap, run_trial, &trial);
   release_values(trial.arguments, entry->parameter_count);
   release_values(trial.results, entry->result_count);
@@ -97,4 +113,6 @@ void command_bench(Job *job) {
   if (!is_simulated) {
     fprintf(stream, "throughput: %.1f GB/s\n", (double)bytes / calls.median / 1e3);
   }
+  fprintf(stream, "kernels: # in one more call, all launches of each\n%s",
+          text_string(&trial.kernels));
 }
