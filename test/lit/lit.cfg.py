@@ -2,7 +2,8 @@
 
 Tests are .hed, .fut_soacs and .test files, outside folders named Inputs. heddle, FileCheck, not and
 split-file are on PATH. Parameters, given as -DNAME=VALUE: `build`, the build folder; `llvm_tools`,
-the folder of FileCheck; `gpu=1`, to require a GPU and use it in place of the simulator.
+the folder of FileCheck; `gpu=1`, to require a GPU and use it in place of the simulator, for the
+variant and the generic code. That passes over the RUN lines that check something without a GPU.
 
 These run `heddle run FILE ARG...` on every device: the interpreter, the simulator with
 PTXSIM_CHECK, the simulator on a hostile PTXSIM_SEED schedule, and a GPU if there is one. The
@@ -84,7 +85,7 @@ caches = build / "test" / "caches"
 shutil.rmtree(caches, ignore_errors=True)
 config.environment["XDG_CACHE_HOME"] = str(caches)
 for name, value in os.environ.items():
-    if name.startswith(("CUDA_", "HEDDLE_MATH_")):
+    if name.startswith(("CUDA_", "HEDDLE_MATH_", "HEDDLE_RESIDENT_", "HEDDLE_TEST_SECONDS")):
         config.environment[name] = value
 
 if shutil.which("ptxas"):
@@ -116,6 +117,12 @@ if has_gpu():
     config.environment["HEDDLE_TEST_GPU"] = "only" if lit_config.params.get("gpu") else "too"
 elif lit_config.params.get("gpu"):
     lit_config.fatal("there is no GPU")
+
+if lit_config.params.get("gpu"):
+    # The other lines that have no action for a device make the files of those that have one.
+    on_device = r"%(run|agree|fails|compiled|cases)\b"
+    checks = r"%(stats|ptx|resources|exits)\b|FileCheck|\b(count|diff|cmp|grep)\b"
+    config.substitutions.append((rf"^(?!.*{on_device}).*({checks}).*", "true"))
 
 python = shlex.quote(sys.executable)
 harness = f"{python} -S {shlex.quote(str(suite / 'harness' / 'main.py'))} %s %t"

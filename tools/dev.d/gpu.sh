@@ -2,7 +2,7 @@
 # Benchmarks, and the kit: a folder that holds all that a run on a GPU needs, wherever it is put.
 
 KIT="build-release/heddle-gpu"
-MOST_ARCHIVE_BYTES=40000000
+MOST_ARCHIVE_BYTES=50000000
 KIT_GENERATED_PROGRAMS=100
 
 run_bench_driver() {
@@ -20,10 +20,11 @@ command_bench() {
   run_bench_driver --build "$build" "$@"
 }
 
-# The driver needs PyYAML, which works without its compiled part. CUB's program goes in the cache.
+# The driver needs PyYAML, which works without its compiled part. CUB's program goes in the cache,
+# built for the given device.
 copy_benchmark_needs() {
   if command -v nvcc >/dev/null; then
-    run_bench_driver --build build-release --device sim --prepare $KIT/bench-cache
+    run_bench_driver --build build-release --device "$1" --prepare $KIT/bench-cache
   fi
   need_python_tools build/venv
   mkdir $KIT/lib/python/yaml
@@ -41,9 +42,10 @@ copy_programs() {
   local programs=(build-release/bin/heddle "$llvm"/bin/{FileCheck,not,split-file,count})
   cp "${programs[@]}" $KIT/bin/
   cp --dereference build-release/lib/libheddle{,_rt}.so.0 $KIT/lib/
-  cp --dereference build-release/lib/ptxsim/libcuda.so.1 $KIT/lib/ptxsim/
+  cp build-release/lib/libheddle_resident.so $KIT/lib/
+  cp --no-dereference build-release/lib/ptxsim/lib{cuda,ptxsim}.so.1 $KIT/lib/ptxsim/
   copy_needed_libraries "${programs[@]}"
-  strip $KIT/bin/heddle $KIT/lib/libheddle{,_rt}.so.0
+  strip $KIT/bin/heddle $KIT/lib/libheddle*
   # Each finds its libraries in the kit, and nothing else on the host does.
   patchelf --set-rpath "\$ORIGIN" $KIT/lib/*.so*
   patchelf --set-rpath "\$ORIGIN/../lib" $KIT/bin/*
@@ -61,7 +63,7 @@ copy_math_libraries() {
 
 # Some tests run the examples of the manual, and hold it against the op table.
 copy_tests() {
-  cp --recursive --parents test/lit examples bench docs ir/ops.h README.md LICENSE $KIT/
+  cp --recursive --parents test/{lit,released} tools/kit examples bench docs ir/ops.h README.md LICENSE $KIT/
   mkdir $KIT/test/lit/generated-for-kit
   local seed
   for ((seed = 0; seed < KIT_GENERATED_PROGRAMS; seed++)); do
@@ -70,37 +72,50 @@ copy_tests() {
   done
 }
 
+# The runner, and the folders of cases that it can run, if they are there.
+copy_corpus() {
+  local folder
+  has_corpus || return 0
+  mkdir $KIT/corpus
+  cp "$SHARED/corpus/run" $KIT/corpus/
+  for folder in corpus/futhark faults programs; do
+    [[ ! -d $SHARED/$folder ]] || cp --recursive "$SHARED/$folder" $KIT/corpus/
+  done
+  chmod --recursive u+w $KIT/corpus
+}
+
 build_kit() {
   command_build release
-  need_packages patchelf xz-utils
+  need_packages patchelf
   rm -rf $KIT
   mkdir -p $KIT/{bin,lib/{heddle,ptxsim,python}}
   copy_programs
   copy_math_libraries
   copy_tests
-  copy_benchmark_needs
-  cp tools/dev.d/run-kit $KIT/run
+  copy_corpus
+  copy_benchmark_needs "$1"
+  ln --symbolic tools/kit/main.py $KIT/run
   git describe --always --dirty >$KIT/commit 2>/dev/null || echo unknown >$KIT/commit
 }
 
 pack_kit() {
   local bytes
-  tar --create --directory build-release --exclude __pycache__ heddle-gpu | xz --threads 0 >$KIT.tar.xz
-  bytes=$(wc -c <$KIT.tar.xz)
-  ((bytes < MOST_ARCHIVE_BYTES)) || die "$KIT.tar.xz has grown to $bytes bytes"
-  say "wrote $KIT.tar.xz, $bytes bytes; on the GPU's host: tar xf heddle-gpu.tar.xz && heddle-gpu/run"
+  tar --create --gzip --file $KIT.tar.gz --directory build-release --exclude __pycache__ heddle-gpu
+  bytes=$(wc -c <$KIT.tar.gz)
+  ((bytes < MOST_ARCHIVE_BYTES)) || die "$KIT.tar.gz has grown to $bytes bytes"
+  say "wrote $KIT.tar.gz, $bytes bytes; on the GPU's host: tar xf heddle-gpu.tar.gz && heddle-gpu/run"
 }
 
 command_gpu() {
-  case "$*" in
-  --pack)
-    build_kit
+  if [[ $* == --pack ]]; then
+    build_kit sim
     pack_kit
-    ;;
-  "" | "--device cuda" | "--device sim")
-    build_kit
-    $KIT/run "$@" --report build-release/gpu-report.md
-    ;;
-  *) die "gpu takes --pack, or --device cuda or sim" ;;
-  esac
+    return
+  fi
+  if [[ " $* " =~ \ --device[\ =]sim\  ]]; then
+    build_kit sim
+  else
+    build_kit auto
+  fi
+  build/venv/bin/python $KIT/run --report build-release/gpu-report.md "$@"
 }

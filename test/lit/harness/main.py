@@ -34,11 +34,17 @@ SIMULATORS = [
     ),
 ]
 GPU = Device("the GPU", "cuda", {})
-GPU_USES = {"never": SIMULATORS, "too": [*SIMULATORS, GPU], "only": [GPU]}
-COMPILED_DEVICES = GPU_USES[os.environ.get("HEDDLE_TEST_GPU", "never")]
+GENERIC_GPU = Device("the GPU's generic code", "cuda", {"HEDDLE_SPECIALIZE": "off"})
+GPU_USES = {"never": SIMULATORS, "too": [*SIMULATORS, GPU], "only": [GPU, GENERIC_GPU]}
+GPU_USE = os.environ.get("HEDDLE_TEST_GPU", "never")
+# A test that sets up the simulator, say with little memory, means nothing on a GPU.
+IS_FOR_SIMULATOR = any(name.startswith("PTXSIM_") for name in os.environ)
+COMPILED_DEVICES = [d for d in GPU_USES[GPU_USE] if d.name == "sim" or not IS_FOR_SIMULATOR]
+# The GPU kit has a command that does not start the driver each time.
+GPU_COMMAND = os.environ.get("HEDDLE_RESIDENT_COMMAND", "heddle")
 # The options of `heddle run` that change the PTX, and whether each takes a value.
 COMPILE_OPTIONS = {"--set": True, "--tuning": True, "--format": True, "--deterministic": False}
-TIMEOUT_SECONDS = 300
+TIMEOUT_SECONDS = float(os.environ.get("HEDDLE_TEST_SECONDS", "300"))
 # A float instruction that names no rounding.
 CONTRACTIBLE = re.compile(rb"\s(add|sub|mul)(\.ftz|\.sat)*\.(b?f16(x2)?|f32(x2)?|f64)\s")
 REPORTS = Path(__file__).resolve().parents[3] / "build/test/ptxas-reports"
@@ -124,7 +130,7 @@ class Program:
                 self.words.append(str(path))
             else:
                 self.words.append(word)
-        if shutil.which("ptxas"):
+        if shutil.which("ptxas") and GPU_USE != "only":
             assemble_once([self.words[0], *self.compile_options()])
 
     def compile_options(self) -> list[str]:
@@ -135,7 +141,8 @@ class Program:
         return options
 
     def run(self, device: Device, *more: str, stdin: bytes = b"", status: int = 0) -> Process:
-        command = ["heddle", "run", *self.words, "--device", device.name, *more]
+        heddle = GPU_COMMAND if device.name == "cuda" else "heddle"
+        command = [heddle, "run", *self.words, "--device", device.name, *more]
         settings = "".join(f" {name}={value}" for name, value in device.variables.items())
         process = execute(command, stdin, device.variables)
         return require_status(process, status, f", on {device.title}{settings}")
