@@ -226,10 +226,12 @@ bool op_is_join(const Op *op) {
   return op->code == OP_CHECK && value_is_integer(op->operands.at[0], true);
 }
 
-// The rows of an accumulator must have the sizes of its destinations.
+// An accumulator's destinations must agree in size, and so must the rows that go into them.
 static bool needs_equal_sizes(const Op *op) {
-  return op->code == OP_OPEN ||
-         (op->code == OP_CONTRIBUTE && values_contain_array(op_group(op, LABEL_VALUES)));
+  if (op->code == OP_OPEN) {
+    return op_inputs(op).count > 1 || values_contain_array(op_group(op, LABEL_INIT));
+  }
+  return op->code == OP_CONTRIBUTE && values_contain_array(op_group(op, LABEL_VALUES));
 }
 
 void trim_guards(Op *op) {

@@ -3,7 +3,11 @@
 #include "ir/guards.h"
 
 Rewriter rewriter_new(Builder *builder, Arena *scratch, RewriteHook hook, void *state) {
-  return (Rewriter){.builder = builder, .values.arena = scratch, .tokens.arena = scratch, .hook = hook, .state = state};
+  return (Rewriter){.builder = builder,
+                    .values.arena = scratch,
+                    .tokens.arena = scratch,
+                    .hook = hook,
+                    .state = state};
 }
 
 Value *rewritten(const Rewriter *rewriter, Value *value) {
@@ -91,7 +95,8 @@ static unsigned safety_flags(const Rewriter *rewriter, const Op *op) {
     return flags;
   }
   bool is_proved = op->guards.count > 0 || !op_may_fault(op);
-  return flags | (rewriter->inherited.is_unchecked ? FLAG_UNCHECKED : 0) | (is_proved ? FLAG_PROVED : 0);
+  return flags | (rewriter->inherited.is_unchecked ? FLAG_UNCHECKED : 0) |
+         (is_proved ? FLAG_PROVED : 0);
 }
 
 static Values guards_for(const Rewriter *rewriter, const Op *op) {

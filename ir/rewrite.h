@@ -9,7 +9,8 @@ typedef struct Rewriter Rewriter;
 
 // Either emits a replacement, binds the op's results and returns true, or emits nothing and returns
 // false. While it runs, new ops take the old one's location and its grounds for being safe:
-// its guards, #[proved] or #[unchecked]. Its token then stands for whatever was emitted that can fail.
+// its guards, #[proved] or #[unchecked]. Its token then stands for whatever was emitted that can
+// fail.
 typedef bool (*RewriteHook)(Rewriter *rewriter, Op *op);
 
 // What all the code that is being rewritten has come to rely on, beyond its own guards.
@@ -20,8 +21,8 @@ typedef struct {
 
 struct Rewriter {
   Builder *builder;
-  Map values; // From old to new. A value that is not in it stands for itself.
-  Map tokens; // From an old token to the Values that stand for it, which may be none.
+  Map values;            // From old to new. A value that is not in it stands for itself.
+  Map tokens;            // From an old token to the Values that stand for it, which may be none.
   const Rewriter *outer; // Is asked about the tokens that this one does not know. It may be null.
   Inheritance inherited;
   RewriteHook hook;
@@ -44,7 +45,8 @@ void rewrite_bind_token(Rewriter *rewriter, const Op *old, Values tokens);
 // The same, with the tokens of all that was emitted at the cursor after `previous`, which is what
 // builder_previous gave beforehand.
 void rewrite_bind_emitted(Rewriter *rewriter, const Op *old, const Op *previous);
-// What is emitted from here on takes the op's location and its grounds for being safe, as in a hook.
+// What is emitted from here on takes the op's location and its grounds for being safe, as in a
+// hook.
 void rewrite_stand_in_for(Rewriter *rewriter, const Op *old);
 
 // Asks the hook, and clones the op if that declines.

@@ -8,7 +8,8 @@
 // - Every op and type belongs to its function's level. At the kernel level, entries and what they
 //   call are host code, kernels and what they call are device code, and a function may be both.
 // - An accumulator is used only by `contribute` and `close`, and not once it is closed.
-// - Tokens are used only as guards. At the source level only asserts give them, and the kernel level
+// - Tokens are used only as guards. At the source level only asserts give them, and the kernel
+// level
 //   has none. At the segop level, an op that may fault has guards, or is #[proved] or #[unchecked].
 #include "ir/verify.h"
 
@@ -65,7 +66,8 @@ static Level current_level(const Verifier *verifier) {
 
 static const char *describe(const Verifier *verifier, const Value *value) {
   return arena_format(verifier->scratch, "'%s: %s'", value->name ? value->name : "_",
-                      value_is_token(value) ? "token" : type_describe(verifier->scratch, value->type));
+                      value_is_token(value) ? "token"
+                                            : type_describe(verifier->scratch, value->type));
 }
 
 static void verify_type_level(const Verifier *verifier, Type type) {
@@ -283,12 +285,12 @@ static void verify_op(Verifier *verifier, const Op *op) {
     define(verifier, result);
   }
   verify_typing(verifier, op);
+  if (current_level(verifier) == LEVEL_SEGOP) {
+    verify_segop_form(verifier, op);
+  }
   verify_guards(verifier, op);
   if (op->token) {
     define_token(verifier, op);
-  }
-  if (current_level(verifier) == LEVEL_SEGOP) {
-    verify_segop_form(verifier, op);
   }
   if (op->code == OP_WHILE) {
     verify_while_sizes(verifier, op);

@@ -29,9 +29,9 @@ bool region_is_speculatable(const Region *region);
 // Whether the op or any inside it is a segop, a sort or a topk.
 bool op_contains_kernel(Op *op);
 
-// The values that are used in the op (its operands and guards too) or the region, and defined outside it, once
-// each and in order of first use. Constants are left out. Sizes that only types mention are not
-// uses: they are sizes of something that is used.
+// The values that are used in the op (its operands and guards too) or the region, and defined
+// outside it, once each and in order of first use. Constants are left out. Sizes that only types
+// mention are not uses: they are sizes of something that is used.
 Values op_free_values(Arena *arena, const Op *op);
 Values region_free_values(Arena *arena, const Region *region);
 

@@ -14,6 +14,7 @@
 // An accumulator gains an axis instead, and each contribution becomes a map of contributions. Each
 // round takes one axis off the operands, so the rounds end. The interchanges of a map with loops
 // and branches depend on what is invariant in a nest, and are in extract/control.c.
+#include "ir/guards.h"
 #include "ir/walk.h"
 #include "passes/axes.h"
 #include "passes/idioms.h"
@@ -361,6 +362,8 @@ static bool interchange_op(Rewriter *rewriter, Op *op) {
     }
     return row != NULL;
   }
+  // The rows of operands, inits and destinations have one length.
+  rewriter->builder->attributes.flags |= op_is_access_or_division(op) ? 0 : FLAG_PROVED;
   if (op->code == OP_CONTRIBUTE && set_has(&interchange->widened, op->operands.at[0])) {
     spread_contribution(rewriter, op);
     return true;

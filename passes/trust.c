@@ -1,6 +1,7 @@
 #include "passes/trust.h"
 
 #include "ir/guards.h"
+#include "ir/walk.h"
 
 // Which ops wait, and for which of the ops that come before them in the regions around them.
 typedef struct {
@@ -9,36 +10,54 @@ typedef struct {
   unsigned join_flags;
 } Order;
 
-// A join stands for its guards, so they leave the list.
-static Values with_token(Arena *arena, Values tokens, Op *op) {
-  Values kept = NO_VALUES;
-  for (size_t i = 0; i < tokens.count; i++) {
-    if (!op_is_join(op) || !values_contain(op->guards, tokens.at[i])) {
-      VECTOR_PUSH(arena, &kept, tokens.at[i]);
+static Values tokens_of(Arena *arena, Ops ops) {
+  Values tokens = values_repeat(arena, NULL, ops.count);
+  for (size_t i = 0; i < ops.count; i++) {
+    tokens.at[i] = op_token(ops.at[i]);
+  }
+  return tokens;
+}
+
+// A join stands for its guards, so their ops leave the list.
+static Ops with_op(Arena *arena, Ops ops, Op *op) {
+  Ops kept = {0};
+  for (size_t i = 0; i < ops.count; i++) {
+    if (!op_is_join(op) || !values_contain(op->guards, ops.at[i]->token)) {
+      VECTOR_PUSH(arena, &kept, ops.at[i]);
     }
   }
-  VECTOR_PUSH(arena, &kept, op_token(op));
+  VECTOR_PUSH(arena, &kept, op);
   return kept;
 }
 
-static void impose(const Order *order, Arena *arena, const Region *region, Values earlier) {
+static void impose_in(const Order *order, Arena *arena, const Region *region, Ops earlier) {
   Module *module = region->function->module;
   FOR_EACH_OP (op, region) {
     if (earlier.count > MOST_GUARDS && !op_is_join(op)) {
       Builder builder = builder_before(module, op);
       builder.attributes.flags = order->join_flags;
-      earlier = values_repeat(arena, emit_join(&builder, earlier), 1);
+      earlier = with_op(arena, earlier, emit_join(&builder, tokens_of(arena, earlier))->op);
     }
     if (earlier.count > 0 && order->waits(op)) {
-      op->guards = guards_union(&module->arena, op->guards, earlier);
+      op->guards = guards_union(&module->arena, op->guards, tokens_of(arena, earlier));
       trim_guards(op);
     }
     for (size_t i = 0; i < op->regions.count; i++) {
-      impose(order, arena, op->regions.at[i], earlier);
+      impose_in(order, arena, op->regions.at[i], earlier);
     }
     if (order->is_awaited(op)) {
-      earlier = with_token(arena, earlier, op);
+      earlier = with_op(arena, earlier, op);
     }
+  }
+}
+
+static bool waits(Op *op, void *order) {
+  return ((const Order *)order)->waits(op);
+}
+
+static void impose(Order order, Arena *arena, const Function *function) {
+  if (walk_region(function->body, waits, &order)) {
+    impose_in(&order, arena, function->body, (Ops){0});
   }
 }
 
@@ -51,8 +70,8 @@ static bool waits_for_asserts(const Op *op) {
 }
 
 void wait_for_asserts(Function *function, Arena *scratch) {
-  impose(&(Order){is_while, op_can_fail, 0}, scratch, function->body, NO_VALUES);
-  impose(&(Order){waits_for_asserts, op_can_fail_assert, 0}, scratch, function->body, NO_VALUES);
+  impose((Order){is_while, op_can_fail, 0}, scratch, function);
+  impose((Order){waits_for_asserts, op_can_fail_assert, 0}, scratch, function);
 }
 
 void mark_trusted(Values guards) {
@@ -68,6 +87,5 @@ static bool is_trusted(Op *op) {
 }
 
 void wait_for_trusted_checks(Function *function, Arena *scratch) {
-  impose(&(Order){op_trusts_operands, is_trusted, FLAG_TRUSTED}, scratch, function->body,
-         NO_VALUES);
+  impose((Order){op_trusts_operands, is_trusted, FLAG_TRUSTED}, scratch, function);
 }

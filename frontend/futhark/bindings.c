@@ -8,7 +8,7 @@
 #include <string.h>
 
 typedef struct Binding {
-  Value *value; // Null if it is erased, or deferred and not yet used.
+  Value *value;  // Null if it is erased, or deferred and not yet used.
   Op *assertion; // Of a certificate that comes straight from one.
   const Statement *deferred;
   Values guards;          // Of the deferred statement.
@@ -207,7 +207,8 @@ Values certificate_tokens(Importer *importer, const Statement *statement) {
   }
   Values tokens = NO_VALUES;
   for (size_t i = 0; i < assertions.count; i++) {
-    tokens = guards_union(&importer->builder.module->arena, tokens, VALUES(op_token(assertions.at[i])));
+    tokens =
+        guards_union(&importer->builder.module->arena, tokens, VALUES(op_token(assertions.at[i])));
   }
   return tokens;
 }

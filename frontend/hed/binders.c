@@ -57,7 +57,8 @@ static Binders parse_list_of_binders(Parser *parser, bool allows_token) {
   do {
     Location location = lexer->token.location;
     const char *name = lexer_accept(lexer, "_") ? NULL : lexer_name(lexer, "a name");
-    Binder binder = lexer_accept(lexer, ":") ? parse_token_or_type(parser, allows_token) : (Binder){0};
+    Binder binder =
+        lexer_accept(lexer, ":") ? parse_token_or_type(parser, allows_token) : (Binder){0};
     binder.name = name;
     binder.location = location;
     VECTOR_PUSH(parser->scratch, &binders, binder);
@@ -210,7 +211,8 @@ void bind_values(Parser *parser, Binders binders, Values values) {
 }
 
 void bind_token(Parser *parser, Binder binder, Value *token) {
-  bind_name(parser, &(Dictionary){.map.arena = parser->scratch}, binder.name, binder.location, token);
+  bind_name(parser, &(Dictionary){.map.arena = parser->scratch}, binder.name, binder.location,
+            token);
 }
 
 void bind_parameters(Parser *parser, Binders binders, Values parameters) {

@@ -68,6 +68,8 @@ static void emit_compaction(Rewriter *rewriter, Rewrite *rewrite) {
 }
 
 static void cut_outputs(Rewriter *rewriter, const Rewrite *rewrite, const Op *close) {
+  // There is room for every element.
+  rewriter->builder->attributes.flags |= FLAG_PROVED;
   Values survivors = rewrite->survivors;
   for (Op *const *op = rewrite->filter.contributions.at;
        (*op)->operands.at[0] != close->operands.at[0]; op++) {

@@ -326,14 +326,15 @@ static bool are_ready_at_scan(const Aliases *aliases, const Filter *filter, Valu
   for (size_t i = 0; i < values.count; i++) {
     const Value *value = value_binder(values.at[i]);
     if (value == filter->scan->token || (value->op && !value_is_inside_op(value, filter->scatter) &&
-        op_span(aliases, value->op).first > scan_number)) {
+                                         op_span(aliases, value->op).first > scan_number)) {
       return false;
     }
   }
   return true;
 }
 
-// Finds the ops that compute and guard the values, and returns whether they can all run in the scan's body.
+// Finds the ops that compute and guard the values, and returns whether they can all run in the
+// scan's body.
 static bool can_move_values(const Aliases *aliases, Filter *filter) {
   Arena *arena = aliases->arena;
   const Region *body = filter->scatter->regions.at[0];

@@ -131,8 +131,10 @@ static bool skip_outer_contribution(Rewriter *rewriter, Op *op) {
   return op->code == OP_CONTRIBUTE && !value_is_inside_op(op->operands.at[0], rewriter->state);
 }
 
-// The sizes' values in the first row, or `guessed` if there is none. The probe stops once it has them.
-static Values probe(Desugarer *desugarer, Builder *outside, Op *segmap, Values sizes, Values guessed) {
+// The sizes' values in the first row, or `guessed` if there is none. The probe stops once it has
+// them.
+static Values probe(Desugarer *desugarer, Builder *outside, Op *segmap, Values sizes,
+                    Values guessed) {
   Value *zero = literal_i64(outside, 0);
   Op *branch = if_begin(outside, emit_immediate(outside, OP_GT, segmap->operands.at[0], 0));
   Rewriter rewriter = rewriter_new(outside, desugarer->scratch, skip_outer_contribution, segmap);
@@ -175,7 +177,8 @@ Values with_outer_sizes(Desugarer *desugarer, Op *segmap, Values rows) {
   rewrite_bind_all(&outer, inner, guessed_sizes(&estimate, inner));
   Values varying = uncertain_sizes(&estimate, desugarer->scratch, rows);
   if (varying.count > 0) {
-    Values first = probe(desugarer, &estimate.outside, segmap, varying, rewritten_all(&outer, varying));
+    Values first =
+        probe(desugarer, &estimate.outside, segmap, varying, rewritten_all(&outer, varying));
     require_equal_sizes(desugarer, first, varying);
     rewrite_bind_all(&outer, varying, first);
   }

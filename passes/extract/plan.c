@@ -32,7 +32,8 @@ static bool can_run_on_host(const Plan *plan, Op *op, const Step *step) {
   if (op->code == OP_OPEN || !are_invariant(plan, without_tokens(plan->arena, step->free))) {
     return false;
   }
-  if (!are_invariant(plan, step->free) && (!is_worth_a_kernel(op) || map_get(&plan->refusals, op))) {
+  if (!are_invariant(plan, step->free) &&
+      (!is_worth_a_kernel(op) || map_get(&plan->refusals, op))) {
     return false;
   }
   return !set_has_any(&plan->updated, op->results);

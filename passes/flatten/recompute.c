@@ -46,8 +46,8 @@ static bool is_costly(Op *op, void *state) {
   const Candidate *candidate = state;
   switch (op->code) {
   case OP_SEGMAP:
-    return op != candidate->segmap &&
-           (op->token || op->parent->parent->code != OP_SEGMAP || walk_region(op->parent, uses_result, op));
+    return op != candidate->segmap && (op->token || op->parent->parent->code != OP_SEGMAP ||
+                                       walk_region(op->parent, uses_result, op));
   case OP_INDEX:
     return op->operands.at[0]->op && set_has(candidate->recomputed, op->operands.at[0]->op);
   case OP_IF:

@@ -31,7 +31,7 @@ typedef enum {
   HAS_CONTRIBUTIONS = 1 << 2,
   HAS_SEGOPS = 1 << 3,
   HAS_LOOPS = 1 << 4,
-  HAS_COSTLY_OPS = 1 << 5,  // The math library, or ops that make arrays.
+  HAS_COSTLY_OPS = 1 << 5, // The math library, or ops that make arrays.
   HAS_GUARDS = HAS_ASSERTS | HAS_CHECKS,
 } Contents;
 

@@ -176,7 +176,8 @@ static void note_use(Reader *reader, const Value *value, bool is_at_own_point) {
   group->producer = producer;
   if (value_is_token(value)) {
     group->foreign_use = "its checks must hold for every element before the consumer runs";
-  } else if (producer->code == OP_SEGREDUCE && value->position < op_group(producer, LABEL_INIT).count) {
+  } else if (producer->code == OP_SEGREDUCE &&
+             value->position < op_group(producer, LABEL_INIT).count) {
     group->foreign_use = "a reduction must end before its result is used";
   } else if (!is_at_own_point || !values_equal(op_inputs(producer), op_inputs(reader->op))) {
     const char *obstacle = map_get(&reader->schedule->fusion->obstacles, producer);
@@ -203,8 +204,8 @@ static void find_producers_in(Reader *reader, const Region *region) {
   note_uses(reader, region->yields, false);
 }
 
-// The op's own guards do not keep it from a group: they only vouch for its space, and the group's is
-// the same.
+// The op's own guards do not keep it from a group: they only vouch for its space, and the group's
+// is the same.
 static Groups find_producers(Schedule *schedule, Op *op) {
   Reader reader = {.schedule = schedule, .op = op};
   note_uses(&reader, op->operands, false);

@@ -300,9 +300,7 @@ static bool reads_transposed(Arena *arena, const Op *segmap) {
 
 bool substitute_producers(Fusion *fusion) {
   Arena *scratch = fusion->pass->scratch;
-  Substitution substitution = {.fusion = fusion,
-                               .scratch = scratch,
-                               .producers.arena = scratch};
+  Substitution substitution = {.fusion = fusion, .scratch = scratch, .producers.arena = scratch};
   find_uses(&substitution, fusion->function->body);
   for (size_t i = 0; i < substitution.in_order.count; i++) {
     Producer *producer = substitution.in_order.at[i];

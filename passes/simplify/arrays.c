@@ -75,7 +75,8 @@ static const Op *look_through(Simplifier *simplifier, const Value *array, Opcode
   builder->attributes.flags |= op->attributes.flags & FLAG_UNCHECKED;
   rely_on(builder, op->guards);
   if (builder->guards.count > (size_t)2 * MOST_GUARDS) {
-    builder->guards = values_repeat(&builder->module->arena, emit_join(builder, builder->guards), 1);
+    builder->guards =
+        values_repeat(&builder->module->arena, emit_join(builder, builder->guards), 1);
   }
   return op;
 }

@@ -180,7 +180,8 @@ static Value *source_of_row(Simplifier *simplifier, const Op *segmap, Value *row
 static Value *as_view(Simplifier *simplifier, const Op *segmap, Value *result) {
   Arena *scratch = simplifier->scratch;
   Window row = {0};
-  simplifier->builder->attributes.flags = (simplifier->builder->attributes.flags & FLAG_LOCATED) | FLAG_PROVED;
+  simplifier->builder->attributes.flags =
+      (simplifier->builder->attributes.flags & FLAG_LOCATED) | FLAG_PROVED;
   simplifier->builder->guards = simplifier->rewriter.inherited.guards;
   Value *array =
       source_of_row(simplifier, segmap, segmap->regions.at[0]->yields.at[result->position], &row);

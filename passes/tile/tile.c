@@ -63,7 +63,8 @@ static Op *finishing_map(const Tiler *tiler, const Op *reduction) {
     map = map->next;
   }
   Values space = op_inputs(reduction);
-  if (reduction->token || !map || map->code != OP_SEGMAP || op_is_team(map) || !can_follow_loop(map) ||
+  if (reduction->token || !map || map->code != OP_SEGMAP || op_is_team(map) ||
+      !can_follow_loop(map) ||
       !values_equal(op_inputs(map), values_slice(space, 0, space.count - 1))) {
     return NULL;
   }

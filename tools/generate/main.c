@@ -18,6 +18,7 @@ static const char USAGE[] =
     "  --simulate N  how many of them also run on the simulator (default 0)\n"
     "  --versions V  force this code version on all: thread, warp, block, tiled or flat\n"
     "  --contract C  force contraction on or off for all\n"
+    "  --failing     take only the seeds whose programs are meant to fail\n"
     "  --keep-going  list every fault, instead of shrinking the first\n"
     "  --print       print the programs as lit tests, instead of checking them\n";
 
@@ -27,6 +28,7 @@ typedef struct {
   uint64_t simulated;
   Versions versions;    // VERSIONS_ALL leaves the choice to each seed.
   const char *contract; // "on" or "off"; null leaves the choice to each seed.
+  bool takes_only_failing;
   bool keeps_going;
   bool prints;
 } Options;
@@ -34,6 +36,7 @@ typedef struct {
 typedef struct {
   Options options;
   Arena arena; // Freed after each program.
+  uint64_t seed;
   uint64_t checked;
   uint64_t simulated;
   uint64_t failing;
@@ -75,15 +78,12 @@ static const char *parse_switch(const char *text) {
 }
 
 static Options parse_options(int count, char **arguments) {
-  static const struct option table[] = {{"seed", required_argument, NULL, 's'},
-                                        {"count", required_argument, NULL, 'c'},
-                                        {"simulate", required_argument, NULL, 'm'},
-                                        {"versions", required_argument, NULL, 'v'},
-                                        {"keep-going", no_argument, NULL, 'k'},
-                                        {"print", no_argument, NULL, 'p'},
-                                        {"contract", required_argument, NULL, 'f'},
-                                        {"help", no_argument, NULL, 'h'},
-                                        {0}};
+  static const struct option table[] = {
+      {"seed", required_argument, NULL, 's'},     {"count", required_argument, NULL, 'c'},
+      {"simulate", required_argument, NULL, 'm'}, {"versions", required_argument, NULL, 'v'},
+      {"failing", no_argument, NULL, 'f'},        {"keep-going", no_argument, NULL, 'k'},
+      {"print", no_argument, NULL, 'p'},          {"contract", required_argument, NULL, 'f'},
+      {"help", no_argument, NULL, 'h'},           {0}};
   Options options = {.count = 100};
   for (int letter = 0; (letter = getopt_long(count, arguments, "", table, NULL)) != -1;) {
     switch (letter) {
@@ -101,6 +101,9 @@ static Options parse_options(int count, char **arguments) {
       break;
     case 'f':
       options.contract = parse_switch(optarg);
+      break;
+    case 'f':
+      options.takes_only_failing = true;
       break;
     case 'k':
       options.keeps_going = true;
@@ -154,8 +157,15 @@ static void check_program(Run *run, Program program) {
 static void run_programs(void *data) {
   Run *run = data;
   const Options *options = &run->options;
-  for (uint64_t i = 0; i < options->count && (run->faults == 0 || options->keeps_going); i++) {
-    Program program = program_generate(&run->arena, options->seed + i);
+  uint64_t taken = 0;
+  for (run->seed = options->seed;
+       taken < options->count && (run->faults == 0 || options->keeps_going); run->seed++) {
+    arena_free(&run->arena);
+    Program program = program_generate(&run->arena, run->seed);
+    if (options->takes_only_failing && program.failures == FAILURES_NONE) {
+      continue;
+    }
+    taken++;
     if (options->versions != VERSIONS_ALL) {
       program.settings.versions = options->versions;
     }
@@ -167,7 +177,6 @@ static void run_programs(void *data) {
     } else {
       check_program(run, program);
     }
-    arena_free(&run->arena);
   }
 }
 
@@ -177,8 +186,7 @@ int main(int count, char **arguments) {
   Status status = trap_run(&trap, run_programs, &run);
   arena_free(&run.arena);
   if (status != STATUS_OK) {
-    fprintf(stderr, "heddle-generate: seed %" PRIu64 ": %s\n", run.options.seed + run.checked,
-            trap.message);
+    fprintf(stderr, "heddle-generate: seed %" PRIu64 ": %s\n", run.seed, trap.message);
     return STATUS_INTERNAL;
   }
   if (!run.options.prints) {

@@ -47,7 +47,8 @@ static Rule pick_rule(Generator *generator, Type type) {
   for (size_t i = 0; i < COUNT_OF(rules); i++) {
     size_t weight = type.sizes.count > 0 ? rules[i].array_weight : rules[i].scalar_weight;
     weight *= generator->favourites >> i & 1 ? FAVOURITE_FACTOR : 1;
-    weight *= rules[i].rule == make_hazard && generator->failures != FAILURES_NONE ? HAZARD_FACTOR : 1;
+    weight *=
+        rules[i].rule == make_hazard && generator->failures != FAILURES_NONE ? HAZARD_FACTOR : 1;
     total += weight;
     if (choose(generator, total) < weight) {
       picked = rules[i].rule;

@@ -1,7 +1,7 @@
-// A rule for ops that go badly wrong if they run ahead of their guards: they read far out of bounds,
-// never end, or ask for more memory than there is. The guard is the op's own check or an earlier
-// assert, and it often differs from row to row where the op does not, so that passes want to part
-// the two.
+// A rule for ops that go badly wrong if they run ahead of their guards: they read far out of
+// bounds, never end, or ask for more memory than there is. The guard is the op's own check or an
+// earlier assert, and it often differs from row to row where the op does not, so that passes want
+// to part the two.
 #include "tools/generate/grammar/grammar.h"
 
 enum {
@@ -81,11 +81,13 @@ static Value *read_through_diagonal(Subject subject) {
 // The read becomes arithmetic, and only its check keeps the loop short.
 static Value *count_to_element(Subject subject) {
   Builder *builder = subject.builder;
-  Value *count = emit_index(builder, emit_iota(subject.generator, subject.length), VALUES(subject.amount));
+  Value *count =
+      emit_index(builder, emit_iota(subject.generator, subject.length), VALUES(subject.amount));
   for_begin(builder, count, VALUES(subject.length));
   Values parameters = builder->region->parameters;
   Value *tripled = emit_immediate(builder, OP_MUL, parameters.at[1], 3);
-  return one_element(subject, body_end(builder, VALUES(emit_add(builder, tripled, parameters.at[0]))).at[0]);
+  return one_element(subject,
+                     body_end(builder, VALUES(emit_add(builder, tripled, parameters.at[0]))).at[0]);
 }
 
 static Value *take_greatest(Subject subject) {
@@ -156,7 +158,8 @@ static Value *search_for_amount(Subject subject) {
   Value *tested = region_begin(builder, loop).at[0];
   region_end(builder, VALUES(emit_binary(builder, OP_NE, tested, subject.amount)));
   Value *next = emit_immediate(builder, OP_ADD, region_begin(builder, loop).at[0], 1);
-  return one_element(subject, body_end(builder, VALUES(emit_immediate(builder, OP_AND, next, 15))).at[0]);
+  return one_element(subject,
+                     body_end(builder, VALUES(emit_immediate(builder, OP_AND, next, 15))).at[0]);
 }
 
 typedef struct {
@@ -165,15 +168,24 @@ typedef struct {
 } Hazard;
 
 static const Hazard HAZARDS[] = {
-    {read_element, NEEDS_POSITION},     {write_element, NEEDS_POSITION},
-    {take_strictly, NEEDS_POSITION},    {view_element, NEEDS_POSITION},
-    {write_window, NEEDS_POSITION},     {read_through_diagonal, NEEDS_POSITION},
-    {count_to_element, NEEDS_POSITION}, {take_greatest, NEEDS_POSITION},
-    {divide_by_room, NEEDS_POSITION},   {coerce_to_amount, NEEDS_LENGTH},
-    {reshape_to_amount, NEEDS_LENGTH},  {sort_as_values, NEEDS_LENGTH},
-    {zip_with_positions, NEEDS_LENGTH}, {scatter_as_values, NEEDS_LENGTH},
-    {count_up, NEEDS_SMALL},            {fill_and_update, NEEDS_SMALL},
-    {loop_over_array, NEEDS_SMALL},     {search_for_amount, NEEDS_SMALL},
+    {read_element, NEEDS_POSITION},
+    {write_element, NEEDS_POSITION},
+    {take_strictly, NEEDS_POSITION},
+    {view_element, NEEDS_POSITION},
+    {write_window, NEEDS_POSITION},
+    {read_through_diagonal, NEEDS_POSITION},
+    {count_to_element, NEEDS_POSITION},
+    {take_greatest, NEEDS_POSITION},
+    {divide_by_room, NEEDS_POSITION},
+    {coerce_to_amount, NEEDS_LENGTH},
+    {reshape_to_amount, NEEDS_LENGTH},
+    {sort_as_values, NEEDS_LENGTH},
+    {zip_with_positions, NEEDS_LENGTH},
+    {scatter_as_values, NEEDS_LENGTH},
+    {count_up, NEEDS_SMALL},
+    {fill_and_update, NEEDS_SMALL},
+    {loop_over_array, NEEDS_SMALL},
+    {search_for_amount, NEEDS_SMALL},
 };
 
 static bool is_integer(const Generator *generator, const Value *value, Type like) {
@@ -195,7 +207,8 @@ static bool is_outer_vector(const Generator *generator, const Value *value, Type
 // From 0 to `count` - 1, and more often than not the same for all rows.
 static Value *pick_amount(Generator *generator, int64_t count) {
   Builder *builder = &generator->builder;
-  Value *source = pick_value(generator, chance(generator, 4) ? is_integer : is_outer_integer, (Type){0});
+  Value *source =
+      pick_value(generator, chance(generator, 4) ? is_integer : is_outer_integer, (Type){0});
   source = source ? emit_cast(builder, source, SCALAR_I64) : need_between(generator, 0, count - 1);
   return emit_immediate(builder, OP_MOD, source, count);
 }
@@ -285,18 +298,21 @@ Value *make_hazard(Generator *generator, Type type) {
   subject.array = pick_vector(generator, own);
   subject.length = value_size(subject.array, 0);
   Value *is_wild = emit_immediate(builder, OP_EQ, subject.amount, 3);
-  Value *tame = hazard.need == NEEDS_LENGTH && chance(generator, 2) ? subject.length : subject.amount;
+  Value *tame =
+      hazard.need == NEEDS_LENGTH && chance(generator, 2) ? subject.length : subject.amount;
   Value *wild = number(generator, hazard.need == NEEDS_LENGTH ? FAR : ABSURD);
   subject.amount = emit_select(builder, is_wild, wild, tame);
 
   Value *is_safe = emit_is_safe(subject, hazard.need);
-  bool is_left_to_checks = generator->failures == FAILURES_ANY && hazard.need != NEEDS_SMALL && !chance(generator, 4);
+  bool is_left_to_checks =
+      generator->failures == FAILURES_ANY && hazard.need != NEEDS_SMALL && !chance(generator, 4);
   Op *branch = generator->failures == FAILURES_NONE ? if_begin(builder, is_safe) : NULL;
   if (!branch && !is_left_to_checks) {
     assert_somewhere(generator, is_safe, own);
   }
   // A check of its own could be the failure that is reported, in place of the assert.
-  bool is_unchecked = !is_left_to_checks && (generator->failures == FAILURES_ASSERTS || chance(generator, 2));
+  bool is_unchecked =
+      !is_left_to_checks && (generator->failures == FAILURES_ASSERTS || chance(generator, 2));
   unsigned flags = builder->attributes.flags;
   builder->attributes.flags |= is_unchecked ? FLAG_UNCHECKED : 0;
   Value *array = hazard.emit(subject);
