@@ -81,7 +81,7 @@ static Options parse_options(int count, char **arguments) {
   static const struct option table[] = {
       {"seed", required_argument, NULL, 's'},     {"count", required_argument, NULL, 'c'},
       {"simulate", required_argument, NULL, 'm'}, {"versions", required_argument, NULL, 'v'},
-      {"failing", no_argument, NULL, 'f'},        {"keep-going", no_argument, NULL, 'k'},
+      {"failing", no_argument, NULL, 'x'},        {"keep-going", no_argument, NULL, 'k'},
       {"print", no_argument, NULL, 'p'},          {"contract", required_argument, NULL, 'f'},
       {"help", no_argument, NULL, 'h'},           {0}};
   Options options = {.count = 100};
@@ -102,7 +102,7 @@ static Options parse_options(int count, char **arguments) {
     case 'f':
       options.contract = parse_switch(optarg);
       break;
-    case 'f':
+    case 'x':
       options.takes_only_failing = true;
       break;
     case 'k':
