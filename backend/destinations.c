@@ -21,6 +21,8 @@ static void trace(Search *search, const Value *buffer) {
   } else if (op->code == OP_IF) {
     reach(search, op->regions.at[0]->yields.at[buffer->position]);
     reach(search, op->regions.at[1]->yields.at[buffer->position]);
+  } else if (op->code == OP_ATTEMPT) {
+    reach(search, op->regions.at[0]->yields.at[buffer->position]);
   } else if (op_is_loop(op)) {
     // A loop that replaces its array takes turns between two buffers, and may end in either.
     reach(search, loop_inits(op).at[buffer->position]);

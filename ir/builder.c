@@ -80,14 +80,24 @@ static Status blame(const Builder *builder) {
   return builder->is_front_end ? STATUS_REJECTED : STATUS_INTERNAL;
 }
 
-Values region_begin(Builder *builder, Op *op) {
+static Types next_region_parameters(Builder *builder, const Op *op) {
   Module *module = builder->module;
+  // Typing a match takes time for each of its arms, so it is not done again before each.
+  if (op->code == OP_MATCH && op->regions.count > 0 &&
+      op->regions.count <= op_group(op, LABEL_CASES).count) {
+    return (Types){0};
+  }
   Typing typing = type_op(&module->arena, op, blame(builder));
   if (op->regions.count >= typing.regions.count) {
     trap_raise(module->trap, blame(builder), op->attributes.location, "%s takes %zu region%s",
                op_name(op), typing.regions.count, typing.regions.count == 1 ? "" : "s");
   }
-  Types parameters = typing.regions.at[op->regions.count].parameters;
+  return typing.regions.at[op->regions.count].parameters;
+}
+
+Values region_begin(Builder *builder, Op *op) {
+  Module *module = builder->module;
+  Types parameters = next_region_parameters(builder, op);
   Region *region = ARENA_NEW(&module->arena, Region);
   region->parent = op;
   region->function = op->parent->function;

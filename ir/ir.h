@@ -62,8 +62,8 @@ struct Value {
 // The attributes that mean something to heddle, with their spellings.
 #define FLAGS(X)                                                                                   \
   X(UNCHECKED, "unchecked", 0) /* Set on each op that it covers. It relies on earlier asserts. */  \
-  X(PROVED, "proved", 28) /* On an access or a division that is safe where it is, unguarded. */ \
-  X(TRUSTED, "trusted", 29) /* On a check that later code waits for, as it does for an assert. */ \
+  X(PROVED, "proved", 28)   /* On an access or a division that is safe where it is, unguarded. */  \
+  X(TRUSTED, "trusted", 29) /* On a check that later code waits for, as it does for an assert. */  \
   X(COMMUTATIVE, "commutative", 1)                                                                 \
   X(SEQUENTIAL, "sequential", 2)                                                                   \
   X(SEQUENTIAL_OUTER, "sequential_outer", 3)                                                       \
@@ -75,6 +75,8 @@ struct Value {
   X(DENSE, "dense", 9) /* On a segmap whose point is to store what could have been a view. */      \
   X(TEAM, "team", 10)  /* On a segmap whose points each get a team of threads for its segops. */   \
   X(VERSIONS, "versions", 11) /* On an `if` whose second arm can always stand in for its first. */ \
+  X(FALLBACK, "fallback",                                                                          \
+    21) /* On an `if` whose first arm also runs if the second lacks memory. */                     \
   X(IN_BLOCK, "in_block", 12) /* On a sort or topk whose sizes suit shared memory. */              \
   X(NO_THREAD_VERSION, "no_thread_version", 13)                                                    \
   X(NO_TEAM_VERSION, "no_team_version", 14)                                                        \
@@ -92,8 +94,8 @@ enum {
 #undef X
   // The location came from #[loc(...)], and so is printed.
   FLAG_LOCATED = 1 << 15,
-  COMPILER_FLAGS =
-      FLAG_TEAM | FLAG_VERSIONS | FLAG_IN_BLOCK | FLAG_RAGGED | FLAG_DISJOINT | FLAG_TILED,
+  COMPILER_FLAGS = FLAG_TEAM | FLAG_VERSIONS | FLAG_FALLBACK | FLAG_IN_BLOCK | FLAG_RAGGED |
+                   FLAG_DISJOINT | FLAG_TILED,
   SCHEDULE_FLAGS = FLAG_SEQUENTIAL | FLAG_SEQUENTIAL_OUTER | FLAG_SEQUENTIAL_INNER |
                    FLAG_NO_THREAD_VERSION | FLAG_NO_TEAM_VERSION | FLAG_TEAM_VERSION,
 };

@@ -1,11 +1,12 @@
 // Rewrites the source level as the segop level, where nothing is checked implicitly, a few general
 // ops stand for the many that front ends use, and no size in a type is ever negative.
 //
-//   zs = map(xs, ys) |x, y| {          s: token = check(eq(n, m); message: "map: sizes differ: " ...)
+//   zs = map(xs, ys) |x, y| {          s: token = check(eq(n, m); message: "map: sizes differ: "
+//   ...)
 //     yield div(x, y)           =>     zs = segmap(n) |i| {
 //   }                                    y = ys[i; guards: s]
-//                                        t: token = check(ne(y, 0); message: "div: division by zero")
-//                                        yield div(xs[i], y; guards: t)
+//                                        t: token = check(ne(y, 0); message: "div: division by
+//                                        zero") yield div(xs[i], y; guards: t)
 //                                      }
 //
 // This file has functions, control flow and the choice of rule for each op.
@@ -75,21 +76,6 @@ static Values desugar_loop(Desugarer *desugarer, const Op *op) {
   Values results = values_copy(desugarer->scratch, body_end(desugarer->builder, yields));
   for (size_t i = 0; i < results.count; i++) {
     results.at[i] = with_kept_sizes(desugarer, loop, results.at[i]);
-  }
-  return results;
-}
-
-static Values desugar_match(Desugarer *desugarer, const Op *op) {
-  Builder *builder = desugarer->builder;
-  Value *subject = new_operand(desugarer, op, LABEL_NONE);
-  Values cases = op_group(op, LABEL_CASES);
-  for (size_t arm = 0; arm < cases.count; arm++) {
-    Op *branch = if_begin(builder, emit_binary(builder, OP_EQ, subject, cases.at[arm]));
-    if_else(builder, branch, rewrite_ops(&desugarer->rewriter, op->regions.at[arm]));
-  }
-  Values results = rewrite_ops(&desugarer->rewriter, op->regions.at[cases.count]);
-  for (size_t arm = 0; arm < cases.count; arm++) {
-    results = body_end(builder, results);
   }
   return results;
 }

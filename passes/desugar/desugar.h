@@ -28,7 +28,8 @@ Values desugar_region(Desugarer *desugarer, const Region *region, Values expecte
 // checks.c. Under #[unchecked] these check nothing.
 
 Value *message_text(Desugarer *desugarer, const char *string);
-// The rest of what the current rule emits relies on the check. The message follows the subject's name.
+// The rest of what the current rule emits relies on the check. The message follows the subject's
+// name.
 void require_that(Desugarer *desugarer, Value *condition, Values message);
 void require_equal_sizes(Desugarer *desugarer, Values expected, Values actual);
 // The sizes that the op's type rule says must agree.
@@ -88,5 +89,8 @@ Values desugar_flat_map(Desugarer *desugarer, const Op *op);
 
 // For the unfinished segmap whose body the cursor is in: the rows, under sizes from outside it.
 Values with_outer_sizes(Desugarer *desugarer, Op *segmap, Values rows);
+
+// match.c
+Values desugar_match(Desugarer *desugarer, const Op *op);
 
 #endif

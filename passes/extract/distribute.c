@@ -200,7 +200,8 @@ static void distribute_in_place_of(Nest *nest, const Op *op) {
   Builder outer = *builder;
   const Op *previous = builder_previous(builder);
   unsigned kept = op->attributes.flags & (FLAG_UNCHECKED | FLAG_LOCATED);
-  builder->attributes = (Attributes){.flags = kept | FLAG_PROVED, .location = op->attributes.location};
+  builder->attributes =
+      (Attributes){.flags = kept | FLAG_PROVED, .location = op->attributes.location};
   distribute_op(nest, op);
   rewrite_bind_emitted(nest->host, op, previous);
   *builder = outer;
@@ -269,5 +270,9 @@ void extract_nest(Pass *pass, Rewriter *host, Op *root) {
   Map places = {.arena = pass->scratch};
   Nest nest = {
       .pass = pass, .plan = plan, .host = host, .builder = host->builder, .places = &places};
+  const Op *fallback = needs_own_fallback(&nest) ? own_fallback_begin(&nest) : NULL;
   distribute_in_place_of(&nest, root);
+  if (fallback) {
+    own_fallback_end(&nest, fallback);
+  }
 }

@@ -68,6 +68,11 @@ Op *emit_as_one_kernel(const Nest *nest, const Nest *inner, const Op *segmap);
 // versions.c
 // The segmap over the axes of `inner`: distributed, and with its other versions, if it has any.
 Values emit_versions(const Nest *nest, Nest *inner, const Op *op);
+// For a nest that would otherwise have no version to fall back on. Its root is distributed between
+// the last two, and so in the second arm of a branch.
+bool needs_own_fallback(const Nest *nest);
+Op *own_fallback_begin(const Nest *nest);
+void own_fallback_end(const Nest *nest, const Op *branch);
 
 // guard.c
 // Whether the host code for a segop's region would go wrong if the nest were empty.

@@ -4,9 +4,13 @@
 //   else { #[versions] if(n >= team_from) { #[team] segmap(n) { the body } }
 //          else { the distributed nest, whose inner maps have versions too } }
 //
+// The first is also the nest's fallback (see passes/fallback.h). A nest that has no versions gets
+// one for that purpose alone if distribution expands arrays.
+//
 // Each level of a nest adds two copies of its body, so code grows linearly with the depth.
 #include "ir/walk.h"
 #include "passes/extract/nest.h"
+#include "passes/fallback.h"
 #include "passes/idioms.h"
 #include "passes/layout/access.h"
 #include "passes/queries.h"
@@ -143,7 +147,9 @@ static Values version_end(const Nest *inner, const Op *branch, Values arrays) {
   Values first = branch->regions.at[0]->yields;
   arrays = values_copy(inner->pass->scratch, arrays);
   for (size_t i = 0; i < arrays.count; i++) {
-    arrays.at[i] = emit_with_shape(builder, arrays.at[i], first.at[i]->type.sizes);
+    if (value_is_array(arrays.at[i])) {
+      arrays.at[i] = emit_with_shape(builder, arrays.at[i], first.at[i]->type.sizes);
+    }
   }
   return body_end(builder, arrays);
 }
@@ -177,6 +183,11 @@ static Values emit_team_or_flat(const Nest *nest, Nest *inner, const Op *op) {
   return version_end(inner, branch, emit_flat(nest, inner, op));
 }
 
+static bool has_thread_version(const Nest *nest, const Op *op) {
+  return op->code == OP_SEGMAP && has_versions(nest, op) &&
+         !op_has_flag(op, FLAG_NO_THREAD_VERSION | FLAG_TEAM_VERSION);
+}
+
 // The threshold's default depends on the kernel, and so is filled in afterwards.
 Values emit_versions(const Nest *nest, Nest *inner, const Op *op) {
   Versions forced = nest->pass->settings->versions;
@@ -186,10 +197,13 @@ Values emit_versions(const Nest *nest, Nest *inner, const Op *op) {
   if (forced == VERSIONS_THREAD) {
     return emit_as_one_kernel(nest, inner, op)->results;
   }
-  if (forced != VERSIONS_ALL || op_has_flag(op, FLAG_NO_THREAD_VERSION | FLAG_TEAM_VERSION)) {
+  if (forced != VERSIONS_ALL || !has_thread_version(nest, op)) {
     return emit_team_or_flat(nest, inner, op);
   }
   Op *branch = version_begin(inner, op, "thread", INT64_MAX);
+  if (may_fall_back(nest->pass->settings, (Op *)op)) {
+    branch->attributes.flags |= FLAG_FALLBACK;
+  }
   Op *kernel = emit_as_one_kernel(nest, inner, op);
   if (suits_threads(nest, kernel)) {
     pass_remark(nest->pass, REMARK_DONE, op->attributes.location,
@@ -199,4 +213,60 @@ Values emit_versions(const Nest *nest, Nest *inner, const Op *op) {
   }
   if_else(nest->builder, branch, kernel->results);
   return version_end(inner, branch, emit_team_or_flat(nest, inner, op));
+}
+
+// Whether the value is only a row of one of the nest's results.
+static bool is_result_row(const Plan *plan, Value *value) {
+  const Region *region = value_region(value);
+  for (size_t i = 0; region->parent->code == OP_SEGMAP && i < region->yields.count; i++) {
+    if (region->yields.at[i] == value) {
+      return region->parent == plan->root || is_result_row(plan, region->parent->results.at[i]);
+    }
+  }
+  return false;
+}
+
+// Whether distributing the op keeps an array of its own for every point of the nest.
+static bool expands_array(Op *op, void *state) {
+  const Plan *plan = state;
+  const Step *step = plan_step(plan, op);
+  if (!step || plan_scope(plan, op->parent)->is_flat) {
+    return false;
+  }
+  for (size_t i = 0; i < op->results.count; i++) {
+    Value *result = op->results.at[i];
+    bool is_kept = step->role == ROLE_PARALLEL || set_has(&plan->stored, result);
+    if (is_kept && value_is_array(result) && !is_tiny(result->type.sizes) &&
+        !is_result_row(plan, result)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+bool needs_own_fallback(const Nest *nest) {
+  Op *root = nest->plan->root;
+  if (is_in_kernel(nest->builder) || has_thread_version(nest, root) ||
+      !may_fall_back(nest->pass->settings, root)) {
+    return false;
+  }
+  bool stores_operands =
+      root->code == OP_SEGREDUCE && !plan_scope(nest->plan, root->regions.at[0])->is_flat;
+  return stores_operands || walk_op(root, expands_array, (void *)nest->plan);
+}
+
+Op *own_fallback_begin(const Nest *nest) {
+  Op *root = nest->plan->root;
+  Op *branch = fallback_begin(nest->builder, NULL);
+  Kernel *copier = kernel_at(nest, NO_VALUES);
+  kernel_values(copier, op_free_values(nest->pass->scratch, root));
+  Op *kernel = clone_op(&copier->rewriter, root);
+  kernel->attributes.flags |= FLAG_SEQUENTIAL_INNER;
+  if_else(nest->builder, branch, kernel->results);
+  return branch;
+}
+
+void own_fallback_end(const Nest *nest, const Op *branch) {
+  Values results = nest->plan->root->results;
+  place_values(nest, results, version_end(nest, branch, rewritten_all(nest->host, results)));
 }

@@ -14,6 +14,7 @@
 #include "passes/flatten/flatten.h"
 
 #include "ir/walk.h"
+#include "passes/fallback.h"
 #include "passes/idioms.h"
 #include "passes/operands.h"
 #include "passes/passes.h"
@@ -154,6 +155,15 @@ static bool has_irregular_ragged(const Flattening *plan) {
   return false;
 }
 
+static bool stores_arrays(const Flattening *plan) {
+  FOR_EACH_OP (op, plan->root->regions.at[0]) {
+    if (makes_large_arrays(op)) {
+      return true;
+    }
+  }
+  return false;
+}
+
 static Values in_shapes_of(Builder *builder, const Op *segmap, Values arrays) {
   for (size_t i = 0; op_inputs(segmap).count > 1 && i < arrays.count; i++) {
     arrays.at[i] = emit_with(builder, OP_RESHAPE, VALUES(arrays.at[i]), LABEL_SHAPE,
@@ -176,13 +186,16 @@ Values flatten_segmap(Pass *pass, Builder *builder, Op *segmap) {
   }
   op_remove(segmap);
   Value *suits_threads = emit_suits_threads(builder, plan, prepared.last_index, op_inputs(segmap));
-  if (suits_threads) {
-    Op *choice = if_begin(builder, suits_threads);
+  bool has_fallback = stores_arrays(plan) && may_fall_back(pass->settings, segmap);
+  bool has_thread_version = suits_threads || has_fallback;
+  if (has_thread_version) {
+    Op *choice =
+        has_fallback ? fallback_begin(builder, suits_threads) : if_begin(builder, suits_threads);
     op_insert(segmap, builder->region, NULL);
     if_else(builder, choice, segmap->results);
   }
   Values results = in_shapes_of(builder, segmap, emit_flattened(builder, plan));
-  return suits_threads ? body_end(builder, results) : results;
+  return has_thread_version ? body_end(builder, results) : results;
 }
 
 // Finding the nests.

@@ -206,6 +206,12 @@ void kernel_launch(Kernel *kernel) {
     kernel->arguments.at[kernel->counters->position] =
         emit_unary(host, OP_COUNTERS, kernel->counter_count);
   }
+  for (size_t i = 0; i < kernel->accumulators.count && !kernel->skips_contributions; i++) {
+    const Accumulator *accumulator = kernel->accumulators.at[i];
+    for (size_t k = 0; k < op_inputs(accumulator->open).count; k++) {
+      announce_write(kernel->host, accumulator->destinations[k]);
+    }
+  }
   if (kernel->heap) {
     heap_request(kernel);
   }

@@ -60,6 +60,7 @@ typedef struct {
   bool is_narrow; // Here positions in the kernel's read-only arrays are known to fit 32 bits.
   // On the host: the arrays whose last use is the op being lowered.
   Values dying;
+  bool is_in_trial; // On the host; see heddle_rt_begin_trial.
 } Lowering;
 
 // A kernel's parameters are added as its code asks for host values, and host code can still be
@@ -167,6 +168,8 @@ Array host_allocate(Lowering *host, Scalar scalar, Values sizes);
 // Each does nothing in a kernel.
 void retain_array(Lowering *lowering, Array array);
 void release_array(Lowering *lowering, Array array);
+// Comes before a write to an array that is not new.
+void announce_write(Lowering *lowering, Array array);
 void release_buffers(Lowering *host, Values buffers);
 void lower_host_ops(Lowering *host, const Region *region);
 // Releases, ahead of a loop, the dying arrays that its regions do not use.

@@ -55,6 +55,7 @@ void lower_in_one_thread(Lowering *host, Op *op) {
     Value *result = op->results.at[i];
     if (value_is_array(result)) {
       Array array = lowered_array(host, loop_inits(op).at[i]);
+      announce_write(host, array);
       retain_array(host, array);
       bind_array(host, result, array);
     } else {

@@ -7,7 +7,8 @@
 #include "passes/queries.h"
 
 enum {
-  MOST_STAGED_ELEMENTS = 1024
+  MOST_STAGED_ON_HOST = 1024,
+  MOST_STAGED_IN_THREAD = 128,
 };
 
 Value *lowered(Lowering *lowering, Value *scalar) {
@@ -96,6 +97,7 @@ static void store_element(Lowering *lowering, Value *address, Value *element) {
 
 static void lower_update(Lowering *lowering, Op *op) {
   Value *address = addressed_element(lowering, op);
+  announce_write(lowering, first_operand(lowering, op));
   store_element(lowering, address, lowered(lowering, op_value(op, LABEL_VALUE)));
   bind_alias(lowering, op, first_operand(lowering, op));
 }
@@ -114,6 +116,7 @@ static Values requested_shape(Lowering *lowering, const Op *op) {
 
 static void lower_update_view(Lowering *lowering, Op *op) {
   Array source = lowered_array(lowering, op_value(op, LABEL_VALUE));
+  announce_write(lowering, first_operand(lowering, op));
   copy_elements(lowering, windowed(lowering, op, source.sizes), source);
   bind_alias(lowering, op, first_operand(lowering, op));
 }
@@ -156,16 +159,26 @@ static void upload(Builder *builder, Array array, size_t first, size_t count, Va
   emit(builder, OP_UPLOAD, VALUES(place, source, bytes));
 }
 
-// Elements that are computed wait on the host's stack, a piece at a time.
-static void upload_computed(Lowering *host, Array array, Values elements) {
-  Builder *builder = host->builder;
-  size_t most = elements.count < MOST_STAGED_ELEMENTS ? elements.count : MOST_STAGED_ELEMENTS;
+// Elements that are computed wait on the stack, a piece at a time. In a kernel that leaves one loop
+// for each piece, where a strided store for each element would take LLVM quadratic time.
+static void fill_in_pieces(Lowering *lowering, Array array, Values elements) {
+  Builder *builder = lowering->builder;
+  size_t most = lowering->kernel ? MOST_STAGED_IN_THREAD : MOST_STAGED_ON_HOST;
+  most = elements.count < most ? elements.count : most;
   Value *bytes = literal_i64(builder, (int64_t)(most * scalar_bytes(array.scalar)));
-  Value *stage = emit_unary(builder, OP_LOCAL, bytes);
+  Array stage = packed_at(builder, array, emit_unary(builder, OP_LOCAL, bytes));
   for (size_t done = 0; done < elements.count; done += most) {
     size_t count = elements.count - done < most ? elements.count - done : most;
-    store_each(host, packed_at(builder, array, stage), values_slice(elements, done, count));
-    upload(builder, array, done, count, stage);
+    store_each(lowering, stage, values_slice(elements, done, count));
+    if (lowering->kernel) {
+      Array piece = array;
+      piece.address = array_element(builder, array, VALUES(literal_i64(builder, (int64_t)done)));
+      piece.sizes = stage.sizes =
+          values_repeat(lowering->arena, literal_i64(builder, (int64_t)count), 1);
+      thread_copy(lowering, piece, stage);
+    } else {
+      upload(builder, array, done, count, stage.address);
+    }
   }
 }
 
@@ -178,12 +191,12 @@ static void fill_array_literal(Lowering *lowering, Op *op) {
   Value *table = is_table ? emit(builder, OP_TABLE, elements) : NULL;
   if (lowering->kernel && table) {
     thread_copy(lowering, array, packed_at(builder, array, table));
-  } else if (lowering->kernel) {
+  } else if (lowering->kernel && elements.count <= MOST_STAGED_IN_THREAD) {
     store_each(lowering, array, elements);
   } else if (table) {
     upload(builder, array, 0, elements.count, table);
   } else {
-    upload_computed(lowering, array, elements);
+    fill_in_pieces(lowering, array, elements);
   }
 }
 
