@@ -77,16 +77,17 @@ static bool cut_into_arenas(Runtime *runtime, Heap *heap, uint64_t element_bytes
   }
   header->arena_bytes = align_down(heap->bytes / header->arenas - sizeof(uint64_t));
   header->counters = header->memory + header->arenas * header->arena_bytes;
-  return transfer_zeros(runtime, header->counters, header->arenas * sizeof(uint64_t));
+  return transfer_zeros(runtime, heap->address + header->counters,
+                        header->arenas * sizeof(uint64_t));
 }
 
 // Lays the block out for all threads at once if it has `total_bytes`, and otherwise for turns.
 static bool publish(Runtime *runtime, Heap *heap, uint64_t total_bytes, uint64_t element_bytes) {
   bool is_shared = heap->bytes >= total_bytes;
   heap->header = (heddle_rt_heap_header){
-      .memory = heap->block->buffer.address,
+      .memory = heap->block->buffer.address - heap->address,
       .arena_bytes = heap->bytes,
-      .counters = heap->address + offsetof(heddle_rt_heap_header, counter),
+      .counters = offsetof(heddle_rt_heap_header, counter),
       .counter = is_shared,
   };
   return (is_shared || cut_into_arenas(runtime, heap, element_bytes)) &&

@@ -85,6 +85,19 @@ def literal(count: int) -> str:
     return on_arrays(f"table = array({elements})\nxs = map(xs) |x| {{ yield table[x] }}\n")
 
 
+def computed(count: int) -> str:
+    elements = ",\n".join(f"add(x, {i}i32)" for i in range(count // 2))
+    return on_arrays(f"xs = map(xs) |x| {{\ntable = array({elements})\nyield table[x] }}\n")
+
+
+def cases(count: int) -> str:
+    labels = ", ".join(f"{i * 3}i32" for i in range(count // 4))
+    arms = "".join(f"{{ yield mul(x, {i}i32) }}\n" for i in range(count // 4))
+    return on_arrays(
+        f"xs = map(xs) |x| {{ yield match(x; cases: {labels})\n{arms}else {{ yield x }} }}\n"
+    )
+
+
 @dataclass(frozen=True)
 class Family:
     name: str
@@ -102,6 +115,8 @@ WRITERS = (
     choices,
     functions,
     literal,
+    computed,
+    cases,
 )
 FAMILIES = [Family(write.__name__.replace("_", "-"), write) for write in WRITERS]
 

@@ -87,8 +87,9 @@ typedef struct heddle_rt_failure {
 typedef struct heddle_rt_heap_header {
   uint64_t arenas; /* 0 if the threads take no turns. */
   uint64_t arena_bytes;
-  uint64_t memory;   /* The address of the first arena. */
-  uint64_t counters; /* The address of a 64-bit counter for each arena. */
+  /* These two are distances from the header, modulo 2^64, so that code knows them to be global. */
+  uint64_t memory;   /* To the first arena. */
+  uint64_t counters; /* To a 64-bit counter for each arena. */
   uint64_t counter;  /* That of a shared arena. */
   uint64_t wanted;   /* The most bytes that a refused element is known to need. */
 } heddle_rt_heap_header;

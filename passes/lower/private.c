@@ -36,8 +36,8 @@ static Value *field_address(Kernel *kernel, int64_t field) {
 }
 
 // This field and the next.
-static Values read_fields(Kernel *kernel, int64_t field, Scalar scalar) {
-  return emit_loads(kernel->device->builder, field_address(kernel, field), scalar, 2, true);
+static Values read_fields(Kernel *kernel, int64_t field) {
+  return emit_loads(kernel->device->builder, field_address(kernel, field), SCALAR_I64, 2, true);
 }
 
 // Every thread finds its arena as it starts.
@@ -52,20 +52,20 @@ static Heap *require_heap(Kernel *kernel) {
   Value *zero = literal_i64(builder, 0);
   heap->likely_bytes = heap->fixed_bytes = heap->varying_bytes = zero;
   heap->header = kernel_add_pointer(kernel);
-  Values shape = read_fields(kernel, HEADER_FIELD(arenas), SCALAR_I64);
-  Values addresses = read_fields(kernel, HEADER_FIELD(memory), SCALAR_PTR);
+  Values shape = read_fields(kernel, HEADER_FIELD(arenas));
+  Values firsts = read_fields(kernel, HEADER_FIELD(memory));
   heap->arena_bytes = shape.at[1];
   heap->takes_turns = emit_immediate(builder, OP_GT, shape.at[0], 0);
   Op *choice = if_begin(builder, heap->takes_turns);
   Value *arena = emit_binary(builder, OP_REM, kernel_global_thread(kernel), shape.at[0]);
   arena->op->attributes.flags |= FLAG_UNCHECKED;
-  Value *skipped = emit_mul(builder, arena, heap->arena_bytes);
-  Value *memory = emit_offset(builder, addresses.at[0], skipped, SCALAR_U8);
-  if_else(builder, choice,
-          VALUES(memory, emit_offset(builder, addresses.at[1], arena, SCALAR_U64)));
-  Values own = body_end(builder, addresses);
-  heap->origin = emit_offset(builder, own.at[0], literal_i64(builder, -1), SCALAR_U8);
-  heap->counter = own.at[1];
+  Value *memory = emit_add(builder, firsts.at[0], emit_mul(builder, arena, heap->arena_bytes));
+  Value *counter = emit_immediate(builder, OP_MUL, arena, sizeof(uint64_t));
+  if_else(builder, choice, VALUES(memory, emit_add(builder, firsts.at[1], counter)));
+  Values own = body_end(builder, firsts);
+  heap->origin =
+      emit_offset(builder, heap->header, emit_immediate(builder, OP_SUB, own.at[0], 1), SCALAR_U8);
+  heap->counter = emit_offset(builder, heap->header, own.at[1], SCALAR_U8);
   *builder = here;
   return heap;
 }
@@ -146,10 +146,10 @@ static void count_on_host(Kernel *kernel, Reach reach, Value *host_bytes) {
   }
 }
 
-// Gives the address of the `bytes` that were taken when the counter was `old`, and fails if they
-// are not in the arena. The host then learns what one element needs: all that it has taken if it
-// has the arena to itself, and otherwise at least `needed`.
-static Value *address_in_arena(Kernel *kernel, Value *old, Value *bytes, Value *needed) {
+// Fails unless the `bytes` that were taken when the counter was `old` are in the arena. The host
+// then learns what one element needs: all that it has taken if it has the arena to itself, and
+// otherwise at least `needed`.
+static void check_in_arena(Kernel *kernel, Value *old, Value *bytes, Value *needed) {
   Builder *builder = kernel->device->builder;
   const Heap *heap = kernel->heap;
   Value *end = emit_immediate(builder, OP_SUB, emit_add(builder, old, bytes), 1);
@@ -161,7 +161,13 @@ static Value *address_in_arena(Kernel *kernel, Value *old, Value *bytes, Value *
   emit_check(builder, literal_bool(builder, false),
              VALUES(literal_string(builder, HEDDLE_RT_HEAP_REFUSAL)));
   if_end_void(builder, refusal);
-  return emit_offset(builder, heap->origin, old, SCALAR_U8);
+}
+
+// The address that a variable has, as a distance from the arena's origin.
+static Value *load_address(Kernel *kernel, Value *variable) {
+  Builder *builder = kernel->device->builder;
+  return emit_offset(builder, kernel->heap->origin, emit_load(builder, variable, SCALAR_I64),
+                     SCALAR_U8);
 }
 
 // A variable that is 0 while the place has no block.
@@ -177,34 +183,37 @@ static Array allocate_interleaved(Kernel *kernel, Scalar scalar, Values sizes, V
   Builder *builder = kernel->device->builder;
   Value *bytes = kernel_import(kernel, host_bytes);
   Value *step = new_place(kernel);
-  Value *address = thread_variable(kernel);
+  Value *start = thread_variable(kernel);
   Op *first =
       if_begin(builder, emit_immediate(builder, OP_EQ, emit_load(builder, step, SCALAR_I32), 0));
   Values group = emit_binary(builder, OP_RESERVE, kernel->heap->counter, bytes)->op->results;
   Value *block_bytes = emit_mul(builder, bytes, emit_widened(builder, group.at[2]));
-  Value *block = address_in_arena(kernel, group.at[0], block_bytes, bytes);
-  emit_store(builder, address, VALUES(emit_offset(builder, block, group.at[1], scalar)));
+  check_in_arena(kernel, group.at[0], block_bytes, bytes);
+  Value *own = emit_immediate(builder, OP_MUL, emit_widened(builder, group.at[1]),
+                              (int64_t)scalar_bytes(scalar));
+  emit_store(builder, start, VALUES(emit_add(builder, group.at[0], own)));
   emit_store(builder, step, VALUES(group.at[2]));
   if_end_void(builder, first);
   Value *lanes = emit_widened(builder, emit_load(builder, step, SCALAR_I32));
-  return array_packed(builder, scalar, emit_load(builder, address, SCALAR_PTR), sizes, lanes);
+  return array_packed(builder, scalar, load_address(kernel, start), sizes, lanes);
 }
 
 // A place that outgrows its block takes one at least twice as large, which bounds the waste.
 static Array allocate_growing(Kernel *kernel, Scalar scalar, Values sizes) {
   Builder *builder = kernel->device->builder;
   Value *capacity = new_place(kernel);
-  Value *address = thread_variable(kernel);
+  Value *start = thread_variable(kernel);
   Value *needed = count_bytes(builder, scalar, sizes, VECTOR_BYTES);
   Value *held = emit_load(builder, capacity, SCALAR_I64);
   Op *growth = if_begin(builder, emit_binary(builder, OP_GT, needed, held));
   Value *bytes = emit_binary(builder, OP_MAX, needed, emit_add(builder, held, held));
   Value *old = emit_atomic(builder, kernel->heap->counter, "add", bytes);
-  emit_store(builder, address, VALUES(address_in_arena(kernel, old, bytes, needed)));
+  check_in_arena(kernel, old, bytes, needed);
+  emit_store(builder, start, VALUES(old));
   emit_store(builder, capacity, VALUES(bytes));
   if_end_void(builder, growth);
   Value *one = literal_i64(builder, 1);
-  return array_packed(builder, scalar, emit_load(builder, address, SCALAR_PTR), sizes, one);
+  return array_packed(builder, scalar, load_address(kernel, start), sizes, one);
 }
 
 Array private_allocate(Lowering *device, const Value *like, Values sizes, const Region *as_if_in) {
