@@ -32,7 +32,6 @@ typedef struct Compilation {
   CodeCache *code;
   unsigned code_architecture; // It may have been chosen before a device was opened.
   CodeEntry **code_entries;   // For each entry.
-  bool *trusts_arguments;     // The same; see api/trust.h.
   CodeCache *size_code;
 
   Arena emitted;

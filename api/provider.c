@@ -2,7 +2,6 @@
 #include "api/program.h"
 
 #include "api/sizes.h"
-#include "api/trust.h"
 #include "api/tuning.h"
 #include "passes/reference.h"
 
@@ -84,18 +83,6 @@ static void require_architecture(void *data) {
   context_require_architecture(program->context, program->compilation->code_architecture);
 }
 
-static void find_trusting_entries(void *data) {
-  ProgramRequest *request = data;
-  heddle_program *program = request->program;
-  Module *module = &program->compilation->module;
-  bool *trusts = ARENA_ARRAY(&module->arena, bool, program->entry_count);
-  for (size_t i = 0; i < program->entry_count; i++) {
-    const Function *entry = module_find_function(module, program->entries[i].name);
-    trusts[i] = entry && entry_trusts_its_arguments(entry, &request->request.scratch);
-  }
-  program->compilation->trusts_arguments = trusts;
-}
-
 static void prepare_for_calls(heddle_program *program) {
   Compilation *compilation = program->compilation;
   Arena *arena = &compilation->module.arena;
@@ -107,7 +94,6 @@ static void prepare_for_calls(heddle_program *program) {
   if (!compilation->has_launch_tuning) {
     take_launch_tuning(program);
   }
-  serve_within(program, find_trusting_entries);
   CodeCache *cache = program_code(program);
   CodeEntry **entries = ARENA_ARRAY(arena, CodeEntry *, program->entry_count);
   for (size_t i = 0; i < program->entry_count; i++) {
@@ -123,9 +109,7 @@ static RuntimeCode select_entry(heddle_program *program, size_t entry, const uin
     prepare_for_calls(program);
   }
   Trap *trap = &program->context->trap;
-  RuntimeCode code = for_runtime(code_for_call(compilation->code_entries[entry], trap, arguments));
-  code.trusts_arguments = compilation->trusts_arguments[entry];
-  return code;
+  return for_runtime(code_for_call(compilation->code_entries[entry], trap, arguments));
 }
 
 static void make_size_code(void *data) {

@@ -267,7 +267,7 @@ typedef enum {
 //   p = counters(count)   p, epoch = descriptors(count)   multiprocessors()   shared_limit()
 //   multiplier, shift = reciprocal(d), both u64
 //   p = heap(threads, likely_bytes, fixed_bytes, varying_bytes)   preserve(p, bytes)
-//   begin_trial()   overwrite(buffer)   end_trial()   poll(period)
+//   begin_trial()   overwrite(buffer)   end_trial()   poll(period)   await_arguments()
 #define HOST_OPS(X)                                                                                \
   X(ALLOCATE, "allocate", IN_HOST | TRAITS_ACTION, LABEL_TYPE)                                     \
   X(RETAIN, "retain", IN_HOST | TRAITS_ACTION, LABEL_NONE)                                         \
@@ -284,6 +284,7 @@ typedef enum {
   X(BEGIN_TRIAL, "begin_trial", IN_HOST | TRAITS_ACTION, LABEL_NONE)                               \
   X(OVERWRITE, "overwrite", IN_HOST | TRAITS_ACTION, LABEL_NONE)                                   \
   X(END_TRIAL, "end_trial", IN_HOST | TRAITS_ACTION, LABEL_NONE)                                   \
+  X(AWAIT_ARGUMENTS, "await_arguments", IN_HOST | TRAITS_ACTION, LABEL_NONE)                       \
   X(POLL, "poll", IN_HOST | TRAITS_ACTION, LABEL_NONE)                                             \
   X(MULTIPROCESSORS, "multiprocessors", IN_HOST, LABEL_NONE)                                       \
   X(SHARED_LIMIT, "shared_limit", IN_HOST, LABEL_NONE)                                             \

@@ -129,6 +129,10 @@ bool failure_wait(heddle_rt_call *call) {
   return runtime->failure.status == STATUS_OK;
 }
 
+int32_t heddle_rt_await_arguments(heddle_rt_call *call) {
+  return status_of(!call->has_doubtful_argument || failure_wait(call));
+}
+
 int32_t heddle_rt_poll(heddle_rt_call *call, int64_t period) {
   return status_of(!call->may_have_failed || ++call->polls < period || failure_wait(call));
 }

@@ -104,10 +104,8 @@ static void call_on_device(heddle_rt_call *call, void *data) {
     return;
   }
   RuntimeCode code = select_code(invocation);
-  if (code.trusts_arguments && has_doubtful_argument(call->runtime, invocation) &&
-      !failure_wait(call)) {
-    return;
-  }
+  call->has_doubtful_argument =
+      failure_is_possible(call) && has_doubtful_argument(call->runtime, invocation);
   results_offer_buffers(call, invocation);
   if (run_code(call, invocation, &code)) {
     results_deliver(call, invocation);

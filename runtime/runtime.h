@@ -49,8 +49,6 @@ typedef struct {
   // Gives the PTX of a kernel that is about to be launched for the first time.
   const char *(*ptx)(const void *source, Trap *trap, uint32_t kernel);
   const void *source;
-  // Whether it might hang or fault on the elements that a failed call has left.
-  bool trusts_arguments;
 } RuntimeCode;
 
 // What one program has on a device, for all its variants. It starts as zeros.

@@ -187,8 +187,9 @@ struct heddle_rt_call {
   uint64_t record; // The address of its failure record, or 0 before it needs one.
   // A kernel that can fail has been launched since the failure record was last read.
   bool may_have_failed;
-  int64_t polls;    // Since then.
-  Block *donations; // A list of the arguments that it may overwrite.
+  int64_t polls;              // Since then.
+  bool has_doubtful_argument; // One that an earlier call wrote, which may have failed.
+  Block *donations;           // A list of the arguments that it may overwrite.
   Destination *destinations;
   size_t destination_count;
   Destination *aim; // For the next allocation, or null.

@@ -15,7 +15,7 @@ static const RuntimeSymbol runtime_symbols[] = {
     SYMBOL(heddle_rt_with_stack),   SYMBOL(heddle_rt_heap),
     SYMBOL(heddle_rt_preserve),     SYMBOL(heddle_rt_begin_trial),
     SYMBOL(heddle_rt_overwrite),    SYMBOL(heddle_rt_end_trial),
-    SYMBOL(heddle_rt_poll),
+    SYMBOL(heddle_rt_poll),         SYMBOL(heddle_rt_await_arguments),
 };
 
 HostCode *link_with_runtime(Trap *trap, const HostObject *object) {

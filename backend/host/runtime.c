@@ -160,6 +160,8 @@ Terms generate_host_op(Emitter *emitter, const Op *op) {
     return generate_write(emitter, op, inputs.at[0]);
   case OP_UPLOAD:
     return call_for_status(emitter, "heddle_rt_upload", inputs);
+  case OP_AWAIT_ARGUMENTS:
+    return call_for_status(emitter, "heddle_rt_await_arguments", inputs);
   case OP_POLL:
     return call_for_status(emitter, "heddle_rt_poll", inputs);
   case OP_COPY_BYTES:

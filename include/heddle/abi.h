@@ -114,6 +114,9 @@ int32_t heddle_rt_is_unique(heddle_rt_call *call, heddle_rt_buffer *buffer);
 
 /* Waits for the device, and fails if a kernel of this call has. */
 int32_t heddle_rt_read(heddle_rt_call *call, void *to, uint64_t from, uint64_t bytes);
+/* For an entry that might hang or fault on arbitrary elements. If an argument comes from a call
+ * that may have failed, it waits for the device, and fails if one has. */
+int32_t heddle_rt_await_arguments(heddle_rt_call *call);
 /* For host code that may never end unless the kernels' checks have held. Once it has been called
  * `period` times while a kernel may have failed, it waits for the device, and fails if one has. */
 int32_t heddle_rt_poll(heddle_rt_call *call, int64_t period);

@@ -21,6 +21,7 @@ static const Signature signatures[] = {
     {1, 1, OP_IS_UNIQUE, {SCALAR_PTR}, {SCALAR_BOOL}},
     {3, 0, OP_UPLOAD, {SCALAR_PTR, SCALAR_PTR, SCALAR_I64}, {0}},
     {3, 0, OP_COPY_BYTES, {SCALAR_PTR, SCALAR_PTR, SCALAR_I64}, {0}},
+    {0, 0, OP_AWAIT_ARGUMENTS, {0}, {0}},
     {1, 0, OP_POLL, {SCALAR_I64}, {0}},
     {1, 1, OP_COUNTERS, {SCALAR_I64}, {SCALAR_PTR}},
     {1, 2, OP_DESCRIPTORS, {SCALAR_I64}, {SCALAR_PTR, SCALAR_U32}},

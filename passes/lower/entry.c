@@ -7,6 +7,7 @@
 //                                               yield out, p, n
 //                                             }
 #include "ir/guards.h"
+#include "ir/walk.h"
 #include "passes/concretize/concretize.h"
 #include "passes/lower/lower.h"
 #include "passes/passes.h"
@@ -79,6 +80,33 @@ static Values result_words(Lowering *host, const Region *body) {
   return words;
 }
 
+static bool is_known_to_host(const Value *count) {
+  const Region *region = value_region(count);
+  while (region && region->parent && region->parent->code == OP_IF) {
+    region = region->parent->parent;
+  }
+  return !region || !region->parent;
+}
+
+// Whether the op might hang or fault on what a failed call has left in an array. A count that the
+// host knows is sound, since the host hears of any failure when it reads an element.
+static bool trusts_elements(Op *op, void *state) {
+  (void)state;
+  if (!op_trusts_operands(op)) {
+    return false;
+  }
+  if (op->code == OP_WHILE || op->code == OP_CALL || op_may_fault(op)) {
+    return true;
+  }
+  Values counts = op->code == OP_FOR || op_is_segop(op) ? op_inputs(op) : op_group(op, LABEL_SHAPE);
+  for (size_t i = 0; i < counts.count; i++) {
+    if (!is_known_to_host(counts.at[i])) {
+      return true;
+    }
+  }
+  return false;
+}
+
 void pass_lower(Pass *pass, Function *function) {
   // From here on no op moves ahead of another that it may rely on.
   erase_guards(function->body);
@@ -96,6 +124,9 @@ void pass_lower(Pass *pass, Function *function) {
 
   for (size_t i = 0; i < body->parameters.count; i++) {
     bind_argument(host, function, body->parameters.at[i]);
+  }
+  if (walk_region(body, trusts_elements, NULL)) {
+    emit(host->builder, OP_AWAIT_ARGUMENTS, NO_VALUES);
   }
   lower_ops(host, body);
   Values words = result_words(host, body);
