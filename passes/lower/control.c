@@ -44,7 +44,7 @@ static void bind_flattened(Lowering *lowering, Values *words, Value *value) {
   }
 }
 
-static Values lower_arm(Lowering *lowering, const Region *arm) {
+Values lower_arm(Lowering *lowering, const Region *arm) {
   lower_ops(lowering, arm);
   retain_yields(lowering, arm);
   Values words = NO_VALUES;
@@ -54,41 +54,13 @@ static Values lower_arm(Lowering *lowering, const Region *arm) {
   return words;
 }
 
-// Runs an arm as a trial if `is_wanted`. Gives whether it has run to its end, and then its words.
-static Values try_arm(Lowering *host, Value *is_wanted, const Region *arm) {
-  Builder *builder = host->builder;
-  Op *choice = if_begin(builder, is_wanted);
-  emit(builder, OP_BEGIN_TRIAL, NO_VALUES);
-  Op *attempt = op_begin(builder, OP_ATTEMPT, NO_VALUES);
-  region_begin(builder, attempt);
-  bool was_in_trial = host->is_in_trial;
-  host->is_in_trial = true;
-  Values words = lower_arm(host, arm);
-  host->is_in_trial = was_in_trial;
-  // A word from outside, such as a stride of 1, stands in for itself, so that it stays known.
-  Values missing = literal_zeros(builder, words);
-  for (size_t i = 0; i < words.count; i++) {
-    missing.at[i] = value_is_inside(words.at[i], builder->region) ? missing.at[i] : words.at[i];
-  }
-  missing = values_concat(host->arena, VALUES(literal_bool(builder, false)), missing);
-  op_add(builder->module, attempt, LABEL_NONE, missing);
-  words = values_concat(host->arena, VALUES(literal_bool(builder, true)), words);
-  Values outcome = values_copy(host->arena, body_end(builder, words));
-  for (size_t i = 0; i < words.count; i++) {
-    outcome.at[i] = words.at[i] == missing.at[i] ? words.at[i] : outcome.at[i];
-  }
-  emit(builder, OP_END_TRIAL, NO_VALUES);
-  if_else(builder, choice, outcome);
-  return body_end(builder, missing);
-}
-
 void lower_if(Lowering *lowering, Op *branch) {
   Builder *builder = lowering->builder;
   Value *condition = lowered(lowering, branch->operands.at[0]);
   bool has_trial = op_has_flag(branch, FLAG_FALLBACK) && !lowering->kernel;
   Values tried = NO_VALUES;
   if (has_trial) {
-    tried = try_arm(lowering, emit_unary(builder, OP_NOT, condition), branch->regions.at[1]);
+    tried = lower_trial(lowering, emit_unary(builder, OP_NOT, condition), branch->regions.at[1]);
     condition = emit_unary(builder, OP_NOT, values_take(&tried, 1).at[0]);
   }
   Op *lowered_branch = if_begin(builder, condition);

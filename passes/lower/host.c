@@ -24,12 +24,6 @@ void release_array(Lowering *lowering, Array array) {
   }
 }
 
-void announce_write(Lowering *lowering, Array array) {
-  if (lowering->is_in_trial) {
-    emit_unary(lowering->builder, OP_OVERWRITE, array.buffer);
-  }
-}
-
 void release_buffers(Lowering *host, Values buffers) {
   for (size_t i = 0; i < buffers.count; i++) {
     emit_unary(host->builder, OP_RELEASE, buffers.at[i]);

@@ -207,10 +207,7 @@ void kernel_launch(Kernel *kernel) {
         emit_unary(host, OP_COUNTERS, kernel->counter_count);
   }
   for (size_t i = 0; i < kernel->accumulators.count && !kernel->skips_contributions; i++) {
-    const Accumulator *accumulator = kernel->accumulators.at[i];
-    for (size_t k = 0; k < op_inputs(accumulator->open).count; k++) {
-      announce_write(kernel->host, accumulator->destinations[k]);
-    }
+    announce_contributions(kernel->host, kernel->accumulators.at[i]);
   }
   if (kernel->heap) {
     heap_request(kernel);

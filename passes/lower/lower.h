@@ -40,6 +40,10 @@ struct Accumulator {
   // If not null, whether contributions go to the block's private bins instead.
   Value *prefers_private;
   Accumulator *private;
+  // On the host: how many of the trials around can take back contributions to it, unless the host
+  // value `is_too_large` holds.
+  size_t allowing_trials;
+  Value *is_too_large;
 };
 
 typedef struct Heap Heap;
@@ -60,7 +64,7 @@ typedef struct {
   bool is_narrow; // Here positions in the kernel's read-only arrays are known to fit 32 bits.
   // On the host: the arrays whose last use is the op being lowered.
   Values dying;
-  bool is_in_trial; // On the host; see heddle_rt_begin_trial.
+  size_t trial_depth; // How many trials are around this host code.
 } Lowering;
 
 // A kernel's parameters are added as its code asks for host values, and host code can still be
@@ -104,10 +108,19 @@ Array copy_array(Lowering *lowering, const Value *like, Array source);
 void copy_elements(Lowering *lowering, Array to, Array from);
 
 // control.c
+// Gives the scalars that stand for its yields.
+Values lower_arm(Lowering *lowering, const Region *arm);
 void lower_if(Lowering *lowering, Op *branch);
 void lower_loop(Lowering *lowering, Op *loop);
 // Gives the array when the condition holds, and otherwise a copy of it.
 Array reuse_or_copy(Lowering *lowering, Value *condition, const Value *like, Array array);
+
+// trial.c
+// Runs an arm if `is_wanted`. Gives whether it has run to its end, and then what lower_arm does.
+Values lower_trial(Lowering *host, Value *is_wanted, const Region *arm);
+// These come with each write to an array that is not new. The first does nothing in a kernel.
+void announce_write(Lowering *lowering, Array array);
+void announce_contributions(Lowering *host, const Accumulator *accumulator);
 
 // array.c
 Array array_packed(Builder *builder, Scalar scalar, Value *address, Values sizes, Value *step);
@@ -168,8 +181,6 @@ Array host_allocate(Lowering *host, Scalar scalar, Values sizes);
 // Each does nothing in a kernel.
 void retain_array(Lowering *lowering, Array array);
 void release_array(Lowering *lowering, Array array);
-// Comes before a write to an array that is not new.
-void announce_write(Lowering *lowering, Array array);
 void release_buffers(Lowering *host, Values buffers);
 void lower_host_ops(Lowering *host, const Region *region);
 // Releases, ahead of a loop, the dying arrays that its regions do not use.

@@ -1,0 +1,151 @@
+// Runs the second arm of a #[fallback] branch as a trial, which the runtime takes back if it runs
+// out of memory. It cannot take back a write to an older array, so host code announces each. The
+// exception is a contribution that may be made twice, or whose destination has been saved.
+#include "passes/lower/lower.h"
+
+#include "ir/walk.h"
+
+enum {
+  // A copy of this much costs about what a launch does.
+  MOST_SAVED_BYTES = 1 << 20
+};
+
+// An accumulator from outside the trial that it may contribute to, and still be taken back.
+typedef struct {
+  Accumulator *accumulator;
+  // These are null if making a contribution twice does no harm. They have no rows if the
+  // destinations are too large to be saved.
+  Array *parts;
+  Array *copies;
+} Saved;
+
+typedef VECTOR(Saved) Savings;
+
+void announce_write(Lowering *lowering, Array array) {
+  if (lowering->trial_depth > 0) {
+    emit_unary(lowering->builder, OP_OVERWRITE, array.buffer);
+  }
+}
+
+void announce_contributions(Lowering *host, const Accumulator *accumulator) {
+  if (host->trial_depth == 0) {
+    return;
+  }
+  Builder *builder = host->builder;
+  bool all_allow = accumulator->allowing_trials == host->trial_depth;
+  Op *guard = all_allow ? if_begin(builder, accumulator->is_too_large) : NULL;
+  for (size_t i = 0; i < op_inputs(accumulator->open).count; i++) {
+    announce_write(host, accumulator->destinations[i]);
+  }
+  if (guard) {
+    if_end_void(builder, guard);
+  }
+}
+
+static bool contributes_to(Op *op, void *handle) {
+  return op->code == OP_CONTRIBUTE && op->operands.at[0] == handle;
+}
+
+// Whether another kernel, which may need memory, can follow one that contributes.
+static bool contributes_early(const Region *region, Value *handle) {
+  bool has_contributed = false;
+  FOR_EACH_OP (op, region) {
+    bool contributes = walk_op(op, contributes_to, handle);
+    if ((has_contributed && op_contains_kernel(op)) || (contributes && op_is_loop(op))) {
+      return true;
+    }
+    for (size_t i = 0; contributes && op->code == OP_IF && i < op->regions.count; i++) {
+      if (contributes_early(op->regions.at[i], handle)) {
+        return true;
+      }
+    }
+    has_contributed |= contributes;
+  }
+  return false;
+}
+
+static Saved save_destinations(Lowering *host, Accumulator *accumulator) {
+  Builder *builder = host->builder;
+  Values destinations = op_inputs(accumulator->open);
+  Value *bytes = literal_i64(builder, 0);
+  for (size_t i = 0; i < destinations.count; i++) {
+    Array whole = accumulator->destinations[i];
+    Value *count = emit_product(builder, whole.sizes);
+    bytes = emit_add(builder, bytes, emit_vector_bytes(builder, count, whole.scalar));
+  }
+  if (accumulator->allowing_trials == 0) {
+    accumulator->is_too_large = emit_immediate(builder, OP_GT, bytes, MOST_SAVED_BYTES);
+  }
+  Saved saved = {accumulator, ARENA_ARRAY(host->arena, Array, destinations.count),
+                 ARENA_ARRAY(host->arena, Array, destinations.count)};
+  for (size_t i = 0; i < destinations.count; i++) {
+    Array part = accumulator->destinations[i];
+    part.sizes = values_copy(host->arena, part.sizes);
+    part.sizes.at[0] =
+        emit_select(builder, accumulator->is_too_large, literal_i64(builder, 0), part.sizes.at[0]);
+    saved.parts[i] = part;
+    saved.copies[i] = copy_array(host, destinations.at[i], part);
+  }
+  return saved;
+}
+
+static Savings allow_contributions(Lowering *host, const Region *arm) {
+  Savings savings = {0};
+  Values used = region_free_values(host->arena, arm);
+  for (size_t i = 0; i < used.count; i++) {
+    Accumulator *accumulator = map_get(&host->accumulators, used.at[i]);
+    if (accumulator && accumulator_is_idempotent(accumulator->open)) {
+      accumulator->is_too_large = literal_bool(host->builder, false);
+      VECTOR_PUSH(host->arena, &savings, (Saved){.accumulator = accumulator});
+      accumulator->allowing_trials++;
+    } else if (accumulator && contributes_early(arm, used.at[i])) {
+      Saved saved = save_destinations(host, accumulator);
+      VECTOR_PUSH(host->arena, &savings, saved);
+      accumulator->allowing_trials++;
+    }
+  }
+  return savings;
+}
+
+static void restore_unless(Lowering *host, Value *has_finished, Saved saved) {
+  Builder *builder = host->builder;
+  saved.accumulator->allowing_trials--;
+  for (size_t i = 0; saved.copies && i < op_inputs(saved.accumulator->open).count; i++) {
+    Op *guard = if_begin(builder, emit_unary(builder, OP_NOT, has_finished));
+    host_copy(host, saved.parts[i], saved.copies[i]);
+    if_end_void(builder, guard);
+    release_array(host, saved.copies[i]);
+  }
+}
+
+Values lower_trial(Lowering *host, Value *is_wanted, const Region *arm) {
+  Builder *builder = host->builder;
+  Op *choice = if_begin(builder, is_wanted);
+  Savings savings = allow_contributions(host, arm);
+  emit(builder, OP_BEGIN_TRIAL, NO_VALUES);
+  Op *attempt = op_begin(builder, OP_ATTEMPT, NO_VALUES);
+  region_begin(builder, attempt);
+  host->trial_depth++;
+  Values words = lower_arm(host, arm);
+  host->trial_depth--;
+
+  // A word from outside, such as a stride of 1, stands in for itself, so that it stays known.
+  Values missing = literal_zeros(builder, words);
+  for (size_t i = 0; i < words.count; i++) {
+    missing.at[i] = value_is_inside(words.at[i], builder->region) ? missing.at[i] : words.at[i];
+  }
+  missing = values_concat(host->arena, VALUES(literal_bool(builder, false)), missing);
+  op_add(builder->module, attempt, LABEL_NONE, missing);
+  words = values_concat(host->arena, VALUES(literal_bool(builder, true)), words);
+  Values outcome = values_copy(host->arena, body_end(builder, words));
+  for (size_t i = 0; i < words.count; i++) {
+    outcome.at[i] = words.at[i] == missing.at[i] ? words.at[i] : outcome.at[i];
+  }
+
+  emit(builder, OP_END_TRIAL, NO_VALUES);
+  for (size_t i = 0; i < savings.count; i++) {
+    restore_unless(host, outcome.at[0], savings.at[i]);
+  }
+  if_else(builder, choice, outcome);
+  return body_end(builder, missing);
+}
