@@ -128,13 +128,11 @@ typedef struct {
   int64_t step;
 } Range;
 
-// The positions that a slice picks along an axis, given its operands' slots. The count is -1 if the
-// step is 0.
+// The positions that a slice picks along an axis, given its operands' slots. A step of 0 counts
+// as 1.
 Range slice_range(const Machine *machine, const Op *slice, int64_t size);
 // The view that `view` gives, or that `update_view` replaces.
 Array *window_view(Machine *machine, const Step *step, const int64_t *sizes, size_t rank);
-// Replaces a -1 among the sizes, and returns whether they then hold `count` elements.
-bool resolve_reshape(int64_t count, int64_t *sizes, size_t rank);
 // A view with the sizes, which repeats unit axes and adds leading ones.
 Array *stretch(Machine *machine, const Value *value, Cell cell, const int64_t *sizes, size_t rank);
 

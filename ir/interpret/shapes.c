@@ -1,6 +1,8 @@
 // Finds the inner sizes of an empty map by evaluating its body on shapes alone. Every size is a
 // scalar in a slot, so only scalars are computed. The elements of arrays are unknown, and so is
-// whatever depends on one, comes out of a loop or would fail.
+// whatever depends on one, comes out of a loop or divides by 0. An op that would fail has the sizes
+// that compiled code computes for it (passes/desugar/row_sizes.c), where a negative one counts as
+// 0.
 #include "ir/interpret/machine.h"
 
 #include "ir/scalar.h"
@@ -30,8 +32,16 @@ static void learn(Machine *machine, const Value *value, uint64_t bits) {
   machine->slots[value->id].bits = bits;
 }
 
+static int64_t integer_of(const Machine *machine, const Value *known) {
+  return machine->slots[known->id].integer;
+}
+
+static int64_t not_below(int64_t least, int64_t number) {
+  return number < least ? least : number;
+}
+
 static int64_t estimate(const Machine *machine, const Value *size) {
-  return is_known(machine, size) ? machine->slots[size->id].integer : UNKNOWN;
+  return is_known(machine, size) ? not_below(0, integer_of(machine, size)) : UNKNOWN;
 }
 
 static void learn_size(Machine *machine, const Value *array, size_t axis, int64_t size) {
@@ -60,6 +70,12 @@ static void flow(Machine *machine, const Value *to, const Value *from) {
   size_t added = value_rank(to) - value_rank(from);
   for (size_t axis = 0; axis < value_rank(from); axis++) {
     learn_size(machine, to, added + axis, estimate(machine, value_size(from, axis)));
+  }
+}
+
+static void flow_size(Machine *machine, const Value *to, const Value *size) {
+  if (is_known(machine, size)) {
+    learn(machine, to, (uint64_t)estimate(machine, size));
   }
 }
 
@@ -127,7 +143,7 @@ static void estimate_call(Machine *machine, const Op *op) {
 static void estimate_stream(Machine *machine, const Op *op) {
   const Region *body = op->regions.at[0];
   forget(machine, body->parameters);
-  flow(machine, body->parameters.at[0], value_size(op->operands.at[0], 0));
+  flow_size(machine, body->parameters.at[0], value_size(op->operands.at[0], 0));
   Values inputs = op_inputs(op);
   flow_all(machine, values_drop(body->parameters, body->parameters.count - inputs.count), inputs);
   estimate_region(machine, body);
@@ -153,7 +169,7 @@ static int64_t pad_size(const Machine *machine, const Op *op, size_t axis) {
   if (size < 0 || !are_known(machine, VALUES(before, after))) {
     return UNKNOWN;
   }
-  return padded_size(size, estimate(machine, before), estimate(machine, after));
+  return not_below(0, padded_size(size, integer_of(machine, before), integer_of(machine, after)));
 }
 
 static int64_t slice_size(const Machine *machine, const Op *op, size_t axis) {
@@ -168,14 +184,13 @@ static int64_t slice_size(const Machine *machine, const Op *op, size_t axis) {
     return UNKNOWN;
   }
   if (is_unclamped) {
-    uint64_t end = (uint64_t)(stop ? estimate(machine, stop) : size);
-    int64_t length = (int64_t)(end - (uint64_t)(start ? estimate(machine, start) : 0));
-    return length > 0 ? length : 0;
+    uint64_t end = (uint64_t)(stop ? integer_of(machine, stop) : size);
+    return not_below(0, (int64_t)(end - (uint64_t)(start ? integer_of(machine, start) : 0)));
   }
   return slice_range(machine, op, size).count;
 }
 
-static int64_t inferred_reshape_size(const Machine *machine, const Op *op, size_t axis) {
+static int64_t inferred_reshape_size(const Machine *machine, const Op *op) {
   Values old = op->operands.at[0]->type.sizes;
   Values shape = op_group(op, LABEL_SHAPE);
   int64_t sizes[MAX_RANK];
@@ -189,10 +204,12 @@ static int64_t inferred_reshape_size(const Machine *machine, const Op *op, size_
   if (!count_elements(sizes, old.count, &count) || !are_known(machine, shape)) {
     return UNKNOWN;
   }
+  uint64_t others = 1;
   for (size_t i = 0; i < shape.count; i++) {
-    sizes[i] = estimate(machine, shape.at[i]);
+    int64_t size = integer_of(machine, shape.at[i]);
+    others *= (uint64_t)(size == -1 ? 1 : size);
   }
-  return resolve_reshape(count, sizes, shape.count) ? sizes[axis] : UNKNOWN;
+  return count / not_below(1, (int64_t)others);
 }
 
 // The size of an input's axis, when its last axis is lined up with the result's.
@@ -204,10 +221,10 @@ static int64_t aligned_size(const Machine *machine, const Op *op, const Value *i
 
 static int64_t requested_size(const Machine *machine, const Op *op, size_t axis) {
   const Value *size = op_group(op, LABEL_SHAPE).at[axis];
-  if (!is_known(machine, size) || estimate(machine, size) != -1) {
+  if (!is_known(machine, size) || integer_of(machine, size) != -1) {
     return estimate(machine, size);
   }
-  return op->code == OP_RESHAPE ? inferred_reshape_size(machine, op, axis)
+  return op->code == OP_RESHAPE ? inferred_reshape_size(machine, op)
                                 : aligned_size(machine, op, op->operands.at[0], axis, UNKNOWN);
 }
 
@@ -215,7 +232,7 @@ static int64_t broadcast_size(const Machine *machine, const Op *op, size_t axis)
   int64_t common = 1;
   for (size_t i = 0; i < op->operands.count; i++) {
     int64_t size = aligned_size(machine, op, op->operands.at[i], axis, 1);
-    common = common == 1 || size < 0 ? size : common;
+    common = common == 1 ? size : common;
   }
   return common;
 }
@@ -234,7 +251,13 @@ static void estimate_op(Machine *machine, const Op *op) {
   forget(machine, op->results);
   switch (op->code) {
   case OP_SIZE:
-    flow(machine, op->results.at[0], value_size(op->operands.at[0], op_axis(op)));
+    flow_size(machine, op->results.at[0], value_size(op->operands.at[0], op_axis(op)));
+    break;
+  case OP_SELECT:
+    if (is_known(machine, op->operands.at[0])) {
+      bool is_true = machine->slots[op->operands.at[0]->id].bits;
+      flow(machine, op->results.at[0], op->operands.at[is_true ? 1 : 2]);
+    }
     break;
   case OP_COPY:
     flow(machine, op->results.at[0], op->operands.at[0]);

@@ -99,9 +99,7 @@ static int64_t clamp_bound(int64_t bound, int64_t size, bool is_backwards) {
 
 Range slice_range(const Machine *machine, const Op *slice, int64_t size) {
   int64_t step = operand_or(machine, slice, LABEL_STEP, 1);
-  if (step == 0) {
-    return (Range){.count = -1};
-  }
+  step = step == 0 ? 1 : step;
   bool is_backwards = step < 0;
   int64_t start = operand_or(machine, slice, LABEL_START, is_backwards ? INT64_MAX : INT64_MIN);
   int64_t stop = operand_or(machine, slice, LABEL_STOP, is_backwards ? INT64_MIN : INT64_MAX);
@@ -131,7 +129,7 @@ static Array *run_slice(Machine *machine, const Step *step) {
     expect_strict_bounds(machine, step, whole.size);
   }
   Range range = slice_range(machine, step->op, whole.size);
-  if (range.count < 0) {
+  if (operand_or(machine, step->op, LABEL_STEP, 1) == 0) {
     step_fail(machine, step, "the step is 0");
   }
   char *data = array->data + range.start * whole.stride;
@@ -140,7 +138,8 @@ static Array *run_slice(Machine *machine, const Step *step) {
   return view;
 }
 
-bool resolve_reshape(int64_t count, int64_t *sizes, size_t rank) {
+// Replaces a -1 among the sizes, and returns whether they then hold `count` elements.
+static bool resolve_reshape(int64_t count, int64_t *sizes, size_t rank) {
   int64_t *inferred = NULL;
   for (size_t axis = 0; axis < rank; axis++) {
     if (sizes[axis] == -1 && !inferred) {

@@ -7,6 +7,11 @@
 
 #include "ir/walk.h"
 
+enum {
+  // Calls that nest can reach exponentially many ops, so only this many are looked at.
+  MOST_CALLED_OPS = 1 << 14
+};
+
 // A value of the body, as it is computed outside.
 typedef struct {
   Value *value;
@@ -15,10 +20,15 @@ typedef struct {
 } Guess;
 
 typedef struct {
-  const Op *segmap;
+  const Op *segmap; // Null inside a function that the body calls.
   Builder outside;
   Map guesses;
+  size_t called_ops;
 } Estimate;
+
+static bool is_outside(const Estimate *estimate, const Value *value) {
+  return estimate->segmap ? !value_is_inside_op(value, estimate->segmap) : value_is_constant(value);
+}
 
 static Guess guess_of(Estimate *estimate, Value *value) {
   const Guess *guess = map_get(&estimate->guesses, value);
@@ -26,7 +36,7 @@ static Guess guess_of(Estimate *estimate, Value *value) {
     return *guess;
   }
   Builder *builder = &estimate->outside;
-  bool is_known = !value_is_inside_op(value, estimate->segmap);
+  bool is_known = is_outside(estimate, value);
   return (Guess){is_known ? value : literal_integer(builder, value->type.scalar, 0),
                  literal_bool(builder, is_known), is_known};
 }
@@ -37,10 +47,13 @@ static void set_guess(Estimate *estimate, const Value *value, Guess guess) {
   map_put(&estimate->guesses, value, kept);
 }
 
+static bool has_guess(const Estimate *estimate, const Value *value) {
+  return map_get(&estimate->guesses, value) || is_outside(estimate, value);
+}
+
 static bool have_guesses(const Estimate *estimate, Values values) {
   for (size_t i = 0; i < values.count; i++) {
-    if (!map_get(&estimate->guesses, values.at[i]) &&
-        value_is_inside_op(values.at[i], estimate->segmap)) {
+    if (!has_guess(estimate, values.at[i])) {
       return false;
     }
   }
@@ -69,59 +82,119 @@ static void estimate_scalar(Estimate *estimate, const Op *op) {
   set_guess(estimate, op->results.at[0], guess);
 }
 
-static void estimate_choice(Estimate *estimate, const Value *result, Guess condition, Values arms) {
-  if (!have_guesses(estimate, values_slice(arms, 0, 1)) &&
-      !have_guesses(estimate, values_slice(arms, 1, 1))) {
-    return;
-  }
-  Builder *builder = &estimate->outside;
-  Guess first = guess_of(estimate, arms.at[0]);
-  Guess second = guess_of(estimate, arms.at[1]);
+static Guess choose(Builder *builder, Guess condition, Guess first, Guess second) {
   Guess guess = {.is_certain = condition.is_certain && first.is_certain && second.is_certain};
   guess.value = emit_select(builder, condition.value, first.value, second.value);
   guess.is_valid = emit_select(builder, condition.value, first.is_valid, second.is_valid);
   guess.is_valid = emit_and(builder, condition.is_valid, guess.is_valid);
-  set_guess(estimate, result, guess);
+  return guess;
+}
+
+// The op is a `select` or an `if`, or in a function that is not yet desugared, a `match`.
+static void estimate_choice(Estimate *estimate, const Op *op, const Value *result, Values arms) {
+  Builder *builder = &estimate->outside;
+  Guess guess = guess_of(estimate, arms.at[arms.count - 1]);
+  bool is_informed = has_guess(estimate, arms.at[arms.count - 1]);
+  for (size_t arm = arms.count - 1; arm-- > 0;) {
+    Guess condition = guess_of(estimate, op->operands.at[0]);
+    if (op->code == OP_MATCH) {
+      Value *literal = op_group(op, LABEL_CASES).at[arm];
+      condition.value = emit_binary(builder, OP_EQ, condition.value, literal);
+    }
+    guess = choose(builder, condition, guess_of(estimate, arms.at[arm]), guess);
+    is_informed |= has_guess(estimate, arms.at[arm]);
+  }
+  if (is_informed) {
+    set_guess(estimate, result, guess);
+  }
 }
 
 static void estimate_region(Estimate *estimate, const Region *region);
 
 static void estimate_branch(Estimate *estimate, const Op *op) {
-  Guess condition = guess_of(estimate, op->operands.at[0]);
-  estimate_region(estimate, op->regions.at[0]);
-  estimate_region(estimate, op->regions.at[1]);
+  for (size_t arm = 0; arm < op->regions.count; arm++) {
+    estimate_region(estimate, op->regions.at[arm]);
+  }
+  Values yields = values_repeat(estimate->guesses.arena, NULL, op->regions.count);
+  Values sizes = values_copy(estimate->guesses.arena, yields);
   for (size_t i = 0; i < op->results.count; i++) {
     Value *result = op->results.at[i];
-    Value *first = op->regions.at[0]->yields.at[i];
-    Value *second = op->regions.at[1]->yields.at[i];
+    for (size_t arm = 0; arm < yields.count; arm++) {
+      yields.at[arm] = op->regions.at[arm]->yields.at[i];
+    }
     if (!value_is_array(result)) {
-      estimate_choice(estimate, result, condition, VALUES(first, second));
+      estimate_choice(estimate, op, result, yields);
     }
     for (size_t axis = 0; axis < value_rank(result); axis++) {
-      if (value_owns_size(result, axis)) {
-        estimate_choice(estimate, value_size(result, axis), condition,
-                        VALUES(value_size(first, axis), value_size(second, axis)));
+      for (size_t arm = 0; arm < sizes.count; arm++) {
+        sizes.at[arm] = value_size(yields.at[arm], axis);
       }
+      if (value_owns_size(result, axis)) {
+        estimate_choice(estimate, op, value_size(result, axis), sizes);
+      }
+    }
+  }
+}
+
+static void pass_guesses(Estimate *to, Values targets, Estimate *from, Values sources) {
+  for (size_t i = 0; i < targets.count; i++) {
+    if (!value_is_array(targets.at[i]) && has_guess(from, sources.at[i])) {
+      set_guess(to, targets.at[i], guess_of(from, sources.at[i]));
+    }
+  }
+}
+
+static void estimate_call(Estimate *estimate, const Op *op) {
+  const Region *body = op->callee->body;
+  Estimate callee = {.outside = estimate->outside,
+                     .guesses.arena = estimate->guesses.arena,
+                     .called_ops = estimate->called_ops + region_op_count(body)};
+  pass_guesses(&callee, body->parameters, estimate, op->operands);
+  estimate_region(&callee, body);
+  pass_guesses(estimate, op->results, &callee, body->yields);
+  estimate->called_ops = callee.called_ops;
+}
+
+static void estimate_op(Estimate *estimate, const Op *op) {
+  switch (op->code) {
+  case OP_IF:
+  case OP_MATCH:
+    if (has_guess(estimate, op->operands.at[0])) {
+      estimate_branch(estimate, op);
+    }
+    break;
+  case OP_SELECT:
+    if (has_guess(estimate, op->operands.at[0])) {
+      estimate_choice(estimate, op, op->results.at[0], values_drop(op->operands, 1));
+    }
+    break;
+  case OP_COPY:
+    pass_guesses(estimate, op->results, estimate, op->operands);
+    break;
+  case OP_CALL:
+    if (estimate->called_ops < MOST_CALLED_OPS) {
+      estimate_call(estimate, op);
+    }
+    break;
+  default:
+    if (opcode_is_scalar(op->code) && have_guesses(estimate, op->operands)) {
+      estimate_scalar(estimate, op);
     }
   }
 }
 
 static void estimate_region(Estimate *estimate, const Region *region) {
   FOR_EACH_OP (op, region) {
-    if (op->code == OP_IF && have_guesses(estimate, op->operands)) {
-      estimate_branch(estimate, op);
-    } else if (opcode_is_scalar(op->code) && have_guesses(estimate, op->operands)) {
-      estimate_scalar(estimate, op);
-    }
+    estimate_op(estimate, op);
   }
 }
 
-static Values guessed_sizes(Estimate *estimate, Values sizes) {
+// Each size's guess where that is valid, and else its fallback.
+static Values guessed_sizes(Estimate *estimate, Values sizes, Values fallbacks) {
   Values guessed = values_copy(estimate->guesses.arena, sizes);
   for (size_t i = 0; i < sizes.count; i++) {
     Guess guess = guess_of(estimate, sizes.at[i]);
-    guessed.at[i] = emit_select(&estimate->outside, guess.is_valid, guess.value,
-                                literal_i64(&estimate->outside, 0));
+    guessed.at[i] = emit_select(&estimate->outside, guess.is_valid, guess.value, fallbacks.at[i]);
   }
   return guessed;
 }
@@ -131,10 +204,8 @@ static bool skip_outer_contribution(Rewriter *rewriter, Op *op) {
   return op->code == OP_CONTRIBUTE && !value_is_inside_op(op->operands.at[0], rewriter->state);
 }
 
-// The sizes' values in the first row, or `guessed` if there is none. The probe stops once it has
-// them.
-static Values probe(Desugarer *desugarer, Builder *outside, Op *segmap, Values sizes,
-                    Values guessed) {
+// The sizes' values in the first row, or 0 if there is none. The probe stops once it has them.
+static Values probe(Desugarer *desugarer, Builder *outside, Op *segmap, Values sizes) {
   Value *zero = literal_i64(outside, 0);
   Op *branch = if_begin(outside, emit_immediate(outside, OP_GT, segmap->operands.at[0], 0));
   Rewriter rewriter = rewriter_new(outside, desugarer->scratch, skip_outer_contribution, segmap);
@@ -147,7 +218,7 @@ static Values probe(Desugarer *desugarer, Builder *outside, Op *segmap, Values s
     }
   }
   if_else(outside, branch, rewritten_all(&rewriter, sizes));
-  return body_end(outside, guessed);
+  return body_end(outside, values_repeat(desugarer->scratch, zero, sizes.count));
 }
 
 static Values uncertain_sizes(Estimate *estimate, Arena *scratch, Values rows) {
@@ -164,7 +235,7 @@ static Values uncertain_sizes(Estimate *estimate, Arena *scratch, Values rows) {
 }
 
 Values with_outer_sizes(Desugarer *desugarer, Op *segmap, Values rows) {
-  Estimate estimate = {segmap, *desugarer->builder, {.arena = desugarer->scratch}};
+  Estimate estimate = {segmap, *desugarer->builder, {.arena = desugarer->scratch}, 0};
   estimate.outside.region = segmap->parent;
   estimate.outside.before = NULL;
   estimate.outside.guards = NO_VALUES;
@@ -174,11 +245,12 @@ Values with_outer_sizes(Desugarer *desugarer, Op *segmap, Values rows) {
   }
   estimate_region(&estimate, segmap->regions.at[0]);
   Rewriter outer = rewriter_new(&estimate.outside, desugarer->scratch, NULL, NULL);
-  rewrite_bind_all(&outer, inner, guessed_sizes(&estimate, inner));
+  Values zeros = values_repeat(desugarer->scratch, literal_i64(&estimate.outside, 0), inner.count);
+  rewrite_bind_all(&outer, inner, guessed_sizes(&estimate, inner, zeros));
   Values varying = uncertain_sizes(&estimate, desugarer->scratch, rows);
   if (varying.count > 0) {
-    Values first =
-        probe(desugarer, &estimate.outside, segmap, varying, rewritten_all(&outer, varying));
+    Values probed = probe(desugarer, &estimate.outside, segmap, varying);
+    Values first = guessed_sizes(&estimate, varying, probed);
     require_equal_sizes(desugarer, first, varying);
     rewrite_bind_all(&outer, varying, first);
   }
