@@ -1,12 +1,33 @@
 #include "ir/guards.h"
 
+#include "ir/modest.h"
 #include "ir/walk.h"
 
+// What a function that stays a call may do, itself or through its own calls.
 enum {
-  MOST_MODEST_LITERAL = 1 << 24,
-  // How far the definition of a count is followed.
-  MOST_COUNT_DEPTH = 6,
+  HAZARDS_KNOWN = 1,
+  HAZARD_ASSERTS = 2,
+  HAZARD_MAY_NOT_END = 4,
+  HAZARD_TRUSTS_OPERANDS = 8
 };
+
+static bool is_assert(Op *op, void *state);
+
+static bool add_hazards(Op *op, void *hazards) {
+  *(unsigned *)hazards |= (is_assert(op, NULL) ? HAZARD_ASSERTS : 0) |
+                          (op_may_not_end(op) ? HAZARD_MAY_NOT_END : 0) |
+                          (op_trusts_operands(op) ? HAZARD_TRUSTS_OPERANDS : 0);
+  return false;
+}
+
+static bool calls_with_hazard(const Op *op, unsigned hazard) {
+  Function *callee = op->callee;
+  if (callee && !callee->hazards) {
+    callee->hazards = HAZARDS_KNOWN;
+    walk_region(callee->body, add_hazards, &callee->hazards);
+  }
+  return callee && (callee->hazards & hazard);
+}
 
 Value *op_token(Op *op) {
   if (!op->token) {
@@ -24,13 +45,14 @@ static bool holds_failure(Op *op, OpVisitor fails) {
   return combine && walk_region(combine, fails, NULL);
 }
 
-static bool is_assert_or_call(Op *op, void *state) {
+static bool is_assert(Op *op, void *state) {
   (void)state;
-  return op_may_assert(op);
+  return op->code == OP_ASSERT || calls_with_hazard(op, HAZARD_ASSERTS);
 }
 
 static bool is_guard_or_call(Op *op, void *state) {
-  return op->code == OP_CHECK || is_assert_or_call(op, state);
+  (void)state;
+  return op_is_guard(op) || op->code == OP_CALL;
 }
 
 bool op_can_fail(Op *op) {
@@ -38,7 +60,7 @@ bool op_can_fail(Op *op) {
 }
 
 bool op_can_fail_assert(Op *op) {
-  return holds_failure(op, is_assert_or_call);
+  return holds_failure(op, is_assert);
 }
 
 static bool are_literals_in_order(const Value *low, const Value *high, int64_t gap) {
@@ -110,75 +132,38 @@ bool op_may_fault(const Op *op) {
   }
 }
 
-static bool is_never_negative(const Value *value) {
-  return value->kind == VALUE_SIZE || counter_limit(value) ||
-         (value->kind == VALUE_LITERAL && value_integer(value) >= 0);
+bool op_may_not_end(const Op *op) {
+  return op->code == OP_WHILE || calls_with_hazard(op, HAZARD_MAY_NOT_END);
 }
 
-static bool is_modest(const Value *count, int depth) {
-  if (count->kind == VALUE_LITERAL) {
-    return scalar_is(count->type.scalar, CLASS_SIGNED) ? value_integer(count) <= MOST_MODEST_LITERAL
-                                                       : count->bits <= MOST_MODEST_LITERAL;
-  }
-  if (count->kind == VALUE_SIZE || scalar_bytes(count->type.scalar) <= sizeof(int16_t)) {
-    return true;
-  }
-  const Value *limit = counter_limit(count);
-  if (depth == 0 || !count->op) {
-    return depth > 0 && limit && is_modest(limit, depth - 1);
-  }
-  Value **operands = count->op->operands.at;
-  switch (count->op->code) {
-  case OP_MIN:
-    return is_modest(operands[0], depth - 1) || is_modest(operands[1], depth - 1);
-  case OP_MAX:
-  case OP_ADD:
-    return is_modest(operands[0], depth - 1) && is_modest(operands[1], depth - 1);
-  case OP_SELECT:
-    return is_modest(operands[1], depth - 1) && is_modest(operands[2], depth - 1);
-  case OP_SUB:
-  case OP_DIV:
-  case OP_SHR:
-    return scalar_is(count->type.scalar, CLASS_SIGNED) && is_never_negative(operands[1]) &&
-           is_modest(operands[0], depth - 1);
-  default:
-    return false;
-  }
+// A reshape copies any other array that turns out not to be dense.
+static bool is_surely_dense(const Value *array) {
+  return array->op && (op_is_segop(array->op) || array->op->code == OP_RESHAPE);
 }
 
-bool count_is_modest(const Value *count) {
-  return is_modest(count, MOST_COUNT_DEPTH);
-}
-
-static bool are_modest(Values counts) {
-  for (size_t i = 0; i < counts.count; i++) {
-    if (!count_is_modest(counts.at[i])) {
-      return false;
-    }
-  }
-  return true;
-}
-
-// Only scalar functions stay calls, and what they do is not looked into.
 bool op_may_overrun(const Op *op) {
   switch (op->code) {
   case OP_WHILE:
-  case OP_CALL:
     return true;
+  case OP_CALL:
+    return calls_with_hazard(op, HAZARD_TRUSTS_OPERANDS);
   case OP_FOR:
   case OP_SEGMAP:
   case OP_SEGREDUCE:
   case OP_SEGSCAN:
-    return !are_modest(op_inputs(op));
+    return !counts_are_modest(op_inputs(op));
   case OP_SCRATCH:
-    return !are_modest(op_group(op, LABEL_SHAPE));
+    return !counts_are_modest(op_group(op, LABEL_SHAPE));
+  case OP_RESHAPE:
+    return !is_surely_dense(op->operands.at[0]) &&
+           !counts_are_modest(op->operands.at[0]->type.sizes);
   case OP_COPY:
   case OP_SORT:
   case OP_TOPK:
   case OP_UPDATE:
   case OP_UPDATE_VIEW:
   case OP_OPEN:
-    return !are_modest(op->operands.at[0]->type.sizes);
+    return !counts_are_modest(op->operands.at[0]->type.sizes);
   default:
     return false;
   }
@@ -234,17 +219,22 @@ static bool needs_equal_sizes(const Op *op) {
   return op->code == OP_CONTRIBUTE && values_contain_array(op_group(op, LABEL_VALUES));
 }
 
+// But for an op that may fault. A callee is not looked into, since it may not have been built yet.
+static bool has_use_for_guards(const Op *op, Level level) {
+  if (level == LEVEL_SOURCE) {
+    return op_has_trait(op, TRAIT_UNSAFE | TRAIT_DIVIDES);
+  }
+  return level == LEVEL_SEGOP &&
+         (op_is_guard(op) || op->callee || op_may_overrun(op) || needs_equal_sizes(op));
+}
+
 void trim_guards(Op *op) {
   if (op->guards.count == 0 && !op_has_flag(op, FLAG_PROVED)) {
     return;
   }
   Level level = op->parent->function->level;
   bool may_fault = level == LEVEL_SEGOP && op_may_fault(op);
-  bool has_use = level == LEVEL_SOURCE
-                     ? op_has_trait(op, TRAIT_UNSAFE | TRAIT_DIVIDES)
-                     : level == LEVEL_SEGOP && (may_fault || op_is_guard(op) ||
-                                                op_may_overrun(op) || needs_equal_sizes(op));
-  if (!has_use) {
+  if (!may_fault && !has_use_for_guards(op, level)) {
     op->guards = NO_VALUES;
   }
   if (!may_fault || op->guards.count > 0 || op_has_flag(op, FLAG_UNCHECKED)) {

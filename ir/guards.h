@@ -25,16 +25,17 @@ Value *op_token(Op *op);
 // Whether it is, or holds, an assert, a check or a call. An accumulator's operator counts at its
 // `close`.
 bool op_can_fail(Op *op);
-// The same, but for checks.
+// The same, but only for asserts, and calls that reach one.
 bool op_can_fail_assert(Op *op);
 
 bool op_is_access_or_division(const Op *op);
 // Whether it is an access or a division whose operands alone do not show that it is safe. At the
 // segop level such an op has guards, or is #[proved] or #[unchecked].
 bool op_may_fault(const Op *op);
-// Whether a count is a small literal or bounded by the sizes of arrays, and so is never absurd.
-bool count_is_modest(const Value *count);
-// Whether it may never end, or allocates by a size that is not modest.
+// Whether it is a `while`, or a call that reaches one.
+bool op_may_not_end(const Op *op);
+// Whether it may not end, loops or allocates by a count that is not modest (ir/modest.h), or calls
+// code that trusts its operands.
 bool op_may_overrun(const Op *op);
 // Whether it is safe only if its operands are what the program meant them to be, though no check of
 // its own says so: it may overrun, or is an unchecked op that may fault.

@@ -146,6 +146,7 @@ struct Function {
   Values results;
   // What an entry is being specialised for, or null. It is not printed. See passes/concretize/.
   const struct Specialization *specialization;
+  unsigned hazards; // What ir/guards.c has found a call of it to risk, or 0 before it has looked.
 };
 
 typedef enum {

@@ -61,16 +61,13 @@ static void impose(Order order, Arena *arena, const Function *function) {
   }
 }
 
-static bool is_while(const Op *op) {
-  return op->code == OP_WHILE;
-}
-
 static bool waits_for_asserts(const Op *op) {
-  return !is_while(op) && op_trusts_operands(op) && (op->guards.count == 0 || op_may_overrun(op));
+  return !op_may_not_end(op) && op_trusts_operands(op) &&
+         (op->guards.count == 0 || op_may_overrun(op));
 }
 
 void wait_for_asserts(Function *function, Arena *scratch) {
-  impose((Order){is_while, op_can_fail, 0}, scratch, function);
+  impose((Order){op_may_not_end, op_can_fail, 0}, scratch, function);
   impose((Order){waits_for_asserts, op_can_fail_assert, 0}, scratch, function);
 }
 

@@ -6,7 +6,7 @@
 #include "ir/ir.h"
 
 // Gives each such op the token of every earlier assert, unless it is an access that names its own.
-// A `while` waits for every earlier check too.
+// An op that may not end waits for every earlier check too.
 void wait_for_asserts(Function *function, Arena *scratch);
 
 // For a read that is replaced by the arithmetic which made its element. The value no longer depends

@@ -2,7 +2,6 @@
 // and its strides, so merging views copies nothing.
 #include "passes/lower/team.h"
 
-#include "ir/guards.h"
 #include "ir/walk.h"
 
 enum {
@@ -236,6 +235,12 @@ static void lower_condition(Lowering *lowering, Op *loop, const Region *conditio
   region_end(lowering->builder, lowered_all(lowering, condition->yields));
 }
 
+// Any other loop counts its iterations towards a poll, since modest ones multiply when they nest.
+static bool is_short(const Op *loop) {
+  return loop->code == OP_FOR && loop->operands.at[0]->kind == VALUE_LITERAL &&
+         loop->operands.at[0]->bits <= POLL_PERIOD;
+}
+
 void lower_loop(Lowering *lowering, Op *loop) {
   Builder *builder = lowering->builder;
   const Region *body = loop_body(loop);
@@ -251,7 +256,7 @@ void lower_loop(Lowering *lowering, Op *loop) {
     region_begin(builder, lowered_loop);
   }
   bind_variables(lowering, variables, loop_carried(body), loop_carried(builder->region));
-  if (!lowering->kernel && op_may_overrun(loop)) {
+  if (!lowering->kernel && !is_short(loop)) {
     emit_unary(builder, OP_POLL, literal_i64(builder, POLL_PERIOD));
   }
   lower_ops(lowering, body);

@@ -1,6 +1,7 @@
 // Lowers one statement at a time, for the host or for a thread.
 #include "passes/lower/team.h"
 
+#include "ir/guards.h"
 #include "ir/walk.h"
 #include "passes/lower/ragged/ragged.h"
 #include "passes/lower/sort.h"
@@ -356,7 +357,7 @@ static bool lower_op(Rewriter *rewriter, Op *op) {
     return true;
   case OP_CALL:
     // The callee is scalar code, which neither polls nor divides with care.
-    if (!lowering->kernel) {
+    if (!lowering->kernel && op_may_overrun(op)) {
       emit_unary(lowering->builder, OP_POLL, literal_i64(lowering->builder, 1));
     }
     return false;

@@ -2,6 +2,7 @@
 #include "passes/simplify/simplify.h"
 
 #include "ir/guards.h"
+#include "ir/modest.h"
 #include "ir/walk.h"
 
 typedef struct {
@@ -12,7 +13,7 @@ typedef struct {
 
 // A count that is computed may be absurd where the op was never going to run.
 static bool is_modest(const Speculation *speculation, Value *count) {
-  if (count_is_modest(count)) {
+  if (count->kind == VALUE_SIZE || count_is_modest(count)) {
     return true;
   }
   for (size_t i = 0; i < speculation->free.count; i++) {

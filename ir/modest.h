@@ -1,0 +1,12 @@
+// A count is *modest* if it stays small whatever the program's data are: it is a small literal, or
+// is bounded by such literals and the sizes of the function's arguments. A loop or an allocation by
+// a modest count need wait for no assert.
+#ifndef HEDDLE_IR_MODEST_H
+#define HEDDLE_IR_MODEST_H
+
+#include "ir/ir.h"
+
+bool count_is_modest(const Value *count);
+bool counts_are_modest(Values counts);
+
+#endif
