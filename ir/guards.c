@@ -141,32 +141,32 @@ static bool is_surely_dense(const Value *array) {
   return array->op && (op_is_segop(array->op) || array->op->code == OP_RESHAPE);
 }
 
-bool op_may_overrun(const Op *op) {
+Values op_counts(const Op *op) {
   switch (op->code) {
-  case OP_WHILE:
-    return true;
-  case OP_CALL:
-    return calls_with_hazard(op, HAZARD_TRUSTS_OPERANDS);
   case OP_FOR:
   case OP_SEGMAP:
   case OP_SEGREDUCE:
   case OP_SEGSCAN:
-    return !counts_are_modest(op_inputs(op));
+    return op_inputs(op);
   case OP_SCRATCH:
-    return !counts_are_modest(op_group(op, LABEL_SHAPE));
+    return op_group(op, LABEL_SHAPE);
   case OP_RESHAPE:
-    return !is_surely_dense(op->operands.at[0]) &&
-           !counts_are_modest(op->operands.at[0]->type.sizes);
+    return is_surely_dense(op->operands.at[0]) ? NO_VALUES : op->operands.at[0]->type.sizes;
   case OP_COPY:
   case OP_SORT:
   case OP_TOPK:
   case OP_UPDATE:
   case OP_UPDATE_VIEW:
   case OP_OPEN:
-    return !counts_are_modest(op->operands.at[0]->type.sizes);
+    return op->operands.at[0]->type.sizes;
   default:
-    return false;
+    return NO_VALUES;
   }
+}
+
+bool op_may_overrun(const Op *op) {
+  return op->code == OP_WHILE || calls_with_hazard(op, HAZARD_TRUSTS_OPERANDS) ||
+         !counts_are_modest(op_counts(op));
 }
 
 bool op_trusts_operands(const Op *op) {

@@ -32,10 +32,12 @@ bool op_is_access_or_division(const Op *op);
 // Whether it is an access or a division whose operands alone do not show that it is safe. At the
 // segop level such an op has guards, or is #[proved] or #[unchecked].
 bool op_may_fault(const Op *op);
+// The counts by which it loops or may allocate.
+Values op_counts(const Op *op);
 // Whether it is a `while`, or a call that reaches one.
 bool op_may_not_end(const Op *op);
-// Whether it may not end, loops or allocates by a count that is not modest (ir/modest.h), or calls
-// code that trusts its operands.
+// Whether it may not end, has a count that is not modest (ir/modest.h), or calls code that
+// trusts its operands.
 bool op_may_overrun(const Op *op);
 // Whether it is safe only if its operands are what the program meant them to be, though no check of
 // its own says so: it may overrun, or is an unchecked op that may fault.

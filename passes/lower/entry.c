@@ -95,10 +95,11 @@ static bool trusts_elements(Op *op, void *state) {
   if (!op_trusts_operands(op)) {
     return false;
   }
-  if (op->code == OP_WHILE || op->code == OP_CALL || op_may_fault(op)) {
+  if (op->code == OP_WHILE || op->code == OP_CALL ||
+      (op_has_flag(op, FLAG_UNCHECKED) && op_may_fault(op))) {
     return true;
   }
-  Values counts = op->code == OP_FOR || op_is_segop(op) ? op_inputs(op) : op_group(op, LABEL_SHAPE);
+  Values counts = op_counts(op);
   for (size_t i = 0; i < counts.count; i++) {
     if (!is_known_to_host(counts.at[i])) {
       return true;
