@@ -81,24 +81,29 @@ static bool are_in_range(Values positions, const Value *array) {
   return true;
 }
 
-// Whether the window stays at one position of the axis, or goes along it once from its start.
-static bool stays_on_axis(Window window, size_t axis, const Value *size) {
-  size_t moving_axes = 0;
-  bool fits = false;
+AxisUse window_axis_use(Window window, size_t axis) {
+  AxisUse use = {.position = window.start.at[axis]};
   for (size_t k = 0; k < window.shape.count; k++) {
     if (value_is_integer(window.axes.at[k], (int64_t)axis) &&
         !value_is_integer(window.step.at[k], 0)) {
-      moving_axes++;
-      fits = value_is_integer(window.step.at[k], 1) && value_is_integer(window.start.at[axis], 0) &&
-             (window.shape.at[k] == size || are_literals_in_order(window.shape.at[k], size, 0));
+      bool is_prefix = use.position && value_is_integer(use.position, 0) &&
+                       value_is_integer(window.step.at[k], 1);
+      use = (AxisUse){.length = is_prefix ? window.shape.at[k] : NULL};
     }
   }
-  return moving_axes == 0 ? is_in_range(window.start.at[axis], size) : moving_axes == 1 && fits;
+  return use;
+}
+
+static bool fits_axis(AxisUse use, const Value *size) {
+  if (use.length) {
+    return use.length == size || are_literals_in_order(use.length, size, 0);
+  }
+  return use.position && is_in_range(use.position, size);
 }
 
 static bool is_inside(Window window, const Value *array) {
   for (size_t axis = 0; axis < value_rank(array); axis++) {
-    if (!stays_on_axis(window, axis, value_size(array, axis))) {
+    if (!fits_axis(window_axis_use(window, axis), value_size(array, axis))) {
       return false;
     }
   }

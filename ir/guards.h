@@ -28,6 +28,15 @@ bool op_can_fail(Op *op);
 // The same, but only for asserts, and calls that reach one.
 bool op_can_fail_assert(Op *op);
 
+// What a window touches along one axis of its array: one position, or a length from the start. Both
+// are null if it is anything else.
+typedef struct {
+  Value *position;
+  Value *length;
+} AxisUse;
+
+AxisUse window_axis_use(Window window, size_t axis);
+
 bool op_is_access_or_division(const Op *op);
 // Whether it is an access or a division whose operands alone do not show that it is safe. At the
 // segop level such an op has guards, or is #[proved] or #[unchecked].

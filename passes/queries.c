@@ -80,7 +80,7 @@ static bool trusts_its_operands(Op *op, void *state) {
   return op_trusts_operands(op);
 }
 
-bool op_trusts_its_operands(Op *op) {
+bool op_holds_trusting_code(Op *op) {
   return walk_op(op, trusts_its_operands, NULL);
 }
 

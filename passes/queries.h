@@ -19,7 +19,7 @@ bool is_marked_sequential(const Op *op);
 // Whether it is inside a segop, or an accumulator's operator.
 bool op_is_in_thread(const Op *op);
 // Whether it might hang or fault on the values that stand in for those of a failed element.
-bool op_trusts_its_operands(Op *op);
+bool op_holds_trusting_code(Op *op);
 // Whether a scan's elements can fail, and its last region trusts them not to have. In two passes
 // the failure comes in an earlier launch, and so that region never runs.
 bool scan_must_fail_early(const Op *segscan);

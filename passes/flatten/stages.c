@@ -139,7 +139,7 @@ static bool may_have_epilogue(const Flattener *flattener, Op *ragged) {
     may_fail = may_fail || region_can_fail(ragged->regions.at[i]);
   }
   for (Op *op = ragged->next; op && part_of(flattener, op) < PART_RAGGED; op = op->next) {
-    if (makes_large_arrays(op) || (may_fail && op_trusts_its_operands(op))) {
+    if (makes_large_arrays(op) || (may_fail && op_holds_trusting_code(op))) {
       return false;
     }
   }

@@ -104,28 +104,19 @@ bool proves_indices_inside(const Simplifier *simplifier, Grounds grounds, const 
 }
 
 static bool proves_axis_inside(const Simplifier *simplifier, Grounds grounds, Value *size,
-                               Window window, size_t axis) {
-  size_t moving_axes = 0;
-  bool fits = false;
-  for (size_t k = 0; k < window.shape.count; k++) {
-    if (value_is_integer(window.axes.at[k], (int64_t)axis) &&
-        !value_is_integer(window.step.at[k], 0)) {
-      moving_axes++;
-      fits = value_is_integer(window.step.at[k], 1) && value_is_integer(window.start.at[axis], 0) &&
-             proves_at_most(simplifier, grounds, window.shape.at[k], size, 0);
-    }
+                               AxisUse use) {
+  if (use.length) {
+    return proves_at_most(simplifier, grounds, use.length, size, 0);
   }
-  if (moving_axes == 0) {
-    return proves_in_range(simplifier, grounds, window.start.at[axis], size);
-  }
-  return moving_axes == 1 && fits;
+  return use.position && proves_in_range(simplifier, grounds, use.position, size);
 }
 
 // Knows rows, transposes, broadcasts and prefixes.
 bool proves_window_inside(const Simplifier *simplifier, Grounds grounds, const Value *array,
                           Window window) {
   for (size_t axis = 0; axis < value_rank(array); axis++) {
-    if (!proves_axis_inside(simplifier, grounds, value_size(array, axis), window, axis)) {
+    if (!proves_axis_inside(simplifier, grounds, value_size(array, axis),
+                            window_axis_use(window, axis))) {
       return false;
     }
   }
