@@ -8,13 +8,17 @@ enum {
   HAZARDS_KNOWN = 1,
   HAZARD_ASSERTS = 2,
   HAZARD_MAY_NOT_END = 4,
-  HAZARD_TRUSTS_OPERANDS = 8
+  HAZARD_TRUSTS_OPERANDS = 8,
+  HAZARD_FAILS = 16,
 };
 
 static bool is_assert(Op *op, void *state);
+static bool is_failure(Op *op, void *state);
 
+// The function may still be at the source level, where a division is its own check.
 static bool add_hazards(Op *op, void *hazards) {
-  *(unsigned *)hazards |= (is_assert(op, NULL) ? HAZARD_ASSERTS : 0) |
+  *(unsigned *)hazards |= (is_failure(op, NULL) || op_may_fault(op) ? HAZARD_FAILS : 0) |
+                          (is_assert(op, NULL) ? HAZARD_ASSERTS : 0) |
                           (op_may_not_end(op) ? HAZARD_MAY_NOT_END : 0) |
                           (op_trusts_operands(op) ? HAZARD_TRUSTS_OPERANDS : 0);
   return false;
@@ -50,13 +54,13 @@ static bool is_assert(Op *op, void *state) {
   return op->code == OP_ASSERT || calls_with_hazard(op, HAZARD_ASSERTS);
 }
 
-static bool is_guard_or_call(Op *op, void *state) {
+static bool is_failure(Op *op, void *state) {
   (void)state;
-  return op_is_guard(op) || op->code == OP_CALL;
+  return op_is_guard(op) || calls_with_hazard(op, HAZARD_FAILS);
 }
 
 bool op_can_fail(Op *op) {
-  return holds_failure(op, is_guard_or_call);
+  return holds_failure(op, is_failure);
 }
 
 bool op_can_fail_assert(Op *op) {
@@ -138,7 +142,8 @@ bool op_may_fault(const Op *op) {
 }
 
 bool op_may_not_end(const Op *op) {
-  return op->code == OP_WHILE || calls_with_hazard(op, HAZARD_MAY_NOT_END);
+  return op->code == OP_WHILE || (op->code == OP_FOR && !count_is_modest(op->operands.at[0])) ||
+         calls_with_hazard(op, HAZARD_MAY_NOT_END);
 }
 
 // A reshape copies any other array that turns out not to be dense.

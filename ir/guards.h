@@ -22,8 +22,8 @@ enum {
 
 // The op's token, which it gains if it has none yet.
 Value *op_token(Op *op);
-// Whether it is, or holds, an assert, a check or a call. An accumulator's operator counts at its
-// `close`.
+// Whether it is, or holds, an assert, a check or a call that reaches one. An accumulator's operator
+// counts at its `close`.
 bool op_can_fail(Op *op);
 // The same, but only for asserts, and calls that reach one.
 bool op_can_fail_assert(Op *op);
@@ -43,7 +43,7 @@ bool op_is_access_or_division(const Op *op);
 bool op_may_fault(const Op *op);
 // The counts by which it loops or may allocate.
 Values op_counts(const Op *op);
-// Whether it is a `while`, or a call that reaches one.
+// Whether it is a `while`, a `for` whose count is not modest, or a call that reaches either.
 bool op_may_not_end(const Op *op);
 // Whether it may not end, has a count that is not modest (ir/modest.h), or calls code that
 // trusts its operands.

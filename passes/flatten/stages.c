@@ -2,6 +2,7 @@
 // with the guards before it and, where they may be, the serial ops after it.
 #include "passes/flatten/flatten.h"
 
+#include "ir/guards.h"
 #include "ir/walk.h"
 #include "passes/idioms.h"
 #include "passes/queries.h"
@@ -146,10 +147,20 @@ static bool may_have_epilogue(const Flattener *flattener, Op *ragged) {
   return true;
 }
 
-static void open_homes(Flattener *flattener, Values arrays) {
+// The storage waits for the op's guards. Those that are still pending run in the scan that sizes
+// it.
+static void open_homes(Flattener *flattener, const Op *op, Values arrays) {
+  Builder *builder = flattener->builder;
+  Values outer = builder->guards;
+  Values guards = rewritten_guards(&flattener->emitted, op->guards);
+  for (size_t i = 0; i < guards.count; i++) {
+    rely_on(builder,
+            varies(flattener->plan, guards.at[i]) ? NO_VALUES : values_slice(guards, i, 1));
+  }
   for (size_t i = 0; i < arrays.count; i++) {
     set_home(flattener, arrays.at[i], open_storage(flattener, arrays.at[i]));
   }
+  builder->guards = outer;
 }
 
 static void close_homes(Flattener *flattener, Values arrays) {
@@ -163,7 +174,7 @@ static void close_homes(Flattener *flattener, Values arrays) {
 static void emit_nest(Flattener *flattener, const Op *op) {
   Builder *builder = flattener->builder;
   flush(flattener, casting_of(flattener->plan, op)->position - 1, NO_VALUES);
-  open_homes(flattener, op->results);
+  open_homes(flattener, op, op->results);
   Values space = values_concat(flattener->arena, VALUES(flattener->count), op_inputs(op));
   Op *nest = segop_begin_like(builder, op, space, NO_VALUES);
   Values indices = values_drop(builder->region->parameters, 1);
@@ -177,7 +188,7 @@ static void emit_nest(Flattener *flattener, const Op *op) {
 static Op *emit_ragged_stage(Flattener *flattener, Op *op) {
   settle_before(flattener, op);
   Values arrays = values_drop(op->results, reduction_count(op));
-  open_homes(flattener, arrays);
+  open_homes(flattener, op, arrays);
   Stage *stage = map_begin(flattener);
   emit_ragged(stage, op);
 
