@@ -6,16 +6,18 @@
 //   ps = map(xs) |x| { yield mul(x, x) }    =>    ps = map(xs) |x| { yield #[summed] mul(x, x) }
 //   reduce(ps; init: 0) |a, b| { add(a, b) }      reduce(ps; init: 0) |a, b| { add(a, b) }
 //
-// A product is contracted only if nothing else uses it. One that only a reduction's sum uses meets
-// its `add` in the kernel, so it is marked #[summed], and the backend makes the fma.
+// A product is contracted only if nothing else uses it. If it gets to its `add` through an array,
+// two arrays of its factors take that one's place, and fusion removes both. One that only a
+// reduction's sum uses meets its `add` in the kernel, so it is marked #[summed], and the backend
+// makes the fma.
 //
-// Products that are written alike, such as those of two calls of one function on the same array,
-// count as one: either all of them are contracted in the same way, or none is.
+// A program may write one product twice, as a softmax does that scales a row once to find its
+// maximum and again to subtract that. So if a product is rounded, all that are alike are too.
 #include "ir/rewrite.h"
 #include "ir/walk.h"
+#include "passes/alike.h"
 #include "passes/passes.h"
 #include "passes/simplify/simplify.h"
-#include "support/floats.h"
 
 // Where a float, or an array of floats, is used. `op` is null for a region's yield.
 typedef struct {
@@ -25,46 +27,28 @@ typedef struct {
   size_t position;
 } Use;
 
-typedef enum {
-  FATE_ROUNDED,
-  FATE_CONTRACTED,
-  FATE_SUMMED
-} FateKind;
-
-typedef struct {
-  FateKind kind;
-  const Value *sum; // For FATE_CONTRACTED: the leader of the add or sub.
-} Fate;
-
 typedef struct {
   Arena *arena;
-  Map uses;               // From a value to its last Use.
-  Map leaders;            // From a value to the first one that is written alike.
-  Dictionary expressions; // From an opcode and its operands' leaders to a leader.
-  Map fates;              // From a product's leader to its Fate.
+  Likeness likeness;
+  Map uses;     // From a value to its last Use.
+  Map products; // From a term of an add or a sub to the product that nothing else uses.
+  Map rounded;  // The set of the Kinds of the products that are rounded.
+  // While rewriting, a value that held a contracted product is bound to its first factor.
+  Map split;   // The set of those values.
+  Map seconds; // From each of them to the second factor.
 } Contraction;
 
 static bool is_float(const Value *value) {
   return scalar_is(value->type.scalar, CLASS_FLOAT);
 }
 
-// pow(x, 2) is x * x on every device.
-static bool is_product(const Op *op) {
-  if (!op || (op->code != OP_MUL && op->code != OP_POW) || !is_float(op->results.at[0])) {
-    return false;
-  }
-  const Value *right = op->operands.at[1];
-  return op->code == OP_MUL ||
-         (right->kind == VALUE_LITERAL && float_to_double(right->type.scalar, right->bits) == 2);
+static bool is_addition(const Op *op) {
+  return op && (op->code == OP_ADD || op->code == OP_SUB);
 }
 
 static bool finds_product(Op *op, void *state) {
   (void)state;
-  return is_product(op);
-}
-
-static Value *factor(const Op *product, size_t position) {
-  return product->operands.at[product->code == OP_MUL ? position : 0];
+  return op_is_float_product(op);
 }
 
 static void note_uses(Contraction *contraction, Values values, const Op *op, const Region *region) {
@@ -86,49 +70,9 @@ static const Use *only_use(const Contraction *contraction, const Value *value) {
   return use && use->count == 1 ? use : NULL;
 }
 
-// Value numbering. Taking two different values to be alike can only prevent a contraction.
-
-static Value *leader(const Contraction *contraction, const Value *value) {
-  Value *first = map_get(&contraction->leaders, value);
-  return first ? first : (Value *)value;
-}
-
-static void number(Contraction *contraction, Value *value, Opcode code, Values operands) {
-  uint32_t *key = ARENA_ARRAY(contraction->arena, uint32_t, 1 + operands.count);
-  key[0] = code;
-  bool swaps = (opcode_info(code)->traits & TRAIT_COMMUTES) &&
-               leader(contraction, operands.at[0])->id > leader(contraction, operands.at[1])->id;
-  for (size_t i = 0; i < operands.count; i++) {
-    key[1 + i] = leader(contraction, operands.at[swaps ? 1 - i : i])->id;
-  }
-  size_t bytes = (1 + operands.count) * sizeof *key;
-  Value *first = dictionary_get(&contraction->expressions, key, bytes);
-  if (first) {
-    map_put(&contraction->leaders, value, first);
-  } else {
-    dictionary_put(&contraction->expressions, key, bytes, value);
-  }
-}
-
-// The rows that any maps take from one array are alike.
-static void number_op(Contraction *contraction, const Op *op) {
-  if (op->code == OP_MAP) {
-    for (size_t i = 0; i < op->operands.count; i++) {
-      number(contraction, op->regions.at[0]->parameters.at[i], OP_MAP,
-             values_slice(op->operands, i, 1));
-    }
-  } else if (op->code == OP_COERCE) {
-    map_put(&contraction->leaders, op->results.at[0], leader(contraction, op->operands.at[0]));
-  } else if (is_product(op)) {
-    number(contraction, op->results.at[0], OP_MUL, VALUES(factor(op, 0), factor(op, 1)));
-  } else if (op->regions.count == 0 && op->results.count == 1 && !op->callee) {
-    number(contraction, op->results.at[0], op->code, op->operands);
-  }
-}
-
 static void survey(Contraction *contraction, const Region *region) {
   FOR_EACH_OP (op, region) {
-    number_op(contraction, op);
+    likeness_add(&contraction->likeness, op);
     if (op->code != OP_SIZE) {
       note_uses(contraction, op->operands, op, region);
     }
@@ -139,7 +83,7 @@ static void survey(Contraction *contraction, const Region *region) {
   note_uses(contraction, region->yields, NULL, region);
 }
 
-// The value that takes over a used value's elements unchanged, or null. widen-sums marks its casts.
+// The value that takes over a used value's elements, but for their sign; or null.
 static const Value *passed_on(const Use *use) {
   const Op *op = use->op;
   if (!op) {
@@ -149,11 +93,12 @@ static const Value *passed_on(const Use *use) {
   switch (op->code) {
   case OP_MAP:
     return op->regions.at[0]->parameters.at[use->position];
-  case OP_CAST:
+  case OP_CAST: // widen-sums marks its own.
     return op_has_flag(op, FLAG_SUMMED) && op->results.at[0]->type.scalar == SCALAR_F32 &&
                    scalar_is_half(op->operands.at[0]->type.scalar)
                ? op->results.at[0]
                : NULL;
+  case OP_NEG:
   case OP_INDEX:
   case OP_VIEW:
   case OP_SLICE:
@@ -189,90 +134,104 @@ static bool is_only_summed(const Contraction *contraction, const Value *product)
          !scalar_is_half(left->op->results.at[0]->type.scalar);
 }
 
-// The op that is a scalar's only use, unless a loop or a parallel op repeats that use.
-static const Op *only_user(const Contraction *contraction, const Value *scalar) {
-  const Use *use = only_use(contraction, scalar);
-  for (const Region *region = use ? use->region : NULL; region; region = region->parent->parent) {
-    if (region == value_region(scalar)) {
-      return use->op;
-    }
-    if (op_has_trait(region->parent, TRAIT_REPEATS)) {
-      break;
+// Whether each element of a value gets to its use once at most. An array's use must not be in a
+// branch either, since fusion would not follow it there.
+static bool is_used_once(const Value *value, const Use *use) {
+  size_t loops = use->op && use->op->code == OP_INDEX ? use->op->operands.count - 1 : 0;
+  for (const Region *region = use->region; region != value_region(value);
+       region = region->parent->parent) {
+    bool repeats = op_has_trait(region->parent, TRAIT_REPEATS);
+    if (repeats ? loops-- == 0 : value_is_array(value)) {
+      return false;
     }
   }
-  return NULL;
+  return true;
 }
 
-// The op that gives a term of a sum, looking through a negation.
-static const Op *term_source(const Value *term) {
-  return value_defined_by(term, OP_NEG) ? term->op->operands.at[0]->op : term->op;
-}
-
-// The add or sub that is the only use of a product, or of its negation; or null.
-static const Op *only_sum(const Contraction *contraction, const Value *product) {
-  const Op *user = only_user(contraction, product);
-  if (user && user->code == OP_NEG) {
-    user = only_user(contraction, user->results.at[0]);
-  }
-  if (!user || (user->code != OP_ADD && user->code != OP_SUB)) {
+// The next value on a product's way to an add or a sub, or null. A map that has other results may
+// have to be stored, and two factors would then cost twice what their product does.
+static const Value *next_carrier(const Contraction *contraction, const Value *value) {
+  const Use *use = only_use(contraction, value);
+  if (!use || !is_used_once(value, use)) {
     return NULL;
   }
-  const Op *left = term_source(user->operands.at[0]);
-  const Op *right = term_source(user->operands.at[1]);
-  bool is_both_terms =
-      is_product(left) && is_product(right) &&
-      leader(contraction, left->results.at[0]) == leader(contraction, right->results.at[0]);
-  return is_both_terms ? NULL : user;
+  const Op *op = use->op;
+  bool carries = op ? op->code == OP_NEG || op->code == OP_MAP || op->code == OP_INDEX
+                    : use->region->yields.count == 1;
+  return carries ? passed_on(use) : NULL;
 }
 
-// An fma of bf16 would be slower than its two steps on the GPUs that have no instruction for it.
-static Fate own_fate(const Contraction *contraction, const Value *product) {
-  const Op *sum = product->type.scalar == SCALAR_BF16 ? NULL : only_sum(contraction, product);
-  if (sum) {
-    return (Fate){FATE_CONTRACTED, leader(contraction, sum->results.at[0])};
+// The term of an add or a sub that a product becomes, if that is its only use; or null. An fma of
+// bf16 would be slower than its two steps on the GPUs that have no instruction for it.
+static const Value *only_term(const Contraction *contraction, const Value *product) {
+  const Value *term = product;
+  for (const Value *next = product; next; next = next_carrier(contraction, term)) {
+    term = next;
   }
-  return (Fate){.kind = is_only_summed(contraction, product) ? FATE_SUMMED : FATE_ROUNDED};
+  const Use *use = only_use(contraction, term);
+  bool is_term = use && is_addition(use->op) && is_used_once(term, use);
+  return is_term && product->type.scalar != SCALAR_BF16 ? term : NULL;
 }
 
-static bool decide(Op *op, void *state) {
+static const Kind *product_kind(Contraction *contraction, const Op *product) {
+  return likeness_kind(&contraction->likeness, product->results.at[0]);
+}
+
+// The product that one term of an add or a sub can still be contracted with, or null.
+static const Op *term_product(Contraction *contraction, const Op *sum, size_t position) {
+  const Op *product = map_get(&contraction->products, sum->operands.at[position]);
+  return product && !set_has(&contraction->rounded, product_kind(contraction, product)) ? product
+                                                                                        : NULL;
+}
+
+static bool find_rounded(Op *op, void *state) {
   Contraction *contraction = state;
-  // An fma treats its two terms differently, so the simplifier could not prove this afterwards.
-  if ((op->code == OP_REDUCE || op->code == OP_SCAN) &&
-      walk_region(op_operator(op), finds_product, NULL) && operator_commutes(op_operator(op))) {
-    op->attributes.flags |= FLAG_COMMUTATIVE;
-  }
-  if (!is_product(op)) {
-    return false;
-  }
-  Fate own = own_fate(contraction, op->results.at[0]);
-  const Value *first = leader(contraction, op->results.at[0]);
-  Fate *shared = map_get(&contraction->fates, first);
-  if (!shared) {
-    shared = ARENA_NEW(contraction->arena, Fate);
-    *shared = own;
-    map_put(&contraction->fates, first, shared);
-  } else if (shared->kind != own.kind || shared->sum != own.sum) {
-    shared->kind = FATE_ROUNDED;
+  if (op_is_float_product(op)) {
+    const Value *term = only_term(contraction, op->results.at[0]);
+    if (term) {
+      map_put(&contraction->products, term, op);
+    } else if (!is_only_summed(contraction, op->results.at[0])) {
+      set_add(&contraction->rounded, product_kind(contraction, op));
+    }
+  } else if (is_addition(op)) {
+    // An fma rounds one of two products, and they would no longer cancel.
+    const Op *left = term_product(contraction, op, 0);
+    const Op *right = term_product(contraction, op, 1);
+    if (left && right && product_kind(contraction, left) == product_kind(contraction, right)) {
+      set_add(&contraction->rounded, product_kind(contraction, left));
+    }
   }
   return false;
 }
 
-static bool has_fate(const Contraction *contraction, const Op *op, FateKind kind) {
-  return is_product(op) &&
-         ((Fate *)map_get(&contraction->fates, leader(contraction, op->results.at[0])))->kind ==
-             kind;
+// Of two products it takes the kind that the program has first, so that sums that are alike round
+// alike.
+static bool choose_product(Op *op, void *state) {
+  Contraction *contraction = state;
+  if (!is_addition(op)) {
+    return false;
+  }
+  const Op *product = term_product(contraction, op, 0);
+  const Op *right = term_product(contraction, op, 1);
+  if (!product || (right && product_kind(contraction, right)->number <
+                                product_kind(contraction, product)->number)) {
+    product = right;
+  }
+  for (const Value *carrier = product ? product->results.at[0] : NULL; carrier;
+       carrier = next_carrier(contraction, carrier)) {
+    set_add(&contraction->split, carrier);
+  }
+  return false;
 }
 
-// Which term of an add or a sub to contract, or -1. If both could be, it is the one that comes
-// first in the sum's leader, so that sums that are written alike round alike.
-static int contracted_term(const Contraction *contraction, const Op *sum) {
-  bool left = has_fate(contraction, term_source(sum->operands.at[0]), FATE_CONTRACTED);
-  bool right = has_fate(contraction, term_source(sum->operands.at[1]), FATE_CONTRACTED);
-  if (left && right) {
-    const Value *first = leader(contraction, sum->results.at[0])->op->operands.at[0];
-    return leader(contraction, first) == leader(contraction, sum->operands.at[0]) ? 0 : 1;
+// An fma treats its two terms differently, so the simplifier could not prove this afterwards.
+static bool mark_commutative(Op *op, void *state) {
+  (void)state;
+  if ((op->code == OP_REDUCE || op->code == OP_SCAN) &&
+      walk_region(op_operator(op), finds_product, NULL) && operator_commutes(op_operator(op))) {
+    op->attributes.flags |= FLAG_COMMUTATIVE;
   }
-  return left ? 0 : (right ? 1 : -1);
+  return false;
 }
 
 static void bind_result(Rewriter *rewriter, const Op *old, Op *replacement) {
@@ -281,24 +240,75 @@ static void bind_result(Rewriter *rewriter, const Op *old, Op *replacement) {
   rewrite_bind_all(rewriter, old->results, results);
 }
 
-// The product is left for the simplifier to remove.
-static void emit_fma(Rewriter *rewriter, const Op *sum, int position) {
+static void emit_fma(Rewriter *rewriter, const Op *sum) {
+  const Contraction *contraction = rewriter->state;
   Builder *builder = rewriter->builder;
-  const Value *term = sum->operands.at[position];
-  const Op *product = term_source(term);
-  Value *first = rewritten(rewriter, factor(product, 0));
-  Value *second = rewritten(rewriter, factor(product, 1));
+  size_t position = set_has(&contraction->split, sum->operands.at[0]) ? 0 : 1;
+  Value *first = rewritten(rewriter, sum->operands.at[position]);
+  Value *second = map_get(&contraction->seconds, sum->operands.at[position]);
   Value *other = rewritten(rewriter, sum->operands.at[1 - position]);
-  bool is_subtracted = sum->code == OP_SUB && position == 1;
-  if (is_subtracted != (term->op != product)) {
+  if (sum->code == OP_SUB) {
     // A literal takes the sign at no cost.
-    Value **negated = second->kind == VALUE_LITERAL ? &second : &first;
+    Value **factor = second->kind == VALUE_LITERAL ? &second : &first;
+    Value **negated = position == 0 ? &other : factor;
     *negated = emit_unary(builder, OP_NEG, *negated);
   }
-  if (sum->code == OP_SUB && position == 0) {
-    other = emit_unary(builder, OP_NEG, other);
-  }
   bind_result(rewriter, sum, op_begin(builder, OP_FMA, VALUES(first, second, other)));
+}
+
+// Adds the second factor of each of the old values that is split.
+static Values with_seconds(const Contraction *contraction, Values firsts, Values olds) {
+  Values all = values_copy(contraction->arena, firsts);
+  for (size_t i = 0; i < olds.count; i++) {
+    Value *second = map_get(&contraction->seconds, olds.at[i]);
+    if (second) {
+      VECTOR_PUSH(contraction->arena, &all, second);
+    }
+  }
+  return all;
+}
+
+// Binds the old values to what with_seconds made of them.
+static void bind_with_seconds(Rewriter *rewriter, Values olds, Values all) {
+  Contraction *contraction = rewriter->state;
+  Values firsts = values_slice(all, 0, olds.count);
+  inherit_names(firsts, olds);
+  rewrite_bind_all(rewriter, olds, firsts);
+  for (size_t i = 0, next = olds.count; i < olds.count; i++) {
+    if (set_has(&contraction->split, olds.at[i])) {
+      map_put(&contraction->seconds, olds.at[i], all.at[next++]);
+    }
+  }
+}
+
+static void split_map(Rewriter *rewriter, const Op *map) {
+  const Contraction *contraction = rewriter->state;
+  Builder *builder = rewriter->builder;
+  const Region *body = map->regions.at[0];
+  Op *clone = clone_op_begin(rewriter, map);
+  op_add(builder->module, clone, LABEL_NONE, with_seconds(contraction, NO_VALUES, map->operands));
+  bind_with_seconds(rewriter, body->parameters, region_begin(builder, clone));
+  Values yields = with_seconds(contraction, rewrite_ops(rewriter, body), body->yields);
+  bind_with_seconds(rewriter, map->results, body_end(builder, yields));
+}
+
+// For a product, a neg or an index.
+static void split_value(Rewriter *rewriter, Op *op) {
+  Contraction *contraction = rewriter->state;
+  Value *second = map_get(&contraction->seconds, op->operands.at[0]);
+  if (op_is_float_product(op)) {
+    Values factors = rewritten_all(rewriter, VALUES(product_factor(op, 0), product_factor(op, 1)));
+    rewrite_bind(rewriter, op->results.at[0], factors.at[0]);
+    second = factors.at[1];
+  } else {
+    clone_op(rewriter, op);
+  }
+  if (op->code == OP_INDEX) {
+    Op *twin = clone_op_begin(rewriter, op);
+    twin->operands.at[0] = second;
+    second = op_end(rewriter->builder, twin).at[0];
+  }
+  map_put(&contraction->seconds, op->results.at[0], second);
 }
 
 // A product of 16-bit floats is exact in the f32 that they are summed in. The arrays between it and
@@ -307,24 +317,30 @@ static void emit_summed(Rewriter *rewriter, const Op *product) {
   Builder *builder = rewriter->builder;
   Scalar type = product->results.at[0]->type.scalar;
   type = scalar_is_half(type) ? SCALAR_F32 : type;
-  Value *first = emit_cast(builder, rewritten(rewriter, factor(product, 0)), type);
-  Value *second = emit_cast(builder, rewritten(rewriter, factor(product, 1)), type);
+  Value *first = emit_cast(builder, rewritten(rewriter, product_factor(product, 0)), type);
+  Value *second = emit_cast(builder, rewritten(rewriter, product_factor(product, 1)), type);
   Op *summed = op_begin(builder, OP_MUL, VALUES(first, second));
   summed->attributes.flags |= FLAG_SUMMED;
   bind_result(rewriter, product, summed);
 }
 
 static bool contract_op(Rewriter *rewriter, Op *op) {
-  const Contraction *contraction = rewriter->state;
-  if (has_fate(contraction, op, FATE_SUMMED)) {
+  Contraction *contraction = rewriter->state;
+  bool takes_split = set_has_any(&contraction->split, op->operands);
+  bool gives_split = set_has_any(&contraction->split, op->results);
+  if (op->code == OP_MAP && (takes_split || gives_split)) {
+    split_map(rewriter, op);
+  } else if (gives_split) {
+    split_value(rewriter, op);
+  } else if (takes_split && is_addition(op)) {
+    emit_fma(rewriter, op);
+  } else if (op_is_float_product(op) && is_only_summed(contraction, op->results.at[0]) &&
+             !set_has(&contraction->rounded, product_kind(contraction, op))) {
     emit_summed(rewriter, op);
-    return true;
+  } else {
+    return false;
   }
-  int position = op->code == OP_ADD || op->code == OP_SUB ? contracted_term(contraction, op) : -1;
-  if (position >= 0) {
-    emit_fma(rewriter, op, position);
-  }
-  return position >= 0;
+  return true;
 }
 
 static bool unmark_product(Op *op, void *state) {
@@ -341,9 +357,11 @@ void pass_contract(Pass *pass, Function *function) {
     return;
   }
   Arena *arena = pass->scratch;
-  Contraction contraction = {arena, .uses.arena = arena, .leaders.arena = arena,
-                             .expressions.map.arena = arena, .fates.arena = arena};
+  Map empty = {.arena = arena};
+  Contraction contraction = {arena, likeness_new(arena), empty, empty, empty, empty, empty};
   survey(&contraction, function->body);
-  walk_region(function->body, decide, &contraction);
+  walk_region(function->body, find_rounded, &contraction);
+  walk_region(function->body, choose_product, &contraction);
+  walk_region(function->body, mark_commutative, NULL);
   rewrite_function(pass->module, function, arena, contract_op, &contraction);
 }

@@ -25,7 +25,8 @@ static bool is_addition(const Op *op) {
 // Whether the op gives the same whether its 16-bit operands are rounded before it or after it.
 static bool passes_values_on(const Op *op) {
   if (opcode_is_scalar(op->code)) {
-    return op->code == OP_SELECT || op->code == OP_MIN || op->code == OP_MAX || op->code == OP_NEG;
+    return op->code == OP_SELECT || op->code == OP_MIN || op->code == OP_MAX ||
+           op->code == OP_NEG || op->code == OP_ABS;
   }
   return !op_may_assert(op);
 }

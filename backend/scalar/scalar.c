@@ -71,15 +71,20 @@ static Term generate_bitcast(Emitter *emitter, Term value, Scalar to) {
   return code_from_bits(code, code_to_bits(code, value), emitter_type(emitter, to));
 }
 
-// The fma for an add of a #[summed] product, or null if the op is not one.
+// The fma for an add of a #[summed] product, or of its negation; null if the op is not one.
 static Term contract_sum(Emitter *emitter, const Op *op) {
   Scalar type = op->results.at[0]->type.scalar;
   for (size_t i = op->code == OP_ADD && scalar_is(type, CLASS_FLOAT) ? 2 : 0; i-- > 0;) {
-    const Op *product = value_defined_by(op->operands.at[i], OP_MUL);
+    const Op *negation = value_defined_by(op->operands.at[i], OP_NEG);
+    const Op *product =
+        value_defined_by(negation ? negation->operands.at[0] : op->operands.at[i], OP_MUL);
     if (product && op_has_flag(product, FLAG_SUMMED)) {
-      Values operands =
-          VALUES(product->operands.at[0], product->operands.at[1], op->operands.at[1 - i]);
-      return generate_real(emitter, OP_FMA, type, emitter_terms(emitter, operands));
+      Terms terms = emitter_terms(emitter, VALUES(product->operands.at[0], product->operands.at[1],
+                                                  op->operands.at[1 - i]));
+      if (negation) {
+        terms.at[0] = generate_real(emitter, OP_NEG, type, TERMS(terms.at[0]));
+      }
+      return generate_real(emitter, OP_FMA, type, terms);
     }
   }
   return NULL;
