@@ -8,9 +8,10 @@
 //   }                                         yield mul(#[on_device] exp(x), rate)
 //                                           }
 //
-// A function stays on the host if the host can compute every call of it from scalar arguments and
-// sizes. Otherwise all of its calls are marked, and those that end up in host code run in a kernel
-// of one thread. For the same reason, the compiler never folds these functions.
+// A function stays on the host if the host can compute every call of it from scalar arguments,
+// sizes, and the counters of loops that launch kernels. Otherwise all of its calls are marked, and
+// those that end up in host code run in a kernel of one thread. For the same reason, the compiler
+// never folds these functions.
 #include "ir/scalar.h"
 #include "ir/walk.h"
 #include "passes/passes.h"
@@ -21,8 +22,9 @@ typedef __uint128_t MathSet;
 typedef struct {
   Arena *arena;
   const Region *body;
-  Map callees; // From a function to the MathSet of all that it reaches.
-  Map known;   // The scalars that the host computes without the device.
+  Map callees;    // From a function to the MathSet of all that it reaches.
+  Map known;      // The scalars that the host computes without the device.
+  Map host_loops; // A set of ops.
   MathSet on_device;
 } Placement;
 
@@ -92,6 +94,18 @@ static bool host_can_run(Placement *placement, Op *op) {
   return true;
 }
 
+static bool is_parallel(Op *op, void *state) {
+  (void)state;
+  return op_has_trait(op, TRAIT_PARALLEL);
+}
+
+// Whether the op is a `for` that the host runs, to launch kernels.
+static bool is_host_loop(const Placement *placement, Op *op) {
+  return op->code == OP_FOR && !op_has_flag(op, FLAG_SEQUENTIAL | FLAG_SEQUENTIAL_INNER) &&
+         (op->parent == placement->body || set_has(&placement->host_loops, op->parent->parent)) &&
+         walk_op(op, is_parallel, NULL);
+}
+
 static void place_region(Placement *placement, const Region *region) {
   FOR_EACH_OP (op, region) {
     if (host_can_run(placement, op)) {
@@ -99,6 +113,10 @@ static void place_region(Placement *placement, const Region *region) {
       continue;
     }
     placement->on_device |= own_math(placement, op);
+    if (is_host_loop(placement, op)) {
+      set_add(&placement->host_loops, op);
+      set_add(&placement->known, loop_body(op)->parameters.at[0]);
+    }
     for (size_t i = 0; i < op->regions.count; i++) {
       place_region(placement, op->regions.at[i]);
     }
@@ -120,6 +138,20 @@ static void hoist_host_math(Placement *placement, const Op *outer, Map *needed, 
   }
 }
 
+static void hoist_in_host_code(Placement *placement, Region *region) {
+  FOR_EACH_OP (op, region) {
+    if (set_has(&placement->host_loops, op)) {
+      hoist_in_host_code(placement, op->regions.at[0]);
+      continue;
+    }
+    Ops hoisted = {0};
+    hoist_host_math(placement, op, &(Map){.arena = placement->arena}, &hoisted);
+    for (size_t i = hoisted.count; i-- > 0;) {
+      op_insert(hoisted.at[i], region, op);
+    }
+  }
+}
+
 static bool mark(Op *op, void *state) {
   Placement *placement = state;
   op->attributes.flags &= ~(unsigned)FLAG_ON_DEVICE;
@@ -130,7 +162,7 @@ static bool mark(Op *op, void *state) {
 // Any other function runs where its caller does.
 void pass_place_math(Pass *pass, Function *function) {
   Arena *arena = pass->scratch;
-  Placement placement = {arena, function->body, .callees.arena = arena};
+  Placement placement = {arena, function->body, .callees.arena = arena, .host_loops.arena = arena};
   if (!function->is_entry || math_in_region(&placement, function->body) == 0) {
     return;
   }
@@ -140,12 +172,6 @@ void pass_place_math(Pass *pass, Function *function) {
     placement.known = (Map){.arena = arena};
     place_region(&placement, function->body);
   } while (placement.on_device != earlier);
-  FOR_EACH_OP (op, function->body) {
-    Ops hoisted = {0};
-    hoist_host_math(&placement, op, &(Map){.arena = arena}, &hoisted);
-    for (size_t i = hoisted.count; i-- > 0;) {
-      op_insert(hoisted.at[i], function->body, op);
-    }
-  }
+  hoist_in_host_code(&placement, function->body);
   walk_region(function->body, mark, &placement);
 }

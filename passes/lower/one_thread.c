@@ -1,6 +1,7 @@
 // Runs a loop of the host, or a math function that is #[on_device], in one thread of the device.
 #include "passes/lower/lower.h"
 
+#include "ir/scalar.h"
 #include "ir/walk.h"
 
 static bool needs_device(Op *op, void *state) {
@@ -9,8 +10,13 @@ static bool needs_device(Op *op, void *state) {
          op_has_flag(op, FLAG_ON_DEVICE);
 }
 
-static bool works_on_whole_arrays(Op *op, void *state) {
+// It works on whole arrays, reads a tuning value, or calls the host's math library.
+static bool needs_host(Op *op, void *state) {
   (void)state;
+  if (opcode_is_scalar(op->code)) {
+    return scalar_op_is_approximate(op->code, op->operands.at[0]->type.scalar) &&
+           !op_has_flag(op, FLAG_ON_DEVICE);
+  }
   return op_is_segop(op) || op_is_ordering(op) || op->code == OP_UPDATE_VIEW ||
          op->code == OP_TUNING;
 }
@@ -20,7 +26,7 @@ bool host_runs_in_one_thread(Op *op) {
   if (op->code == OP_CONTRIBUTE || op_has_flag(op, FLAG_ON_DEVICE)) {
     return true;
   }
-  if (!op_is_loop(op) || walk_op(op, works_on_whole_arrays, NULL) || needs_scratch(op) ||
+  if (!op_is_loop(op) || walk_op(op, needs_host, NULL) || needs_scratch(op) ||
       !walk_op(op, needs_device, NULL)) {
     return false;
   }
