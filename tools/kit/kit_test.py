@@ -66,6 +66,21 @@ class Kit(unittest.TestCase):
         self.assertEqual(conclude(self.report, chosen, verdicts), 3)
         self.assertIn("To go on: `run a c`", self.report.path.read_text())
 
+    def test_going_on_keeps_the_first_report(self) -> None:
+        for name in ("a/first", "a/second"):
+            chosen = [shell_step(name, "echo fine")]
+            run_steps(chosen, {"a": 1}, time.monotonic() + 600, Report(self.report.path))
+        for path in (self.report.path, self.report.log):
+            self.assertRegex(path.read_text(), "(?s)a/first.*a/second")
+
+    def test_the_sanitizer_is_found_in_a_toolkit_that_is_not_on_the_path(self) -> None:
+        sanitizer = self.folder / "bin/compute-sanitizer"
+        sanitizer.parent.mkdir()
+        sanitizer.touch(0o755)
+        with mock.patch.dict(os.environ, PATH="/absent", CUDA_HOME=str(self.folder)):
+            step = choose_steps(plan(2, is_rehearsal=False), ["sanitizer"])[0]
+        self.assertEqual(str(step.command[0]), str(sanitizer))
+
     def test_the_plan_names_what_exists(self) -> None:
         whole = plan(2, is_rehearsal=False)
         self.assertEqual(list(dict.fromkeys(step.part for step in whole)), list(SHARES))

@@ -63,7 +63,7 @@ def prepare_environment(is_rehearsal: bool) -> None:
 
 def describe_host(report: Report, cores: int, is_rehearsal: bool) -> bool:
     """Gives whether the device works at all."""
-    report.write("# heddle on a GPU\n")
+    report.write("\n# heddle on a GPU\n")
     report.write(f"- Commit: {(KIT / 'commit').read_text().strip()}")
     report.write(f"- Date: {time.strftime('%F %R UTC', time.gmtime())}")
     libc = " ".join(platform.libc_ver())

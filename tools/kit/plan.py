@@ -1,6 +1,7 @@
 """What the kit runs, in order of what a first run on a GPU most needs to know."""
 
 import importlib.util
+import os
 import re
 import shlex
 import shutil
@@ -143,7 +144,8 @@ def python_steps(is_rehearsal: bool) -> Iterator[Step]:
 
 
 def sanitizer_steps(is_rehearsal: bool) -> Iterator[Step]:
-    sanitizer = shutil.which("compute-sanitizer")
+    toolkit = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
+    sanitizer = shutil.which("compute-sanitizer") or shutil.which(toolkit / "bin/compute-sanitizer")
     obstacle = None if sanitizer else "there is no compute-sanitizer"
     for tool in ("memcheck", "racecheck", "synccheck"):
         command: list[object] = [sanitizer, "--tool", tool, "--error-exitcode", 1]

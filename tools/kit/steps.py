@@ -37,14 +37,15 @@ class Outcome:
 
 
 class Report:
-    """A Markdown file, and beside it a log of all output. Neither is ever held back."""
+    """A Markdown file, and beside it a log of all output. Neither is ever held back.
+
+    A run adds to what earlier ones wrote, since it may be going on where they stopped.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.log = path.with_name(f"{path.stem}.log")
         path.parent.mkdir(parents=True, exist_ok=True)
-        self.path.write_text("")
-        self.log.write_text("")
 
     def write(self, text: str) -> None:
         with self.path.open("a", encoding="utf-8") as file:
