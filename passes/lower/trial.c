@@ -6,8 +6,10 @@
 #include "ir/walk.h"
 
 enum {
-  // A copy of this much costs about what a launch does.
-  MOST_SAVED_BYTES = 1 << 20
+  // A destination is saved if the copy costs about what a launch does, or little beside the arrays
+  // that the trial writes anyway.
+  FEW_BYTES = 1 << 20,
+  LEAST_WRITTEN_PER_SAVED_BYTE = 32,
 };
 
 // An accumulator from outside the trial that it may contribute to, and still be taken back.
@@ -64,7 +66,41 @@ static bool contributes_early(const Region *region, Value *handle) {
   return false;
 }
 
-static Saved save_destinations(Lowering *host, Accumulator *accumulator) {
+// As an f64, which cannot overflow. It is 0 if a size is not known before the arm runs.
+static Value *foreseen_bytes(Lowering *host, const Region *arm, const Value *array) {
+  Builder *builder = host->builder;
+  Value *bytes = literal_i64(builder, (int64_t)scalar_bytes(array->type.scalar));
+  bytes = emit_cast(builder, bytes, SCALAR_F64);
+  for (size_t axis = 0; axis < value_rank(array); axis++) {
+    Value *size = value_size(array, axis);
+    size = value_is_inside(size, arm) ? literal_i64(builder, 0) : lowered(host, size);
+    bytes = emit_mul(builder, bytes, emit_cast(builder, size, SCALAR_F64));
+  }
+  return bytes;
+}
+
+// Adds the bytes of the results of the kernels in a part of the arm.
+static Value *add_written(Lowering *host, const Region *arm, const Region *part, Value *bytes) {
+  FOR_EACH_OP (op, part) {
+    for (size_t i = 0; op_is_segop(op) && i < op->results.count; i++) {
+      bytes = emit_add(host->builder, bytes, foreseen_bytes(host, arm, op->results.at[i]));
+    }
+    for (size_t i = 0; !op_is_segop(op) && i < op->regions.count; i++) {
+      bytes = add_written(host, arm, op->regions.at[i], bytes);
+    }
+  }
+  return bytes;
+}
+
+static Value *most_saved_bytes(Lowering *host, const Region *arm) {
+  Builder *builder = host->builder;
+  Value *none = emit_cast(builder, literal_i64(builder, 0), SCALAR_F64);
+  Value *written = emit_cast(builder, add_written(host, arm, arm, none), SCALAR_I64);
+  Value *share = emit_immediate(builder, OP_DIV, written, LEAST_WRITTEN_PER_SAVED_BYTE);
+  return emit_immediate(builder, OP_MAX, share, FEW_BYTES);
+}
+
+static Saved save_destinations(Lowering *host, const Region *arm, Accumulator *accumulator) {
   Builder *builder = host->builder;
   Values destinations = op_inputs(accumulator->open);
   Value *bytes = literal_i64(builder, 0);
@@ -74,7 +110,7 @@ static Saved save_destinations(Lowering *host, Accumulator *accumulator) {
     bytes = emit_add(builder, bytes, emit_vector_bytes(builder, count, whole.scalar));
   }
   if (accumulator->allowing_trials == 0) {
-    accumulator->is_too_large = emit_immediate(builder, OP_GT, bytes, MOST_SAVED_BYTES);
+    accumulator->is_too_large = emit_binary(builder, OP_GT, bytes, most_saved_bytes(host, arm));
   }
   Saved saved = {accumulator, ARENA_ARRAY(host->arena, Array, destinations.count),
                  ARENA_ARRAY(host->arena, Array, destinations.count)};
@@ -99,7 +135,7 @@ static Savings allow_contributions(Lowering *host, const Region *arm) {
       VECTOR_PUSH(host->arena, &savings, (Saved){.accumulator = accumulator});
       accumulator->allowing_trials++;
     } else if (accumulator && contributes_early(arm, used.at[i])) {
-      Saved saved = save_destinations(host, accumulator);
+      Saved saved = save_destinations(host, arm, accumulator);
       VECTOR_PUSH(host->arena, &savings, saved);
       accumulator->allowing_trials++;
     }
