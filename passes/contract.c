@@ -165,8 +165,8 @@ static const Value *next_carrier(const Contraction *contraction, const Value *va
 // bf16 would be slower than its two steps on the GPUs that have no instruction for it.
 static const Value *only_term(const Contraction *contraction, const Value *product) {
   const Value *term = product;
-  for (const Value *next = product; next; next = next_carrier(contraction, term)) {
-    term = next;
+  while (next_carrier(contraction, term)) {
+    term = next_carrier(contraction, term);
   }
   const Use *use = only_use(contraction, term);
   bool is_term = use && is_addition(use->op) && is_used_once(term, use);
