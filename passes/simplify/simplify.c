@@ -15,6 +15,7 @@
 
 #include "ir/guards.h"
 #include "ir/walk.h"
+#include "passes/costs.h"
 #include "passes/dead.h"
 #include "passes/passes.h"
 #include "passes/trust.h"
@@ -141,12 +142,18 @@ Values share_op(Simplifier *simplifier, Op *op, Scope *scope) {
   return op_end(simplifier->builder, op);
 }
 
+// Each thread would otherwise make its own, from as many kernel parameters as it has elements.
+static bool is_shareable_table(const Simplifier *simplifier, const Op *op) {
+  return op->code == OP_ARRAY && !fits_registers(op->results.at[0]->type) &&
+         !may_be_updated(&simplifier->aliases, op->results.at[0]);
+}
+
 static void simplify_other(Simplifier *simplifier, const Op *op) {
   Op *clone = clone_unfinished(simplifier, op);
   Values operands = clone->operands;
   if (op->code == OP_OFFSET && value_is_integer(operands.at[1], 0)) {
     replace_values(simplifier, op->results, operands);
-  } else if (op_has_trait(op, TRAITS_ACTION)) {
+  } else if (op_has_trait(op, TRAITS_ACTION) && !is_shareable_table(simplifier, op)) {
     replace_values(simplifier, op->results, op_end(simplifier->builder, clone));
   } else {
     Scope *target = hoisting_target(simplifier, operands, true);

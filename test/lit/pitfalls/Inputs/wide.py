@@ -1,4 +1,4 @@
-"""Prints an entry with one op of many parts: wide.py match|array COUNT."""
+"""Prints an entry with one op of many parts: wide.py match|array|table COUNT."""
 
 import sys
 
@@ -9,6 +9,9 @@ if kind == "match":
     cases.append(cases[1])
     arms = "\n".join(f"{{ yield mul(x, {i + 2}) }}" for i in range(len(cases)))
     body = f"yield match(x; cases: {', '.join(map(str, cases))}) {arms} else {{ yield 1 }}"
+elif kind == "table":
+    elements = ",\n".join(f"add(n, {i * i})" for i in range(count))
+    body = f"table = array({elements})\nyield table[mod(x, {count})]"
 else:
     elements = ",\n".join(f"add(x, {i * i})" for i in range(count))
     body = f"table = array({elements})\nyield table[mod(x, {count})]"
