@@ -2,6 +2,7 @@
 
 Printing a program, parsing that and printing again gives the same text. And the optimising passes
 add no copy to an update inside a loop: there are no more such copies after them than without them.
+Of the versions of a nest, which are alternatives, the one with the most counts.
 """
 
 import argparse
@@ -9,12 +10,14 @@ import os
 import re
 import subprocess
 import sys
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
 UNOPTIMISED = "inline,desugar,place-copies"
 LOOP = re.compile(r"\b(for|while)\(")
+VERSIONS = re.compile(r"#\[(versions|fallback)\]")
 
 
 def opt(heddle: str, *arguments: str, text: str | None = None) -> str:
@@ -29,17 +32,24 @@ def optimising_passes(heddle: str, program: Path) -> str:
     return ",".join(name for name in chosen if name != "sequentialize")
 
 
-def copies_in_loops(text: str) -> int:
-    loop_indents: list[int] = []
+def count_copies(lines: Iterator[str], is_in_loop: bool) -> tuple[int, bool]:
+    """Reads one region. Also says whether its op has another."""
     count = 0
-    for line in text.splitlines():
-        indent = len(line) - len(line.lstrip())
-        while loop_indents and indent <= loop_indents[-1] and not line.lstrip().startswith("}"):
-            loop_indents.pop()
-        count += bool(loop_indents) and "#[for_update]" in line
-        if LOOP.search(line) and line.endswith("{"):
-            loop_indents.append(indent)
-    return count
+    for line in lines:
+        if line.lstrip().startswith("}"):
+            return count, line.endswith("{")
+        count += is_in_loop and "#[for_update]" in line
+        regions = []
+        has_region = line.endswith("{")
+        while has_region:
+            inside, has_region = count_copies(lines, is_in_loop or bool(LOOP.search(line)))
+            regions.append(inside)
+        count += max(regions) if VERSIONS.search(line) else sum(regions)
+    return count, False
+
+
+def copies_in_loops(text: str) -> int:
+    return count_copies(iter(text.splitlines()), is_in_loop=False)[0]
 
 
 def faults_of(heddle: str, passes: str, program: Path) -> list[str]:

@@ -70,6 +70,21 @@ static const char *emit(heddle_output output) {
   return arena_format(&arena, "%s", text);
 }
 
+// LLVM 19 numbers the calls in its comments by a counter that lasts as long as the process.
+static const char *emit_ptx_without_comments(void) {
+  char *ptx = arena_format(&arena, "%s", emit(HEDDLE_OUTPUT_PTX));
+  char *end = ptx;
+  for (const char *at = ptx; *at;) {
+    if (strncmp(at, "//", 2) == 0) {
+      at += strcspn(at, "\n");
+    } else {
+      *end++ = *at++;
+    }
+  }
+  *end = '\0';
+  return ptx;
+}
+
 START_TEST(the_code_is_used_where_it_can_be) {
   SUCCEED(heddle_set_tuning(context, "block_size", "64"));
   Bytes saved = save(PROGRAM);
@@ -95,10 +110,10 @@ START_TEST(the_source_compiles_to_the_same_code) {
   SUCCEED(heddle_set_tuning(context, "block_size", "64"));
   SUCCEED(parse(PROGRAM, &program));
   const char *manifest = emit(HEDDLE_OUTPUT_MANIFEST);
-  const char *ptx = emit(HEDDLE_OUTPUT_PTX);
+  const char *ptx = emit_ptx_without_comments();
   load(save(NULL), HEDDLE_DEVICE_SIMULATOR);
   ck_assert_str_eq(emit(HEDDLE_OUTPUT_MANIFEST), manifest);
-  ck_assert(strcmp(emit(HEDDLE_OUTPUT_PTX), ptx) == 0);
+  ck_assert(strcmp(emit_ptx_without_comments(), ptx) == 0);
 }
 
 // Changes the code as if another release, or another kind of host, had written it.
