@@ -174,9 +174,18 @@ Values op_counts(const Op *op) {
   }
 }
 
+static bool has_immodest_rows(const Op *op) {
+  for (size_t i = 0; op_is_segop(op) && i < op->results.count; i++) {
+    if (!counts_are_modest(op->results.at[i]->type.sizes)) {
+      return true;
+    }
+  }
+  return false;
+}
+
 bool op_may_overrun(const Op *op) {
   return op->code == OP_WHILE || calls_with_hazard(op, HAZARD_TRUSTS_OPERANDS) ||
-         !counts_are_modest(op_counts(op));
+         !counts_are_modest(op_counts(op)) || has_immodest_rows(op);
 }
 
 bool op_trusts_operands(const Op *op) {

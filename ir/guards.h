@@ -45,8 +45,8 @@ bool op_may_fault(const Op *op);
 Values op_counts(const Op *op);
 // Whether it is a `while`, a `for` whose count is not modest, or a call that reaches either.
 bool op_may_not_end(const Op *op);
-// Whether it may not end, has a count that is not modest (ir/modest.h), or calls code that
-// trusts its operands.
+// Whether it may not end, has a count or makes rows of a size that is not modest (ir/modest.h), or
+// calls code that trusts its operands.
 bool op_may_overrun(const Op *op);
 // Whether it is safe only if its operands are what the program meant them to be, though no check of
 // its own says so: it may overrun, or is an unchecked op that may fault.

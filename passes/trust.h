@@ -9,8 +9,8 @@
 // An op that may not end waits for every earlier check too.
 void wait_for_asserts(Function *function, Arena *scratch);
 
-// For a read that is replaced by the arithmetic which made its element. The value no longer depends
-// on the read's checks, and so these become #[trusted].
+// For checks that vouch for a value which does not depend on them: a size, or an element whose read
+// is replaced by the arithmetic that made it. They become #[trusted].
 void mark_trusted(Values guards);
 // Gives each op that trusts its operands the token of every earlier #[trusted] check.
 void wait_for_trusted_checks(Function *function, Arena *scratch);

@@ -12,6 +12,7 @@
 // This file has functions, control flow and the choice of rule for each op.
 #include "passes/desugar/desugar.h"
 
+#include "ir/modest.h"
 #include "passes/passes.h"
 #include "passes/trust.h"
 
@@ -156,11 +157,20 @@ static const Rule *rule_for(Opcode code) {
   return NULL;
 }
 
+// Whether only checks keep an array's sizes within those of the array that it is taken from.
+static bool has_checked_sizes(const Value *array) {
+  return array->op && (op_gives_alias(array->op) || array->op->code == OP_TOPK) &&
+         !counts_are_modest(array->type.sizes);
+}
+
 // What a rule does not check is safe by construction.
 static void apply_rule(Desugarer *desugarer, const Rule *rule, const Op *op) {
   require_agreements(desugarer, op);
   Values results = rule->one ? VALUES(rule->one(desugarer, op)) : rule->several(desugarer, op);
   rewrite_bind_all(&desugarer->rewriter, op->results, results);
+  if (results.count > 0 && has_checked_sizes(results.at[0])) {
+    mark_trusted(desugarer->builder->guards);
+  }
   for (size_t i = 0; i < results.count; i++) {
     if (results.at[i]->kind == VALUE_RESULT && !results.at[i]->name) {
       results.at[i]->name = op->results.at[i]->name;
@@ -226,4 +236,5 @@ void pass_desugar(Pass *pass, Function *function) {
   }
   region_end(&builder, results);
   wait_for_asserts(function, pass->scratch);
+  wait_for_trusted_checks(function, pass->scratch);
 }

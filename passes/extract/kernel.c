@@ -1,6 +1,13 @@
 // Brings the values of an old nest into new kernels, and stores them for later ones.
+#include "ir/guards.h"
+#include "ir/modest.h"
 #include "ir/walk.h"
 #include "passes/extract/nest.h"
+
+enum {
+  // Beside rows of this many elements, running their checks twice costs nothing.
+  LEAST_SUSPECT_SIZE = 1 << 24
+};
 
 static const Place *place_of(const Nest *nest, const Value *old) {
   return map_get(nest->places, old);
@@ -218,17 +225,68 @@ static Values stored_results(const Nest *nest) {
   return stored;
 }
 
+static void run_batch(Kernel *kernel) {
+  const Nest *nest = kernel->nest;
+  for (size_t i = 0; i < nest->batch.count; i++) {
+    kernel_values(kernel, plan_step(nest->plan, nest->batch.at[i])->free);
+    rewrite_op(&kernel->rewriter, nest->batch.at[i]);
+  }
+}
+
+// Whether the batch can fail, and could run twice with no other effect.
+static bool is_worth_a_dry_run(const Nest *nest) {
+  bool can_fail = false;
+  for (size_t i = 0; i < nest->batch.count; i++) {
+    Values used = plan_step(nest->plan, nest->batch.at[i])->free;
+    for (size_t k = 0; k < used.count; k++) {
+      const Op *open = value_defined_by(used.at[k], OP_OPEN);
+      const Step *step = open ? plan_step(nest->plan, open) : NULL;
+      if (open && (!step || step->role != ROLE_SERIAL)) {
+        return false;
+      }
+    }
+    can_fail = can_fail || op_can_fail(nest->batch.at[i]);
+  }
+  return can_fail;
+}
+
+// A kernel's results are allocated before it runs, and so before the checks that may bound their
+// sizes. Where one of those is huge, the batch first runs for its checks alone.
+static void check_before_allocating(const Nest *nest, Values values) {
+  Builder *builder = nest->builder;
+  if (!is_worth_a_dry_run(nest)) {
+    return;
+  }
+  Value *is_suspect = literal_bool(builder, false);
+  for (size_t i = 0; i < values.count; i++) {
+    Values sizes = rewritten_all(nest->host, values.at[i]->type.sizes);
+    for (size_t axis = 0; axis < sizes.count; axis++) {
+      if (!count_is_modest(sizes.at[axis])) {
+        is_suspect = emit_or(builder, is_suspect,
+                             emit_immediate(builder, OP_GE, sizes.at[axis], LEAST_SUSPECT_SIZE));
+      }
+    }
+  }
+  if (!value_is_integer(is_suspect, false)) {
+    Op *branch = if_begin(builder, is_suspect);
+    run_batch(kernel_over_nest(nest, NO_VALUES));
+    body_end(builder, NO_VALUES);
+    if_end_void(builder, branch);
+    rely_on(builder, VALUES(op_token(branch)));
+  }
+}
+
 // Emits the batch as one kernel, which gives arrays of the values.
 static Values emit_batch(Nest *nest, Values values) {
   if (nest->batch.count == 0 && values.count == 0) {
     return NO_VALUES;
   }
+  Values outer_guards = nest->builder->guards;
+  check_before_allocating(nest, values);
   const Op *previous = builder_previous(nest->builder);
   Kernel *kernel = kernel_over_nest(nest, NO_VALUES);
-  for (size_t i = 0; i < nest->batch.count; i++) {
-    kernel_values(kernel, plan_step(nest->plan, nest->batch.at[i])->free);
-    rewrite_op(&kernel->rewriter, nest->batch.at[i]);
-  }
+  nest->builder->guards = outer_guards;
+  run_batch(kernel);
   Values arrays = body_end(nest->builder, kernel_values(kernel, values));
   for (size_t i = 0; i < nest->batch.count; i++) {
     rewrite_bind_emitted(nest->host, nest->batch.at[i], previous);
