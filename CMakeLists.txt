@@ -57,7 +57,8 @@ endfunction()
 heddle_add_layer(support m PkgConfig::Yaml)
 heddle_add_layer(ir heddle_support)
 heddle_add_layer(frontend heddle_ir)
-heddle_add_layer(passes heddle_ir)
+heddle_add_layer(kernels heddle_ir)
+heddle_add_layer(passes heddle_kernels)
 heddle_add_layer(backend heddle_ir heddle_llvm Threads::Threads)
 heddle_add_layer(runtime heddle_support Threads::Threads ${CMAKE_DL_LIBS})
 heddle_add_layer(api heddle_frontend heddle_passes heddle_backend libheddle_rt)
@@ -65,7 +66,7 @@ target_compile_definitions(heddle_runtime PRIVATE HEDDLE_VERSION="${PROJECT_VERS
 
 if(HEDDLE_FUZZ)
   # Tracing comparisons helps a fuzzer through a parser, and only slows what follows.
-  foreach(layer heddle_support heddle_ir heddle_passes heddle_backend)
+  foreach(layer heddle_support heddle_ir heddle_kernels heddle_passes heddle_backend)
     target_compile_options(${layer} PRIVATE -fno-sanitize-coverage=trace-cmp)
   endforeach()
 endif()

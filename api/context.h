@@ -2,9 +2,9 @@
 #ifndef HEDDLE_API_CONTEXT_H
 #define HEDDLE_API_CONTEXT_H
 
-#include "api/code/policy.h"
+#include "api/jit/policy.h"
 #include "heddle/inspect.h"
-#include "passes/pass.h"
+#include "passes/common/pass.h"
 #include "runtime/handles.h"
 
 typedef struct {

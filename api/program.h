@@ -2,8 +2,8 @@
 #ifndef HEDDLE_API_PROGRAM_H
 #define HEDDLE_API_PROGRAM_H
 
-#include "api/code/code.h"
 #include "api/context.h"
+#include "api/jit/jit.h"
 #include "passes/pipeline.h"
 
 typedef struct Compilation {

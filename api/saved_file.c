@@ -7,8 +7,8 @@
 // A file of format 1 is the code alone, with the description as its attachment.
 #include "api/saved_file.h"
 
-#include "api/code/binary.h"
-#include "api/code/digest.h"
+#include "api/jit/binary.h"
+#include "api/jit/digest.h"
 #include "support/text.h"
 
 #include <stdlib.h>

@@ -12,7 +12,7 @@ typedef struct {
   size_t entry_count;
   const char *launch_values; // The same, for the launch-time values that are built into the code.
   const char *source;        // The source level as .hed text. Empty if the file has none.
-  Bytes code;                // Encoded as api/code/binary.h says.
+  Bytes code;                // Encoded as api/jit/binary.h says.
 } SavedProgram;
 
 Bytes saved_file_encode(Arena *arena, const SavedProgram *saved);

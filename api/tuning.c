@@ -11,8 +11,8 @@
 #include <string.h>
 
 enum {
-  MOST_THREADS = 1024,
-  MOST_ITEMS = 32
+  MAX_THREADS = 1024,
+  MAX_ITEMS = 32
 };
 
 static const char *const COMPILE_TIME_NAMES[] = {"scan", "versions", "block_size",
@@ -64,7 +64,7 @@ static bool is_left_to_compiler(const Assignment *assignment) {
 static uint32_t parse_block_size(const Assignment *assignment) {
   int64_t threads = 0;
   if (!tuning_parse_count(assignment->value, &threads) || threads < WARP_SIZE ||
-      threads > MOST_THREADS || (threads & (threads - 1)) != 0) {
+      threads > MAX_THREADS || (threads & (threads - 1)) != 0) {
     refuse(assignment, "a power of two from 32 to 1024");
   }
   return (uint32_t)threads;
@@ -72,7 +72,7 @@ static uint32_t parse_block_size(const Assignment *assignment) {
 
 static uint32_t parse_items(const Assignment *assignment) {
   int64_t items = 0;
-  if (!tuning_parse_count(assignment->value, &items) || items < 1 || items > MOST_ITEMS) {
+  if (!tuning_parse_count(assignment->value, &items) || items < 1 || items > MAX_ITEMS) {
     refuse(assignment, "an integer from 1 to 32");
   }
   return (uint32_t)items;

@@ -5,14 +5,14 @@
 
 // Sizes count ops, as they are after unrolling.
 enum {
-  MOST_TURNS = 64,
+  MAX_TURNS = 64,
   LIBRARY_CALL_SIZE = 16,
   COLLECTIVE_COPIES = 10, // How often a collective emits its operator, roughly.
-  MOST_OPERATOR_SIZE = 48,
-  MOST_BRANCHING_SIZE = 64,
-  MOST_COMPUTE_SIZE = 256,
-  MOST_MEMORY_SIZE = 1024,
-  MOST_LOCAL_SIZE = 4096,
+  MAX_OPERATOR_SIZE = 48,
+  MAX_BRANCHING_SIZE = 64,
+  MAX_COMPUTE_SIZE = 256,
+  MAX_MEMORY_SIZE = 1024,
+  MAX_LOCAL_SIZE = 4096,
 };
 
 static size_t region_size(const Region *region);
@@ -60,18 +60,18 @@ static size_t unrolling_budget(const Op *loop) {
   Habits habits = {0};
   walk_region(loop_body(loop), note_habits, &habits);
   if (habits.accesses_local) {
-    return MOST_LOCAL_SIZE;
+    return MAX_LOCAL_SIZE;
   }
   if (habits.branches) {
-    return MOST_BRANCHING_SIZE;
+    return MAX_BRANCHING_SIZE;
   }
-  return habits.accesses_memory ? MOST_MEMORY_SIZE : MOST_COMPUTE_SIZE;
+  return habits.accesses_memory ? MAX_MEMORY_SIZE : MAX_COMPUTE_SIZE;
 }
 
 // The number of turns if the loop is unrolled, and otherwise 0.
 static size_t unrolled_turns(const Op *loop, size_t body_size) {
   const Value *count = op_inputs(loop).at[0];
-  if (count->kind != VALUE_LITERAL || count->bits > MOST_TURNS) {
+  if (count->kind != VALUE_LITERAL || count->bits > MAX_TURNS) {
     return 0;
   }
   return count->bits * body_size <= unrolling_budget(loop) ? count->bits : 0;
@@ -108,5 +108,5 @@ bool loop_is_unrolled(const Op *loop) {
 }
 
 bool operator_is_unrolled(const Region *operator_region) {
-  return region_size(operator_region) <= MOST_OPERATOR_SIZE;
+  return region_size(operator_region) <= MAX_OPERATOR_SIZE;
 }

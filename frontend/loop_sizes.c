@@ -6,7 +6,7 @@
 
 enum {
   // A trial may refute only one size, so a nest that needs more is taken to change them all.
-  MOST_TRIALS = 16
+  MAX_TRIALS = 16
 };
 
 typedef struct {
@@ -71,7 +71,7 @@ static void try_nest(Rewriter *rewriter, const Op *loop) {
   assumption->is_refuted = true;
   for (size_t trial = 1; assumption->is_refuted; trial++) {
     assumption->is_refuted = false;
-    assumption->is_abandoned = trial > MOST_TRIALS;
+    assumption->is_abandoned = trial > MAX_TRIALS;
     builder->region = ARENA_NEW(rewriter->values.arena, Region);
     builder->region->function = at_loop.region->function;
     builder->is_front_end = false;

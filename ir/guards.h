@@ -17,7 +17,7 @@
 
 enum {
   // Longer lists are joined into one token, which keeps the IR linear in the size of the program.
-  MOST_GUARDS = 16
+  MAX_GUARDS = 16
 };
 
 // The op's token, which it gains if it has none yet.

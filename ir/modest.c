@@ -1,9 +1,9 @@
 #include "ir/modest.h"
 
 enum {
-  MOST_MODEST_LITERAL = 1 << 24,
+  MAX_MODEST_LITERAL = 1 << 24,
   // How far the definition of a count is followed.
-  MOST_DEPTH = 6,
+  MAX_DEPTH = 6,
 };
 
 // On which sides an integer stays near 0. A count needs only the upper bound, but arithmetic needs
@@ -18,10 +18,10 @@ static unsigned bounds_of(const Value *value, int depth);
 
 static unsigned bounds_of_literal(const Value *literal) {
   if (!scalar_is(literal->type.scalar, CLASS_SIGNED)) {
-    return literal->bits <= MOST_MODEST_LITERAL ? BOUNDED : BOUNDED_BELOW;
+    return literal->bits <= MAX_MODEST_LITERAL ? BOUNDED : BOUNDED_BELOW;
   }
-  return (value_integer(literal) >= -MOST_MODEST_LITERAL ? BOUNDED_BELOW : 0) |
-         (value_integer(literal) <= MOST_MODEST_LITERAL ? BOUNDED_ABOVE : 0);
+  return (value_integer(literal) >= -MAX_MODEST_LITERAL ? BOUNDED_BELOW : 0) |
+         (value_integer(literal) <= MAX_MODEST_LITERAL ? BOUNDED_ABOVE : 0);
 }
 
 // An array that a branch or a loop gives may be a view that repeats, or may never be made, so its
@@ -102,7 +102,7 @@ static unsigned bounds_of(const Value *value, int depth) {
 }
 
 bool count_is_modest(const Value *count) {
-  return bounds_of(count, MOST_DEPTH) & BOUNDED_ABOVE;
+  return bounds_of(count, MAX_DEPTH) & BOUNDED_ABOVE;
 }
 
 bool counts_are_modest(Values counts) {

@@ -84,7 +84,7 @@ void rewrite_bind_emitted(Rewriter *rewriter, const Op *old, const Op *previous)
       tokens = guards_union(arena, tokens, values_slice(builder->guards, i, 1));
     }
   }
-  bool is_long = tokens.count > MOST_GUARDS && builder->region->function->level == LEVEL_SEGOP;
+  bool is_long = tokens.count > MAX_GUARDS && builder->region->function->level == LEVEL_SEGOP;
   rewrite_bind_token(rewriter, old, is_long ? VALUES(emit_join(builder, tokens)) : tokens);
 }
 

@@ -7,7 +7,7 @@
 #include <string.h>
 
 enum {
-  MOST_QUOTED_BYTES = 60
+  MAX_QUOTED_BYTES = 60
 };
 
 bool is_digit(char character) {
@@ -54,7 +54,7 @@ typedef struct {
 static _Noreturn void refuse(const Reader *reader, const char *problem, const char *detail) {
   ptrdiff_t length = reader->end - reader->start;
   trap_raise(reader->module->trap, STATUS_REJECTED, reader->location, "'%.*s' %s%s",
-             length < MOST_QUOTED_BYTES ? (int)length : MOST_QUOTED_BYTES, reader->start, problem,
+             length < MAX_QUOTED_BYTES ? (int)length : MAX_QUOTED_BYTES, reader->start, problem,
              detail);
 }
 

@@ -20,7 +20,7 @@
 #include <string.h>
 
 enum {
-  MOST_THREADS = 1024
+  MAX_THREADS = 1024
 };
 
 typedef enum {
@@ -366,8 +366,8 @@ static void verify_signature(const Verifier *verifier, const Function *function)
   if (function->threads > 0 && (function->level != LEVEL_KERNEL || function->is_entry)) {
     fail(verifier, "a kernel is a 'fn' of the kernel level");
   }
-  if (function->threads > MOST_THREADS) {
-    fail(verifier, "a block has at most %d threads", MOST_THREADS);
+  if (function->threads > MAX_THREADS) {
+    fail(verifier, "a block has at most %d threads", MAX_THREADS);
   }
   if (function->threads > 0 && function->results.count > 0) {
     fail(verifier, "a kernel has no results");

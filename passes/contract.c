@@ -13,9 +13,9 @@
 //
 // A program may write one product twice, as a softmax does that scales a row once to find its
 // maximum and again to subtract that. So if a product is rounded, all that are alike are too.
+#include "ir/analysis/alike.h"
 #include "ir/rewrite.h"
 #include "ir/walk.h"
-#include "passes/alike.h"
 #include "passes/passes.h"
 #include "passes/simplify/simplify.h"
 

@@ -17,7 +17,7 @@
 enum {
   // A function is large from this many ops, and called often when its copies add this many.
   LARGE_FUNCTION_OPS = 64,
-  MOST_ADDED_OPS = 1024,
+  MAX_ADDED_OPS = 1024,
 };
 
 typedef struct {
@@ -53,7 +53,7 @@ static bool stays_a_call(const Function *function, const Callee *callee) {
     return false;
   }
   bool swells = callee->op_count >= LARGE_FUNCTION_OPS &&
-                callee->op_count * (callee->calls - 1) >= MOST_ADDED_OPS;
+                callee->op_count * (callee->calls - 1) >= MAX_ADDED_OPS;
   return swells || (function->attributes.flags & FLAG_NOINLINE);
 }
 

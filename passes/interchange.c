@@ -14,14 +14,14 @@
 // An accumulator gains an axis instead, and each contribution becomes a map of contributions. Each
 // round takes one axis off the operands, so the rounds end. The interchanges of a map with loops
 // and branches depend on what is invariant in a nest, and are in extract/control.c.
+#include "ir/analysis/queries.h"
 #include "ir/guards.h"
 #include "ir/walk.h"
-#include "passes/axes.h"
-#include "passes/idioms.h"
-#include "passes/operands.h"
+#include "passes/common/axes.h"
+#include "passes/common/idioms.h"
+#include "passes/common/operands.h"
+#include "passes/common/positions.h"
 #include "passes/passes.h"
-#include "passes/positions.h"
-#include "passes/queries.h"
 
 typedef struct {
   Pass *pass;

@@ -5,17 +5,17 @@
 //
 // A histogram whose operator rounds is cut into chunks. One thread goes through each chunk in order
 // with bins of its own, and one thread for each bin then combines the chunks in order.
+#include "ir/analysis/operators.h"
 #include "ir/rewrite.h"
 #include "ir/walk.h"
+#include "passes/common/dead.h"
+#include "passes/common/idioms.h"
+#include "passes/common/positions.h"
 #include "passes/compact/form.h"
-#include "passes/dead.h"
-#include "passes/idioms.h"
-#include "passes/operators.h"
 #include "passes/passes.h"
-#include "passes/positions.h"
 
 enum {
-  MOST_CHUNKS = 4096
+  MAX_CHUNKS = 4096
 };
 
 // How one kernel's contributions are being rewritten.
@@ -173,7 +173,7 @@ static void accumulate_in_chunks(Rewriter *rewriter, const Op *kernel, Value *ac
   Value *total = emit_product(builder, rewritten_all(rewriter, op_inputs(kernel)));
   Value *bins = emit_immediate(builder, OP_MAX, emit_product(builder, sizes), 1);
   Value *chunks =
-      emit_immediate(builder, OP_MIN, emit_binary(builder, OP_DIV, total, bins), MOST_CHUNKS);
+      emit_immediate(builder, OP_MIN, emit_binary(builder, OP_DIV, total, bins), MAX_CHUNKS);
   chunks = emit_immediate(builder, OP_MAX, chunks, 1);
 
   Values operands =

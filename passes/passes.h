@@ -4,7 +4,7 @@
 #ifndef HEDDLE_PASSES_PASSES_H
 #define HEDDLE_PASSES_PASSES_H
 
-#include "passes/pass.h"
+#include "passes/common/pass.h"
 
 void pass_inline(Pass *pass, Function *function);
 void pass_widen_sums(Pass *pass, Function *function);

@@ -2,7 +2,7 @@
 #ifndef HEDDLE_PASSES_PIPELINE_H
 #define HEDDLE_PASSES_PIPELINE_H
 
-#include "passes/pass.h"
+#include "passes/common/pass.h"
 
 typedef struct {
   const char *name;

@@ -9,11 +9,11 @@
 // becomes a kernel with one thread for each segment.
 #include "passes/sequentialize.h"
 
+#include "ir/analysis/operators.h"
+#include "ir/analysis/queries.h"
 #include "ir/rewrite.h"
 #include "ir/walk.h"
-#include "passes/operators.h"
 #include "passes/passes.h"
-#include "passes/queries.h"
 
 typedef struct {
   Pass *pass;
@@ -116,8 +116,7 @@ const char *why_not_parallel(const Op *op) {
     return "it is marked #[sequential]";
   }
   Values stored = op->code == OP_SEGSCAN ? op->regions.at[0]->yields : neutral;
-  return tuple_bytes(stored) > MOST_TUPLE_BYTES ? "its tuples are too wide for shared memory"
-                                                : NULL;
+  return tuple_bytes(stored) > MAX_TUPLE_BYTES ? "its tuples are too wide for shared memory" : NULL;
 }
 
 // A single segment gets a space of one thread, whose results then lose that axis again.

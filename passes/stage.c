@@ -7,10 +7,10 @@
 //                                               }
 //
 // A row is staged only if it certainly exists, and is no larger than what the team iterates over.
+#include "ir/analysis/queries.h"
 #include "ir/rewrite.h"
 #include "ir/walk.h"
 #include "passes/passes.h"
-#include "passes/queries.h"
 
 typedef struct {
   Value *array;

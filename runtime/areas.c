@@ -1,6 +1,6 @@
 // Counters and look-back descriptors. Kernels leave counters at 0, and descriptors carry an epoch,
 // so both are cleared only when they grow, when the epochs run out, and after a failure.
-#include "runtime/state.h"
+#include "runtime/internal.h"
 
 enum {
   FIRST_AREA_BYTES = 4096,

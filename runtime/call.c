@@ -1,5 +1,5 @@
 // A call from start to finish, and the small questions that host code asks in one.
-#include "runtime/state.h"
+#include "runtime/internal.h"
 
 typedef struct {
   heddle_rt_call call;

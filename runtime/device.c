@@ -1,5 +1,5 @@
 // Opening and closing a device, and turning the driver's return codes into messages.
-#include "runtime/state.h"
+#include "runtime/internal.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -109,8 +109,8 @@ static bool learn_facts(Runtime *runtime) {
       get_attribute(runtime, DRIVER_MAJOR_VERSION, &major) &&
       get_attribute(runtime, DRIVER_MINOR_VERSION, &minor) &&
       get_attribute(runtime, DRIVER_MULTIPROCESSORS, &facts->multiprocessors) &&
-      get_attribute(runtime, DRIVER_MOST_BLOCKS, &facts->most_blocks) &&
-      get_attribute(runtime, DRIVER_MOST_SHARED_BYTES, &facts->most_shared_bytes);
+      get_attribute(runtime, DRIVER_MAX_BLOCKS, &facts->most_blocks) &&
+      get_attribute(runtime, DRIVER_MAX_SHARED_BYTES, &facts->most_shared_bytes);
   facts->architecture = (unsigned)(10 * major + minor);
   facts->is_simulated = strncmp(facts->name, simulator, strlen(simulator)) == 0;
   facts->ordinal = runtime->device; // The driver numbers its devices by their ordinals.

@@ -28,11 +28,11 @@ typedef struct CUfunc_st *DriverFunction;
   X(STREAM_BLOCKING, CU_STREAM_DEFAULT, 0)                                                         \
   X(EVENT_TIMED, CU_EVENT_DEFAULT, 0)                                                              \
   X(EVENT_UNTIMED, CU_EVENT_DISABLE_TIMING, 2)                                                     \
-  X(MOST_BLOCKS, CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X, 5)                                            \
+  X(MAX_BLOCKS, CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X, 5)                                             \
   X(MULTIPROCESSORS, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)                                 \
   X(MAJOR_VERSION, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)                               \
   X(MINOR_VERSION, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)                               \
-  X(MOST_SHARED_BYTES, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 97)                  \
+  X(MAX_SHARED_BYTES, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 97)                   \
   X(STATIC_SHARED_BYTES, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, 1)                                   \
   X(DYNAMIC_SHARED_LIMIT, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8)                      \
   X(ERROR_LOG, CU_JIT_ERROR_LOG_BUFFER, 5)                                                         \

@@ -1,5 +1,5 @@
 // Failures of the program itself: reading a kernel's from the device, and putting one into words.
-#include "runtime/state.h"
+#include "runtime/internal.h"
 
 #include "support/floats.h"
 
@@ -64,7 +64,7 @@ uint64_t failure_record(heddle_rt_call *call) {
   Records *records = &runtime->records;
   uint64_t bytes = record_bytes(call);
   bool is_full =
-      records->count == MOST_UNCHECKED_CALLS || records->used_bytes + bytes > RECORD_AREA_BYTES;
+      records->count == MAX_UNCHECKED_CALLS || records->used_bytes + bytes > RECORD_AREA_BYTES;
   if (is_full && !failure_settle(runtime)) {
     return 0;
   }

@@ -1,6 +1,6 @@
 // Fences, which tell the host when the work that was queued before them is done.
 #include "runtime/handles.h"
-#include "runtime/state.h"
+#include "runtime/internal.h"
 
 #include <stdlib.h>
 

@@ -6,7 +6,7 @@
 // waits for the launch and, if a thread was refused memory, undoes the launch's contributions and
 // repeats it with a larger heap, or with fewer and larger arenas. It gives up only when a single
 // arena of the size that one element has asked for cannot be had.
-#include "runtime/state.h"
+#include "runtime/internal.h"
 
 #include <inttypes.h>
 #include <stddef.h>
@@ -16,8 +16,8 @@
 enum {
   // What a launch gets for arrays that it may not make, or whose sizes only its threads know.
   ALLOWANCE_PER_THREAD = 1024,
-  LEAST_ALLOWANCE = 64 << 10,
-  MOST_ALLOWANCE = 32 << 20,
+  MIN_ALLOWANCE = 64 << 10,
+  MAX_ALLOWANCE = 32 << 20,
   GROWTH = 4,
   // A heap of which less than this share is used is not asked for again.
   WASTEFUL_SHARE = 16,
@@ -99,12 +99,12 @@ static bool publish(Runtime *runtime, Heap *heap, uint64_t total_bytes, uint64_t
 static bool provide_first(heddle_rt_call *call, Heap *heap, uint64_t usual_bytes) {
   Runtime *runtime = call->runtime;
   uint64_t allowance =
-      smaller(larger(times(heap->threads, ALLOWANCE_PER_THREAD), LEAST_ALLOWANCE), MOST_ALLOWANCE);
+      smaller(larger(times(heap->threads, ALLOWANCE_PER_THREAD), MIN_ALLOWANCE), MAX_ALLOWANCE);
   uint64_t total = larger(times(heap->threads, heap->likely_bytes) + allowance, usual_bytes);
   total = smaller(total, times(heap->threads, heap->most_bytes));
   uint64_t element = smaller(heap->likely_bytes + ALLOWANCE_PER_THREAD, heap->most_bytes);
   uint64_t bytes = smaller(total, heap->limit);
-  if (bytes > larger(usual_bytes, MOST_ALLOWANCE)) {
+  if (bytes > larger(usual_bytes, MAX_ALLOWANCE)) {
     uint64_t budget = find_budget(runtime);
     bytes = smaller(bytes, budget);
     // No more than that is taken on an estimate. A thread will say what it needs.

@@ -31,7 +31,8 @@ typedef struct {
   heddle_value *made;        // The results that heddle has made, until the call has succeeded.
 } Invocation;
 
-// Like the functions of state.h, those that return a bool have recorded a failure if it is false.
+// Like the functions of internal.h, those that return a bool have recorded a failure if it is
+// false.
 
 // arguments.c
 

@@ -1,5 +1,5 @@
 // A program's kernels, each loaded when it is first launched, and its launch-time tuning values.
-#include "runtime/state.h"
+#include "runtime/internal.h"
 
 #include "support/vector.h"
 

@@ -6,7 +6,7 @@
 // miss was narrow. So arrays of steady sizes get exact blocks and then never reach the driver
 // again, while a growing array reaches it a logarithmic number of times and leaves no trail of
 // outgrown blocks.
-#include "runtime/state.h"
+#include "runtime/internal.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

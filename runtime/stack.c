@@ -1,6 +1,6 @@
 // Runs a long entry on a stack of its own. Host code is not optimised, so its frame grows with the
 // program, while the caller's thread may have a stack of any size.
-#include "runtime/state.h"
+#include "runtime/internal.h"
 
 #include <sys/mman.h>
 #include <ucontext.h>

@@ -3,7 +3,7 @@
 #define HEDDLE_RUNTIME_TENSOR_H
 
 #include "heddle/runtime.h"
-#include "runtime/state.h"
+#include "runtime/internal.h"
 #include "support/arena.h"
 #include "support/words.h"
 

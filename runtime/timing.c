@@ -1,5 +1,5 @@
 // The device's time between two moments, and for each kernel that is launched between them.
-#include "runtime/state.h"
+#include "runtime/internal.h"
 
 #include "support/vector.h"
 
@@ -7,7 +7,7 @@
 #include <string.h>
 
 enum {
-  MOST_OPEN_LAUNCHES = 1024
+  MAX_OPEN_LAUNCHES = 1024
 };
 
 typedef struct {
@@ -20,7 +20,7 @@ typedef struct Timer {
   bool is_running;
   Interval whole;
   // The launches whose times have not been read yet. Events are made when first needed, and kept.
-  Interval launches[MOST_OPEN_LAUNCHES];
+  Interval launches[MAX_OPEN_LAUNCHES];
   size_t launch_count;
   Arena arena;
   VECTOR(heddle_kernel_time) kernels;
@@ -73,7 +73,7 @@ bool timing_begin_launch(Runtime *runtime, const char *kernel) {
       !runtime_catch(runtime, add_kernel, &(NewKernel){timer, kernel})) {
     return false;
   }
-  if (timer->launch_count == MOST_OPEN_LAUNCHES && !read_launches(runtime)) {
+  if (timer->launch_count == MAX_OPEN_LAUNCHES && !read_launches(runtime)) {
     return false;
   }
   Interval *launch = &timer->launches[timer->launch_count];
@@ -135,7 +135,7 @@ void timing_free(Runtime *runtime) {
     return;
   }
   destroy_interval(runtime, &timer->whole);
-  for (size_t i = 0; i < MOST_OPEN_LAUNCHES; i++) {
+  for (size_t i = 0; i < MAX_OPEN_LAUNCHES; i++) {
     destroy_interval(runtime, &timer->launches[i]);
   }
   arena_free(&timer->arena);

@@ -4,7 +4,7 @@
 // that writes one element in each iteration. So small uploads go through two page-locked stages:
 // the host fills one while the device drains the other, and waits only if it gets a whole stage
 // ahead.
-#include "runtime/state.h"
+#include "runtime/internal.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
 // memory if the device runs out. A trial starts by noting every buffer and its references. Taking
 // it back frees the buffers that are new and resets the others' counts, which is enough so long as
 // it has not written to one of those.
-#include "runtime/state.h"
+#include "runtime/internal.h"
 
 #include <stdlib.h>
 

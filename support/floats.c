@@ -12,8 +12,8 @@
 enum {
   HALF_SIGN = 0x8000,
   // The powers of ten that are printed without an exponent.
-  LEAST_PLAIN_EXPONENT = -4,
-  MOST_PLAIN_EXPONENT = 15,
+  MIN_PLAIN_EXPONENT = -4,
+  MAX_PLAIN_EXPONENT = 15,
 };
 
 // The layout of a 16-bit float.
@@ -192,7 +192,7 @@ static size_t write_plain(const Decimal *decimal, char *text) {
 }
 
 static size_t write_decimal(const Decimal *decimal, char *text, size_t room) {
-  if (decimal->exponent >= LEAST_PLAIN_EXPONENT && decimal->exponent <= MOST_PLAIN_EXPONENT) {
+  if (decimal->exponent >= MIN_PLAIN_EXPONENT && decimal->exponent <= MAX_PLAIN_EXPONENT) {
     return write_plain(decimal, text);
   }
   return (size_t)snprintf(text, room, "%c%s%se%d", decimal->digits[0],
@@ -242,7 +242,7 @@ typedef struct {
 // Returns false if 128 bits are too few for the exact products: outside about 1e-14 to 1e18.
 static bool scaled_interval(Scalar scalar, uint64_t bits, Interval *interval) {
   enum {
-    MOST_SCALE = 31
+    MAX_SCALE = 31
   };
   double value = float_to_double(scalar, bits);
   double next = float_to_double(scalar, bits + 1);
@@ -250,7 +250,7 @@ static bool scaled_interval(Scalar scalar, uint64_t bits, Interval *interval) {
     return false;
   }
   int scale = DBL_DECIMAL_DIG - (int)floor(ilogb(value) * M_LN2 / M_LN10);
-  if (scale < 0 || scale > MOST_SCALE) {
+  if (scale < 0 || scale > MAX_SCALE) {
     return false;
   }
   // Everything is counted in units of half the gap to the float below.

@@ -7,7 +7,7 @@ import re
 import sys
 from pathlib import Path
 
-COMPILER = {"support", "ir", "frontend", "passes", "backend", "runtime", "api"}
+COMPILER = {"support", "ir", "frontend", "kernels", "passes", "backend", "runtime", "api"}
 
 # What each folder may include, besides itself. Tests may include anything.
 MAY_USE = {
@@ -15,7 +15,8 @@ MAY_USE = {
     "support": {"heddle"},
     "ir": {"heddle", "support"},
     "frontend": {"heddle", "support", "ir"},
-    "passes": {"heddle", "support", "ir"},
+    "kernels": {"heddle", "support", "ir"},
+    "passes": {"heddle", "support", "ir", "kernels"},
     "backend": {"heddle", "support", "ir", "llvm-c"},
     "runtime": {"heddle", "support"},
     "api": {"heddle", *COMPILER},

@@ -12,7 +12,7 @@ void record_device_failure(Emitter *emitter, Term site, Terms words);
 // Jumps if an earlier launch has failed, which all threads agree on.
 void leave_after_earlier_failure(Code *code, Term record, Term launch, Block exit);
 
-// respell.c
+// ptxas_workarounds.c
 const char *respell_ptx(Arena *arena, const char *ptx);
 
 // signs.c

@@ -5,11 +5,11 @@
 #include "backend/scalar/scalar.h"
 
 enum {
-  MOST_PARAMETER_BYTES = 32764,
+  MAX_PARAMETER_BYTES = 32764,
   // Several of LLVM's passes take time that grows with the square or the cube of a function's basic
   // blocks, or recurse along a chain of its instructions. A larger one is left to ptxas.
-  MOST_OPTIMISED_BLOCKS = 2048,
-  MOST_OPTIMISED_INSTRUCTIONS = 50000,
+  MAX_OPTIMISED_BLOCKS = 2048,
+  MAX_OPTIMISED_INSTRUCTIONS = 50000,
 };
 
 // The hidden parameters.
@@ -99,8 +99,8 @@ static bool is_huge(Term function) {
       count++;
     }
   }
-  return count > MOST_OPTIMISED_INSTRUCTIONS ||
-         LLVMCountBasicBlocks(function) > MOST_OPTIMISED_BLOCKS;
+  return count > MAX_OPTIMISED_INSTRUCTIONS ||
+         LLVMCountBasicBlocks(function) > MAX_OPTIMISED_BLOCKS;
 }
 
 static bool has_huge_function(const Code *code) {
@@ -148,10 +148,10 @@ static size_t parameter_bytes(Trap *trap, const Function *kernel) {
     size_t bytes = scalar_bytes(parameters.at[i]->type.scalar);
     total = (total + bytes - 1) / bytes * bytes + bytes;
   }
-  if (total > MOST_PARAMETER_BYTES) {
+  if (total > MAX_PARAMETER_BYTES) {
     trap_raise(trap, STATUS_REJECTED, kernel->attributes.location,
                "a kernel needs %zu bytes of parameters, and the GPU allows %d", total,
-               MOST_PARAMETER_BYTES);
+               MAX_PARAMETER_BYTES);
   }
   return total;
 }

@@ -8,7 +8,7 @@
 #include <string.h>
 
 enum {
-  MOST_SIGN_CHANGES = 4
+  MAX_SIGN_CHANGES = 4
 };
 
 static bool calls(Term term, const char *prefix) {
@@ -62,7 +62,7 @@ static void use_integer_instruction(Code *code, Term instruction) {
 static void keep_bits_in_block(Code *code, Block block) {
   for (Term instruction = LLVMGetFirstInstruction(block), next; instruction; instruction = next) {
     next = LLVMGetNextInstruction(instruction);
-    if (changes_sign(instruction) && shows_bits(instruction, MOST_SIGN_CHANGES) &&
+    if (changes_sign(instruction) && shows_bits(instruction, MAX_SIGN_CHANGES) &&
         LLVMGetTypeKind(LLVMTypeOf(instruction)) != LLVMVectorTypeKind) {
       use_integer_instruction(code, instruction);
     }

@@ -7,7 +7,7 @@ enum {
   ITERATIONS_BETWEEN_WAITS = 1 << 16,
   // Of FunctionFacts. Frames take a few bytes for each unit, and far less than this bound.
   LARGEST_SIZE_ON_CALLERS_STACK = 1 << 14,
-  MOST_STACK_BYTES_PER_SIZE = 64,
+  MAX_STACK_BYTES_PER_SIZE = 64,
 };
 
 static Term word_at(Code *code, Term words, size_t position) {
@@ -266,7 +266,7 @@ void generate_entry(Emitter *emitter, const Function *function, const char *symb
   LLVMSetLinkage(body, LLVMInternalLinkage);
   Term entry = begin_entry(emitter, symbol);
   Terms arguments = TERMS(LLVMGetParam(entry, 0), LLVMGetParam(entry, 1), LLVMGetParam(entry, 2),
-                          body, code_i64(code, (int64_t)(size * MOST_STACK_BYTES_PER_SIZE)));
+                          body, code_i64(code, (int64_t)(size * MAX_STACK_BYTES_PER_SIZE)));
   code_return(code, code_call_external(code, "heddle_rt_with_stack", code_integer_type(code, 32),
                                        arguments));
 }

@@ -12,7 +12,7 @@ enum {
   F16_DROPPED_BITS = 13,
   BF16_DROPPED_BITS = 16,
   // As the bits of an f32: the least normal f16, and the difference of the exponents' biases.
-  F16_LEAST_NORMAL = 113 << 23,
+  F16_MIN_NORMAL = 113 << 23,
   F16_REBIAS = 112 << 23,
   FIRST_BF16_ARCHITECTURE = 80,
 };
@@ -80,7 +80,7 @@ static Term narrow_to_f16(Code *code, Term real) {
   // Just above 0.5, f32 has the spacing of f16's subnormals, so adding that does the rounding.
   Term sum = code_fadd(code, as_f32(code, magnitude), real_like(real, 0.5));
   Term subnormal = code_immediate(code, LLVMAnd, code_to_bits(code, sum), INT16_MAX);
-  Term is_normal = code_compare_to(code, LLVMIntUGE, magnitude, F16_LEAST_NORMAL);
+  Term is_normal = code_compare_to(code, LLVMIntUGE, magnitude, F16_MIN_NORMAL);
   Term number = code_select(code, is_normal, normal, subnormal);
   Term is_nan = code_compare_to(code, LLVMIntUGT, magnitude, F32_INFINITY);
   Term positive = code_select(code, is_nan, code_i32(code, F16_QUIET_NAN), number);

@@ -9,7 +9,7 @@
 
 enum {
   // A function is inlined unless its copies would add more instructions than this to a caller.
-  MOST_INLINED_INSTRUCTIONS = 4096,
+  MAX_INLINED_INSTRUCTIONS = 4096,
 };
 
 static const char *c_name(Opcode opcode) {
@@ -147,7 +147,7 @@ static void choose_inlining(const Code *code, Term function) {
     return;
   }
   size_t uses = most_uses(code->arena, function);
-  if (uses <= 1 || (uses - 1) * instruction_count(function) <= MOST_INLINED_INSTRUCTIONS) {
+  if (uses <= 1 || (uses - 1) * instruction_count(function) <= MAX_INLINED_INSTRUCTIONS) {
     code_add_attribute(code, function, "alwaysinline");
   } else {
     code_remove_attribute(function, "alwaysinline");

@@ -21,7 +21,7 @@ from programs import load_programs, measure_program, report_programs
 from report import summary, write_report
 from scaling import FAMILIES, Family, write_scaling_report
 from shapes import write_shapes_report
-from values import MOST_PLAIN_POWER, has_numpy
+from values import MAX_PLAIN_POWER, has_numpy
 from with_cub import Cub
 from with_futhark import Futhark
 from with_heddle import Heddle
@@ -166,7 +166,7 @@ def default_powers(bench: Bench) -> tuple[int, int]:
         return COUNTED_POWERS
     if bench.device.is_simulated:
         return REHEARSAL_POWERS
-    return GPU_POWERS if has_numpy() else (MOST_PLAIN_POWER, MOST_PLAIN_POWER)
+    return GPU_POWERS if has_numpy() else (MAX_PLAIN_POWER, MAX_PLAIN_POWER)
 
 
 def report_briefly(bench: Bench, workloads: list[Workload], power: int) -> bool:

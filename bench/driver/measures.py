@@ -11,7 +11,7 @@ FUTHARK = "Futhark"
 PEERS = (CUB, FUTHARK)
 
 # A launch in which one warp issues more instructions than this leaves the device underused.
-MOST_SPAN_PER_LAUNCH = 5000
+MAX_SPAN_PER_LAUNCH = 5000
 
 
 @dataclass

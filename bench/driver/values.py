@@ -21,7 +21,7 @@ FORMATS = {"i8": "<b", "i32": "<i", "i64": "<q", "f32": "<f", "f64": "<d"}
 HEADER = struct.Struct("<cBB4s")
 CHUNK = 1 << 22
 # Up to this power of two, elements are made without NumPy, and so are the same on every machine.
-MOST_PLAIN_POWER = 24
+MAX_PLAIN_POWER = 24
 # The code that decides what the arguments are.
 RECIPES = tuple(Path(__file__).with_name(f"{name}.py") for name in ("values", "segments", "bulk"))
 
@@ -61,7 +61,7 @@ def cut(distribution: str, total: int, generator: random.Random) -> tuple[memory
 
 def load_bulk() -> ModuleType:
     if not has_numpy():
-        raise OSError(f"more than 2^{MOST_PLAIN_POWER} elements need NumPy")
+        raise OSError(f"more than 2^{MAX_PLAIN_POWER} elements need NumPy")
     return importlib.import_module("bulk")
 
 
@@ -69,7 +69,7 @@ class Writer:
     def __init__(self, file: BinaryIO, count: int) -> None:
         self.file = file
         self.generator = random.Random(1)
-        is_large = count > 2**MOST_PLAIN_POWER
+        is_large = count > 2**MAX_PLAIN_POWER
         self.draw = load_bulk().draw if is_large else draw
         self.cut = load_bulk().cut if is_large else cut
 

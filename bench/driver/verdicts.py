@@ -9,7 +9,7 @@ from measures import (
     FUTHARK,
     HEDDLE,
     HEDDLE_FROM_IR,
-    MOST_SPAN_PER_LAUNCH,
+    MAX_SPAN_PER_LAUNCH,
     PEERS,
     Line,
     Measure,
@@ -17,7 +17,7 @@ from measures import (
 )
 
 # A peer whose span is longer than ours by more than this buys its counts by idling the device.
-MOST_SPAN_RATIO = 4
+MAX_SPAN_RATIO = 4
 
 Figure = Callable[[Measure], float | None]
 Figures = dict[str, float]  # By workload.
@@ -39,7 +39,7 @@ def instructions(measure: Measure) -> float:
 
 
 def fair_peers(row: Row) -> list[Measure]:
-    most = MOST_SPAN_RATIO * row.measures[HEDDLE].span_instructions
+    most = MAX_SPAN_RATIO * row.measures[HEDDLE].span_instructions
     peers = [row.measures[peer] for peer in PEERS if peer in row.measures]
     return [peer for peer in peers if peer.span_instructions <= most]
 
@@ -124,7 +124,7 @@ def peer_verdicts(rows: list[Row]) -> list[Verdict]:
         for name, figure, limit in limits
     ]
     spans = own(rows, lambda measure: measure.span_per_launch)
-    verdicts.append(each_at_most("Span per launch", spans, MOST_SPAN_PER_LAUNCH))
+    verdicts.append(each_at_most("Span per launch", spans, MAX_SPAN_PER_LAUNCH))
     for peer in PEERS:
         figures = ratios(rows, (HEDDLE, instructions), (peer, instructions))
         verdicts.append(mean_within(f"Warp instructions over {peer}'s", figures, most=0.7))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cache import Cache, NotCached
 from device import Bench, median_of_lines
-from measures import MOST_SPAN_PER_LAUNCH, Measure
+from measures import MAX_SPAN_PER_LAUNCH, Measure
 from process import run, say
 from workloads import BENCH, Workload
 
@@ -25,7 +25,7 @@ def with_headers(source: Path) -> list[Path]:
 
 def cost(measure: Measure) -> tuple[float, bool, int]:
     """Time where there is one. Otherwise bytes and instructions weigh alike, given enough warps."""
-    is_underused = measure.span_per_launch > MOST_SPAN_PER_LAUNCH
+    is_underused = measure.span_per_launch > MAX_SPAN_PER_LAUNCH
     return (measure.microseconds, is_underused, measure.bytes * measure.warp_instructions)
 
 

@@ -9,7 +9,7 @@
 #include <stdbool.h>
 
 enum {
-  MOST_VARIABLES = 64,
+  MAX_VARIABLES = 64,
   WORD_BYTES = 32
 };
 
@@ -19,7 +19,7 @@ typedef struct {
 } Variable;
 
 typedef struct {
-  Variable at[MOST_VARIABLES];
+  Variable at[MAX_VARIABLES];
   size_t count;
 } Variables;
 
@@ -30,7 +30,7 @@ typedef struct {
   heddle_location place; // Of the line; after a syntax error, of that.
   const char *syntax_error;
   char target[WORD_BYTES]; // The variable that the line assigns, or nothing.
-  heddle_value arguments[MOST_VARIABLES];
+  heddle_value arguments[MAX_VARIABLES];
   size_t argument_count;
 } Line;
 

@@ -63,7 +63,7 @@ static bool show_ir(const Session *session, heddle_program *program) {
 // Takes over the value, unless it fails.
 static bool assign(Variables *variables, const Line *line, heddle_value *value) {
   Variable *variable = find_variable(variables, line->target);
-  if (!variable && variables->count == MOST_VARIABLES) {
+  if (!variable && variables->count == MAX_VARIABLES) {
     return report(line->place, "there are too many variables");
   }
   if (!variable) {

@@ -13,14 +13,14 @@
 #include <string.h>
 
 enum {
-  MOST_NUMBERS = 256
+  MAX_NUMBERS = 256
 };
 
 typedef struct {
   heddle_builder *builder;
   Line *line;
   Variables *variables;
-  heddle_ref parameters[MOST_VARIABLES]; // For each variable, once the line has mentioned it.
+  heddle_ref parameters[MAX_VARIABLES]; // For each variable, once the line has mentioned it.
   const char *token;
   char word[WORD_BYTES]; // A copy of the token, which is empty at the end of the line.
 } Parser;
@@ -85,9 +85,9 @@ static bool at_verb(const Parser *parser) {
 static heddle_ref numbers(Parser *parser) {
   const char *first = parser->token;
   bool are_floats = memchr(first, '.', strspn(first, "0123456789. \t")) != NULL;
-  heddle_ref items[MOST_NUMBERS];
+  heddle_ref items[MAX_NUMBERS];
   size_t count = 0;
-  for (; at_number(parser) && count < MOST_NUMBERS; advance(parser)) {
+  for (; at_number(parser) && count < MAX_NUMBERS; advance(parser)) {
     char *rest = NULL;
     errno = 0;
     items[count++] =

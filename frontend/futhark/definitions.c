@@ -5,7 +5,7 @@
 
 enum {
   // Types that nest can describe exponentially many values.
-  MOST_ENTRY_VALUES = 1 << 16
+  MAX_ENTRY_VALUES = 1 << 16
 };
 
 // The types of an entry point's header, where each opaque type stands for the values in it.
@@ -19,7 +19,7 @@ static void read_entry_type(Reader *reader, const Dictionary *opaque_types, Sign
   Reader start = *reader;
   const Value *name = read_string(reader);
   const Signs *parts = dictionary_get(opaque_types, name->name, name->bits);
-  if (!parts || signs->count + parts->count > MOST_ENTRY_VALUES) {
+  if (!parts || signs->count + parts->count > MAX_ENTRY_VALUES) {
     reader_unexpected(&start, parts ? "a smaller type" : "a type that is declared above");
   }
   for (size_t i = 0; i < parts->count; i++) {

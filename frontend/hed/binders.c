@@ -2,7 +2,7 @@
 // claims: a size name that is not in scope is bound, and any other size is checked.
 #include "frontend/hed/parser.h"
 
-#include "frontend/hed/habits.h"
+#include "frontend/hed/syntax_hints.h"
 #include "support/spelling.h"
 
 #include <string.h>

@@ -1,13 +1,13 @@
 #include "frontend/hed/lexer.h"
 
-#include "frontend/hed/habits.h"
+#include "frontend/hed/syntax_hints.h"
 #include "ir/syntax.h"
 #include "support/text.h"
 
 #include <string.h>
 
 enum {
-  MOST_QUOTED_BYTES = 60,
+  MAX_QUOTED_BYTES = 60,
   HIGH_SURROGATE = 0xd800,
   LOW_SURROGATE = 0xdc00,
   SURROGATE_BITS = 10,
@@ -38,7 +38,7 @@ void lexer_unexpected(const Lexer *lexer, const char *expected) {
   }
   lexer_error(lexer, token.location, "expected %s, found %s'%.*s'%s", expected,
               token.kind == TOKEN_KEYWORD ? "the reserved word " : "",
-              token.length < MOST_QUOTED_BYTES ? (int)token.length : MOST_QUOTED_BYTES, token.text,
+              token.length < MAX_QUOTED_BYTES ? (int)token.length : MAX_QUOTED_BYTES, token.text,
               habit_advice(token.text, token.length));
 }
 

@@ -3,7 +3,7 @@
 #include "ir/typing/checker.h"
 
 enum {
-  MOST_STATIC_BYTES = 1 << 19,
+  MAX_STATIC_BYTES = 1 << 19,
 };
 
 // An op that is no more than fixed scalar operands and results.
@@ -176,7 +176,7 @@ void type_kernel_op(Checker *checker) {
   case OP_LOCAL:
   case OP_SHARED:
     expect_literal(checker, LABEL_NONE, expect_count(checker, LABEL_NONE, 1).at[0], 0,
-                   MOST_STATIC_BYTES);
+                   MAX_STATIC_BYTES);
     give_scalar(checker, SCALAR_PTR);
     break;
   case OP_TABLE:

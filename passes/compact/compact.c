@@ -9,9 +9,9 @@
 // Several scatters may share the ranks. Any other work that was fused with them stays where it is.
 #include "ir/rewrite.h"
 #include "ir/walk.h"
+#include "passes/common/dead.h"
 #include "passes/compact/filter.h"
 #include "passes/compact/form.h"
-#include "passes/dead.h"
 #include "passes/passes.h"
 
 typedef struct {

@@ -3,13 +3,13 @@
 // empty input and for any other.
 #include "passes/compact/filter.h"
 
+#include "ir/analysis/operators.h"
 #include "ir/scalar.h"
 #include "ir/walk.h"
-#include "passes/operators.h"
 
 enum {
   // Expressions share parts, so a search of them is cut off.
-  MOST_STEPS = 4096
+  MAX_STEPS = 4096
 };
 
 typedef enum {
@@ -134,7 +134,7 @@ static bool are_same(Assumption *assumption, Value *first, Value *second) {
   second = origin(assumption->filter, second);
   const Op *left = first->op;
   const Op *right = second->op;
-  if (first == second || !left || !right || ++assumption->steps > MOST_STEPS) {
+  if (first == second || !left || !right || ++assumption->steps > MAX_STEPS) {
     return first == second;
   }
   bool is_same = left->code == right->code && left->operands.count == right->operands.count &&
@@ -226,7 +226,7 @@ static Term evaluate(Assumption *assumption, Value *value) {
   const Filter *filter = assumption->filter;
   value = origin(filter, value);
   const Op *op = value->op;
-  if (!scalar_is(value->type.scalar, CLASS_BITS) || ++assumption->steps > MOST_STEPS) {
+  if (!scalar_is(value->type.scalar, CLASS_BITS) || ++assumption->steps > MAX_STEPS) {
     return unknown;
   }
   if (value->kind == VALUE_LITERAL) {
@@ -277,7 +277,7 @@ static bool has_filter_arithmetic(const Filter *filter, Value *index, Value *siz
 static bool may_depend_on_rank(Assumption *assumption, Arena *arena, Value *value) {
   const Filter *filter = assumption->filter;
   value = origin(filter, value);
-  if (value == rank_of(filter) || ++assumption->steps > MOST_STEPS) {
+  if (value == rank_of(filter) || ++assumption->steps > MAX_STEPS) {
     return true;
   }
   bool is_computed = value->op && (value_is_inside_op(value, filter->scatter) ||
@@ -491,6 +491,6 @@ bool filter_match(const FilterSearch *search, Op *segscan, Filter *filter) {
   const Aliases *aliases = &search->aliases;
   *filter = (Filter){.search = search, .scan = segscan};
   return segscan->results.count > 0 && sums_flags(filter) && find_scatter(aliases->arena, filter) &&
-         tuple_bytes(filter->values) <= MOST_TUPLE_BYTES / 2 && can_move_values(aliases, filter) &&
+         tuple_bytes(filter->values) <= MAX_TUPLE_BYTES / 2 && can_move_values(aliases, filter) &&
          !other_work_reads_scan(aliases->arena, filter) && !has_other_use(filter);
 }

@@ -3,8 +3,8 @@
 #ifndef HEDDLE_PASSES_COMPACT_FILTER_H
 #define HEDDLE_PASSES_COMPACT_FILTER_H
 
-#include "passes/aliases.h"
-#include "passes/uses.h"
+#include "ir/analysis/aliases.h"
+#include "ir/analysis/uses.h"
 
 // What is known of a function, whose ops are met in program order.
 typedef struct {

@@ -40,12 +40,12 @@ static void want_terms(Arena *scratch, SizeTerms *wanted, SizeTerm *const *terms
 // Marks the terms that the decision needs, unless the plan would then have too many.
 static bool reserve_terms(ShapeAnalysis *analysis, const Decision *decision) {
   Arena *scratch = analysis->terms.arena;
-  size_t room = MOST_KEY_TERMS - analysis->plan.terms.count;
+  size_t room = MAX_KEY_TERMS - analysis->plan.terms.count;
   SizeTerms wanted = {0};
   want_terms(scratch, &wanted, decision->terms.at, decision->terms.count);
   want_terms(scratch, &wanted, decision->guards.at, decision->guards.count);
   for (size_t i = 0; i < wanted.count && wanted.count <= room; i++) {
-    want_terms(scratch, &wanted, wanted.at[i]->operands, MOST_TERM_OPERANDS);
+    want_terms(scratch, &wanted, wanted.at[i]->operands, MAX_TERM_OPERANDS);
   }
   bool fits = wanted.count <= room;
   for (size_t i = 0; i < wanted.count; i++) {
@@ -80,7 +80,7 @@ Decision *analysis_decide(ShapeAnalysis *analysis, Decision decision) {
   }
   size_t length = (3 + decision.terms.count) * sizeof question[0];
   Decision *twin = dictionary_get(&analysis->twins, question, length);
-  bool has_room = twin || analysis->plan.key_bytes + decision_bytes(&decision) <= MOST_KEY_BYTES;
+  bool has_room = twin || analysis->plan.key_bytes + decision_bytes(&decision) <= MAX_KEY_BYTES;
   if (!has_room || !reserve_terms(analysis, &decision)) {
     return NULL;
   }

@@ -8,8 +8,8 @@
 
 enum {
   // Decisions beyond these limits are left to the code, which bounds the cost of a call.
-  MOST_KEY_BYTES = 256,
-  MOST_KEY_TERMS = UINT8_MAX + 1,
+  MAX_KEY_BYTES = 256,
+  MAX_KEY_TERMS = UINT8_MAX + 1,
   // The widest access that a kernel makes.
   ALIGNMENT_BYTES = 16,
 };
@@ -61,12 +61,12 @@ typedef struct {
 
 typedef struct {
   union {
-    uint8_t bytes[MOST_KEY_BYTES];
-    uint64_t words[MOST_KEY_BYTES / sizeof(uint64_t) + 1]; // The last is filled up with zeros.
+    uint8_t bytes[MAX_KEY_BYTES];
+    uint64_t words[MAX_KEY_BYTES / sizeof(uint64_t) + 1]; // The last is filled up with zeros.
   };
   // If the arguments have no key, since they would make an op fail: the term that shows it.
   const SizeTerm *misfit;
-  int64_t slots[MOST_KEY_TERMS];
+  int64_t slots[MAX_KEY_TERMS];
 } Key;
 
 typedef VECTOR(uint64_t) ArgumentWords;

@@ -48,7 +48,7 @@ static void study_scalar(const Study *study) {
   const Op *op = study->op;
   Values inputs = op_inputs(op);
   Value *result = op->results.at[0];
-  if (!scalar_is(result->type.scalar, CLASS_BITS) || inputs.count > MOST_TERM_OPERANDS) {
+  if (!scalar_is(result->type.scalar, CLASS_BITS) || inputs.count > MAX_TERM_OPERANDS) {
     return;
   }
   SizeTerm shape = {TERM_SCALAR, op->code, inputs.at[0]->type.scalar, .to = result->type.scalar};

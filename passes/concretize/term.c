@@ -36,8 +36,8 @@ static bool measure_slice(const SizeTerm *term, const int64_t *slots, int64_t *l
 }
 
 static bool compute_scalar(const SizeTerm *term, const int64_t *slots, int64_t *value) {
-  uint64_t operands[MOST_TERM_OPERANDS];
-  for (size_t i = 0; i < MOST_TERM_OPERANDS; i++) {
+  uint64_t operands[MAX_TERM_OPERANDS];
+  for (size_t i = 0; i < MAX_TERM_OPERANDS; i++) {
     operands[i] = (uint64_t)slots[term->sources[i]];
   }
   return scalar_evaluate(term->code, term->type, term->to, operands, (uint64_t *)value);
@@ -85,7 +85,7 @@ __attribute__((always_inline)) static inline bool compute(const SizeTerm *term,
 
 void term_set_slot(SizeTerm *term, uint8_t slot) {
   term->slot = slot;
-  for (size_t i = 0; i < MOST_TERM_OPERANDS; i++) {
+  for (size_t i = 0; i < MAX_TERM_OPERANDS; i++) {
     term->sources[i] = term->operands[i] ? term->operands[i]->slot : 0;
   }
 }
@@ -150,9 +150,9 @@ bool term_is_constant(const SizeTerm *term, int64_t constant) {
 }
 
 static SizeTerm *intern_term(TermPool *pool, SizeTerm shape) {
-  uint64_t key[5 + MOST_TERM_OPERANDS] = {shape.kind, shape.code, shape.type, shape.to,
-                                          (uint64_t)shape.number};
-  for (size_t i = 0; i < MOST_TERM_OPERANDS; i++) {
+  uint64_t key[5 + MAX_TERM_OPERANDS] = {shape.kind, shape.code, shape.type, shape.to,
+                                         (uint64_t)shape.number};
+  for (size_t i = 0; i < MAX_TERM_OPERANDS; i++) {
     key[5 + i] = (uintptr_t)shape.operands[i];
   }
   SizeTerm *term = dictionary_get(&pool->known, key, sizeof key);
@@ -197,9 +197,9 @@ static SizeTerm *same_operand(const SizeTerm *shape) {
 }
 
 SizeTerm *term_new(TermPool *pool, SizeTerm shape) {
-  int64_t operands[MOST_TERM_OPERANDS] = {0};
+  int64_t operands[MAX_TERM_OPERANDS] = {0};
   bool is_constant = true;
-  for (size_t i = 0; i < MOST_TERM_OPERANDS; i++) {
+  for (size_t i = 0; i < MAX_TERM_OPERANDS; i++) {
     const SizeTerm *operand = shape.operands[i];
     is_constant &= !operand || operand->kind == TERM_CONSTANT;
     operands[i] = operand ? operand->number : 0;

@@ -22,7 +22,7 @@ typedef enum {
 } TermKind;
 
 enum {
-  MOST_TERM_OPERANDS = 4
+  MAX_TERM_OPERANDS = 4
 };
 
 // The op or the parameter that a message names.
@@ -36,17 +36,17 @@ typedef struct SizeTerm {
   Opcode code; // These three are a scalar op's.
   Scalar type;
   Scalar to;
-  int64_t number;                                // A constant, or the position of a word.
-  struct SizeTerm *operands[MOST_TERM_OPERANDS]; // Null past the last, and for a slice's open ends.
+  int64_t number;                               // A constant, or the position of a word.
+  struct SizeTerm *operands[MAX_TERM_OPERANDS]; // Null past the last, and for a slice's open ends.
 
   Origin origin;
   bool is_size; // It has no value if it is negative.
   // It is checked inside a branch, a loop or a map, so a call may succeed though it has no value.
   bool is_conditional;
   bool is_needed;
-  bool has_extent;                     // The key says whether it is 0, 1 or more.
-  uint8_t slot;                        // Where evaluation leaves the value of one that is needed.
-  uint8_t sources[MOST_TERM_OPERANDS]; // Its operands' slots, and 0 for those that it lacks.
+  bool has_extent;                    // The key says whether it is 0, 1 or more.
+  uint8_t slot;                       // Where evaluation leaves the value of one that is needed.
+  uint8_t sources[MAX_TERM_OPERANDS]; // Its operands' slots, and 0 for those that it lacks.
 } SizeTerm;
 
 typedef VECTOR(SizeTerm *) SizeTerms;

@@ -8,14 +8,14 @@
 //
 // Kernels repeat cheap steps such as that division. Other steps, and reads of arrays, are gathered
 // into kernels of one thread.
+#include "ir/analysis/queries.h"
 #include "ir/rewrite.h"
 #include "ir/walk.h"
 #include "passes/defer/deferred.h"
 #include "passes/passes.h"
-#include "passes/queries.h"
 
 enum {
-  MOST_REPEATED_COST = 12,
+  MAX_REPEATED_COST = 12,
   DIVISION_COST = 8,
 };
 
@@ -134,7 +134,7 @@ static size_t repetition_cost(const Deferrer *deferrer, const Op *op) {
     }
     cost += known ? *known : 0;
   }
-  return cost <= MOST_REPEATED_COST ? cost : 0;
+  return cost <= MAX_REPEATED_COST ? cost : 0;
 }
 
 static void defer_step(Deferrer *deferrer, Op *op) {

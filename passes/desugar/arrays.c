@@ -3,7 +3,7 @@
 
 enum {
   // A concatenation as a segmap tests each element against every boundary.
-  MOST_PIECES_IN_SEGMAP = 4
+  MAX_PIECES_IN_SEGMAP = 4
 };
 
 static Values begin_segmap(Desugarer *desugarer, const Op *op, Values shape) {
@@ -112,7 +112,7 @@ Value *desugar_concat(Desugarer *desugarer, const Op *op) {
   Values offsets = piece_offsets(desugarer, pieces, axis);
   Values shape = values_copy(desugarer->scratch, pieces.at[0]->type.sizes);
   shape.at[axis] = as_size(desugarer, offsets.at[pieces.count]);
-  if (pieces.count <= MOST_PIECES_IN_SEGMAP) {
+  if (pieces.count <= MAX_PIECES_IN_SEGMAP) {
     Values indices = begin_segmap(desugarer, op, shape);
     return body_end(builder, VALUES(read_piece(desugarer, pieces, offsets, indices, axis))).at[0];
   }

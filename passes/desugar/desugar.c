@@ -13,8 +13,8 @@
 #include "passes/desugar/desugar.h"
 
 #include "ir/modest.h"
+#include "passes/common/trust.h"
 #include "passes/passes.h"
-#include "passes/trust.h"
 
 Values new_operands(Desugarer *desugarer, const Op *op, Label label) {
   return rewritten_all(&desugarer->rewriter, op_group(op, label));

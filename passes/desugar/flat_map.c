@@ -3,7 +3,7 @@
 // time.
 #include "passes/desugar/desugar.h"
 
-#include "passes/idioms.h"
+#include "passes/common/idioms.h"
 
 static Values begin_body(Desugarer *desugarer, const Op *op) {
   Values arrays = new_operands(desugarer, op, LABEL_NONE);

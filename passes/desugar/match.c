@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 enum {
-  MOST_CASES_IN_CHAIN = 8
+  MAX_CASES_IN_CHAIN = 8
 };
 
 typedef struct {
@@ -92,7 +92,7 @@ Values desugar_match(Desugarer *desugarer, const Op *op) {
   Builder *builder = desugarer->builder;
   Value *subject = new_operand(desugarer, op, LABEL_NONE);
   Values literals = op_group(op, LABEL_CASES);
-  if (literals.count <= MOST_CASES_IN_CHAIN) {
+  if (literals.count <= MAX_CASES_IN_CHAIN) {
     return test_in_turn(desugarer, op, subject);
   }
   Case *cases = ARENA_ARRAY(desugarer->scratch, Case, literals.count);

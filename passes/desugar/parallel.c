@@ -2,7 +2,7 @@
 // scopes become contributions between an `open` and a `close`.
 #include "passes/desugar/desugar.h"
 
-#include "passes/idioms.h"
+#include "passes/common/idioms.h"
 
 static Op *begin_over_rows(Desugarer *desugarer, const Op *op, Opcode code, Values arrays) {
   return begin_replacement(desugarer, op, code, VALUES(value_size(arrays.at[0], 0)));

@@ -9,7 +9,7 @@
 
 enum {
   // Calls that nest can reach exponentially many ops, so only this many are looked at.
-  MOST_CALLED_OPS = 1 << 14
+  MAX_CALLED_OPS = 1 << 14
 };
 
 // A value of the body, as it is computed outside.
@@ -172,7 +172,7 @@ static void estimate_op(Estimate *estimate, const Op *op) {
     pass_guesses(estimate, op->results, estimate, op->operands);
     break;
   case OP_CALL:
-    if (estimate->called_ops < MOST_CALLED_OPS) {
+    if (estimate->called_ops < MAX_CALLED_OPS) {
       estimate_call(estimate, op);
     }
     break;

@@ -1,7 +1,7 @@
 // The ops that rearrange an array become `view`, or a `reshape` whose sizes are all spelled out.
 #include "passes/desugar/desugar.h"
 
-#include "passes/idioms.h"
+#include "passes/common/idioms.h"
 
 Value *stretch_to(Desugarer *desugarer, Value *value, Values shape) {
   Builder *builder = desugarer->builder;

@@ -5,8 +5,8 @@
 // element lacks, and if need be the nest's indices, from which the operator finds the values that
 // it uses.
 #include "ir/walk.h"
+#include "passes/common/idioms.h"
 #include "passes/extract/nest.h"
-#include "passes/idioms.h"
 
 static bool operator_varies(const Nest *nest, const Op *op) {
   Values free = region_free_values(nest->pass->scratch, op_operator(op));

@@ -1,11 +1,11 @@
 // Walks a region of a nest, and emits for each op what its role calls for.
+#include "ir/analysis/queries.h"
 #include "ir/guards.h"
 #include "ir/walk.h"
+#include "passes/common/idioms.h"
+#include "passes/common/positions.h"
 #include "passes/extract/extract.h"
 #include "passes/extract/nest.h"
-#include "passes/idioms.h"
-#include "passes/positions.h"
-#include "passes/queries.h"
 
 Nest nest_inside(const Nest *nest, const Op *segop) {
   Nest inner = *nest;

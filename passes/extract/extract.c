@@ -14,16 +14,16 @@
 // becomes of each op in a nest, and nest.h emits that.
 #include "passes/extract/extract.h"
 
+#include "ir/analysis/queries.h"
 #include "ir/walk.h"
-#include "passes/chunks.h"
+#include "passes/common/chunks.h"
+#include "passes/common/operands.h"
 #include "passes/extract/plan.h"
-#include "passes/operands.h"
 #include "passes/passes.h"
-#include "passes/queries.h"
 #include "passes/sequentialize.h"
 
 enum {
-  DEFAULT_MOST_CHUNKS = 4096
+  DEFAULT_MAX_CHUNKS = 4096
 };
 
 static const Op *outermost_segop(const Op *op) {
@@ -71,7 +71,7 @@ static bool needs_preparing(Op *op, void *state) {
 // Only the host reads tuning values, so this one is read at the start of the function.
 static Value *emit_most_chunks(const Builder *builder) {
   Builder start = builder_at_start(builder);
-  return emit_tuning(&start, "extract.chunks", literal_i64(&start, DEFAULT_MOST_CHUNKS));
+  return emit_tuning(&start, "extract.chunks", literal_i64(&start, DEFAULT_MAX_CHUNKS));
 }
 
 // The totals are combined in one thread, so the square root makes both stretches equally long.

@@ -4,7 +4,7 @@
 #define HEDDLE_PASSES_EXTRACT_EXTRACT_H
 
 #include "ir/rewrite.h"
-#include "passes/pass.h"
+#include "passes/common/pass.h"
 
 // Distributes a segop that is in no other. Code that moves to the host goes through the rewriter's
 // hook.

@@ -6,7 +6,7 @@
 
 enum {
   // Beside rows of this many elements, running their checks twice costs nothing.
-  LEAST_SUSPECT_SIZE = 1 << 24
+  MIN_SUSPECT_SIZE = 1 << 24
 };
 
 static const Place *place_of(const Nest *nest, const Value *old) {
@@ -263,7 +263,7 @@ static void check_before_allocating(const Nest *nest, Values values) {
     for (size_t axis = 0; axis < sizes.count; axis++) {
       if (!count_is_modest(sizes.at[axis])) {
         is_suspect = emit_or(builder, is_suspect,
-                             emit_immediate(builder, OP_GE, sizes.at[axis], LEAST_SUSPECT_SIZE));
+                             emit_immediate(builder, OP_GE, sizes.at[axis], MIN_SUSPECT_SIZE));
       }
     }
   }

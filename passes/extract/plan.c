@@ -3,12 +3,12 @@
 // learns nothing new is the plan.
 #include "passes/extract/plan.h"
 
+#include "ir/analysis/queries.h"
 #include "ir/guards.h"
 #include "ir/walk.h"
-#include "passes/queries.h"
 
 enum {
-  MOST_REPEATED_COST = 24,
+  MAX_REPEATED_COST = 24,
   DIVISION_COST = 4
 };
 
@@ -75,7 +75,7 @@ static size_t repetition_cost(const Plan *plan, const Op *op, const Step *step) 
     const Step *source = value->op ? plan_step(plan, value->op) : NULL;
     cost += source && source->role == ROLE_REPEATED ? source->cost : 0;
   }
-  return cost <= MOST_REPEATED_COST ? cost : 0;
+  return cost <= MAX_REPEATED_COST ? cost : 0;
 }
 
 // Whether a thread makes the op's result about as fast as it could copy it.

@@ -6,7 +6,7 @@
 #ifndef HEDDLE_PASSES_EXTRACT_PLAN_H
 #define HEDDLE_PASSES_EXTRACT_PLAN_H
 
-#include "passes/pass.h"
+#include "passes/common/pass.h"
 
 typedef enum {
   ROLE_SERIAL,   // Runs in a thread, in one kernel with its serial neighbours: its batch.

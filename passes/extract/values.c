@@ -1,11 +1,11 @@
 // What the planner knows about values: which are invariant, regular, small, or updated in place.
+#include "ir/analysis/queries.h"
 #include "ir/walk.h"
 #include "passes/extract/plan.h"
-#include "passes/queries.h"
 
 enum {
   // Up to this many elements cost a thread less than storing them for another kernel does.
-  MOST_TINY_ELEMENTS = 8
+  MAX_TINY_ELEMENTS = 8
 };
 
 // Contributions must be made by every point of the nest, so no accumulator counts as invariant.
@@ -53,13 +53,13 @@ bool are_regular(const Plan *plan, Values values, size_t depth) {
 
 bool is_tiny(Values sizes) {
   int64_t elements = 1;
-  for (size_t i = 0; i < sizes.count && elements <= MOST_TINY_ELEMENTS; i++) {
-    if (sizes.at[i]->kind != VALUE_LITERAL || sizes.at[i]->bits > MOST_TINY_ELEMENTS) {
+  for (size_t i = 0; i < sizes.count && elements <= MAX_TINY_ELEMENTS; i++) {
+    if (sizes.at[i]->kind != VALUE_LITERAL || sizes.at[i]->bits > MAX_TINY_ELEMENTS) {
       return false;
     }
     elements *= value_integer(sizes.at[i]);
   }
-  return elements <= MOST_TINY_ELEMENTS;
+  return elements <= MAX_TINY_ELEMENTS;
 }
 
 bool is_made_in_batch(const Plan *plan, Value *array, size_t batch) {

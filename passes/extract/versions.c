@@ -4,16 +4,16 @@
 //   else { #[versions] if(n >= team_from) { #[team] segmap(n) { the body } }
 //          else { the distributed nest, whose inner maps have versions too } }
 //
-// The first is also the nest's fallback (see passes/fallback.h). A nest that has no versions gets
-// one for that purpose alone if distribution expands arrays.
+// The first is also the nest's fallback (see passes/common/fallback.h). A nest that has no versions
+// gets one for that purpose alone if distribution expands arrays.
 //
 // Each level of a nest adds two copies of its body, so code grows linearly with the depth.
+#include "ir/analysis/queries.h"
 #include "ir/walk.h"
+#include "passes/common/fallback.h"
+#include "passes/common/idioms.h"
 #include "passes/extract/nest.h"
-#include "passes/fallback.h"
-#include "passes/idioms.h"
 #include "passes/layout/access.h"
-#include "passes/queries.h"
 
 enum {
   // This many threads nearly fill a large device.

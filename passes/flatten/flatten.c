@@ -13,12 +13,12 @@
 // are divided evenly as passes/lower/ragged/ragged.h describes.
 #include "passes/flatten/flatten.h"
 
+#include "ir/analysis/queries.h"
 #include "ir/walk.h"
-#include "passes/fallback.h"
-#include "passes/idioms.h"
-#include "passes/operands.h"
+#include "passes/common/fallback.h"
+#include "passes/common/idioms.h"
+#include "passes/common/operands.h"
 #include "passes/passes.h"
-#include "passes/queries.h"
 #include "passes/sequentialize.h"
 
 enum {

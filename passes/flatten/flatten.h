@@ -3,8 +3,8 @@
 #define HEDDLE_PASSES_FLATTEN_FLATTEN_H
 
 #include "ir/rewrite.h"
-#include "passes/idioms.h"
-#include "passes/pass.h"
+#include "passes/common/idioms.h"
+#include "passes/common/pass.h"
 
 // flatten.c
 

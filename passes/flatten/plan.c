@@ -3,18 +3,18 @@
 // can hold. An attempt that refuses nothing is the plan.
 #include "passes/flatten/flatten.h"
 
+#include "ir/analysis/costs.h"
+#include "ir/analysis/operators.h"
+#include "ir/analysis/queries.h"
 #include "ir/walk.h"
-#include "passes/costs.h"
-#include "passes/operators.h"
-#include "passes/queries.h"
 #include "passes/sequentialize.h"
 
 enum {
-  MOST_SERIAL_ELEMENTS = 8,
+  MAX_SERIAL_ELEMENTS = 8,
   // A longer chain is cut by storing a value, or each of many kernels would repeat all of it.
-  MOST_REPEATED_CHAIN = 64,
-  // Of shared memory for each thread: what MOST_TUPLE_BYTES leaves beside the kernel's own tables.
-  MOST_THREAD_BYTES = MOST_TUPLE_BYTES - 64,
+  MAX_REPEATED_CHAIN = 64,
+  // Of shared memory for each thread: what MAX_TUPLE_BYTES leaves beside the kernel's own tables.
+  MAX_THREAD_BYTES = MAX_TUPLE_BYTES - 64,
 };
 
 const Casting *casting_of(const Flattening *plan, const Op *op) {
@@ -83,7 +83,7 @@ static bool fits_shared_memory(const Flattening *plan, const Op *op) {
   if (op_operator(op)) {
     bytes += 2 * context_bytes(plan, region_free_values(plan->arena, op_operator(op)));
   }
-  return bytes <= MOST_THREAD_BYTES;
+  return bytes <= MAX_THREAD_BYTES;
 }
 
 static bool depends_on_order(Op *op, void *outer) {
@@ -123,7 +123,7 @@ static bool is_destination(const Op *op) {
 static bool is_few(Values space) {
   const Value *size = space.at[0];
   return space.count == 1 && size->kind == VALUE_LITERAL &&
-         value_integer(size) <= MOST_SERIAL_ELEMENTS;
+         value_integer(size) <= MAX_SERIAL_ELEMENTS;
 }
 
 static const char *judge_segop(const Flattening *plan, Op *op) {
@@ -233,7 +233,7 @@ static Part part_of_computation(const Flattening *plan, Op *op, Casting *casting
     return PART_SERIAL;
   }
   casting->chain = chain_before(plan, op) + 1;
-  return casting->chain <= MOST_REPEATED_CHAIN || op->code == OP_VIEW ? PART_REPEATED : PART_SERIAL;
+  return casting->chain <= MAX_REPEATED_CHAIN || op->code == OP_VIEW ? PART_REPEATED : PART_SERIAL;
 }
 
 static Part part_of(Flattening *plan, Op *op, Casting *casting) {

@@ -6,11 +6,11 @@
 // 3. Cheap irregular maps are left out; see recompute.c.
 #include "passes/flatten/flatten.h"
 
+#include "ir/analysis/queries.h"
 #include "ir/guards.h"
 #include "ir/walk.h"
-#include "passes/idioms.h"
-#include "passes/positions.h"
-#include "passes/queries.h"
+#include "passes/common/idioms.h"
+#include "passes/common/positions.h"
 
 static bool any_is_inside(Values values, const Op *root) {
   for (size_t i = 0; i < values.count; i++) {

@@ -6,9 +6,9 @@
 // the neutral element, and with the values of its segment that the operator uses.
 #include "passes/flatten/flatten.h"
 
+#include "ir/analysis/queries.h"
 #include "ir/walk.h"
-#include "passes/positions.h"
-#include "passes/queries.h"
+#include "passes/common/positions.h"
 
 typedef struct {
   Stage *stage;

@@ -3,10 +3,10 @@
 #include "passes/flatten/flatten.h"
 
 #include "ir/walk.h"
-#include "passes/idioms.h"
+#include "passes/common/idioms.h"
 
 enum {
-  MOST_RECOMPUTED_OPS = 40
+  MAX_RECOMPUTED_OPS = 40
 };
 
 typedef struct {
@@ -59,7 +59,7 @@ static bool is_costly(Op *op, void *state) {
 
 bool is_worth_recomputing(Op *op, const Map *recomputed) {
   if (op->code != OP_SEGMAP || op->results.count == 0 || op_has_flag(op, FLAG_DENSE) ||
-      region_op_count(op->regions.at[0]) > MOST_RECOMPUTED_OPS) {
+      region_op_count(op->regions.at[0]) > MAX_RECOMPUTED_OPS) {
     return false;
   }
   return !walk_op(op, is_costly, &(Candidate){op, recomputed}) &&

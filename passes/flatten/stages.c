@@ -2,10 +2,10 @@
 // with the guards before it and, where they may be, the serial ops after it.
 #include "passes/flatten/flatten.h"
 
+#include "ir/analysis/queries.h"
 #include "ir/guards.h"
 #include "ir/walk.h"
-#include "passes/idioms.h"
-#include "passes/queries.h"
+#include "passes/common/idioms.h"
 
 static Part part_of(const Flattener *flattener, const Op *op) {
   return casting_of(flattener->plan, op)->part;

@@ -12,13 +12,13 @@
 // pass goes in rounds, one for each level.
 #include "passes/fuse/fuse.h"
 
+#include "passes/common/positions.h"
 #include "passes/passes.h"
-#include "passes/positions.h"
 
 #include <inttypes.h>
 
 enum {
-  MOST_ROUNDS = 12
+  MAX_ROUNDS = 12
 };
 
 static void report_misses(const Fusion *fusion) {
@@ -55,7 +55,7 @@ void pass_fuse(Pass *pass, Function *function) {
   if (function->is_entry) {
     copy_yielded_views(pass, function->body);
   }
-  for (size_t round = 0; round < MOST_ROUNDS; round++) {
+  for (size_t round = 0; round < MAX_ROUNDS; round++) {
     Fusion fusion = {.pass = pass,
                      .function = function,
                      .aliases = aliases_find(pass->scratch, function),

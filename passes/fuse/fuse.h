@@ -2,9 +2,9 @@
 #ifndef HEDDLE_PASSES_FUSE_FUSE_H
 #define HEDDLE_PASSES_FUSE_FUSE_H
 
+#include "ir/analysis/aliases.h"
 #include "ir/rewrite.h"
-#include "passes/aliases.h"
-#include "passes/pass.h"
+#include "passes/common/pass.h"
 
 // A producer that a consumer could not take in.
 typedef struct {

@@ -3,10 +3,10 @@
 // A reduction beside a scan is scanned too, and the last point of each segment writes its total.
 #include "passes/fuse/fuse.h"
 
+#include "ir/analysis/queries.h"
 #include "ir/guards.h"
-#include "passes/idioms.h"
-#include "passes/positions.h"
-#include "passes/queries.h"
+#include "passes/common/idioms.h"
+#include "passes/common/positions.h"
 
 typedef struct {
   const Map *leaders;

@@ -3,7 +3,7 @@
 #include "passes/fuse/fuse.h"
 
 #include "ir/guards.h"
-#include "passes/positions.h"
+#include "passes/common/positions.h"
 
 bool is_rearrangement(const Op *op) {
   return op && (op->code == OP_VIEW || op->code == OP_RESHAPE);

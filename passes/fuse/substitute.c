@@ -5,17 +5,17 @@
 #include "passes/fuse/fuse.h"
 
 #include "ir/walk.h"
+#include "passes/common/trust.h"
 #include "passes/layout/access.h"
-#include "passes/trust.h"
 
 #include <inttypes.h>
 
 enum {
-  MOST_CHEAP_COST = 12,
-  MOST_REPEATED_COST = 48, // Over all the places that read a cheap producer.
-  MOST_DEPTH = 64,         // Substitution recurses. Groups, or the next round, take longer chains.
+  MAX_CHEAP_COST = 12,
+  MAX_REPEATED_COST = 48, // Over all the places that read a cheap producer.
+  MAX_DEPTH = 64,         // Substitution recurses. Groups, or the next round, take longer chains.
   // A read inside a branch puts the producer there, so a chain of pads would nest ever deeper.
-  MOST_NESTING = 96,
+  MAX_NESTING = 96,
 };
 
 typedef struct {
@@ -122,7 +122,7 @@ static size_t count_places(Arena *arena, const Producer *producer) {
 static bool is_cheap(const Producer *producer, size_t places) {
   Summary summary = producer->summary;
   return !(summary.contents & (HAS_CHECKS | HAS_LOOPS | HAS_COSTLY_OPS)) && summary.reads <= 1 &&
-         summary.cost <= MOST_CHEAP_COST && summary.cost * places <= MOST_REPEATED_COST;
+         summary.cost <= MAX_CHEAP_COST && summary.cost * places <= MAX_REPEATED_COST;
 }
 
 // Inside a segop, code that ends up sequential still has the parallelism around it.
@@ -160,7 +160,7 @@ static const char *obstacle_at(const Substitution *substitution, const Producer 
   if (read_hides_transposition(read, producer->is_transposed)) {
     return "it is transposed and then reshaped, so its reads would not coalesce";
   }
-  if (producer->nesting > 0 && depth_within(read, NULL) + producer->nesting > MOST_NESTING) {
+  if (producer->nesting > 0 && depth_within(read, NULL) + producer->nesting > MAX_NESTING) {
     return "the code would be nested too deeply";
   }
   if (may_repeat) {
@@ -185,7 +185,7 @@ static const char *find_obstacle(const Substitution *substitution, const Produce
   if (producer->summary.contents & HAS_SEGOPS) {
     return "it has parallelism of its own inside";
   }
-  if (producer->depth > MOST_DEPTH) {
+  if (producer->depth > MAX_DEPTH) {
     return "the chain is too long";
   }
   size_t places = count_places(substitution->scratch, producer);

@@ -3,7 +3,7 @@
 enum {
   // How many times an inner loop is taken to run, and the most that nested ones count for.
   LOOP_WEIGHT = 8,
-  MOST_WEIGHT = 1 << 24,
+  MAX_WEIGHT = 1 << 24,
   NO_AXIS = MAX_RANK,
 };
 
@@ -127,7 +127,7 @@ static void survey_op(Survey *survey, const Op *op, uint64_t weight) {
       count_access(survey, motion_at(survey, destinations.at[i], op_group(op, LABEL_AT)), weight);
     }
   }
-  bool repeats = op_has_trait(op, TRAIT_REPEATS) && weight < MOST_WEIGHT;
+  bool repeats = op_has_trait(op, TRAIT_REPEATS) && weight < MAX_WEIGHT;
   for (size_t i = 0; i < op->regions.count; i++) {
     survey_region(survey, op->regions.at[i], repeats ? weight * LOOP_WEIGHT : weight);
   }

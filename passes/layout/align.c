@@ -8,16 +8,16 @@
 // is computed from the row's first point alone, so the rotation is right whatever it comes to.
 #include "passes/layout/align.h"
 
+#include "ir/analysis/queries.h"
 #include "ir/hardware.h"
 #include "ir/walk.h"
-#include "passes/positions.h"
-#include "passes/queries.h"
+#include "passes/common/positions.h"
 
 enum {
   // A rotation splits one access in each row, which only a long row makes up for.
   SHORTEST_ROW = 128,
-  MOST_POSITION_OPS = 64,
-  MOST_READS = 4,
+  MAX_POSITION_OPS = 64,
+  MAX_READS = 4,
 };
 
 typedef struct {
@@ -109,7 +109,7 @@ static bool note_read(Op *op, void *state) {
       !follows_column(rows, last_of(at))) {
     return false;
   }
-  int budget = MOST_POSITION_OPS;
+  int budget = MAX_POSITION_OPS;
   for (size_t axis = 0; axis < at.count; axis++) {
     if (!is_predictable(rows, at.at[axis], &budget)) {
       return false;
@@ -134,7 +134,7 @@ static bool needs_aligning(const Rows *rows) {
       return false;
     }
   }
-  return rows->reads.count > 0 && rows->reads.count <= MOST_READS;
+  return rows->reads.count > 0 && rows->reads.count <= MAX_READS;
 }
 
 // Computes values of the old body at another point than the one that the body is rewritten for.

@@ -12,19 +12,19 @@
 // which it is taken. The last axis of a reduction or a scan cannot move; where that axis is
 // strided, a second version puts the lanes across the segments, and runs if there are enough of
 // them.
-#include "passes/chunks.h"
+#include "ir/analysis/queries.h"
+#include "passes/common/chunks.h"
+#include "passes/common/positions.h"
 #include "passes/layout/access.h"
 #include "passes/layout/align.h"
 #include "passes/passes.h"
-#include "passes/positions.h"
-#include "passes/queries.h"
 
 enum {
   DEFAULT_THREAD_SEGMENTS = 16384,
   // Long enough for the chunks' totals to add little traffic.
   CHUNK_LENGTH = 128,
   // Fewer neighbouring segments do not fill a sector of memory.
-  LEAST_LANES = 8,
+  MIN_LANES = 8,
 };
 
 typedef struct {
@@ -146,7 +146,7 @@ static Values emit_both_versions(Rewriter *rewriter, const Op *op, size_t lane_a
     chunking.count = emit_chunk_count(builder, goes_across, space.at[last]);
     chunking.threads =
         value_is_integer(chunking.count, 1) ? chunking.threads : thread_order(lane_axis, last);
-    Value *is_wide = emit_immediate(builder, OP_GE, space.at[lane_axis], LEAST_LANES);
+    Value *is_wide = emit_immediate(builder, OP_GE, space.at[lane_axis], MIN_LANES);
     goes_across = emit_or(builder, goes_across, is_wide);
   }
   Op *branch = if_begin(builder, goes_across);

@@ -6,7 +6,7 @@
 #include "ir/walk.h"
 
 enum {
-  LEAST_UNFLUSHED_BITS = (127 - 101) << 23, // 2^-101, as an f32.
+  MIN_UNFLUSHED_BITS = (127 - 101) << 23, // 2^-101, as an f32.
   // About as many as the largest device runs threads, so that different bins seldom meet at one.
   DEVICE_LOCK_COUNT = 1 << 18,
 };
@@ -139,7 +139,7 @@ static void swap_with_op(Builder *builder, Array target, Opcode code, Value *val
 // In global memory the instruction flushes subnormals. That cannot show when it adds 2^-101 or
 // more: a subnormal is then lost in the rounding anyway, and no sum is one.
 static void add_keeping_subnormals(Builder *builder, Array target, Value *value) {
-  Value *least = module_literal(builder->module, SCALAR_F32, LEAST_UNFLUSHED_BITS);
+  Value *least = module_literal(builder->module, SCALAR_F32, MIN_UNFLUSHED_BITS);
   Op *tiny =
       if_begin(builder, emit_binary(builder, OP_LT, emit_unary(builder, OP_ABS, value), least));
   swap_with_op(builder, target, OP_ADD, value);

@@ -8,8 +8,8 @@ enum {
   // A block makes at least this many contributions for each bin of each of its copies.
   CONTRIBUTIONS_PER_BIN = 4,
   // Beside another algorithm's shared memory, more would leave too few blocks resident.
-  MOST_BYTES_BESIDE = 16 * 1024,
-  MOST_STATIC_BYTES = 48 * 1024,
+  MAX_BYTES_BESIDE = 16 * 1024,
+  MAX_STATIC_BYTES = 48 * 1024,
   LOCK_COUNT = 1024,
   LOCK_BYTES = LOCK_COUNT * sizeof(uint32_t),
 };
@@ -226,9 +226,9 @@ void privatise_histograms(Kernel *kernel) {
   }
   kernel->shared_bytes = kernel->shared_bytes ? kernel->shared_bytes : literal_i64(builder, 0);
   Footprint footprint = measure_histograms(host, handles, 0);
-  Value *taken = emit_immediate(builder, OP_ADD, kernel->shared_bytes, MOST_STATIC_BYTES);
+  Value *taken = emit_immediate(builder, OP_ADD, kernel->shared_bytes, MAX_STATIC_BYTES);
   Value *room = emit_sub(builder, room_for_bins(builder, footprint), taken);
-  room = emit_immediate(builder, OP_MIN, room, MOST_BYTES_BESIDE);
+  room = emit_immediate(builder, OP_MIN, room, MAX_BYTES_BESIDE);
   Value *fitting = emit_binary(builder, OP_DIV, room, footprint.bytes);
   Value *affordable = affordable_copies(host, kernel->op, footprint);
   Value *blocks = emit_immediate(builder, OP_MAX, kernel->blocks, 1);

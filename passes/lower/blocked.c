@@ -6,9 +6,9 @@ enum {
   // and little enough not to spill.
   BYTES_PER_THREAD = 128,
   BYTES_PER_OPERAND_BYTE = 4,
-  MOST_HELD_BYTES = 192,
-  MOST_ITEMS = 48,
-  LEAST_THREADS = 128,
+  MAX_HELD_BYTES = 192,
+  MAX_ITEMS = 48,
+  MIN_THREADS = 128,
 };
 
 size_t vector_width(Values values) {
@@ -22,7 +22,7 @@ size_t vector_width(Values values) {
 
 // The most threads, in whole warps, whose items fit in shared memory.
 static uint32_t fitting_threads(const Lowering *host, size_t thread_bytes) {
-  size_t fitting = MOST_TILE_BYTES / thread_bytes / WARP_SIZE * WARP_SIZE;
+  size_t fitting = MAX_TILE_BYTES / thread_bytes / WARP_SIZE * WARP_SIZE;
   return fitting < block_size(host) ? (uint32_t)fitting : block_size(host);
 }
 
@@ -42,9 +42,9 @@ Blocking choose_blocking(const Lowering *host, Values operands, Values stored, s
   size_t chosen = host->pass->settings->items_per_thread;
   size_t budget = BYTES_PER_THREAD + BYTES_PER_OPERAND_BYTE * operand_bytes;
   const size_t limits[] = {chosen ? chosen : budget / operand_bytes,
-                           MOST_TILE_BYTES / (LEAST_THREADS * stored_bytes),
-                           MOST_HELD_BYTES / operand_bytes, MOST_UNROLLED_WEIGHT / weight};
-  size_t most = MOST_ITEMS;
+                           MAX_TILE_BYTES / (MIN_THREADS * stored_bytes),
+                           MAX_HELD_BYTES / operand_bytes, MAX_UNROLLED_WEIGHT / weight};
+  size_t most = MAX_ITEMS;
   for (size_t i = 0; i < COUNT_OF(limits); i++) {
     most = limits[i] < most ? limits[i] : most;
   }

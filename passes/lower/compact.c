@@ -101,7 +101,7 @@ void lower_compaction(Lowering *host, Op *segscan, Compaction form) {
   body->yields = values_drop(all_yields, 1);
   Values values = values_drop(body->yields, 1);
   Blocking blocking =
-      choose_blocking(host, body->yields, body->yields, MOST_UNROLLED_WEIGHT / FLAG_BITS);
+      choose_blocking(host, body->yields, body->yields, MAX_UNROLLED_WEIGHT / FLAG_BITS);
   size_t tile_size = blocking.threads * blocking.items;
   Value *length = lowered(host, segscan->operands.at[0]);
   Value *tiles =

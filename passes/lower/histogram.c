@@ -17,13 +17,13 @@ enum {
   // A multiprocessor gets a second block only if each can make this many times as many.
   SECOND_BLOCK_MARGIN = 8,
   SPREADING_COPIES = 8,
-  MOST_DOUBLED_ITEMS = 8,
+  MAX_DOUBLED_ITEMS = 8,
   // How many elements a lane takes on the strength of one sample.
-  MOST_PER_SAMPLE = 128,
-  MOST_MERGING_ITEMS = 8,
+  MAX_PER_SAMPLE = 128,
+  MAX_MERGING_ITEMS = 8,
   // A shorter segment would leave most of a block idle.
   SHORTEST_OWN_SEGMENT = 4 * LIGHT_BLOCK_SIZE,
-  MOST_BYTES_IN_COPIES = 32 * 1024,
+  MAX_BYTES_IN_COPIES = 32 * 1024,
 };
 
 static bool is_light(const Sweep *sweep) {
@@ -61,10 +61,10 @@ static void sweep_by_sample(Kernel *kernel, Sweep sweep, Span span, Values handl
   if_else(builder, samples, VALUES(sample_has_equal_keys(kernel, sweep, span, handles)));
   Op *merges = if_begin(builder, body_end(builder, VALUES(literal_bool(builder, false))).at[0]);
   Sweep shorter = sweep;
-  shorter.items = sweep.items < MOST_MERGING_ITEMS ? sweep.items : MOST_MERGING_ITEMS;
+  shorter.items = sweep.items < MAX_MERGING_ITEMS ? sweep.items : MAX_MERGING_ITEMS;
   sweep_merging(kernel, shorter, span, handles);
   if_else(builder, merges, NO_VALUES);
-  sweep.items *= sweep.items <= MOST_DOUBLED_ITEMS ? 2 : 1;
+  sweep.items *= sweep.items <= MAX_DOUBLED_ITEMS ? 2 : 1;
   sweep_span(kernel, &sweep, span, NO_VALUES);
   body_end(builder, NO_VALUES);
 }
@@ -92,7 +92,7 @@ static void sweep_all_spans(Kernel *kernel, Sweep sweep, Stretch stretch, Values
   Value *per_lane =
       emit_divide_up(host, stretch.host_length, emit_immediate(host, OP_MAX, step, 1));
   per_lane = emit_immediate(host, OP_MUL, per_lane, (int64_t)sweep.items);
-  per_lane = emit_immediate(host, OP_MIN, per_lane, MOST_PER_SAMPLE);
+  per_lane = emit_immediate(host, OP_MIN, per_lane, MAX_PER_SAMPLE);
   Value *length = kernel_import(kernel, emit_immediate(host, OP_MUL, per_lane, WARP_SIZE));
   Value *stride = kernel_import(kernel, emit_mul(host, threads, per_lane));
 
@@ -119,7 +119,7 @@ static void lower_globally(Lowering *host, Op *segmap, Sweep sweep, Values handl
   uint32_t threads = block_size(host);
   Value *blocks = blocks_for(host, &sweep, threads * sweep.items);
   if (is_light(&sweep)) {
-    Value *paying = blocks_for(host, &sweep, (size_t)threads * MOST_PER_SAMPLE);
+    Value *paying = blocks_for(host, &sweep, (size_t)threads * MAX_PER_SAMPLE);
     Value *resident = resident_blocks(host, threads, "histogram.blocks");
     blocks = emit_binary(builder, OP_MIN, blocks, emit_binary(builder, OP_MAX, paying, resident));
   }
@@ -167,7 +167,7 @@ static void lower_privately(Lowering *host, Op *segmap, Sweep sweep, Values hand
   sharers = emit_immediate(builder, OP_MAX, emit_binary(builder, OP_DIV, sharers, segments), 1);
   Value *blocks = emit_mul(builder, segments, sharers);
   Value *fitting =
-      emit_binary(builder, OP_DIV, literal_i64(builder, MOST_BYTES_IN_COPIES), footprint.bytes);
+      emit_binary(builder, OP_DIV, literal_i64(builder, MAX_BYTES_IN_COPIES), footprint.bytes);
   Value *copies =
       emit_binary(builder, OP_MIN, fitting, emit_binary(builder, OP_DIV, affordable, blocks));
   copies = round_copies(builder, copies);

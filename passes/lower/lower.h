@@ -4,10 +4,10 @@
 #ifndef HEDDLE_PASSES_LOWER_LOWER_H
 #define HEDDLE_PASSES_LOWER_LOWER_H
 
+#include "ir/analysis/costs.h"
 #include "ir/hardware.h"
 #include "ir/rewrite.h"
-#include "passes/costs.h"
-#include "passes/pass.h"
+#include "passes/common/pass.h"
 
 enum {
   DEFAULT_BLOCK_SIZE = 256,

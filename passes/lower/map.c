@@ -15,7 +15,7 @@ static size_t choose_items(const Lowering *host, const Sweep *sweep) {
   size_t chosen = host->pass->settings->items_per_thread;
   size_t items = chosen ? chosen : (width > 1 ? width * VECTOR_ROUNDS : SCALAR_ROUNDS);
   size_t weight = region_weight(sweep->body);
-  while (items > 1 && items * weight > MOST_UNROLLED_WEIGHT / 2) {
+  while (items > 1 && items * weight > MAX_UNROLLED_WEIGHT / 2) {
     items /= 2;
   }
   return items;

@@ -12,8 +12,8 @@
 #include <stddef.h>
 
 // Far more than any device holds, and few enough that no count of bytes overflows.
-#define MOST_ELEMENTS (INT64_C(1) << 40)
-#define MOST_COUNTED_BYTES (INT64_C(1) << 56)
+#define MAX_ELEMENTS (INT64_C(1) << 40)
+#define MAX_COUNTED_BYTES (INT64_C(1) << 56)
 
 #define HEADER_FIELD(name) ((int64_t)offsetof(heddle_rt_heap_header, name))
 
@@ -79,7 +79,7 @@ static Value *thread_variable(Kernel *kernel) {
 }
 
 static Value *clamp_count(Builder *builder, Value *count) {
-  return emit_immediate(builder, OP_MIN, emit_immediate(builder, OP_MAX, count, 1), MOST_ELEMENTS);
+  return emit_immediate(builder, OP_MIN, emit_immediate(builder, OP_MAX, count, 1), MAX_ELEMENTS);
 }
 
 // Sizes may be negative in code that never runs, and their product may not fit an i64.
@@ -90,7 +90,7 @@ static Value *count_bytes(Builder *builder, Scalar scalar, Values sizes, int64_t
     for (size_t axis = 1; axis < sizes.count; axis++) {
       estimate = emit_mul(builder, estimate, emit_cast(builder, sizes.at[axis], SCALAR_F32));
     }
-    Value *most = literal_i64(builder, MOST_ELEMENTS);
+    Value *most = literal_i64(builder, MAX_ELEMENTS);
     Value *is_vast = emit_binary(builder, OP_GT, estimate, emit_cast(builder, most, SCALAR_F32));
     count = emit_select(builder, is_vast, most, count);
   }
@@ -157,7 +157,7 @@ static void check_in_arena(Kernel *kernel, Value *old, Value *bytes, Value *need
   Value *wanted = emit_select(builder, heap->takes_turns, end, needed);
   emit_atomic(builder, field_address(kernel, HEADER_FIELD(wanted)), "max", wanted);
   // Refused requests still count, and enough of them would wrap the counter round.
-  emit_atomic(builder, heap->counter, "min", literal_i64(builder, MOST_COUNTED_BYTES));
+  emit_atomic(builder, heap->counter, "min", literal_i64(builder, MAX_COUNTED_BYTES));
   emit_check(builder, literal_bool(builder, false),
              VALUES(literal_string(builder, HEDDLE_RT_HEAP_REFUSAL)));
   if_end_void(builder, refusal);

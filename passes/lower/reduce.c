@@ -3,13 +3,13 @@
 // part of one, and a short one a thread.
 #include "passes/lower/reduce.h"
 
-#include "passes/queries.h"
+#include "ir/analysis/queries.h"
 
 enum {
   // Four 128-bit loads in flight for each thread.
   COMMUTATIVE_ROUNDS = 4,
   // Scalar loads need more in flight.
-  LEAST_SCALAR_ITEMS = 8,
+  MIN_SCALAR_ITEMS = 8,
   TILES_PER_BLOCK = 4,
   LONGEST_SPAN = 1 << 30,
   LONGEST_FOR_WARP = 128 * WARP_SIZE,
@@ -23,8 +23,8 @@ static size_t commutative_items(const Reduction *reduction) {
   size_t chosen = reduction->host->pass->settings->items_per_thread;
   size_t width = sweep_width(reduction->host->arena, &reduction->sweep);
   size_t items = width * COMMUTATIVE_ROUNDS;
-  items = chosen ? chosen : (items < LEAST_SCALAR_ITEMS ? LEAST_SCALAR_ITEMS : items);
-  while (items > 1 && items * element_weight(reduction->op) > MOST_UNROLLED_WEIGHT) {
+  items = chosen ? chosen : (items < MIN_SCALAR_ITEMS ? MIN_SCALAR_ITEMS : items);
+  while (items > 1 && items * element_weight(reduction->op) > MAX_UNROLLED_WEIGHT) {
     items /= 2;
   }
   return items;
@@ -208,9 +208,10 @@ static void reduce_by_groups(const Reduction *reduction) {
 
   Value *shift = emit_immediate(builder, OP_AND, kernel_import(kernel, lanes_log2), WARP_SIZE - 1);
   Value *segment = emit_binary(builder, OP_SHR, kernel_global_thread(kernel), shift);
-  Value *is_real = emit_binary(builder, OP_LT, segment, kernel_import(kernel, reduction->segments));
+  Value *in_bounds =
+      emit_binary(builder, OP_LT, segment, kernel_import(kernel, reduction->segments));
   Span span = {.start = emit_mul(builder, segment, kernel_import(kernel, reduction->length))};
-  span.count = emit_select(builder, is_real, kernel_import_i32(kernel, reduction->length),
+  span.count = emit_select(builder, in_bounds, kernel_import_i32(kernel, reduction->length),
                            literal_i32(builder, 0));
   span.lanes = kernel_import_i32(kernel, lanes);
   Value *last_lane = emit_immediate(builder, OP_SUB, span.lanes, 1);
@@ -218,7 +219,7 @@ static void reduce_by_groups(const Reduction *reduction) {
   Values own = sweep_span(kernel, &sweep, span, combiner.neutral);
   Values total = combiner_reduce_lanes(combiner, own, span.lanes);
   Op *leader =
-      if_begin(builder, emit_and(builder, is_real, emit_immediate(builder, OP_EQ, span.lane, 0)));
+      if_begin(builder, emit_and(builder, in_bounds, emit_immediate(builder, OP_EQ, span.lane, 0)));
   partials_store(kernel, reduction->totals, segment, total);
   if_end_void(builder, leader);
   kernel_launch(kernel);

@@ -7,11 +7,11 @@
 enum {
   ROWS_PER_STEP = 8,
   // Fewer rows for each thread would not repay combining the parts.
-  LEAST_ROWS = 32,
+  MIN_ROWS = 32,
   // With this many threads across or more, a block takes just a warp's worth, and has most bands.
   MANY_ACROSS = 4 * WARP_SIZE,
   BANDS_PER_ROUND = 8,
-  MOST_HELD_BYTES = 64,
+  MAX_HELD_BYTES = 64,
 };
 
 // Host values.
@@ -56,7 +56,7 @@ static Grid choose_grid(const Reduction *reduction, uint32_t threads, size_t wid
   Value *length = emit_immediate(builder, OP_MAX, reduction->length, 1);
   Value *wanted =
       emit_divide_up(builder, resident_blocks(host, threads, "reduce.blocks"), grid.strips);
-  Value *least = emit_immediate(builder, OP_MUL, grid.bands, LEAST_ROWS);
+  Value *least = emit_immediate(builder, OP_MUL, grid.bands, MIN_ROWS);
   grid.rows = emit_binary(builder, OP_MAX, emit_divide_up(builder, length, wanted), least);
   grid.sharers = emit_divide_up(builder, length, grid.rows);
   return grid;
@@ -243,9 +243,9 @@ static void find_place(Place *place, Value *strip) {
   Space columns = space_new(kernel, values_slice(sizes, 0, sizes.count - 1));
   place->column_indices = space_indices(builder, columns, place->column);
   Value *segments = kernel_import(kernel, place->reduction->segments);
-  Value *is_real = emit_binary(builder, OP_LT, place->column, segments);
+  Value *in_bounds = emit_binary(builder, OP_LT, place->column, segments);
   Value *bands = kernel_import(kernel, place->grid.bands);
-  place->has_work = emit_and(builder, is_real, emit_binary(builder, OP_LT, place->band, bands));
+  place->has_work = emit_and(builder, in_bounds, emit_binary(builder, OP_LT, place->band, bands));
 }
 
 static void join_sharers(Place *place, Value *strip, Value *sharer, Values own) {
@@ -300,7 +300,7 @@ static void launch_columns(const Reduction *reduction, Streams streams, size_t w
   Value *first = emit_mul(builder, corner.at[0], rows);
   Value *end = emit_binary(builder, OP_MIN, emit_add(builder, first, rows),
                            kernel_import(kernel, reduction->length));
-  bool is_light = element_weight(reduction->op) * width * ROWS_PER_STEP <= MOST_UNROLLED_WEIGHT / 4;
+  bool is_light = element_weight(reduction->op) * width * ROWS_PER_STEP <= MAX_UNROLLED_WEIGHT / 4;
   Values own =
       fold_band(&place, read_elements, first, end, grid.rows, is_light ? ROWS_PER_STEP : 1);
   join_sharers(&place, corner.at[1], corner.at[0], own);
@@ -313,8 +313,8 @@ static size_t choose_width(const Reduction *reduction, Streams streams) {
     size_t fitting = vector_width(streams.at[i].op->results);
     width = fitting < width ? fitting : width;
   }
-  while (width > 1 && (width * tuple_bytes(reduction->neutral) > MOST_HELD_BYTES ||
-                       width * element_weight(reduction->op) > MOST_UNROLLED_WEIGHT / 8)) {
+  while (width > 1 && (width * tuple_bytes(reduction->neutral) > MAX_HELD_BYTES ||
+                       width * element_weight(reduction->op) > MAX_UNROLLED_WEIGHT / 8)) {
     width /= 2;
   }
   return width;

@@ -65,14 +65,14 @@ static void reduce_packed(const Reduction *reduction, Combiner combiner, Columns
   for_begin(builder, emit_divide_up(builder, emit_mul(builder, count, lanes), threads), NO_VALUES);
   Value *round = emit_mul(builder, builder->region->parameters.at[0], threads);
   Value *segment = emit_binary(builder, OP_SHR, emit_add(builder, round, thread), lanes_log2);
-  Value *is_real = emit_binary(builder, OP_LT, segment, count);
+  Value *in_bounds = emit_binary(builder, OP_LT, segment, count);
   Value *slot = emit_add(builder, emit_mul(builder, segment, length), start);
   slot = emit_add(builder, slot, skipped);
   Values own = reduce_run(combiner, columns, slot,
-                          emit_select(builder, is_real, own_count, literal_i32(builder, 0)));
+                          emit_select(builder, in_bounds, own_count, literal_i32(builder, 0)));
   Values total = combiner_reduce_lanes(combiner, own, lanes);
   Op *leader =
-      if_begin(builder, emit_and(builder, is_real, emit_immediate(builder, OP_EQ, lane, 0)));
+      if_begin(builder, emit_and(builder, in_bounds, emit_immediate(builder, OP_EQ, lane, 0)));
   Value *position = emit_add(builder, first_segment, emit_cast(builder, segment, SCALAR_I64));
   partials_store(kernel, reduction->totals, position, total);
   if_end_void(builder, leader);

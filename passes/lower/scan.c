@@ -10,12 +10,12 @@
 // fixed and its grid is bounded.
 #include "passes/lower/combine.h"
 
+#include "ir/analysis/queries.h"
 #include "ir/walk.h"
-#include "passes/queries.h"
 
 enum {
   // With fewer, the segment's partial tile would cost more than flags do.
-  LEAST_TILES_IN_SEGMENT = 3
+  MIN_TILES_IN_SEGMENT = 3
 };
 
 typedef struct {
@@ -221,7 +221,7 @@ static void scan_in_one_pass(const Scan *scan) {
   Op *is_short = if_begin(host, rows_are_short(scan->host, scan->op));
   scan_short_rows(scan->host, scan->op);
   if_else(host, is_short, NO_VALUES);
-  int64_t shortest = (int64_t)(LEAST_TILES_IN_SEGMENT * scan->tile_size);
+  int64_t shortest = (int64_t)(MIN_TILES_IN_SEGMENT * scan->tile_size);
   Op *is_long = if_begin(host, emit_immediate(host, OP_GE, segment_length(scan), shortest));
   scan_long_segments(*scan);
   if_else(host, is_long, NO_VALUES);
@@ -261,13 +261,13 @@ static void scan_totals(const Scan *scan, Values totals, Values prefixes, Value 
   const Region *loop = builder->region;
   Value *first = emit_mul(builder, loop->parameters.at[0], threads);
   Value *position = emit_add(builder, first, emit_cast(builder, kernel_thread(kernel), SCALAR_I64));
-  Value *is_real = emit_binary(builder, OP_LT, position, count);
+  Value *in_bounds = emit_binary(builder, OP_LT, position, count);
 
-  Op *load = if_begin(builder, is_real);
+  Op *load = if_begin(builder, in_bounds);
   if_else(builder, load, partials_load(kernel, totals, combiner.neutral, position));
   Values own = body_end(builder, combiner.neutral);
   Values scanned = combiner_collective(combiner, OP_BLOCK_SCAN, own);
-  Op *store = if_begin(builder, is_real);
+  Op *store = if_begin(builder, in_bounds);
   Values before = combiner_apply(combiner, loop_carried(loop), values_slice(scanned, 0, own.count));
   partials_store(kernel, prefixes, position, before);
   if_end_void(builder, store);

@@ -6,12 +6,12 @@
 enum {
   THREADS = 128,
   // A block then needs at most 64 KiB, which every target has.
-  MOST_ROW_BYTES = 512,
+  MAX_ROW_BYTES = 512,
   // Lanes that are a multiple of this apart all use the same banks.
   BANK_BYTES = 128,
   // A lane takes several rows until it has this many elements, if the device stays full.
   WANTED_ELEMENTS = 64,
-  LEAST_BLOCKS = 256,
+  MIN_BLOCKS = 256,
   SWEPT_VECTORS = 8,
   UNROLLED_ELEMENTS = 16,
   // What a loop leaves goes to one with this many times fewer elements.
@@ -44,7 +44,7 @@ Value *rows_are_short(Lowering *host, const Op *op) {
   Builder *builder = host->builder;
   Values stored = stored_yields(op);
   Value *length = row_length(host, op);
-  int64_t longest = (int64_t)(MOST_ROW_BYTES / tuple_bytes(stored));
+  int64_t longest = (int64_t)(MAX_ROW_BYTES / tuple_bytes(stored));
   size_t colliding = BANK_BYTES / VECTOR_BYTES * vector_width(stored);
   Value *collides = emit_is_multiple(builder, length, colliding);
   Value *fits = emit_immediate(builder, OP_LE, length, longest);
@@ -52,11 +52,11 @@ Value *rows_are_short(Lowering *host, const Op *op) {
 }
 
 static Value *choose_rows_per_lane(Builder *host, const Op *op, Value *rows, Value *length) {
-  Value *fitting = literal_i64(host, (int64_t)(MOST_ROW_BYTES / tuple_bytes(stored_yields(op))));
+  Value *fitting = literal_i64(host, (int64_t)(MAX_ROW_BYTES / tuple_bytes(stored_yields(op))));
   length = emit_immediate(host, OP_MAX, length, 1);
   Value *count = emit_divide_up(host, literal_i64(host, WANTED_ELEMENTS), length);
   count = emit_binary(host, OP_MIN, count, emit_binary(host, OP_DIV, fitting, length));
-  Value *filling = emit_immediate(host, OP_DIV, rows, (int64_t)THREADS * LEAST_BLOCKS);
+  Value *filling = emit_immediate(host, OP_DIV, rows, (int64_t)THREADS * MIN_BLOCKS);
   return emit_immediate(host, OP_MAX, emit_binary(host, OP_MIN, count, filling), 1);
 }
 
@@ -82,7 +82,7 @@ static void place_columns(Rows *rows, Value *warp, Value *host_elements) {
 
 static void sweep_rows(const Rows *rows, Sweep sweep) {
   sweep.items = SWEPT_VECTORS * sweep_width(rows->kernel->device->arena, &sweep);
-  while (sweep.items > 1 && sweep.items * region_weight(sweep.body) > MOST_UNROLLED_WEIGHT / 2) {
+  while (sweep.items > 1 && sweep.items * region_weight(sweep.body) > MAX_UNROLLED_WEIGHT / 2) {
     sweep.items /= 2;
   }
   sweep_span(rows->kernel, &sweep, rows->span, NO_VALUES);
@@ -183,7 +183,7 @@ static void take_rows(const Rows *rows, size_t width, size_t unrolled) {
 static void take_rows_by_length(const Rows *rows, size_t width) {
   Builder *builder = rows->builder;
   size_t weight = region_weight(rows->combiner.region);
-  bool is_light = weight * UNROLLED_ELEMENTS <= MOST_UNROLLED_WEIGHT / 8;
+  bool is_light = weight * UNROLLED_ELEMENTS <= MAX_UNROLLED_WEIGHT / 8;
   if (width == 1 || !is_light) {
     take_rows(rows, 1, is_light ? UNROLLED_ELEMENTS : 1);
     return;

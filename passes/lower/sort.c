@@ -119,7 +119,7 @@ typedef struct {
   Row row;
   Value *row_in_block;
   Value *position;
-  Value *is_real;
+  Value *in_bounds;
 } Slot;
 
 // How a block's rows lie on the board, in the kernel's values.
@@ -156,8 +156,8 @@ static Slot slot_at(const Board *board, const Stage *stage, Packing packing, Val
       emit_add(builder, packing.first_row, emit_cast(builder, found.row_in_block, SCALAR_I64));
   found.row = row_at(board->kernel, stage, number, literal_i64(builder, 0));
   Value *has_row = emit_binary(builder, OP_LT, found.row_in_block, packing.rows);
-  found.is_real = emit_binary(builder, OP_LT, found.position, packing.length);
-  found.is_real = emit_and(builder, found.is_real, has_row);
+  found.in_bounds = emit_binary(builder, OP_LT, found.position, packing.length);
+  found.in_bounds = emit_and(builder, found.in_bounds, has_row);
   return found;
 }
 
@@ -169,14 +169,14 @@ static void read_short_rows(const Board *board, const Stage *stage) {
   Value *elements[SLOTS_PER_THREAD];
   for (size_t i = 0; i < SLOTS_PER_THREAD; i++) {
     slots[i] = slot_at(board, stage, packing, board_striped_slot(board, i));
-    Op *guard = if_begin(builder, slots[i].is_real);
+    Op *guard = if_begin(builder, slots[i].in_bounds);
     if_else(builder, guard,
             VALUES(read_element(board->kernel, stage->keys, slots[i].row, slots[i].position)));
     elements[i] =
         body_end(builder, VALUES(module_literal(builder->module, board->scalar, 0))).at[0];
   }
   for (size_t i = 0; i < SLOTS_PER_THREAD; i++) {
-    Op *guard = if_begin(builder, slots[i].is_real);
+    Op *guard = if_begin(builder, slots[i].in_bounds);
     if_else(builder, guard, entry_of(board, elements[i], slots[i].position));
     Values entry = body_end(builder, entry_of_padding(board));
     board_store(board, board_striped_slot(board, i), entry);
@@ -189,7 +189,7 @@ static void write_short_rows(const Board *board, const Stage *stage, Value *slot
   Packing packing = packing_of(board, stage, stage->kept);
   Value *number = striped_loop_begin(board, slots);
   Slot slot = slot_at(board, stage, packing, number);
-  Op *guard = if_begin(builder, slot.is_real);
+  Op *guard = if_begin(builder, slot.in_bounds);
   Value *backwards =
       emit_unary(builder, OP_NEG, emit_immediate(builder, OP_AND, slot.row_in_block, 1));
   backwards = emit_and(builder, backwards, low_mask(builder, kept_log2));
@@ -250,9 +250,9 @@ static void read_candidates(const Selector *selector, Value *first, Values to_be
   }
   for (size_t i = 0; i < READS_PER_THREAD; i++) {
     Values entry = entry_of(board, elements[i], positions[i]);
-    Value *is_real = emit_binary(builder, OP_LE, positions[i], last);
+    Value *in_bounds = emit_binary(builder, OP_LE, positions[i], last);
     Op *guard =
-        if_begin(builder, emit_and(builder, is_real, emit_precedes(builder, entry, to_beat)));
+        if_begin(builder, emit_and(builder, in_bounds, emit_precedes(builder, entry, to_beat)));
     put_on_board(selector, entry);
     if_end_void(builder, guard);
   }

@@ -1,15 +1,15 @@
 // Lowers one statement at a time, for the host or for a thread.
 #include "passes/lower/team.h"
 
+#include "ir/analysis/queries.h"
 #include "ir/guards.h"
 #include "ir/walk.h"
 #include "passes/lower/ragged/ragged.h"
 #include "passes/lower/sort.h"
-#include "passes/queries.h"
 
 enum {
-  MOST_STAGED_ON_HOST = 1024,
-  MOST_STAGED_IN_THREAD = 128,
+  MAX_STAGED_ON_HOST = 1024,
+  MAX_STAGED_IN_THREAD = 128,
 };
 
 Value *lowered(Lowering *lowering, Value *scalar) {
@@ -164,7 +164,7 @@ static void upload(Builder *builder, Array array, size_t first, size_t count, Va
 // for each piece, where a strided store for each element would take LLVM quadratic time.
 static void fill_in_pieces(Lowering *lowering, Array array, Values elements) {
   Builder *builder = lowering->builder;
-  size_t most = lowering->kernel ? MOST_STAGED_IN_THREAD : MOST_STAGED_ON_HOST;
+  size_t most = lowering->kernel ? MAX_STAGED_IN_THREAD : MAX_STAGED_ON_HOST;
   most = elements.count < most ? elements.count : most;
   Value *bytes = literal_i64(builder, (int64_t)(most * scalar_bytes(array.scalar)));
   Array stage = packed_at(builder, array, emit_unary(builder, OP_LOCAL, bytes));
@@ -192,7 +192,7 @@ static void fill_array_literal(Lowering *lowering, Op *op) {
   Value *table = is_table ? emit(builder, OP_TABLE, elements) : NULL;
   if (lowering->kernel && table) {
     thread_copy(lowering, array, packed_at(builder, array, table));
-  } else if (lowering->kernel && elements.count <= MOST_STAGED_IN_THREAD) {
+  } else if (lowering->kernel && elements.count <= MAX_STAGED_IN_THREAD) {
     store_each(lowering, array, elements);
   } else if (table) {
     upload(builder, array, 0, elements.count, table);

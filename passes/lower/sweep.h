@@ -7,14 +7,14 @@
 #ifndef HEDDLE_PASSES_LOWER_SWEEP_H
 #define HEDDLE_PASSES_LOWER_SWEEP_H
 
+#include "ir/analysis/operators.h"
 #include "passes/lower/access.h"
-#include "passes/operators.h"
 
 enum {
   // Unrolled code stays below about this many instructions.
-  MOST_UNROLLED_WEIGHT = 1600,
+  MAX_UNROLLED_WEIGHT = 1600,
   // Static shared memory is limited to 48 KiB, and collectives need some.
-  MOST_TILE_BYTES = WARP_SIZE * MOST_TUPLE_BYTES,
+  MAX_TILE_BYTES = WARP_SIZE * MAX_TUPLE_BYTES,
 };
 
 // A run of flat positions. Those from `start + skipped` up to `start + count` are in it.

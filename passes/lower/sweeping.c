@@ -274,6 +274,6 @@ Sweeping sweeping_new(Kernel *kernel, const Sweep *sweep, Value *start) {
     sweeping.width /= 2;
   }
   size_t weight = sweeping.accesses.weight + (sweep->operator ? region_weight(sweep->operator) : 0);
-  sweeping.has_runs = sweep->items > 1 && weight * sweep->items <= MOST_UNROLLED_WEIGHT;
+  sweeping.has_runs = sweep->items > 1 && weight * sweep->items <= MAX_UNROLLED_WEIGHT;
   return sweeping;
 }

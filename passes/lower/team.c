@@ -12,12 +12,12 @@ enum {
   DEFAULT_WARP_WIDTH = 1024,
   ELEMENTS_PER_LANE = 8,
   // Four blocks of warp teams then fit a multiprocessor.
-  MOST_WARP_TEAM_BYTES = 48 * 1024,
+  MAX_WARP_TEAM_BYTES = 48 * 1024,
   // Fewer blocks than this leave the device idle, which matters if each has much to do.
-  DEFAULT_LEAST_BLOCKS = 64,
-  MOST_WORK_IN_FEW_BLOCKS = 2048,
+  DEFAULT_MIN_BLOCKS = 64,
+  MAX_WORK_IN_FEW_BLOCKS = 2048,
   // A block goes through more points than this too slowly, unless others share its multiprocessor.
-  MOST_WORK_IN_LONE_BLOCKS = 1 << 16,
+  MAX_WORK_IN_LONE_BLOCKS = 1 << 16,
   BLOCKS_FOR_LONG_WORK = 8,
   // With fewer threads than this in all, each takes a single element.
   ENOUGH_THREADS = 1 << 18,
@@ -148,7 +148,7 @@ static Value *choose_lanes_log2(Builder *host, const Team *measured, Value *coun
   // Doubled, since it is then rounded down.
   Value *fitting =
       emit_immediate(host, OP_MUL, measured->bytes, 2 * (int64_t)THREADS_IN_WARP_TEAMS);
-  fitting = emit_immediate(host, OP_DIV, fitting, MOST_WARP_TEAM_BYTES);
+  fitting = emit_immediate(host, OP_DIV, fitting, MAX_WARP_TEAM_BYTES);
   return lanes_log2_within(
       host, emit_binary(host, OP_MAX, lanes, emit_immediate(host, OP_ADD, fitting, 1)));
 }
@@ -156,7 +156,7 @@ static Value *choose_lanes_log2(Builder *host, const Team *measured, Value *coun
 static Value *suits_warps(Lowering *host, const Team *measured, Value *count) {
   Builder *builder = host->builder;
   Versions forced = host->pass->settings->versions;
-  int64_t most_bytes = MOST_WARP_TEAM_BYTES / (THREADS_IN_WARP_TEAMS / WARP_SIZE);
+  int64_t most_bytes = MAX_WARP_TEAM_BYTES / (THREADS_IN_WARP_TEAMS / WARP_SIZE);
   Value *fits = emit_immediate(builder, OP_LE, measured->bytes, most_bytes);
   if (forced != VERSIONS_ALL) {
     return forced == VERSIONS_WARP ? fits : literal_bool(builder, false);
@@ -172,20 +172,18 @@ static Value *is_feasible(Lowering *host, const Team *measured, Value *count) {
   Value *limit = emit(builder, OP_SHARED_LIMIT, NO_VALUES);
   limit = emit_immediate(builder, OP_SUB, limit, (int64_t)measured->collective_bytes);
   Value *fits = emit_binary(builder, OP_LE, measured->bytes, limit);
-  fits =
-      emit_and(builder, fits, emit_immediate(builder, OP_LT, measured->work, MOST_TEAM_ELEMENTS));
+  fits = emit_and(builder, fits, emit_immediate(builder, OP_LT, measured->work, MAX_TEAM_ELEMENTS));
   fits = emit_and(builder, fits, emit_immediate(builder, OP_LE, count, INT32_MAX));
   if (host->pass->settings->versions != VERSIONS_ALL ||
       op_has_flag(measured->kernel->op, FLAG_TEAM_VERSION)) {
     return fits;
   }
-  Value *least =
-      emit_tuning(builder, "team.blocks_from", literal_i64(builder, DEFAULT_LEAST_BLOCKS));
-  Value *is_long = emit_immediate(builder, OP_GT, measured->work, MOST_WORK_IN_LONE_BLOCKS);
+  Value *least = emit_tuning(builder, "team.blocks_from", literal_i64(builder, DEFAULT_MIN_BLOCKS));
+  Value *is_long = emit_immediate(builder, OP_GT, measured->work, MAX_WORK_IN_LONE_BLOCKS);
   Value *share = emit_immediate(builder, OP_DIV, count, BLOCKS_FOR_LONG_WORK);
   Value *are_enough =
       emit_binary(builder, OP_GE, emit_select(builder, is_long, share, count), least);
-  Value *is_small = emit_immediate(builder, OP_LE, measured->work, MOST_WORK_IN_FEW_BLOCKS);
+  Value *is_small = emit_immediate(builder, OP_LE, measured->work, MAX_WORK_IN_FEW_BLOCKS);
   return emit_and(builder, fits, emit_or(builder, are_enough, is_small));
 }
 

@@ -8,7 +8,7 @@
 
 enum {
   // No team has as many elements in an array or a segop, so their positions fit 32 bits.
-  MOST_TEAM_ELEMENTS = 1 << 24
+  MAX_TEAM_ELEMENTS = 1 << 24
 };
 
 struct Team {
@@ -29,7 +29,7 @@ struct Team {
 void lower_team(Lowering *host, Op *segmap);
 
 // team_memory.c
-// The product of host sizes, cut to MOST_TEAM_ELEMENTS.
+// The product of host sizes, cut to MAX_TEAM_ELEMENTS.
 Value *count_team_elements(Builder *host, Values sizes);
 Array team_allocate(Team *team, Type type, Values sizes);
 void team_barrier(Team *team);

@@ -11,8 +11,8 @@ Value *count_team_elements(Builder *host, Values sizes) {
   Value *count = literal_i64(host, 1);
   for (size_t axis = 0; axis < sizes.count; axis++) {
     Value *size = emit_immediate(host, OP_MAX, sizes.at[axis], 0);
-    size = emit_immediate(host, OP_MIN, size, MOST_TEAM_ELEMENTS);
-    count = emit_immediate(host, OP_MIN, emit_mul(host, count, size), MOST_TEAM_ELEMENTS);
+    size = emit_immediate(host, OP_MIN, size, MAX_TEAM_ELEMENTS);
+    count = emit_immediate(host, OP_MIN, emit_mul(host, count, size), MAX_TEAM_ELEMENTS);
   }
   return count;
 }

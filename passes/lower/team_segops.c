@@ -5,7 +5,7 @@
 
 enum {
   UNROLLED_ELEMENTS = 4,
-  MOST_UNROLLED_BODY = 48,
+  MAX_UNROLLED_BODY = 48,
 };
 
 // One segop, as it is being generated. Positions are i32 if the host knows its sizes, else i64.
@@ -88,7 +88,7 @@ static Values visit_all(const Share *share, Value *first, Value *own, Value *end
   Builder *builder = share->builder;
   Values total = share->combiner.neutral;
   first = emit_add(builder, first, own);
-  if (region_weight(share->op->regions.at[0]) <= MOST_UNROLLED_BODY) {
+  if (region_weight(share->op->regions.at[0]) <= MAX_UNROLLED_BODY) {
     Value *step = emit_immediate(builder, OP_MUL, stride, UNROLLED_ELEMENTS);
     Range unrolled = whole_steps_begin(builder, first, own, end, step, total);
     total = unrolled.carried;
@@ -192,14 +192,14 @@ static void share_segments(const Share *share) {
 }
 
 // What the scan's body yields at this point, or stand-ins if there is none.
-static Values scan_element(const Share *share, Value *is_real, Values indices) {
+static Values scan_element(const Share *share, Value *in_bounds, Values indices) {
   Builder *builder = share->builder;
   const Region *body = share->op->regions.at[0];
   Values neutral = combiner_plain(share->combiner).neutral;
   Values others = literal_zeros(builder, values_drop(body->yields, neutral.count));
   Values absent = values_concat(share->device->arena, neutral, others);
   try_begin(share, absent);
-  Op *guard = if_begin(builder, is_real);
+  Op *guard = if_begin(builder, in_bounds);
   if_else(builder, guard, run_region(share, body, indices, body->yields.count));
   return try_end(share, body_end(builder, absent));
 }
@@ -214,9 +214,9 @@ static void share_scan(const Share *share) {
   Range range =
       range_begin(builder, position_literal(share, 0), end, share->stride, combiner.neutral);
   Value *position = emit_add(builder, range.counter, share->lane);
-  Value *is_real = emit_binary(builder, OP_LT, position, end);
+  Value *in_bounds = emit_binary(builder, OP_LT, position, end);
   Values indices = team_indices(share->team, share->sizes, position);
-  Values element = scan_element(share, is_real, indices);
+  Values element = scan_element(share, in_bounds, indices);
   Values own = values_slice(element, 0, count);
   if (combiner.is_segmented) {
     Value *starts = emit_immediate(builder, OP_EQ, indices.at[indices.count - 1], 0);
@@ -227,7 +227,7 @@ static void share_scan(const Share *share) {
   Values inclusive = values_drop(combiner_apply(combiner, before, own), combiner.is_segmented);
 
   try_begin(share, NO_VALUES);
-  Op *guard = if_begin(builder, is_real);
+  Op *guard = if_begin(builder, in_bounds);
   Values given = values_concat(arena, inclusive, values_drop(element, count));
   run_region(share, scan_last_region(share->op), values_concat(arena, indices, given), 0);
   if_end_void(builder, guard);
@@ -275,7 +275,7 @@ static void find_obstacles(Team *team, Op *segop) {
   // A tuple and a few flags for each warp, with room for alignment.
   size_t warps = team->kernel->function->threads / WARP_SIZE;
   team->collective_bytes += (warps + 1) * (tuple_bytes(op_group(segop, LABEL_INIT)) + VECTOR_BYTES);
-  if (team->collective_bytes > MOST_TILE_BYTES) {
+  if (team->collective_bytes > MAX_TILE_BYTES) {
     team->obstacle = "its operators' tuples are too wide";
   }
 }

@@ -12,10 +12,10 @@
 enum {
   UNROLLED_STEPS = 4,
   // With more ops than this in a step, or outside the loop, a thread takes fewer elements.
-  MOST_LIGHT_STEP = 8,
-  MOST_LIGHT_OUTSIDE = 40,
-  MOST_LIGHT_BYTES = 8,
-  MOST_BYTES_IN_LARGE_TILES = 16,
+  MAX_LIGHT_STEP = 8,
+  MAX_LIGHT_OUTSIDE = 40,
+  MAX_LIGHT_BYTES = 8,
+  MAX_BYTES_IN_LARGE_TILES = 16,
 };
 
 typedef struct {
@@ -354,13 +354,13 @@ static void finish_element(const Tiles *tiles, size_t element, Values totals) {
   Builder *builder = tiles->builder;
   Lowering *device = tiles->device;
   const Op *segmap = tiles->kernel->op;
-  Value *is_real = literal_bool(builder, true);
+  Value *in_bounds = literal_bool(builder, true);
   for (Side side = SIDE_ROWS; side <= SIDE_COLUMNS; side++) {
     Value *position = position_in(tiles, side, own_place(tiles, side, element));
-    is_real = emit_and(builder, is_real,
-                       emit_binary(builder, OP_LT, position, tiles->edges[side].length));
+    in_bounds = emit_and(builder, in_bounds,
+                         emit_binary(builder, OP_LT, position, tiles->edges[side].length));
   }
-  Op *guard = if_begin(builder, is_real);
+  Op *guard = if_begin(builder, in_bounds);
   // A thread that fails still has to reach the merging of histograms.
   bool may_fail = region_can_fail_or_exhaust(segmap->regions.at[0]);
   if (may_fail) {
@@ -448,14 +448,14 @@ bool lower_by_tiling(Lowering *host, const Op *segmap) {
   size_t step_weight = region_weight(loop_body(tiling->loop));
   size_t outside =
       region_op_count(segmap->regions.at[0]) - region_op_count(loop_body(tiling->loop));
-  bool is_light = step_weight < HEAVY_WEIGHT && tiling->steps.count <= MOST_LIGHT_STEP &&
-                  outside <= MOST_LIGHT_OUTSIDE;
+  bool is_light = step_weight < HEAVY_WEIGHT && tiling->steps.count <= MAX_LIGHT_STEP &&
+                  outside <= MAX_LIGHT_OUTSIDE;
   size_t bytes = tuple_bytes(tiling->loop->results);
   const Geometry *const *geometries = heavy;
   if (!tiling->sides[SIDE_ROWS]) {
     geometries = lines + (step_weight >= HEAVY_WEIGHT);
-  } else if (is_light && bytes <= MOST_LIGHT_BYTES) {
-    bool is_lean = bytes <= sizeof(float) && staged_bytes(tiling) <= MOST_BYTES_IN_LARGE_TILES;
+  } else if (is_light && bytes <= MAX_LIGHT_BYTES) {
+    bool is_lean = bytes <= sizeof(float) && staged_bytes(tiling) <= MAX_BYTES_IN_LARGE_TILES;
     geometries = light + !is_lean;
   }
   launch_first_that_fills(host, segmap, tiling, geometries);

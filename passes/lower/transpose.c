@@ -8,7 +8,7 @@ enum {
   SQUARE_SIDE_LOG2 = TRANSPOSE_TILE_LOG2 / 2,
   // One element of padding after each 32 keeps both directions free of bank conflicts.
   PADDED_TILE = TRANSPOSE_TILE + TRANSPOSE_TILE / WARP_SIZE,
-  MOST_TRANSPOSED_STREAMS = MOST_TILE_BYTES / (PADDED_TILE * sizeof(int64_t)),
+  MAX_TRANSPOSED_STREAMS = MAX_TILE_BYTES / (PADDED_TILE * sizeof(int64_t)),
 };
 
 // A tile spans `rows` indices of the axis that is contiguous in what is read, and `columns` of the
@@ -112,7 +112,7 @@ static void for_each_element(const Transposition *tile,
 
 static void stage_streams(Transposition *tile, Streams across) {
   Lowering *device = tile->kernel->device;
-  for (size_t i = 0; i < across.count && tile->streams.count < MOST_TRANSPOSED_STREAMS; i++) {
+  for (size_t i = 0; i < across.count && tile->streams.count < MAX_TRANSPOSED_STREAMS; i++) {
     if (across.at[i].axis == tile->axis) {
       Scalar scalar = across.at[i].op->results.at[0]->type.scalar;
       Value *bytes = literal_i64(device->builder, PADDED_TILE * (int64_t)scalar_bytes(scalar));

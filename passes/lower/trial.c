@@ -9,7 +9,7 @@ enum {
   // A destination is saved if the copy costs about what a launch does, or little beside the arrays
   // that the trial writes anyway.
   FEW_BYTES = 1 << 20,
-  LEAST_WRITTEN_PER_SAVED_BYTE = 32,
+  MIN_WRITTEN_PER_SAVED_BYTE = 32,
 };
 
 // An accumulator from outside the trial that it may contribute to, and still be taken back.
@@ -96,7 +96,7 @@ static Value *most_saved_bytes(Lowering *host, const Region *arm) {
   Builder *builder = host->builder;
   Value *none = emit_cast(builder, literal_i64(builder, 0), SCALAR_F64);
   Value *written = emit_cast(builder, add_written(host, arm, arm, none), SCALAR_I64);
-  Value *share = emit_immediate(builder, OP_DIV, written, LEAST_WRITTEN_PER_SAVED_BYTE);
+  Value *share = emit_immediate(builder, OP_DIV, written, MIN_WRITTEN_PER_SAVED_BYTE);
   return emit_immediate(builder, OP_MAX, share, FEW_BYTES);
 }
 

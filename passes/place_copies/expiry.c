@@ -6,7 +6,7 @@
 #include "passes/place_copies/placer.h"
 
 enum {
-  MOST_RESULTS = 64
+  MAX_RESULTS = 64
 };
 
 // A bit for each of an op's results.
@@ -99,10 +99,10 @@ static Values needed_storages(Placer *placer, const Value *result, const Op *op)
 }
 
 void forget_expired_storages(Placer *placer, const Op *op) {
-  if ((op->code != OP_IF && !op_is_loop(op)) || op->results.count > MOST_RESULTS) {
+  if ((op->code != OP_IF && !op_is_loop(op)) || op->results.count > MAX_RESULTS) {
     return;
   }
-  Values needed[MOST_RESULTS];
+  Values needed[MAX_RESULTS];
   for (size_t i = 0; i < op->results.count; i++) {
     needed[i] = needed_storages(placer, op->results.at[i], op);
   }

@@ -3,7 +3,7 @@
 #define HEDDLE_PASSES_PLACE_COPIES_PLACER_H
 
 #include "ir/builder.h"
-#include "passes/pass.h"
+#include "passes/common/pass.h"
 
 // Of an array. A time counts the ops that have ended.
 typedef struct {

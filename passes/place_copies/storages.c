@@ -3,7 +3,7 @@
 
 enum {
   // An array that comes through more branches than this is copied in the last one that is seen.
-  MOST_BRANCHES_FOLLOWED = 64
+  MAX_BRANCHES_FOLLOWED = 64
 };
 
 Facts *facts_of(Placer *placer, const Value *array) {
@@ -124,7 +124,7 @@ static void copy_in_read_only_arm(Placer *placer, Value *array, const Region *us
 
 // A loop that has ended does not come to own a parameter because its result is updated.
 static void mark_consumed(Placer *placer, Value *array, const Region *user) {
-  copy_in_read_only_arm(placer, array, user, MOST_BRANCHES_FOLLOWED);
+  copy_in_read_only_arm(placer, array, user, MAX_BRANCHES_FOLLOWED);
   Values storages = facts_of(placer, array)->storages;
   if (why_read_only(placer, array, user)) {
     return;

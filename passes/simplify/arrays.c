@@ -4,12 +4,12 @@
 
 #include "ir/guards.h"
 #include "ir/walk.h"
-#include "passes/positions.h"
-#include "passes/trust.h"
+#include "passes/common/positions.h"
+#include "passes/common/trust.h"
 
 enum {
-  MOST_CHEAP_OPS = 8,
-  MOST_PILED_VIEWS = 8,
+  MAX_CHEAP_OPS = 8,
+  MAX_PILED_VIEWS = 8,
 };
 
 static bool spend_on_op(Op *op, void *budget) {
@@ -32,8 +32,8 @@ static bool yields_own_rows(const Op *segmap) {
 
 Op *cheap_producer(const Value *array) {
   Op *segmap = value_defined_by(array, OP_SEGMAP);
-  int budget = MOST_CHEAP_OPS;
-  bool is_cheap = segmap && segmap->results.count <= MOST_CHEAP_OPS &&
+  int budget = MAX_CHEAP_OPS;
+  bool is_cheap = segmap && segmap->results.count <= MAX_CHEAP_OPS &&
                   !walk_region(segmap->regions.at[0], spend_on_op, &budget) &&
                   yields_own_rows(segmap);
   return is_cheap ? segmap : NULL;
@@ -59,10 +59,10 @@ static bool can_read_through(const Simplifier *simplifier, const Op *view) {
 // Later passes follow views down to their array, and so a pile of them is kept low at any price.
 static bool tops_high_pile(const Op *op) {
   size_t height = 0;
-  for (; op && op->code == OP_VIEW && height < MOST_PILED_VIEWS; op = op->operands.at[0]->op) {
+  for (; op && op->code == OP_VIEW && height < MAX_PILED_VIEWS; op = op->operands.at[0]->op) {
     height++;
   }
-  return height == MOST_PILED_VIEWS;
+  return height == MAX_PILED_VIEWS;
 }
 
 // What takes the place of a view relies on all that the view did.
@@ -74,7 +74,7 @@ static const Op *look_through(Simplifier *simplifier, const Value *array, Opcode
   Builder *builder = simplifier->builder;
   builder->attributes.flags |= op->attributes.flags & FLAG_UNCHECKED;
   rely_on(builder, op->guards);
-  if (builder->guards.count > (size_t)2 * MOST_GUARDS) {
+  if (builder->guards.count > (size_t)2 * MAX_GUARDS) {
     builder->guards =
         values_repeat(&builder->module->arena, emit_join(builder, builder->guards), 1);
   }

@@ -3,11 +3,11 @@
 
 #include "ir/guards.h"
 #include "ir/walk.h"
-#include "passes/trust.h"
+#include "passes/common/trust.h"
 
 enum {
   // Up to here, running both arms of a branch costs less than choosing between them.
-  MOST_OPS_IN_SELECT = 6
+  MAX_OPS_IN_SELECT = 6
 };
 
 // If the facts decide the condition of a guard or a branch, what replaces the op relies on them.
@@ -25,7 +25,7 @@ static bool is_decided(Simplifier *simplifier, const Op *op, bool truth) {
 }
 
 void simplify_guard(Simplifier *simplifier, Op *op) {
-  bool is_long_join = op_is_join(op) && simplifier->builder->guards.count > MOST_GUARDS;
+  bool is_long_join = op_is_join(op) && simplifier->builder->guards.count > MAX_GUARDS;
   if (is_long_join || !is_decided(simplifier, op, true)) {
     learn_from_guard(simplifier, clone_op(&simplifier->rewriter, op));
     return;
@@ -49,7 +49,7 @@ static bool can_select(const Op *branch) {
     }
   }
   return !walk_region(first, is_costly, NULL) && !walk_region(second, is_costly, NULL) &&
-         region_op_count(first) + region_op_count(second) <= MOST_OPS_IN_SELECT;
+         region_op_count(first) + region_op_count(second) <= MAX_OPS_IN_SELECT;
 }
 
 static Values select_between_arms(Simplifier *simplifier, const Op *branch) {

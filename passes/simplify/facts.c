@@ -8,7 +8,7 @@
 enum {
   PROOF_STEPS = 48,
   // How far into nested `and`, `or` and `not` a fact is taken apart.
-  MOST_FACT_DEPTH = 8,
+  MAX_FACT_DEPTH = 8,
 };
 
 // What establishes a fact.
@@ -337,10 +337,10 @@ static void learn_to_depth(Simplifier *simplifier, Value *condition, bool truth,
 }
 
 void learn_truth(Simplifier *simplifier, Value *condition, bool truth) {
-  learn_to_depth(simplifier, condition, truth, (Witness){0}, MOST_FACT_DEPTH);
+  learn_to_depth(simplifier, condition, truth, (Witness){0}, MAX_FACT_DEPTH);
 }
 
 void learn_from_guard(Simplifier *simplifier, Op *guard) {
   Witness witness = {guard, deepest_scope(simplifier, guard->operands)};
-  learn_to_depth(simplifier, guard->operands.at[0], true, witness, MOST_FACT_DEPTH);
+  learn_to_depth(simplifier, guard->operands.at[0], true, witness, MAX_FACT_DEPTH);
 }

@@ -13,18 +13,18 @@
 // This file has the rounds, the scopes, and the sharing and placing of new ops.
 #include "passes/simplify/simplify.h"
 
+#include "ir/analysis/costs.h"
 #include "ir/guards.h"
 #include "ir/walk.h"
-#include "passes/costs.h"
-#include "passes/dead.h"
+#include "passes/common/dead.h"
+#include "passes/common/trust.h"
 #include "passes/passes.h"
-#include "passes/trust.h"
 
 #include <string.h>
 
 enum {
   // Later rounds find what removing dead code and loop parameters has exposed.
-  MOST_ROUNDS = 8
+  MAX_ROUNDS = 8
 };
 
 void simplifier_enter(Simplifier *simplifier) {
@@ -243,7 +243,7 @@ static bool run_round(Pass *pass, Function *function) {
 void pass_simplify(Pass *pass, Function *function) {
   remove_dead_code(function, pass->scratch);
   size_t op_count = region_op_count(function->body);
-  for (size_t round = 0; round < MOST_ROUNDS; round++) {
+  for (size_t round = 0; round < MAX_ROUNDS; round++) {
     arena_free(pass->scratch);
     bool has_refined_types = run_round(pass, function);
     wait_for_trusted_checks(function, pass->scratch);

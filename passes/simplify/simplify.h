@@ -2,8 +2,8 @@
 #ifndef HEDDLE_PASSES_SIMPLIFY_SIMPLIFY_H
 #define HEDDLE_PASSES_SIMPLIFY_SIMPLIFY_H
 
+#include "ir/analysis/aliases.h"
 #include "ir/rewrite.h"
-#include "passes/aliases.h"
 
 // A region of the new code. It is open while the cursor is inside it.
 typedef struct Scope {

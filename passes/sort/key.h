@@ -7,9 +7,9 @@
 
 enum {
   // The longest row that a block sorts in shared memory.
-  MOST_SORTED_IN_BLOCK = 2048,
+  MAX_SORTED_IN_BLOCK = 2048,
   // The most elements that blocks select from a longer row.
-  MOST_SELECTED_IN_BLOCK = 512,
+  MAX_SELECTED_IN_BLOCK = 512,
 };
 
 // How many of a key's low bits can differ. Keys are u32, or u64 if that is too few.

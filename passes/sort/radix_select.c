@@ -3,10 +3,10 @@
 // before it, and as many of its equals as there is room for, and those are sorted.
 #include "passes/sort/sort.h"
 
-#include "passes/idioms.h"
+#include "passes/common/idioms.h"
 
 enum {
-  MOST_DIGIT_BITS = 11
+  MAX_DIGIT_BITS = 11
 };
 
 // For each row, as arrays with a last axis of one element.
@@ -87,7 +87,7 @@ static Boundary find_next_digit(const Ordering *ordering, Boundary boundary, Val
 static Boundary find_boundary(const Ordering *ordering) {
   Builder *builder = ordering->builder;
   Scalar scalar = ordering->keys->type.scalar;
-  int64_t rounds = (int64_t)(key_bits(scalar) + MOST_DIGIT_BITS - 1) / MOST_DIGIT_BITS;
+  int64_t rounds = (int64_t)(key_bits(scalar) + MAX_DIGIT_BITS - 1) / MAX_DIGIT_BITS;
   int64_t bits = ((int64_t)key_bits(scalar) + rounds - 1) / rounds;
   Value *one = literal_i64(builder, 1);
   Value *no_digits = fill_rows(ordering, one, literal_integer(builder, key_type(scalar), 0));

@@ -7,7 +7,7 @@
 //   an element goes to its digit's start, plus that digit's byte in a scan of its chunk
 #include "passes/sort/sort.h"
 
-#include "passes/idioms.h"
+#include "passes/common/idioms.h"
 
 enum {
   DIGIT_BITS = 4,
@@ -32,7 +32,7 @@ typedef struct {
   Values row;
   Value *chunk;
   Value *position;
-  Value *is_real;
+  Value *in_bounds;
 } Element;
 
 static Element element_at(const Round *round, Values indices) {
@@ -41,7 +41,7 @@ static Element element_at(const Round *round, Values indices) {
   Element element = {.row = values_slice(indices, 0, rank), .chunk = indices.at[rank]};
   Value *first = emit_immediate(builder, OP_MUL, element.chunk, CHUNK_LENGTH);
   element.position = emit_add(builder, first, indices.at[rank + 1]);
-  element.is_real = emit_binary(builder, OP_LT, element.position, round->ordering->length);
+  element.in_bounds = emit_binary(builder, OP_LT, element.position, round->ordering->length);
   return element;
 }
 
@@ -77,7 +77,7 @@ static Op *begin_counting(const Round *round, Opcode code) {
   Value *key =
       emit_index(builder, round->arrays.at[0], along_row(round->ordering, element.row, position));
   Value *digit = digit_of(round, key);
-  Value *one = emit_cast(builder, element.is_real, SCALAR_U64);
+  Value *one = emit_cast(builder, element.in_bounds, SCALAR_U64);
   one = emit_binary(builder, OP_SHL, one, place_in_word(builder, digit));
   Value *is_low = is_in_first_word(builder, digit);
   Value *low = emit_select(builder, is_low, one, zero);
@@ -124,7 +124,7 @@ static Values move_elements(const Round *round, Value *starts) {
   Element element = element_at(round, given);
   Values counts = values_drop(given, round->space.count);
   Value *key = counts.at[2];
-  Op *guard = if_begin(builder, element.is_real);
+  Op *guard = if_begin(builder, element.in_bounds);
   Value *digit = digit_of(round, key);
   Value *column = emit_cast(builder, digit, SCALAR_I64);
   Values at = values_concat(ordering->arena, element.row, VALUES(element.chunk, column));

@@ -6,11 +6,11 @@
 // One that is still inside a kernel, or is marked sequential, becomes a heap sort.
 #include "passes/sort/sort.h"
 
+#include "ir/analysis/queries.h"
 #include "ir/rewrite.h"
 #include "ir/walk.h"
-#include "passes/idioms.h"
+#include "passes/common/idioms.h"
 #include "passes/passes.h"
-#include "passes/queries.h"
 
 Ordering ordering_new(Builder *builder, Arena *arena, Opcode code, Values arrays, Value *kept) {
   arrays = values_copy(arena, arrays);
@@ -50,9 +50,9 @@ static Values order_in_blocks(const Ordering *ordering) {
 
 Values order_in_parallel(const Ordering *ordering) {
   Builder *builder = ordering->builder;
-  Value *suits_blocks = emit_immediate(builder, OP_LE, ordering->length, MOST_SORTED_IN_BLOCK);
+  Value *suits_blocks = emit_immediate(builder, OP_LE, ordering->length, MAX_SORTED_IN_BLOCK);
   if (ordering->code == OP_TOPK) {
-    Value *keeps_few = emit_immediate(builder, OP_LE, ordering->kept, MOST_SELECTED_IN_BLOCK);
+    Value *keeps_few = emit_immediate(builder, OP_LE, ordering->kept, MAX_SELECTED_IN_BLOCK);
     suits_blocks = emit_or(builder, suits_blocks, keeps_few);
   }
   Op *choice = if_begin(builder, suits_blocks);

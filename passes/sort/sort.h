@@ -2,7 +2,7 @@
 #ifndef HEDDLE_PASSES_SORT_SORT_H
 #define HEDDLE_PASSES_SORT_SORT_H
 
-#include "passes/idioms.h"
+#include "passes/common/idioms.h"
 #include "passes/sort/key.h"
 
 // A `sort` or a `topk` that is being replaced.

@@ -9,22 +9,22 @@
 //   }                                          } else { as before }
 //
 // A map with such a loop in it gets the same two versions.
+#include "ir/analysis/costs.h"
+#include "ir/analysis/queries.h"
+#include "ir/analysis/uses.h"
 #include "ir/rewrite.h"
 #include "ir/walk.h"
-#include "passes/costs.h"
-#include "passes/idioms.h"
+#include "passes/common/idioms.h"
 #include "passes/passes.h"
-#include "passes/queries.h"
 #include "passes/tile/tiling.h"
-#include "passes/uses.h"
 
 enum {
   DEFAULT_TILE_FROM = 16384,
   // Without rows a thread takes one element, so more are needed to fill a device.
   DEFAULT_TILE_FROM_WITHOUT_ROWS = 32768,
-  LEAST_SIDE = 16,
-  LEAST_COLUMNS_WITHOUT_ROWS = 128,
-  LEAST_STEPS = 4,
+  MIN_SIDE = 16,
+  MIN_COLUMNS_WITHOUT_ROWS = 128,
+  MIN_STEPS = 4,
 };
 
 typedef struct {
@@ -92,10 +92,10 @@ static Value *emit_suits_tiles(Rewriter *rewriter, const Op *kernel, const Tilin
   bool has_rows = tiling->sides[SIDE_ROWS] != 0;
   int64_t fallback = has_rows ? DEFAULT_TILE_FROM : DEFAULT_TILE_FROM_WITHOUT_ROWS;
   Value *suits = emit_threshold(builder, kernel, "tile", elements, fallback);
-  suits = emit_and(builder, suits, emit_immediate(builder, OP_GE, steps, LEAST_STEPS));
+  suits = emit_and(builder, suits, emit_immediate(builder, OP_GE, steps, MIN_STEPS));
   for (Side side = has_rows ? SIDE_ROWS : SIDE_COLUMNS; side <= SIDE_COLUMNS; side++) {
     Value *length = emit_side_length(rewriter, kernel, tiling->sides[side]);
-    int64_t least = has_rows ? LEAST_SIDE : LEAST_COLUMNS_WITHOUT_ROWS;
+    int64_t least = has_rows ? MIN_SIDE : MIN_COLUMNS_WITHOUT_ROWS;
     suits = emit_and(builder, suits, emit_immediate(builder, OP_GE, length, least));
   }
   return suits;

@@ -4,9 +4,9 @@
 
 enum {
   // For one position in a tile. Any more would not fit in static shared memory.
-  MOST_STAGED_BYTES = 32,
-  MOST_STAGED_BYTES_WITHOUT_ROWS = 128,
-  MOST_SHARED_READS = 64,
+  MAX_STAGED_BYTES = 32,
+  MAX_STAGED_BYTES_WITHOUT_ROWS = 128,
+  MAX_SHARED_READS = 64,
 };
 
 // What a value depends on: axes, and these.
@@ -113,7 +113,7 @@ static bool survey_loop(Finder *finder) {
       return false;
     }
   }
-  return finder->reads.count <= MOST_SHARED_READS;
+  return finder->reads.count <= MAX_SHARED_READS;
 }
 
 // The set of reads that depend on the axis.
@@ -226,7 +226,7 @@ Tiling *find_tiling(Arena *arena, const Op *kernel) {
     return NULL;
   }
   divide_ops(&finder);
-  size_t most = tiling->sides[SIDE_ROWS] ? MOST_STAGED_BYTES : MOST_STAGED_BYTES_WITHOUT_ROWS;
+  size_t most = tiling->sides[SIDE_ROWS] ? MAX_STAGED_BYTES : MAX_STAGED_BYTES_WITHOUT_ROWS;
   return tiling->staged.count > 0 && staged_bytes(tiling) <= most ? tiling : NULL;
 }
 

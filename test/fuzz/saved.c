@@ -2,8 +2,8 @@
 // behind that would be reached. It is not loaded, since that would link its native code.
 #include "fuzz.h"
 
-#include "api/code/binary.h"
-#include "api/code/digest.h"
+#include "api/jit/binary.h"
+#include "api/jit/digest.h"
 
 #include <string.h>
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 PROJECT = Path(__file__).resolve().parents[2]
-MOST_SEED_BYTES = 3000
+MAX_SEED_BYTES = 3000
 CHECKSUM_BYTES = 16
 SCALARS = (
     "bool",
@@ -107,7 +107,7 @@ def main(heddle: Path, out: Path) -> None:
     for target, texts in seeds.items():
         (out / target).mkdir(exist_ok=True)
         for number, text in enumerate(texts):
-            if len(text) <= MOST_SEED_BYTES or target == "saved":
+            if len(text) <= MAX_SEED_BYTES or target == "saved":
                 (out / target / f"seed-{number}").write_bytes(text)
     shutil.rmtree(scratch)
 

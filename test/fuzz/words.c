@@ -9,7 +9,7 @@ size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t capacity);
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsigned seed);
 
 enum {
-  MOST_WORD_BYTES = 64
+  MAX_WORD_BYTES = 64
 };
 
 static const char *const EDGES[] = {"0",
@@ -70,19 +70,19 @@ static Word pick_word(const uint8_t *data, size_t size, unsigned *seed) {
 static size_t pick_replacement(const uint8_t *data, size_t size, unsigned *seed, char *text) {
   if (rand_r(seed) % 3 == 0) {
     const char *edge = EDGES[(size_t)rand_r(seed) % (sizeof EDGES / sizeof *EDGES)];
-    snprintf(text, MOST_WORD_BYTES, "%s", edge);
+    snprintf(text, MAX_WORD_BYTES, "%s", edge);
   } else {
     Word source = pick_word(data, size, seed);
-    snprintf(text, MOST_WORD_BYTES, "%.*s", (int)source.length, (const char *)data + source.start);
+    snprintf(text, MAX_WORD_BYTES, "%.*s", (int)source.length, (const char *)data + source.start);
   }
   return strlen(text);
 }
 
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t capacity, unsigned seed) {
-  if (size == 0 || size + MOST_WORD_BYTES > capacity || rand_r(&seed) % 2 == 0) {
+  if (size == 0 || size + MAX_WORD_BYTES > capacity || rand_r(&seed) % 2 == 0) {
     return LLVMFuzzerMutate(data, size, capacity);
   }
-  char text[MOST_WORD_BYTES];
+  char text[MAX_WORD_BYTES];
   size_t length = pick_replacement(data, size, &seed, text);
   Word old = pick_word(data, size, &seed);
   size_t rest = old.start + old.length;

@@ -1,5 +1,5 @@
 // The disk cache's files: damage, the bound on their size, and writers that run at the same time.
-#include "api/code/disk.h"
+#include "api/jit/disk.h"
 #include "test/unit/harness/harness.h"
 
 #include <fcntl.h>
@@ -18,7 +18,7 @@
 enum {
   CONTENT_BYTES = 1000,
   FILE_BYTES = CONTENT_BYTES + sizeof(Digest),
-  MOST_FILES = 8,
+  MAX_FILES = 8,
 };
 
 static char root[] = "/tmp/heddle-disk-XXXXXX";
@@ -28,7 +28,7 @@ static Disk disk;
 
 static void make_root(void) {
   ck_assert_ptr_nonnull(mkdtemp(root));
-  disk = (Disk){arena_format(&arena, "%s/made/later", root), (uint64_t)MOST_FILES * FILE_BYTES};
+  disk = (Disk){arena_format(&arena, "%s/made/later", root), (uint64_t)MAX_FILES * FILE_BYTES};
 }
 
 static int remove_item(const char *path, const struct stat *status, int kind, struct FTW *place) {
@@ -99,15 +99,15 @@ START_TEST(a_damaged_file_is_a_miss_until_it_is_written_again) {
 }
 
 START_TEST(the_files_that_were_used_last_stay) {
-  for (uint64_t number = 1; number <= MOST_FILES; number++) {
+  for (uint64_t number = 1; number <= MAX_FILES; number++) {
     store(number);
     const struct timespec long_ago[] = {{.tv_sec = (time_t)number}, {.tv_sec = (time_t)number}};
     ck_assert_int_eq(utimensat(AT_FDCWD, path_of(number), long_ago, 0), 0);
   }
-  ck_assert_uint_eq(count_files(), MOST_FILES);
+  ck_assert_uint_eq(count_files(), MAX_FILES);
   ck_assert(has(1));
-  store(MOST_FILES + 1);
-  ck_assert(has(1) && !has(2) && has(MOST_FILES) && has(MOST_FILES + 1));
+  store(MAX_FILES + 1);
+  ck_assert(has(1) && !has(2) && has(MAX_FILES) && has(MAX_FILES + 1));
 }
 
 START_TEST(the_bound_holds_when_the_count_is_lost_and_spares_other_files) {
@@ -119,7 +119,7 @@ START_TEST(the_bound_holds_when_the_count_is_lost_and_spares_other_files) {
     }
     store(number);
     ck_assert(has(number));
-    ck_assert_uint_le(count_files(), MOST_FILES);
+    ck_assert_uint_le(count_files(), MAX_FILES);
   }
   ck_assert_int_eq(access(in_folder("notes.txt"), F_OK), 0);
 }
@@ -179,7 +179,7 @@ START_TEST(a_file_that_others_can_write_is_replaced) {
 }
 
 START_TEST(a_count_that_others_can_write_is_not_believed) {
-  for (uint64_t number = 1; number <= MOST_FILES; number++) {
+  for (uint64_t number = 1; number <= MAX_FILES; number++) {
     store(number);
   }
   const uint64_t nothing_used[] = {0, UINT64_MAX};
@@ -187,8 +187,8 @@ START_TEST(a_count_that_others_can_write_is_not_believed) {
   ck_assert_int_eq(write(usage, nothing_used, sizeof nothing_used), sizeof nothing_used);
   close(usage);
   share(in_folder("usage"), _i);
-  store(MOST_FILES + 1);
-  ck_assert(has(MOST_FILES + 1) && count_files() <= MOST_FILES);
+  store(MAX_FILES + 1);
+  ck_assert(has(MAX_FILES + 1) && count_files() <= MAX_FILES);
 }
 
 START_TEST(links_and_pipes_are_replaced_and_not_followed) {
@@ -210,7 +210,7 @@ START_TEST(a_lock_that_is_never_given_up_stops_no_writer) {
   ck_assert_int_eq(flock(usage, LOCK_EX), 0);
   for (uint64_t number = 2; number < 20; number++) {
     store(number);
-    ck_assert(has(number) && count_files() <= MOST_FILES);
+    ck_assert(has(number) && count_files() <= MAX_FILES);
   }
   close(usage);
 }
@@ -260,7 +260,7 @@ START_TEST(processes_replace_files_atomically) {
 
 START_TEST(processes_keep_to_the_bound_together) {
   run_processes(fills_folder);
-  ck_assert(count_files() > 0 && count_files() <= MOST_FILES);
+  ck_assert(count_files() > 0 && count_files() <= MAX_FILES);
 }
 
 void add_tests(TCase *tests) {

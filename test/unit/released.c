@@ -6,8 +6,8 @@
 
 enum {
   COUNT = 3000, // Several tiles, so that blocks look back and share a reduction.
-  MOST_RESULTS = 2,
-  MOST_FILE_BYTES = 1 << 20,
+  MAX_RESULTS = 2,
+  MAX_FILE_BYTES = 1 << 20,
 };
 
 static const char *const PROGRAMS[] = {"collectives", "host", "memory", "nest", "stack"};
@@ -15,7 +15,7 @@ static const char *const PROGRAMS[] = {"collectives", "host", "memory", "nest", 
 static int64_t numbers[COUNT];
 static const heddle_value NUMBERS = {HEDDLE_I64, 1, &(const int64_t){COUNT}, .data = numbers};
 
-static char contents[MOST_FILE_BYTES];
+static char contents[MAX_FILE_BYTES];
 
 static size_t read_file(const char *name, const char *suffix) {
   char path[FILENAME_MAX];
@@ -54,8 +54,8 @@ static void interpret(const char *name, const heddle_entry *entry, heddle_value 
 }
 
 static void expect_what_source_gives(const char *name, const heddle_entry *entry) {
-  heddle_value wanted[MOST_RESULTS] = {{0}};
-  heddle_value found[MOST_RESULTS] = {{0}};
+  heddle_value wanted[MAX_RESULTS] = {{0}};
+  heddle_value found[MAX_RESULTS] = {{0}};
   interpret(name, entry, wanted);
   SUCCEED(heddle_call(program, entry->name, &NUMBERS, 1, found, entry->result_count));
   for (size_t i = 0; i < entry->result_count; i++) {

@@ -1,5 +1,5 @@
 // The runtime on the simulator, driven as generated code would drive it.
-#include "runtime/state.h"
+#include "runtime/internal.h"
 #include "support/scalar_type.h"
 #include "support/vector.h"
 #include "test/unit/harness/harness.h"

@@ -1,5 +1,5 @@
 // Saved programs: when their code is used, and when their source is compiled again.
-#include "api/code/digest.h"
+#include "api/jit/digest.h"
 #include "api/saved_file.h"
 #include "test/unit/harness/embedding.h"
 

@@ -18,7 +18,7 @@
 enum {
   CASE_COUNT = 4096,
   BLOCK_THREADS = 128,
-  MOST_ULPS = 16, // The most that OpenCL allows a library function; CUDA allows less.
+  MAX_ULPS = 16, // The most that OpenCL allows a library function; CUDA allows less.
 };
 
 // The words of one case.
@@ -212,7 +212,7 @@ static uint64_t allowed_ulps(const Trial *trial, const Probe *probe) {
   if (!trial->is_on_device || !is_library || is_exact) {
     return 0;
   }
-  return scalar_bytes(trial->type) == 2 ? 1 : MOST_ULPS;
+  return scalar_bytes(trial->type) == 2 ? 1 : MAX_ULPS;
 }
 
 static bool is_close(const Trial *trial, const Probe *probe, uint64_t actual, uint64_t expected) {

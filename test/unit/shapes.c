@@ -9,20 +9,20 @@
 enum {
   ALL_CALLS = 10002,
   CALLS_IN_ANY_LAYOUT = 150,
-  MOST_VARIANTS = 32,
-  MOST_AXES = 3,
-  MOST_ARGUMENTS = 5,
-  MOST_RESULTS = 2,
-  MOST_OFFSET = 3,
+  MAX_VARIANTS = 32,
+  MAX_AXES = 3,
+  MAX_ARGUMENTS = 5,
+  MAX_RESULTS = 2,
+  MAX_OFFSET = 3,
 };
 
 // The arguments of a call, of which only the arrays' scalars and sizes are known so far.
 typedef struct {
   size_t count;
-  heddle_value values[MOST_ARGUMENTS];
-  int64_t sizes[MOST_ARGUMENTS][MOST_AXES];
-  int64_t strides[MOST_ARGUMENTS][MOST_AXES];
-  int64_t scalars[MOST_ARGUMENTS];
+  heddle_value values[MAX_ARGUMENTS];
+  int64_t sizes[MAX_ARGUMENTS][MAX_AXES];
+  int64_t strides[MAX_ARGUMENTS][MAX_AXES];
+  int64_t scalars[MAX_ARGUMENTS];
 } Call;
 
 static Random choices;
@@ -157,7 +157,7 @@ static void *random_elements(heddle_scalar scalar, int64_t count) {
 // Each axis is dense, repeated, spaced out or reversed. Returns the offset of the first element.
 static int64_t draw_strides(const heddle_value *array, int64_t *strides) {
   static const int64_t FACTORS[] = {1, 1, 1, 1, 0, 2, -1};
-  int64_t offset = one_in(&choices, 2) ? 0 : between(1, MOST_OFFSET);
+  int64_t offset = one_in(&choices, 2) ? 0 : between(1, MAX_OFFSET);
   int64_t span = 1;
   for (size_t axis = array->rank; axis-- > 0;) {
     int64_t factor = RANDOM_ITEM(&choices, FACTORS);
@@ -175,7 +175,7 @@ typedef struct {
 } Storage;
 
 static Storage store_array(heddle_value *array, int64_t offset, heddle_value *on_device) {
-  int64_t room = (element_count(array) << (array->strides ? array->rank : 0)) + MOST_OFFSET;
+  int64_t room = (element_count(array) << (array->strides ? array->rank : 0)) + MAX_OFFSET;
   Storage storage = {.host = random_elements(array->scalar, room)};
   storage.device = to_device((heddle_value){array->scalar, 1, &room, .data = storage.host});
   size_t skipped = (size_t)offset * element_bytes(array->scalar);
@@ -209,8 +209,8 @@ static Outcome compare_call(const char *name, const Call *call, const heddle_val
   const heddle_entry *entry = NULL;
   SUCCEED(heddle_program_entry(program, name, &entry));
   size_t count = entry->result_count;
-  heddle_value expected[MOST_RESULTS] = {0};
-  heddle_value results[MOST_RESULTS] = {0};
+  heddle_value expected[MAX_RESULTS] = {0};
+  heddle_value results[MAX_RESULTS] = {0};
   heddle_status status = heddle_call(oracle, name, call->values, call->count, expected, count);
   EXPECT(heddle_call(program, name, on_device, call->count, results, count), status, "");
   if (status != HEDDLE_OK) {
@@ -232,8 +232,8 @@ static Outcome compare_call(const char *name, const Call *call, const heddle_val
 static Outcome make_random_call(size_t entry, bool has_any_layout) {
   Call call = {0};
   ENTRIES[entry].draw(&call);
-  heddle_value on_device[MOST_ARGUMENTS];
-  Storage storage[MOST_ARGUMENTS] = {0};
+  heddle_value on_device[MAX_ARGUMENTS];
+  Storage storage[MAX_ARGUMENTS] = {0};
   for (size_t i = 0; i < call.count; i++) {
     heddle_value *value = &call.values[i];
     on_device[i] = *value;
@@ -286,7 +286,7 @@ START_TEST(few_variants_serve_all_shapes) {
          name, count_variants(name), outcomes[OUTCOME_FILLED], outcomes[OUTCOME_EMPTY],
          outcomes[OUTCOME_FAILED]);
   fflush(stdout);
-  ck_assert_uint_le(count_variants(name), MOST_VARIANTS);
+  ck_assert_uint_le(count_variants(name), MAX_VARIANTS);
   ck_assert_uint_gt(outcomes[OUTCOME_FILLED], calls / 3);
   // No size can be inferred beside 0 groups.
   ck_assert(outcomes[OUTCOME_EMPTY] > 1 || ENTRIES[_i].draw == draw_group_sums);

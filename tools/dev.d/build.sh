@@ -67,7 +67,7 @@ command_coverage() {
   local folder status=0
   [[ ! -d build-coverage ]] || find build-coverage -name '*.gcda' -delete
   command_test coverage --exclude-regex package || status=1
-  for folder in ir frontend passes backend runtime api; do
+  for folder in ir frontend kernels passes backend runtime api; do
     printf '%-9s' $folder
     gcovr --filter $folder/ --txt "$build/$folder.txt" --print-summary \
       "$build/CMakeFiles/heddle_$folder.dir" | grep ^lines

@@ -7,7 +7,7 @@ write_demo_text() {
   local text=$1
   : >"$text"
   while (($(wc -c <"$text") < DEMO_BYTES)); do
-    find support ir frontend passes backend runtime api -name '*.[ch]' | sort | xargs cat >>"$text"
+    find support ir frontend kernels passes backend runtime api -name '*.[ch]' | sort | xargs cat >>"$text"
   done
 }
 

@@ -2,7 +2,7 @@
 # Benchmarks, and the kit: a folder that holds all that a run on a GPU needs, wherever it is put.
 
 KIT="build-release/heddle-gpu"
-MOST_ARCHIVE_BYTES=50000000
+MAX_ARCHIVE_BYTES=50000000
 KIT_GENERATED_PROGRAMS=100
 
 run_bench_driver() {
@@ -102,7 +102,7 @@ pack_kit() {
   local bytes
   tar --create --gzip --file $KIT.tar.gz --directory build-release --exclude __pycache__ heddle-gpu
   bytes=$(wc -c <$KIT.tar.gz)
-  ((bytes < MOST_ARCHIVE_BYTES)) || die "$KIT.tar.gz has grown to $bytes bytes"
+  ((bytes < MAX_ARCHIVE_BYTES)) || die "$KIT.tar.gz has grown to $bytes bytes"
   say "wrote $KIT.tar.gz, $bytes bytes; on the GPU's host: tar xf heddle-gpu.tar.gz && heddle-gpu/run"
 }
 

@@ -4,7 +4,7 @@
 
 #include "ir/builder.h"
 #include "ir/interpret.h"
-#include "passes/pass.h"
+#include "passes/common/pass.h"
 #include "tools/generate/random.h"
 
 // Marks the ops that make a program's results exact, such as an operator and its neutral element.

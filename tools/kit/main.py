@@ -23,7 +23,7 @@ from steps import Report, Verdict, run_step, run_steps
 
 DEFAULT_SECONDS = 540
 # Each holds a context, which takes some hundreds of megabytes of the device's memory.
-MOST_WORKERS = 16
+MAX_WORKERS = 16
 
 
 def parse_options() -> argparse.Namespace:
@@ -116,7 +116,7 @@ def run_kit(options: argparse.Namespace) -> int:
     if not describe_host(report, cores, is_rehearsal):
         return 1
     deadline = start + (options.seconds or DEFAULT_SECONDS * slowness)
-    with serving(KIT / "lib/libheddle_resident.so", min(cores, MOST_WORKERS)) as workers:
+    with serving(KIT / "lib/libheddle_resident.so", min(cores, MAX_WORKERS)) as workers:
         verdicts = run_steps(steps, SHARES, deadline, report)
     seconds = time.monotonic() - start
     report.write(f"\n## In all\n\nThat took {seconds:.0f} s, and {len(workers.started)} workers.")

@@ -15,9 +15,9 @@ from pathlib import Path
 from plan import Step
 
 # No step starts with less time than this.
-LEAST_SECONDS = 5
-MOST_QUOTED_LINES = 60
-MOST_QUOTED_COLUMNS = 300
+MIN_SECONDS = 5
+MAX_QUOTED_LINES = 60
+MAX_QUOTED_COLUMNS = 300
 
 
 class Verdict(Enum):
@@ -58,9 +58,9 @@ class Report:
         line = f"- `{step.name}` {outcome.verdict.value}, in {outcome.seconds:.1f} s"
         self.write(f"{line}: {' '.join(quoted.split())}" if quoted else line)
         if outcome.verdict in (Verdict.FAILED, Verdict.HUNG):
-            lines = outcome.output.splitlines()[-MOST_QUOTED_LINES:]
+            lines = outcome.output.splitlines()[-MAX_QUOTED_LINES:]
             with self.path.open("a", encoding="utf-8") as file:
-                print("", *(f"      {x[:MOST_QUOTED_COLUMNS]}" for x in lines), sep="\n", file=file)
+                print("", *(f"      {x[:MAX_QUOTED_COLUMNS]}" for x in lines), sep="\n", file=file)
 
 
 def execute(step: Step, seconds: float, log: Path) -> tuple[int | None, str]:
@@ -119,7 +119,7 @@ def run_steps(
     def run_until(stop: float, heading: str, chosen: list[Step]) -> None:
         for number, step in enumerate(chosen):
             seconds_left = stop - time.monotonic()
-            if seconds_left < LEAST_SECONDS:
+            if seconds_left < MIN_SECONDS:
                 return
             if number == 0:
                 report.write(f"\n## {heading}\n")

@@ -13,7 +13,7 @@ from ._errors import BY_STATUS, DeviceError, InternalError
 from ._streams import Stream
 
 # Enough to keep the device busy, without the host piling up temporaries far ahead of it.
-MOST_HOLDS = 16
+MAX_HOLDS = 16
 
 
 class Hold(NamedTuple):
@@ -78,7 +78,7 @@ class Session:
 
     def _end_holds(self) -> list[Hold]:
         ended: list[Hold] = []
-        while len(self._holds) > MOST_HOLDS or (self._holds and is_passed(self._holds[0].fence)):
+        while len(self._holds) > MAX_HOLDS or (self._holds and is_passed(self._holds[0].fence)):
             ended.append(self._holds.popleft())
             library().heddle_fence_free(ended[-1].fence)
         return ended

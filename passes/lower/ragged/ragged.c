@@ -1,14 +1,14 @@
 // The two launches of a ragged op, and the queue of groups between them.
 #include "passes/lower/ragged/ragged.h"
 
+#include "ir/analysis/operators.h"
 #include "ir/walk.h"
-#include "passes/operators.h"
 
 enum {
   // A segment's rank in its group is a byte.
-  MOST_THREADS = 256,
+  MAX_THREADS = 256,
   // With an operator, more would crowd threads out of shared memory, and lengthen each warp's work.
-  MOST_ITEMS = 20,
+  MAX_ITEMS = 20,
   // A word of the queue has a count of units above this bit, and a group or a count of them below.
   UNITS_SHIFT = 32,
 };
@@ -118,7 +118,7 @@ static void find_bases(Ragged *ragged) {
 static bool fits_shared_memory(const Ragged *ragged) {
   size_t item_bytes = 1 + tuple_bytes(ragged->inner->regions.at[0]->yields);
   size_t thread_bytes = table_bytes(ragged) + ragged->blocking.items * item_bytes;
-  return ragged->blocking.threads * thread_bytes <= MOST_TILE_BYTES;
+  return ragged->blocking.threads * thread_bytes <= MAX_TILE_BYTES;
 }
 
 static void choose_unit(Ragged *ragged) {
@@ -131,10 +131,10 @@ static void choose_unit(Ragged *ragged) {
     *blocking =
         choose_blocking(ragged->host, op_group(inner, LABEL_INIT), inner->regions.at[0]->yields,
                         2 * region_weight(op_operator(inner)));
-    blocking->items = blocking->items < MOST_ITEMS ? blocking->items : MOST_ITEMS;
+    blocking->items = blocking->items < MAX_ITEMS ? blocking->items : MAX_ITEMS;
   }
   blocking->threads =
-      block_size(ragged->host) < MOST_THREADS ? block_size(ragged->host) : MOST_THREADS;
+      block_size(ragged->host) < MAX_THREADS ? block_size(ragged->host) : MAX_THREADS;
   while (!fits_shared_memory(ragged) && blocking->threads > WARP_SIZE) {
     blocking->threads /= 2;
   }

@@ -5,7 +5,7 @@ enum {
   // Each lane has this many loads in flight.
   ROUNDS_PER_CHUNK = 4,
   CHUNK_SLOTS = ROUNDS_PER_CHUNK * WARP_SIZE,
-  MOST_WEIGHT_FOR_CHUNKS = 100,
+  MAX_WEIGHT_FOR_CHUNKS = 100,
 };
 
 static Values visit_partly(const Unit *unit, const Tour *tour, Value *base, Values carried) {
@@ -21,7 +21,7 @@ static Values visit_partly(const Unit *unit, const Tour *tour, Value *base, Valu
 
 static Values visit_chunk(const Unit *unit, const Tour *tour, Value *base, Values carried) {
   Builder *builder = unit->builder;
-  if (region_weight(tour->region) > MOST_WEIGHT_FOR_CHUNKS) {
+  if (region_weight(tour->region) > MAX_WEIGHT_FOR_CHUNKS) {
     return visit_partly(unit, tour, base, carried);
   }
   Value *has_begun = emit_binary(builder, OP_GE, base, tour->begin);

@@ -369,7 +369,7 @@ Value *resize(Generator *generator, Value *array, Value *amount) {
   case 4:
     return emit_window_op(generator, array, odd_window(generator, array, axis), NULL);
   case 5:
-    return value_rank(array) + 1 < MOST_AXES ? sliding_pairs(generator, array) : array;
+    return value_rank(array) + 1 < MAX_AXES ? sliding_pairs(generator, array) : array;
   case 6:
     return resize_by_topk(generator, array, amount);
   default:

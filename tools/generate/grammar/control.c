@@ -2,7 +2,7 @@
 #include "tools/generate/grammar/grammar.h"
 
 enum {
-  MOST_TRIPS = 3
+  MAX_TRIPS = 3
 };
 
 static void add_arm(Generator *generator, Op *op, Type type, size_t count) {
@@ -105,13 +105,13 @@ static Values emit_while(Generator *generator, Value *count, Values inits) {
 }
 
 static Value *need_trip_count(Generator *generator, Type type, int64_t *bound) {
-  if (!is_affordable(generator, type, MOST_TRIPS) || chance(generator, 3)) {
+  if (!is_affordable(generator, type, MAX_TRIPS) || chance(generator, 3)) {
     Value *size = pick_size(generator, type);
     *bound = size_bound(generator, size);
     return size;
   }
-  *bound = MOST_TRIPS;
-  Value *count = need_selector(generator, chance(generator, 3) ? -1 : 1, MOST_TRIPS);
+  *bound = MAX_TRIPS;
+  Value *count = need_selector(generator, chance(generator, 3) ? -1 : 1, MAX_TRIPS);
   return chance(generator, 4) ? emit_cast(&generator->builder, count, SCALAR_I32) : count;
 }
 
@@ -214,14 +214,14 @@ Value *make_uneven_branch(Generator *generator, Value *array) {
 // Each iteration adds a row.
 Value *make_growing_loop(Generator *generator, Value *array) {
   Builder *builder = &generator->builder;
-  if (!is_affordable(generator, array->type, (int64_t)MOST_TRIPS * MOST_TRIPS)) {
+  if (!is_affordable(generator, array->type, (int64_t)MAX_TRIPS * MAX_TRIPS)) {
     return array;
   }
-  int64_t bound = size_bound(generator, value_size(array, 0)) + MOST_TRIPS;
-  Op *loop = for_begin(builder, need_selector(generator, 0, MOST_TRIPS), VALUES(array));
+  int64_t bound = size_bound(generator, value_size(array, 0)) + MAX_TRIPS;
+  Op *loop = for_begin(builder, need_selector(generator, 0, MAX_TRIPS), VALUES(array));
   Value *carried = loop_carried(loop_body(loop)).at[0];
   value_own_size(builder->module, carried, 0);
-  Scope outer = enter_scope(generator, MOST_TRIPS);
+  Scope outer = enter_scope(generator, MAX_TRIPS);
   offer_size(generator, value_size(carried, 0), bound);
   offer_all(generator, loop_body(loop)->parameters);
   Value *kept = make_body(generator, carried->type);

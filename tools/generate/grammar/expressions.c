@@ -2,7 +2,7 @@
 #include "tools/generate/grammar/grammar.h"
 
 enum {
-  MOST_DEPTH = 7,
+  MAX_DEPTH = 7,
   FAVOURITE_FACTOR = 10,
   HAZARD_FACTOR = 24, // In a program that is meant to fail.
 };
@@ -74,7 +74,7 @@ static Value *make_leaf(Generator *generator, Type type) {
 }
 
 static bool has_fuel(const Generator *generator) {
-  return generator->fuel > 0 && generator->depth < MOST_DEPTH;
+  return generator->fuel > 0 && generator->depth < MAX_DEPTH;
 }
 
 Value *make(Generator *generator, Type type) {

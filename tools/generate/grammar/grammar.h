@@ -11,9 +11,9 @@
 #include "tools/generate/program.h"
 
 enum {
-  MOST_AXES = 4,
+  MAX_AXES = 4,
   PALETTE_SIZE = 3,
-  MOST_PARTS = 2,
+  MAX_PARTS = 2,
 };
 
 typedef enum {
@@ -39,7 +39,7 @@ typedef struct {
 
 // Independent operators side by side.
 typedef struct {
-  OperatorPart parts[MOST_PARTS];
+  OperatorPart parts[MAX_PARTS];
   size_t part_count;
   bool commutes;
 } Operator;

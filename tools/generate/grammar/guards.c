@@ -3,7 +3,7 @@
 #include "tools/generate/grammar/grammar.h"
 
 enum {
-  MOST_QUOTIENT = 12
+  MAX_QUOTIENT = 12
 };
 
 static bool is_shared_integer(const Generator *generator, const Value *value, Type like) {
@@ -27,7 +27,7 @@ static Value *emit_shared_code(Generator *generator, Value *array, Value *intege
     op = op_begin(builder, OP_INDEX, VALUES(array));
     op_add(builder->module, op, LABEL_AT, VALUES(integer));
   } else {
-    op = op_begin(builder, OP_DIV, VALUES(number(generator, MOST_QUOTIENT), integer));
+    op = op_begin(builder, OP_DIV, VALUES(number(generator, MAX_QUOTIENT), integer));
   }
   op->attributes.flags |= is_unchecked ? FLAG_UNCHECKED : 0;
   Value *result = op_end(builder, op).at[0];
@@ -37,7 +37,7 @@ static Value *emit_shared_code(Generator *generator, Value *array, Value *intege
 Value *make_guarded_shared_code(Generator *generator, Type type) {
   Builder *builder = &generator->builder;
   Value *source = pick_value(generator, is_shared_integer, type);
-  if (!source || generator->scope.repeats == 1 || !is_affordable(generator, type, MOST_QUOTIENT)) {
+  if (!source || generator->scope.repeats == 1 || !is_affordable(generator, type, MAX_QUOTIENT)) {
     return NULL;
   }
   Value *array = chance(generator, 2) ? pick_value(generator, is_shared_array, type) : NULL;

@@ -5,7 +5,7 @@
 #include "tools/generate/grammar/grammar.h"
 
 enum {
-  MOST_LENGTH = 6,
+  MAX_LENGTH = 6,
   // Far enough to leave any allocation, for an amount that the source also allocates by.
   FAR = 3000,
 };
@@ -218,9 +218,9 @@ static Value *pick_vector(Generator *generator, Value *own) {
   Builder *builder = &generator->builder;
   Value *array = pick_value(generator, is_outer_vector, (Type){0});
   if (!array) {
-    array = emit_unary(builder, OP_OPAQUE, emit_iota(generator, number(generator, MOST_LENGTH)));
+    array = emit_unary(builder, OP_OPAQUE, emit_iota(generator, number(generator, MAX_LENGTH)));
   }
-  Value *stop = chance(generator, 3) ? number(generator, MOST_LENGTH) : own;
+  Value *stop = chance(generator, 3) ? number(generator, MAX_LENGTH) : own;
   return emit_slice(generator, array, 0, NULL, stop, NULL);
 }
 
@@ -228,7 +228,7 @@ static Value *emit_is_safe(Subject subject, Need need) {
   if (need == NEEDS_LENGTH) {
     return emit_binary(subject.builder, OP_EQ, subject.amount, subject.length);
   }
-  Value *limit = need == NEEDS_POSITION ? subject.length : number(subject.generator, MOST_LENGTH);
+  Value *limit = need == NEEDS_POSITION ? subject.length : number(subject.generator, MAX_LENGTH);
   return emit_in_range(subject.builder, subject.amount, limit);
 }
 
@@ -287,11 +287,11 @@ static Value *consume(Generator *generator, Value *array) {
 // Only a program that is meant to fail leaves the amount unsafe. Others test it in a branch.
 Value *make_hazard(Generator *generator, Type type) {
   Builder *builder = &generator->builder;
-  if (!is_affordable(generator, type, (int64_t)4 * MOST_LENGTH)) {
+  if (!is_affordable(generator, type, (int64_t)4 * MAX_LENGTH)) {
     return NULL;
   }
   Hazard hazard = RANDOM_ITEM(&generator->random, HAZARDS);
-  Value *own = need_between(generator, 1, MOST_LENGTH);
+  Value *own = need_between(generator, 1, MAX_LENGTH);
   Subject subject = {generator, builder, .amount = pick_amount(generator, 4)};
 
   pin(generator, true);

@@ -54,7 +54,7 @@ static Scope irregular_begin(Generator *generator, Opcode code, Value *count, Va
   Value *drawn = make_length(generator, generator->builder.region->parameters.at[1], longest);
   set_bound(generator, drawn, longest);
   *length = offer_stretch(generator, drawn, longest);
-  for (size_t i = 0; i <= 2 * outer.sizes.count && i < MOST_AXES; i++) {
+  for (size_t i = 0; i <= 2 * outer.sizes.count && i < MAX_AXES; i++) {
     offer_size(generator, *length, size_bound(generator, *length));
   }
   for (size_t i = choose(generator, 3); i > 0; i--) {

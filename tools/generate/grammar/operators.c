@@ -65,7 +65,7 @@ static OperatorPart pick_part(Generator *generator, Type type, bool must_commute
 }
 
 Operator pick_operator(Generator *generator, Type type, bool must_commute) {
-  Operator combiner = {.part_count = chance(generator, 5) ? MOST_PARTS : 1, .commutes = true};
+  Operator combiner = {.part_count = chance(generator, 5) ? MAX_PARTS : 1, .commutes = true};
   for (size_t i = 0; i < combiner.part_count; i++) {
     combiner.parts[i] = pick_part(generator, type, must_commute);
     combiner.commutes &= combiner.parts[i].kind < OPERATOR_LATEST;

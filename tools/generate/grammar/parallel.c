@@ -67,7 +67,7 @@ Value *make_map(Generator *generator, Type type) {
 
 // Its rows have one shape, but only its body says which.
 Value *make_resizing_map(Generator *generator, Value *array) {
-  if (value_rank(array) < 2 || value_rank(array) >= MOST_AXES) {
+  if (value_rank(array) < 2 || value_rank(array) >= MAX_AXES) {
     return array;
   }
   Value *amount = need_between(generator, -2, 3);
@@ -114,7 +114,7 @@ static Value *make_fold(Generator *generator, Opcode code, Value *length, Type r
 }
 
 Value *make_reduce(Generator *generator, Type type) {
-  if (type.sizes.count >= MOST_AXES) {
+  if (type.sizes.count >= MAX_AXES) {
     return NULL;
   }
   return make_fold(generator, OP_REDUCE, pick_size(generator, type), type);

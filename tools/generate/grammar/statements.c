@@ -4,8 +4,8 @@
 #include "ir/print.h"
 
 enum {
-  MOST_IRREGULAR_SIZE = 4,
-  MOST_RESULTS = 5,
+  MAX_IRREGULAR_SIZE = 4,
+  MAX_RESULTS = 5,
 };
 
 void emit_assertion(Generator *generator, Value *condition, Value *shown) {
@@ -22,12 +22,11 @@ static void make_assertion(Generator *generator) {
 // Inside a map, its size differs from row to row.
 static Value *make_irregular(Generator *generator) {
   Type row = scalar_type(pick_scalar(generator, CLASS_DATA));
-  if (!is_affordable(generator, row, MOST_IRREGULAR_SIZE)) {
+  if (!is_affordable(generator, row, MAX_IRREGULAR_SIZE)) {
     return NULL;
   }
-  Value *size = need_between(generator, 0, MOST_IRREGULAR_SIZE);
-  return make(generator,
-              array_of(generator, offer_size(generator, size, MOST_IRREGULAR_SIZE), row));
+  Value *size = need_between(generator, 0, MAX_IRREGULAR_SIZE);
+  return make(generator, array_of(generator, offer_size(generator, size, MAX_IRREGULAR_SIZE), row));
 }
 
 static Value *make_with_new_sizes(Generator *generator, Value *array) {
@@ -129,7 +128,7 @@ static void make_entry(Generator *generator, const Program *program) {
   Values results = NO_VALUES;
   for (size_t i = generator->scope.values.count; i-- > entry->body->parameters.count;) {
     Value *value = generator->scope.values.at[i];
-    if (results.count < MOST_RESULTS &&
+    if (results.count < MAX_RESULTS &&
         (!set_has(&generator->used, value) || chance(generator, 12))) {
       VECTOR_PUSH(generator->arena, &results, value);
     }

@@ -11,7 +11,7 @@ enum {
 };
 
 // A smaller gain may be noise.
-static const double LEAST_GAIN = 0.02;
+static const double MIN_GAIN = 0.02;
 
 typedef struct {
   const char *name;
@@ -44,7 +44,7 @@ static Outcome try_setting(Tuner *tuner, const char *name, const char *value) {
 }
 
 static bool beats(Outcome outcome, Outcome best) {
-  return !outcome.problem && outcome.cost < best.cost * (1 - LEAST_GAIN);
+  return !outcome.problem && outcome.cost < best.cost * (1 - MIN_GAIN);
 }
 
 static void choose_value(Tuner *tuner, const char *name, const char *value) {

@@ -73,12 +73,12 @@ static void read_type(Reader *reader, Header *header) {
 }
 
 static void read_shape(Reader *reader, heddle_value *value) {
-  int64_t *sizes = ARENA_ARRAY(reader->arena, int64_t, MOST_AXES);
+  int64_t *sizes = ARENA_ARRAY(reader->arena, int64_t, MAX_AXES);
   value->sizes = sizes;
   value->rank = 0;
   expect(reader, "(");
   while (!accept(reader, ")")) {
-    if (value->rank == MOST_AXES) {
+    if (value->rank == MAX_AXES) {
       reader_fail(reader, reader->at, "this array has too many axes");
     }
     sizes[value->rank++] = reader_take_size(reader);

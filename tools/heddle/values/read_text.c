@@ -11,7 +11,7 @@
 
 enum {
   UNKNOWN_SIZE = -1,
-  MOST_QUOTED_BYTES = 40
+  MAX_QUOTED_BYTES = 40
 };
 
 typedef struct {
@@ -28,7 +28,7 @@ typedef struct {
 } Parser;
 
 static int quoted_length(Word word) {
-  return word.length < MOST_QUOTED_BYTES ? (int)word.length : MOST_QUOTED_BYTES;
+  return word.length < MAX_QUOTED_BYTES ? (int)word.length : MAX_QUOTED_BYTES;
 }
 
 static bool word_is(Word word, const char *text) {

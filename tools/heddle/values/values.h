@@ -11,7 +11,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "elements are copied a
 
 enum {
   // The most that Futhark's binary format can hold.
-  MOST_AXES = 255
+  MAX_AXES = 255
 };
 
 typedef struct {

@@ -32,7 +32,7 @@ typedef struct {
 
 enum {
   MEMO_COUNT = 1 << 14,
-  MOST_LATEST_STEPS = 256,
+  MAX_LATEST_STEPS = 256,
 };
 
 struct Order {
@@ -257,7 +257,7 @@ static void visit(Order *order, Event event, uint32_t time) {
 // search would also enter every other lock that each of them had held.
 static Coverage search_latest(const Order *order, Event event, Thread thread, uint32_t time) {
   Coverage coverage = {0};
-  for (unsigned step = 0; step < MOST_LATEST_STEPS && event >= time && !coverage.time; step++) {
+  for (unsigned step = 0; step < MAX_LATEST_STEPS && event >= time && !coverage.time; step++) {
     const Event *parents = order->nodes.at[event].parents;
     coverage = coverage_at(order, event, thread, time);
     if (!coverage.time && parents[0] >= time) {

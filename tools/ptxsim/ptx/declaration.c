@@ -6,7 +6,7 @@
 #include <string.h>
 
 #define MAX_VARIABLE_BYTES (1ULL << 40)
-#define LEAST_DYNAMIC_ALIGNMENT 16
+#define MIN_DYNAMIC_ALIGNMENT 16
 
 static Type accept_type(Parser *parser) {
   Text word = parser->token.text;
@@ -205,7 +205,7 @@ void parse_variables(Parser *parser, bool is_extern) {
     Variable *variable = parse_declarator(parser, specifiers);
     if (variable->space == SPACE_SHARED) {
       variable->is_dynamic = is_extern;
-      uint64_t needed = is_extern ? larger(variable->alignment, LEAST_DYNAMIC_ALIGNMENT) : 0;
+      uint64_t needed = is_extern ? larger(variable->alignment, MIN_DYNAMIC_ALIGNMENT) : 0;
       parser->module->dynamic_alignment = larger(parser->module->dynamic_alignment, needed);
     } else if (is_extern) {
       parse_error(parser, "'%s' is declared but not defined", variable->name);

@@ -1,0 +1,150 @@
+// Arrays are joined into sets wherever one may stand for another: views, the arms of branches, and
+// what loops and operators carry. The result of an update starts a new set, since reading it cannot
+// keep the old contents alive.
+#include "ir/analysis/aliases.h"
+
+#include "ir/walk.h"
+
+typedef struct Storage {
+  struct Storage *parent;
+  VECTOR(size_t) updates; // In order.
+} Storage;
+
+static Storage *root_of(Storage *storage) {
+  while (storage && storage->parent != storage) {
+    storage->parent = storage->parent->parent;
+    storage = storage->parent;
+  }
+  return storage;
+}
+
+static Storage *storage_of(Aliases *aliases, const Value *array) {
+  Storage *storage = map_get(&aliases->storage, array);
+  if (!storage) {
+    storage = ARENA_NEW(aliases->arena, Storage);
+    storage->parent = storage;
+    map_put(&aliases->storage, array, storage);
+  }
+  return root_of(storage);
+}
+
+// Joins the arrays of `first` with those at the same places in `second`, which may have more.
+static void join(Aliases *aliases, Values first, Values second) {
+  for (size_t i = 0; i < first.count; i++) {
+    if (value_is_array(first.at[i])) {
+      Storage *root = storage_of(aliases, second.at[i]);
+      storage_of(aliases, first.at[i])->parent = root;
+    }
+  }
+}
+
+static void join_operator(Aliases *aliases, const Op *op, Values operands) {
+  const Region *combine = op_operator(op);
+  if (!combine) {
+    return;
+  }
+  Values neutral = op_group(op, LABEL_INIT);
+  size_t count = combine->parameters.count;
+  join(aliases, neutral, values_drop(combine->parameters, count - 2 * neutral.count));
+  join(aliases, neutral, values_drop(combine->parameters, count - neutral.count));
+  join(aliases, neutral, combine->yields);
+  join(aliases, neutral, operands);
+}
+
+static void join_loop(Aliases *aliases, const Op *loop) {
+  join(aliases, loop->results, loop_inits(loop));
+  join(aliases, loop->results, loop_body(loop)->yields);
+  for (size_t i = 0; i < loop->regions.count; i++) {
+    join(aliases, loop->results, loop_carried(loop->regions.at[i]));
+  }
+}
+
+static bool join_aliases(Op *op, void *aliases) {
+  if (op_gives_alias(op)) {
+    join(aliases, op->results, op->operands);
+  }
+  switch (op->code) {
+  case OP_IF:
+    join(aliases, op->results, op->regions.at[0]->yields);
+    join(aliases, op->results, op->regions.at[1]->yields);
+    break;
+  case OP_FOR:
+  case OP_WHILE:
+    join_loop(aliases, op);
+    break;
+  case OP_SEGREDUCE:
+    join_operator(aliases, op, op->regions.at[0]->yields);
+    join(aliases, op_group(op, LABEL_INIT), op->results);
+    break;
+  case OP_SEGSCAN:
+    join_operator(aliases, op, op->regions.at[0]->yields);
+    join(aliases, op_group(op, LABEL_INIT),
+         values_drop(scan_last_region(op)->parameters, op_inputs(op).count));
+    break;
+  case OP_CONTRIBUTE:
+    join_operator(aliases, accumulator_scope(op->operands.at[0]), op_group(op, LABEL_VALUES));
+    break;
+  default:
+    break;
+  }
+  return false;
+}
+
+// Numbers the ops from `next`, and returns the first number that is left.
+static size_t record_updates(Aliases *aliases, const Region *region, size_t next) {
+  FOR_EACH_OP (op, region) {
+    Span *span = ARENA_NEW(aliases->arena, Span);
+    map_put(&aliases->spans, op, span);
+    span->first = next++;
+    Values destinations = op_destinations(op);
+    for (size_t i = 0; i < destinations.count; i++) {
+      Storage *storage = storage_of(aliases, destinations.at[i]);
+      VECTOR_PUSH(aliases->arena, &storage->updates, span->first);
+    }
+    for (size_t i = 0; i < op->regions.count; i++) {
+      next = record_updates(aliases, op->regions.at[i], next);
+    }
+    span->last = next - 1;
+  }
+  return next;
+}
+
+Aliases aliases_find(Arena *arena, const Function *function) {
+  Aliases aliases = {.arena = arena,
+                     .storage.arena = arena,
+                     .spans.arena = arena,
+                     .value_count = function->module->value_count};
+  if (function->level == LEVEL_SEGOP) {
+    walk_region(function->body, join_aliases, &aliases);
+    record_updates(&aliases, function->body, 0);
+  }
+  return aliases;
+}
+
+bool may_be_updated(const Aliases *aliases, const Value *array) {
+  const Storage *storage = root_of(map_get(&aliases->storage, array));
+  return array->id >= aliases->value_count || (storage && storage->updates.count > 0);
+}
+
+Span op_span(const Aliases *aliases, const Op *op) {
+  return *(Span *)map_get(&aliases->spans, op);
+}
+
+size_t next_update(const Aliases *aliases, const Value *array, const Op *op) {
+  const Storage *storage = root_of(map_get(&aliases->storage, array));
+  if (!storage) {
+    return NEVER;
+  }
+  size_t last = op_span(aliases, op).last;
+  size_t low = 0;
+  size_t high = storage->updates.count;
+  while (low < high) {
+    size_t middle = low + (high - low) / 2;
+    if (storage->updates.at[middle] > last) {
+      high = middle;
+    } else {
+      low = middle + 1;
+    }
+  }
+  return low < storage->updates.count ? storage->updates.at[low] : NEVER;
+}

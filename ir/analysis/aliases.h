@@ -1,0 +1,32 @@
+// Which arrays may share storage, and where that storage may be updated. An update is in place only
+// if its old array is dead, so a pass that made a read come later than one would cause a copy.
+#ifndef HEDDLE_IR_ANALYSIS_ALIASES_H
+#define HEDDLE_IR_ANALYSIS_ALIASES_H
+
+#include "ir/ir.h"
+
+// Describes a function of the segop level as it was when aliases_find ran.
+typedef struct {
+  Arena *arena;
+  Map storage; // From an array to its set of aliases.
+  Map spans;   // From an op to its Span.
+  uint32_t value_count;
+} Aliases;
+
+// Ops are numbered in program order. An op's span has its own number and those of all inside it.
+typedef struct {
+  size_t first;
+  size_t last;
+} Span;
+
+#define NEVER SIZE_MAX
+
+Aliases aliases_find(Arena *arena, const Function *function);
+
+// Whether any op updates or opens the array or an alias of it. True for arrays made since.
+bool may_be_updated(const Aliases *aliases, const Value *array);
+Span op_span(const Aliases *aliases, const Op *op);
+// The number of the first op after this one that may update the array, or NEVER.
+size_t next_update(const Aliases *aliases, const Value *array, const Op *op);
+
+#endif

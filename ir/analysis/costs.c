@@ -1,0 +1,129 @@
+#include "ir/analysis/costs.h"
+
+#include "ir/walk.h"
+
+enum {
+  MAX_REGISTER_ELEMENTS = 32,
+  LIBRARY_CALL_WEIGHT = 20,
+};
+
+static const Value *storage_origin(const Value *array, const Region *region);
+
+// The array whose storage an op's result certainly has, or null.
+static const Value *storage_source(const Op *op, size_t position) {
+  switch (op->code) {
+  case OP_IF: {
+    const Region *first = op->regions.at[0];
+    const Region *second = op->regions.at[1];
+    const Value *origin = storage_origin(first->yields.at[position], first);
+    return origin == storage_origin(second->yields.at[position], second) ? origin : NULL;
+  }
+  case OP_UPDATE:
+  case OP_UPDATE_VIEW:
+  case OP_OPAQUE:
+    return op->operands.at[0];
+  case OP_CLOSE:
+    return accumulator_scope(op->operands.at[0])->operands.at[position];
+  case OP_FOR:
+  case OP_WHILE:
+    return loop_updates_in_place(op, position) ? loop_inits(op).at[position] : NULL;
+  default:
+    return NULL;
+  }
+}
+
+// Follows in-place updates back to a parameter of the region or a value from outside it. Gives null
+// if the storage may be made in the region.
+static const Value *storage_origin(const Value *array, const Region *region) {
+  while (array && array->op && array->op->parent == region) {
+    array = storage_source(array->op, array->position);
+  }
+  return array;
+}
+
+bool loop_updates_in_place(const Op *loop, size_t position) {
+  const Region *body = loop_body(loop);
+  return storage_origin(body->yields.at[position], body) == loop_carried(body).at[position];
+}
+
+int64_t register_count(Type type) {
+  int64_t count = 1;
+  for (size_t axis = 0; axis < type.sizes.count; axis++) {
+    const Value *size = type.sizes.at[axis];
+    if (size->kind != VALUE_LITERAL || size->bits > MAX_REGISTER_ELEMENTS) {
+      return -1;
+    }
+    count *= value_integer(size);
+    if (count > MAX_REGISTER_ELEMENTS) {
+      return -1;
+    }
+  }
+  return count;
+}
+
+bool fits_registers(Type type) {
+  return register_count(type) >= 0;
+}
+
+static bool makes_array(Op *op, void *state) {
+  (void)state;
+  // Reshaping a vector never copies.
+  if (op->code == OP_RESHAPE) {
+    return value_rank(op->operands.at[0]) > 1;
+  }
+  return (op->code == OP_SCRATCH || op->code == OP_ARRAY || op->code == OP_COPY) &&
+         value_is_array(op->results.at[0]);
+}
+
+bool makes_arrays(Op *op) {
+  return walk_op(op, makes_array, NULL);
+}
+
+static bool uses_scratch(Op *op, void *state) {
+  if (makes_array(op, state)) {
+    const Value *made = op->code == OP_RESHAPE ? op->operands.at[0] : op->results.at[0];
+    return !fits_registers(made->type);
+  }
+  if (op->code == OP_CONTRIBUTE) {
+    const Region *operator = op_operator(accumulator_scope(op->operands.at[0]));
+    return operator && (value_is_array(op_value(op, LABEL_VALUES)) ||
+                        walk_region(operator, uses_scratch, state));
+  }
+  for (size_t i = 0; op_is_loop(op) && i < op->results.count; i++) {
+    if (!fits_registers(op->results.at[i]->type) && !loop_updates_in_place(op, i) &&
+        makes_arrays(op)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+bool needs_scratch(Op *op) {
+  return walk_op(op, uses_scratch, NULL);
+}
+
+bool region_needs_scratch(const Region *region) {
+  return walk_region(region, uses_scratch, NULL);
+}
+
+static bool add_weight(Op *op, void *weight) {
+  bool is_array_op = op->results.count > 0 && value_is_array(op->results.at[0]);
+  if (op_has_trait(op, TRAIT_REPEATS) || (is_array_op && op->code != OP_VIEW)) {
+    *(size_t *)weight = HEAVY_WEIGHT;
+    return true;
+  }
+  bool is_long = op_has_trait(op, TRAIT_LIBRARY | TRAIT_DIVIDES | TRAIT_EFFECT);
+  *(size_t *)weight += is_long ? LIBRARY_CALL_WEIGHT : 1;
+  return false;
+}
+
+size_t region_weight(const Region *region) {
+  size_t weight = 1;
+  for (size_t i = 0; i < region->yields.count; i++) {
+    if (value_is_array(region->yields.at[i])) {
+      return HEAVY_WEIGHT;
+    }
+  }
+  walk_region(region, add_weight, &weight);
+  return weight;
+}

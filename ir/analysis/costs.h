@@ -1,0 +1,24 @@
+// What code will cost a thread once it is lowered: memory for its arrays, and instructions.
+#ifndef HEDDLE_IR_ANALYSIS_COSTS_H
+#define HEDDLE_IR_ANALYSIS_COSTS_H
+
+#include "ir/ir.h"
+
+enum {
+  HEAVY_WEIGHT = 1 << 20
+};
+
+// Whether an array of this type is kept in registers.
+bool fits_registers(Type type);
+// How many elements such an array has, or -1 if it is not.
+int64_t register_count(Type type);
+// Whether the op makes arrays in a kernel, and whether any of those is not in registers.
+bool makes_arrays(Op *op);
+bool needs_scratch(Op *op);
+bool region_needs_scratch(const Region *region);
+// Whether a loop's body yields this carried array in the storage that it came in.
+bool loop_updates_in_place(const Op *loop, size_t position);
+// Roughly its instructions; HEAVY_WEIGHT if it loops or makes arrays.
+size_t region_weight(const Region *region);
+
+#endif

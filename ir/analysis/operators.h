@@ -1,0 +1,16 @@
+// What decides how a reduction's, scan's or histogram's operator can run in parallel.
+#ifndef HEDDLE_IR_ANALYSIS_OPERATORS_H
+#define HEDDLE_IR_ANALYSIS_OPERATORS_H
+
+#include "ir/ir.h"
+
+enum {
+  // One warp's elements must fit in shared memory.
+  MAX_TUPLE_BYTES = 1280
+};
+
+size_t tuple_bytes(Values scalars);
+// Whether it gives the same bits however its operands are grouped, since it rounds nothing.
+bool operator_is_exact(const Region *operator_region);
+
+#endif

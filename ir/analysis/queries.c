@@ -1,0 +1,90 @@
+#include "ir/analysis/queries.h"
+
+#include "ir/guards.h"
+#include "ir/walk.h"
+
+bool scan_is_plain(const Op *scan) {
+  const Region *post = scan_last_region(scan);
+  Values scanned =
+      values_slice(post->parameters, op_inputs(scan).count, op_group(scan, LABEL_INIT).count);
+  for (size_t i = 0; i < post->yields.count; i++) {
+    if (!values_contain(scanned, post->yields.at[i])) {
+      return false;
+    }
+  }
+  return !post->first;
+}
+
+size_t reduction_count(const Op *op) {
+  return op->code == OP_SEGREDUCE ? op_group(op, LABEL_INIT).count : 0;
+}
+
+Value *viewed_array(Value *value) {
+  while (value_defined_by(value, OP_VIEW)) {
+    value = value->op->operands.at[0];
+  }
+  return value;
+}
+
+const char *source_name(const Op *op) {
+  switch (op->code) {
+  case OP_SEGMAP:
+    return opcode_info(OP_MAP)->name;
+  case OP_SEGREDUCE:
+    return opcode_info(OP_REDUCE)->name;
+  case OP_SEGSCAN:
+    return opcode_info(OP_SCAN)->name;
+  case OP_OPEN:
+    return "an accumulator";
+  default:
+    return op_name(op);
+  }
+}
+
+bool op_is_team(const Op *op) {
+  return op->code == OP_SEGMAP && op_has_flag(op, FLAG_TEAM);
+}
+
+static bool is_team(Op *op, void *state) {
+  (void)state;
+  return op_is_team(op);
+}
+
+bool contains_team(const Region *region) {
+  return walk_region(region, is_team, NULL);
+}
+
+bool is_marked_sequential(const Op *op) {
+  if (op_has_flag(op, FLAG_SEQUENTIAL | FLAG_SEQUENTIAL_OUTER)) {
+    return true;
+  }
+  for (const Op *outer = op->parent->parent; outer; outer = outer->parent->parent) {
+    if (op_has_flag(outer, FLAG_SEQUENTIAL | FLAG_SEQUENTIAL_INNER)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+bool op_is_in_thread(const Op *op) {
+  for (const Op *outer = op->parent->parent; outer; outer = outer->parent->parent) {
+    if (op_is_segop(outer) || outer->code == OP_OPEN) {
+      return true;
+    }
+  }
+  return false;
+}
+
+static bool trusts_its_operands(Op *op, void *state) {
+  (void)state;
+  return op_trusts_operands(op);
+}
+
+bool op_holds_trusting_code(Op *op) {
+  return walk_op(op, trusts_its_operands, NULL);
+}
+
+bool scan_must_fail_early(const Op *segscan) {
+  return (region_can_fail(segscan->regions.at[0]) || region_can_fail(op_operator(segscan))) &&
+         walk_region(scan_last_region(segscan), trusts_its_operands, NULL);
+}

@@ -1,0 +1,23 @@
+#include "passes/common/fallback.h"
+
+#include "ir/analysis/operators.h"
+#include "ir/walk.h"
+
+static bool rounds_by_grouping(Op *op, void *state) {
+  (void)state;
+  return op_operator(op) && !operator_is_exact(op_operator(op));
+}
+
+bool may_fall_back(const Settings *settings, Op *nest) {
+  return settings->versions == VERSIONS_ALL &&
+         !(settings->deterministic && walk_op(nest, rounds_by_grouping, NULL));
+}
+
+Op *fallback_begin(Builder *builder, Value *condition) {
+  if (!condition) {
+    condition = emit_unary(builder, OP_OPAQUE, literal_bool(builder, false));
+  }
+  Op *branch = if_begin(builder, condition);
+  branch->attributes.flags |= FLAG_FALLBACK;
+  return branch;
+}

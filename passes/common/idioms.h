@@ -1,0 +1,34 @@
+// Small pieces of segop-level code that several passes write.
+#ifndef HEDDLE_PASSES_COMMON_IDIOMS_H
+#define HEDDLE_PASSES_COMMON_IDIOMS_H
+
+#include "ir/builder.h"
+
+// A segreduce or a segscan with the cursor in its body, and the end of that body. The operator is a
+// commutative scalar op on each operand.
+Op *combining_begin(Builder *builder, Opcode code, Values space, Values neutral);
+void combining_add_operator(Builder *builder, Values yields, Opcode code);
+
+// The running sums of `count` lengths. They stop growing at a size that cannot be allocated, and so
+// never wrap. The first gives the index of the length that the second takes.
+Value *lengths_scan_begin(Builder *builder, Value *count);
+Value *lengths_scan_end(Builder *builder, Value *length);
+// The sum of the lengths before a position, which may be the count, from their running sums.
+Value *emit_length_before(Builder *builder, Value *sums, Value *position);
+
+// An accumulator over a new array, each of whose elements is written once at most.
+Value *open_new_array(Builder *builder, Type type);
+
+// The row or element at these indices of each array.
+Values emit_rows(Builder *builder, Values arrays, Values indices);
+// An array of this shape, or the scalar itself if the shape has no axes.
+Value *emit_filled(Builder *builder, Value *filling, Values shape);
+// An op of the same kind and attributes as `model`, over a new space, with the cursor in its body.
+Op *segop_begin_like(Builder *builder, const Op *model, Values space, Values inits);
+// Ends a segscan with a last region that yields all it is given. Only ends a segreduce.
+Values segop_end_plainly(Builder *builder, Op *op);
+// Whether `count` reaches a tuning value that is named after the op, such as map_3_9.team_from.
+Value *emit_threshold(Builder *builder, const Op *op, const char *version, Value *count,
+                      int64_t fallback);
+
+#endif
