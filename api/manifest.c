@@ -1,4 +1,4 @@
-// What a program's generic code holds, as YAML. docs/api.md describes the fields.
+// What a program's generic code holds, as YAML. docs/embedding/api.md describes the fields.
 #include "api/program.h"
 
 #include "support/text.h"

@@ -1,4 +1,4 @@
-# What `tools/dev bench --programs` measures. docs/programs.md describes the method.
+# What `tools/dev bench --programs` measures. docs/using/programs.md describes the method.
 #
 #   futhark   the source, and with `entry` an entry other than main
 #   heddle    the same program in heddle's own IR, if there is one

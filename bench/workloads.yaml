@@ -1,4 +1,4 @@
-# What `tools/dev bench` measures. docs/performance.md describes the method.
+# What `tools/dev bench` measures. docs/using/performance.md describes the method.
 #
 #   kind      which limits on bytes, launches and spills apply: see driver/verdicts.py
 #   program   names heddle/PROGRAM.hed (or else that example) and futhark/PROGRAM.fut

@@ -1,4 +1,4 @@
-// The bounds on a program. docs/limits.md lists them.
+// The bounds on a program. docs/using/limits.md lists them.
 #ifndef HEDDLE_IR_LIMITS_H
 #define HEDDLE_IR_LIMITS_H
 

@@ -1,6 +1,6 @@
 // The op table: every op of every level, with its spelling, traits and labels. It drives the
-// parser, the printer and the generic analyses. docs/ir.md describes the source level to users;
-// the two lower levels are described here.
+// parser, the printer and the generic analyses. docs/using/ir.md describes the source level to
+// users; the two lower levels are described here.
 #ifndef HEDDLE_IR_OPS_H
 #define HEDDLE_IR_OPS_H
 

@@ -6,10 +6,10 @@
 //                                                 }
 //                                                 s = cast(t; to: f16)
 //
-// Scans, histograms and accumulators go the same way, and fusion removes the maps. docs/ir.md says
-// what counts as a sum. In an operator that has one, every 16-bit float is held in an f32, so ops
-// that only move values need no change. The sum's additions are done in f32, and each other op is
-// still done in 16 bits, between casts.
+// Scans, histograms and accumulators go the same way, and fusion removes the maps. docs/using/ir.md
+// says what counts as a sum. In an operator that has one, every 16-bit float is held in an f32, so
+// ops that only move values need no change. The sum's additions are done in f32, and each other op
+// is still done in 16 bits, between casts.
 #include "ir/rewrite.h"
 #include "ir/walk.h"
 #include "passes/passes.h"

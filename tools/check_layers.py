@@ -1,6 +1,7 @@
 """Fails if a C file includes a header from a folder that its own may not use.
 
-docs/architecture.md has the table. Usage: check_layers.py FILE..., from the project's root.
+docs/internals/architecture.md has the table.
+Usage: check_layers.py FILE..., from the project's root.
 """
 
 import re

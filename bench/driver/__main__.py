@@ -31,7 +31,7 @@ from workloads import BENCH, Program, Workload, load_workloads
 GPU_POWERS = (28, 28)
 COUNTED_POWERS = (22, 24)
 REHEARSAL_POWERS = (12, 12)
-DOCUMENT = BENCH.parent / "docs/performance.md"
+DOCUMENT = BENCH.parent / "docs/using/performance.md"
 GENERATED = re.compile(r"(?<=<!-- generated -->\n).*(?=<!-- end -->)", re.DOTALL)
 
 Contender = Heddle | Cub | Futhark

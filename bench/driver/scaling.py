@@ -1,4 +1,4 @@
-"""How compile time and memory grow with a program. docs/limits.md has the results."""
+"""How compile time and memory grow with a program. docs/using/limits.md has the results."""
 
 import itertools
 import os

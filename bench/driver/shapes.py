@@ -1,4 +1,4 @@
-"""What dynamic shapes cost, by counts on the simulator. docs/dynamic-shapes.md has the results."""
+"""What dynamic shapes cost, counted on the simulator, for docs/using/dynamic-shapes.md."""
 
 import json
 import math

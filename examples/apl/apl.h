@@ -1,4 +1,4 @@
-// A small array language in the manner of APL. docs/embedding.md walks through it.
+// A small array language in the manner of APL. docs/embedding/front-end.md walks through it.
 //
 // Each line becomes one heddle program, whose parameters are the variables that it mentions.
 // parse.c reads the line, verbs.c says what each verb means, and main.c runs the result.

@@ -1,6 +1,6 @@
-/* Building a program through calls. docs/embedding.md walks through a front end that does.
+/* Building a program through calls. docs/embedding/front-end.md walks through an example.
  *
- * Every op of docs/ir.md has one form, and is named here as it is in text. So
+ * Every op of docs/using/ir.md has one form, and is named here as it is in text. So
  *
  *   scan(xs; init: 0) |a, b| { yield add(a, b) }
  *

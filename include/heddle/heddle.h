@@ -1,4 +1,4 @@
-/* libheddle: compiling nested data-parallel programs to PTX. docs/api.md is the manual.
+/* libheddle: compiling nested data-parallel programs to PTX. docs/embedding/api.md is the manual.
  *
  * runtime.h has contexts and calls, and builder.h makes programs without text. */
 #ifndef HEDDLE_HEDDLE_H
@@ -15,7 +15,8 @@ extern "C" {
  *   arch            the target of what is emitted or saved: sm_75 to sm_121; sm_90 by default
  *   deterministic   on or off
  *   math-library    a libdevice or libclc bitcode file; else $HEDDLE_MATH_LIBRARY, else a search
- *   specialize, variant-limit, cache, cache-folder, cache-bytes    see docs/dynamic-shapes.md */
+ *   specialize, variant-limit, cache, cache-folder, cache-bytes
+ *                   see docs/using/dynamic-shapes.md */
 heddle_status heddle_set_option(heddle_context *context, const char *name, const char *value);
 
 /* Sets a value that is fixed when compiling, such as `scan`, or one that is read at launch.

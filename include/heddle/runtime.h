@@ -1,4 +1,4 @@
-/* libheddle_rt: calling compiled programs. It needs no compiler. docs/api.md is the manual.
+/* libheddle_rt: calling compiled programs. It needs no compiler. See docs/embedding/api.md.
  *
  * A context holds a device, a stream and the latest error. It and its programs are used by one
  * thread at a time; separate contexts share nothing. A function that returns a status other than

@@ -1,6 +1,6 @@
 /* Variants: code that is specialised for the decisions that a call's sizes lead to, such as which
  * axes broadcast. Calls choose and compile them by themselves; these functions list them, and
- * compile them early. See docs/dynamic-shapes.md.
+ * compile them early. See docs/using/dynamic-shapes.md.
  *
  * Arguments here only describe a call. Of an array, the sizes and the strides are read, and `data`
  * only for its alignment, if it is on the device. Scalars are read, and must be on the host. */

@@ -35,7 +35,7 @@ def output_of(*command: object) -> bytes:
 
 def programs() -> Iterator[bytes]:
     """Single entries, without the comments, which would take most of the mutations."""
-    for file in [PROJECT / "docs/ir.md", *PROJECT.glob("[et]*/**/*.hed")]:
+    for file in [PROJECT / "docs/using/ir.md", *PROJECT.glob("[et]*/**/*.hed")]:
         text = re.sub(rb" *//.*\n", b"", file.read_bytes())
         yield from re.findall(rb"^entry .*?^}\n", text, re.MULTILINE | re.DOTALL)
 
@@ -65,7 +65,7 @@ def values(heddle: Path, scratch: Path, suffix: str) -> Iterator[bytes]:
 def yaml_files() -> Iterator[bytes]:
     for file in [*PROJECT.glob("examples/*.yaml"), *PROJECT.glob("test/**/*.yaml")]:
         yield file.read_bytes()
-    for page in PROJECT.glob("docs/*.md"):
+    for page in PROJECT.glob("docs/**/*.md"):
         yield from re.findall(rb"```yaml\n(.*?)```", page.read_bytes(), re.DOTALL)
     yield b"- {entry: pad_then_slice, arguments: [[9], -2, 3, 0.5, true]}\n"
 

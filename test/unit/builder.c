@@ -244,7 +244,7 @@ static void replay_text(const char *text) {
 
 START_TEST(every_op_of_the_manual_can_be_built) {
   ck_assert_uint_le(opcode_count(), COUNT_OF(is_built));
-  FILE *file = fopen(SOURCE_FOLDER "/docs/ir.md", "r");
+  FILE *file = fopen(SOURCE_FOLDER "/docs/using/ir.md", "r");
   ck_assert_ptr_nonnull(file);
   char *manual = NULL;
   size_t capacity = 0;

@@ -38,7 +38,7 @@ def with_numpy(count: int) -> Iterator[Check]:
 
 
 def with_torch(count: int) -> Iterator[Check]:
-    page = (KIT / "docs/python.md").read_text(encoding="utf-8")
+    page = (KIT / "docs/embedding/python.md").read_text(encoding="utf-8")
     blocks = "\n".join(re.findall(r"^```pycon\n(.*?)^```", page, re.MULTILINE | re.DOTALL))
     examples = doctest.DocTestParser().get_doctest(blocks, {}, "python.md", None, 0)
     failed, attempted = doctest.DocTestRunner(verbose=False).run(examples)

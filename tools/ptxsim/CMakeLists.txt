@@ -1,4 +1,4 @@
-# ptxsim: a stand-in for the CUDA driver that executes PTX. See docs/simulator.md.
+# ptxsim: a stand-in for the CUDA driver that executes PTX. See docs/using/simulator.md.
 find_package(Threads REQUIRED)
 
 add_library(ptxsim SHARED

@@ -3,7 +3,7 @@
     softmax = heddle.Context().load("softmax.hed")["main"]
     weights = softmax(numpy.zeros((2, 3), numpy.float32))
 
-docs/python.md is the manual.
+docs/embedding/python.md is the manual.
 """
 
 from ._context import Context, version

@@ -1,4 +1,4 @@
-"""As much of PyTorch as docs/python.md uses. The memory is that of a context of its own."""
+"""As much of PyTorch as docs/embedding/python.md uses. Its memory is in a context of its own."""
 
 from contextlib import nullcontext
 from types import SimpleNamespace
