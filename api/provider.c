@@ -1,9 +1,9 @@
 // How the runtime gets the code of a program that the compiler has made or loaded.
 #include "api/program.h"
 
+#include "api/reference.h"
 #include "api/sizes.h"
 #include "api/tuning.h"
-#include "passes/reference.h"
 
 #include <stdlib.h>
 

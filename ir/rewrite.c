@@ -124,7 +124,20 @@ void inherit_names(Values clones, Values originals) {
   }
 }
 
-Op *clone_op_begin(Rewriter *rewriter, const Op *op) {
+void inherit_owned_sizes(Module *module, Values parameters, Values originals) {
+  for (size_t i = 0; i < parameters.count; i++) {
+    size_t gained = value_rank(parameters.at[i]) - value_rank(originals.at[i]);
+    for (size_t axis = 0; axis < value_rank(originals.at[i]); axis++) {
+      if (value_owns_size(originals.at[i], axis) &&
+          !value_owns_size(parameters.at[i], gained + axis)) {
+        value_own_size(module, parameters.at[i], gained + axis);
+      }
+    }
+  }
+}
+
+// Begins a clone that has no operands yet.
+static Op *op_begin_like(Rewriter *rewriter, const Op *op) {
   Op *clone = op_begin(rewriter->builder, op->code, NO_VALUES);
   clone->attributes = op->attributes;
   clone->attributes.flags |= safety_flags(rewriter, op);
@@ -135,6 +148,11 @@ Op *clone_op_begin(Rewriter *rewriter, const Op *op) {
     rewrite_bind_token(rewriter, op, VALUES(clone->token));
   }
   clone->callee = op->callee;
+  return clone;
+}
+
+Op *clone_op_begin(Rewriter *rewriter, const Op *op) {
+  Op *clone = op_begin_like(rewriter, op);
   clone->operands = values_copy(&rewriter->builder->module->arena, op->operands);
   for (size_t i = 0; i < op->operands.count; i++) {
     clone->operands.at[i] = rewritten(rewriter, op->operands.at[i]);
@@ -145,20 +163,18 @@ Op *clone_op_begin(Rewriter *rewriter, const Op *op) {
   return clone;
 }
 
-Values clone_region_begin(Rewriter *rewriter, Op *clone, const Region *region) {
+void inherit_parameters(Rewriter *rewriter, const Region *region) {
   Module *module = rewriter->builder->module;
-  Values parameters = region_begin(rewriter->builder, clone);
+  Values parameters = rewriter->builder->region->parameters;
   INVARIANT(module->trap, parameters.count == region->parameters.count);
-  for (size_t i = 0; i < parameters.count; i++) {
-    for (size_t axis = 0; axis < value_rank(region->parameters.at[i]); axis++) {
-      if (value_owns_size(region->parameters.at[i], axis) &&
-          !value_owns_size(parameters.at[i], axis)) {
-        value_own_size(module, parameters.at[i], axis);
-      }
-    }
-  }
+  inherit_owned_sizes(module, parameters, region->parameters);
   inherit_names(parameters, region->parameters);
   rewrite_bind_all(rewriter, region->parameters, parameters);
+}
+
+Values clone_region_begin(Rewriter *rewriter, Op *clone, const Region *region) {
+  Values parameters = region_begin(rewriter->builder, clone);
+  inherit_parameters(rewriter, region);
   return parameters;
 }
 
@@ -176,6 +192,27 @@ Op *clone_op(Rewriter *rewriter, Op *op) {
   rewrite_bind_all(rewriter, op->results, results);
   inherit_names(results, op->results);
   return clone;
+}
+
+Values rebuild_control(Rewriter *rewriter, const Op *op, Values inits, RegionRebuilder rebuild,
+                       void *state) {
+  Builder *builder = rewriter->builder;
+  Op *clone = op_begin_like(rewriter, op);
+  op_add(builder->module, clone, LABEL_NONE,
+         op->code == OP_WHILE ? inits : rewritten_all(rewriter, op_inputs(op)));
+  if (op->code == OP_FOR) {
+    op_add(builder->module, clone, LABEL_INIT, inits);
+  }
+  for (size_t i = 0; i < op->regions.count; i++) {
+    const Region *old = op->regions.at[i];
+    Values parameters = region_begin(builder, clone);
+    if (op->code == OP_FOR) {
+      parameters.at[0]->name = old->parameters.at[0]->name;
+      rewrite_bind(rewriter, old->parameters.at[0], parameters.at[0]);
+    }
+    rebuild(state, old);
+  }
+  return op_end(builder, clone);
 }
 
 void rewrite_op(Rewriter *rewriter, Op *op) {

@@ -61,6 +61,19 @@ Values clone_region_begin(Rewriter *rewriter, Op *clone, const Region *region);
 void clone_region(Rewriter *rewriter, Op *clone, const Region *region);
 // Gives values, and the sizes that they own, the names of those that they stand for.
 void inherit_names(Values clones, Values originals);
+// Makes new parameters own the sizes that the old ones own. They may have gained leading axes.
+void inherit_owned_sizes(Module *module, Values parameters, Values originals);
+// Binds an old region's parameters to those of the region that the cursor is in, which inherit
+// their names and owned sizes.
+void inherit_parameters(Rewriter *rewriter, const Region *region);
+
+// Fills the region that the cursor is in with what stands for an old one, and ends it.
+typedef void (*RegionRebuilder)(void *state, const Region *old);
+// Emits a loop or a branch like `op`, whose carried values and results may differ from the old ones
+// in number and type, and returns its results. A loop starts from `inits`. Only the counter of a
+// `for` is bound: the other parameters and the results are left to the caller.
+Values rebuild_control(Rewriter *rewriter, const Op *op, Values inits, RegionRebuilder rebuild,
+                       void *state);
 
 // Rewrites a region's ops at the cursor, and returns its yields. The parameters are already bound.
 Values rewrite_ops(Rewriter *rewriter, const Region *region);

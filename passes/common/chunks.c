@@ -2,7 +2,7 @@
 
 #include "ir/analysis/queries.h"
 #include "passes/common/idioms.h"
-#include "passes/sequentialize.h"
+#include "passes/common/loops.h"
 
 typedef struct {
   Rewriter *rewriter;
@@ -39,6 +39,7 @@ static Values chunk_space(const Chunks *chunks) {
                         : chunks->segments;
 }
 
+// Opens a segmap with a point for each chunk.
 static Chunk chunk_begin(const Chunks *chunks) {
   Builder *builder = chunks->builder;
   AxisOrder threads = chunks->chunking.threads;
@@ -81,23 +82,16 @@ static void write_output(const Chunks *chunks, Values point, Values rows) {
 // Combines a chunk's operands into `running`. Only the last pass over them writes the output.
 static Values emit_chunk_loop(const Chunks *chunks, Chunk chunk, Values running, bool is_last) {
   Builder *builder = chunks->builder;
-  Arena *arena = chunks->arena;
   for_begin(builder, chunk.count, running)->attributes.flags |= FLAG_SEQUENTIAL;
   Value *index = emit_add(builder, chunk.start, builder->region->parameters.at[0]);
   Values point = extended(chunks, chunk.segment, index);
-  Values yields = operands_at(chunks->operands, point);
-  Values pair =
-      values_concat(arena, loop_carried(builder->region), values_slice(yields, 0, running.count));
-  Values combined = inline_region(chunks->rewriter, op_operator(chunks->op), pair);
-  Values rows = values_drop(yields, running.count);
-  if (is_last && chunks->op->code == OP_SEGSCAN) {
-    Values arguments = values_concat(arena, point, values_concat(arena, combined, rows));
-    rows = inline_region(chunks->rewriter, scan_last_region(chunks->op), arguments);
-  }
+  Values accumulated =
+      emit_accumulation(chunks->rewriter, chunks->op, loop_carried(builder->region),
+                        operands_at(chunks->operands, point));
   if (is_last) {
-    write_output(chunks, point, rows);
+    write_output(chunks, point, emit_result_rows(chunks->rewriter, chunks->op, point, accumulated));
   }
-  return body_end(builder, combined);
+  return body_end(builder, values_slice(accumulated, 0, running.count));
 }
 
 static Values emit_totals(const Chunks *chunks) {
@@ -107,6 +101,7 @@ static Values emit_totals(const Chunks *chunks) {
   return emit_all_permuted(chunks->builder, totals, axes_inverse(chunks->chunking.threads));
 }
 
+// The op itself, with the chunks' totals as its operands.
 static Values combine_totals(const Chunks *chunks, Values totals) {
   Builder *builder = chunks->builder;
   Op *combine = segop_begin_like(builder, chunks->op, chunk_space(chunks), chunks->inits);
@@ -116,16 +111,12 @@ static Values combine_totals(const Chunks *chunks, Values totals) {
   return segop_end_plainly(builder, combine);
 }
 
-// The first chunk needs no carry, so with no other these are never read.
+// For each chunk, the scan of the totals up to it. The first chunk needs no carry, so they are not
+// computed if it is the only one.
 static Values emit_carries(const Chunks *chunks) {
   Builder *builder = chunks->builder;
-  Op *branch = if_begin(builder, emit_immediate(builder, OP_GT, chunks->chunking.count, 1));
-  Values carries = values_copy(chunks->arena, combine_totals(chunks, emit_totals(chunks)));
-  if_else(builder, branch, carries);
-  for (size_t i = 0; i < carries.count; i++) {
-    carries.at[i] = emit_scratch(builder, carries.at[i]->type);
-  }
-  return body_end(builder, carries);
+  if_begin(builder, emit_immediate(builder, OP_GT, chunks->chunking.count, 1));
+  return if_end_or_scratch(builder, combine_totals(chunks, emit_totals(chunks)));
 }
 
 static void scan_chunks(const Chunks *chunks) {

@@ -65,6 +65,26 @@ Value *emit_filled(Builder *builder, Value *filling, Values shape) {
   return body_end(builder, VALUES(filling)).at[0];
 }
 
+Value *emit_zeros(Builder *builder, Scalar scalar, Values shape) {
+  return emit_filled(builder, module_literal(builder->module, scalar, 0), shape);
+}
+
+Values if_end_or_scratch(Builder *builder, Values arrays) {
+  if_else(builder, builder->region->parent, arrays);
+  Values unset = values_copy(&builder->module->arena, arrays);
+  for (size_t i = 0; i < unset.count; i++) {
+    unset.at[i] = emit_scratch(builder, arrays.at[i]->type);
+  }
+  return body_end(builder, unset);
+}
+
+void clone_guard_if(Rewriter *rewriter, const Op *guard, Value *applies) {
+  Op *clone = clone_op_begin(rewriter, guard);
+  Value *is_skipped = emit_unary(rewriter->builder, OP_NOT, applies);
+  clone->operands.at[0] = emit_or(rewriter->builder, clone->operands.at[0], is_skipped);
+  op_end(rewriter->builder, clone);
+}
+
 Op *segop_begin_like(Builder *builder, const Op *model, Values space, Values inits) {
   Op *op = op_begin(builder, model->code, space);
   op->attributes = model->attributes;

@@ -1,13 +1,14 @@
 // Keeps on the device the scalars that only kernels use, so that the host does not wait for them.
-// Each lives in a *cell*, an array of one element:
+// Such a scalar is *deferred*, and lives in a *cell*, an array of one element:
 //
 //   sum = segreduce(n) ...                      cell = array(segreduce(n) ...)
 //   mean = div(sum, count)                =>    segmap(n) |i| {
 //   segmap(n) |i| { sub(xs[i], mean) }            yield sub(xs[i], div(cell[0], count))
 //                                               }
 //
-// Kernels repeat cheap steps such as that division. Other steps, and reads of arrays, are gathered
-// into kernels of one thread.
+// Every kernel that needs a cheap scalar op, such as that division, repeats it. Costlier scalar ops
+// and reads of arrays are collected, and run together in a kernel of one thread. deferred.c finds
+// the scalars, and this file rewrites the host's code.
 #include "ir/analysis/queries.h"
 #include "ir/rewrite.h"
 #include "ir/walk.h"
@@ -24,9 +25,9 @@ typedef struct {
   Rewriter rewriter;
   Map deferred;
   Map cells;
-  Map costs;   // Of the values that kernels compute again, from 1.
-  Map uses;    // Of each deferred value, but for those by steps that have been pending.
-  Ops pending; // Steps that wait for a kernel.
+  Map costs;   // Of repeating each value that kernels compute for themselves.
+  Map uses;    // How many uses of each deferred value are still to be emitted.
+  Ops pending; // Scalar ops that wait for a kernel of one thread.
 } Deferrer;
 
 static bool is_deferred(const Deferrer *deferrer, const Value *value) {
@@ -56,6 +57,7 @@ static void bind_in_kernel(Deferrer *deferrer, Values values, Map *bound) {
   }
 }
 
+// Opens a kernel of one thread, in which the deferred ones among `inputs` are bound.
 static void one_thread_begin(Deferrer *deferrer, const Op *cause, Values inputs) {
   Builder *builder = deferrer->rewriter.builder;
   segmap_begin(builder, VALUES(literal_i64(builder, 1)))->attributes.location =
@@ -100,7 +102,7 @@ static void count_uses_by(Deferrer *deferrer, const Op *op, ptrdiff_t change) {
   }
 }
 
-// What only the steps themselves use needs no cell.
+// Emits the pending ops as one kernel. A value that only they use needs no cell.
 static void run_pending(Deferrer *deferrer) {
   Arena *arena = deferrer->pass->scratch;
   Values computed = NO_VALUES;
@@ -137,7 +139,7 @@ static size_t repetition_cost(const Deferrer *deferrer, const Op *op) {
   return cost <= MAX_REPEATED_COST ? cost : 0;
 }
 
-static void defer_step(Deferrer *deferrer, Op *op) {
+static void defer_scalar_op(Deferrer *deferrer, Op *op) {
   size_t cost = repetition_cost(deferrer, op);
   if (cost == 0) {
     VECTOR_PUSH(deferrer->pass->scratch, &deferrer->pending, op);
@@ -148,7 +150,8 @@ static void defer_step(Deferrer *deferrer, Op *op) {
   map_put(&deferrer->costs, op->results.at[0], known);
 }
 
-// A cell with any scalar in it, which only what is emitted next may use.
+// A cell that holds any scalar, deferred or not. A cell that is made here is not remembered, since
+// it may be out of scope at the value's next use.
 static Value *cell_of(Deferrer *deferrer, Value *value) {
   Builder *builder = deferrer->rewriter.builder;
   if (!is_deferred(deferrer, value)) {
@@ -163,6 +166,7 @@ static Value *cell_of(Deferrer *deferrer, Value *value) {
   return cell;
 }
 
+// Clones a segop, which reads the cells that it needs, and puts its deferred totals in new ones.
 static void rewrite_kernel(Deferrer *deferrer, const Op *op) {
   Rewriter *rewriter = &deferrer->rewriter;
   Arena *arena = deferrer->pass->scratch;
@@ -185,15 +189,7 @@ static void rewrite_kernel(Deferrer *deferrer, const Op *op) {
   }
 }
 
-static bool uses_deferred(const Deferrer *deferrer, const Op *op) {
-  for (size_t i = 0; i < op->operands.count; i++) {
-    if (is_deferred(deferrer, op->operands.at[i])) {
-      return true;
-    }
-  }
-  return false;
-}
-
+// An update whose index or value is on the device becomes a scatter by one thread.
 static void update_on_device(Deferrer *deferrer, const Op *op) {
   Rewriter *rewriter = &deferrer->rewriter;
   Builder *builder = rewriter->builder;
@@ -212,49 +208,44 @@ static bool is_carried_in_cell(const Deferrer *deferrer, const Op *op, size_t po
   return op->code != OP_IF && is_deferred(deferrer, loop_carried(loop_body(op)).at[position]);
 }
 
-static void rewrite_control_region(Deferrer *deferrer, const Op *op, Op *clone,
-                                   const Region *region) {
-  clone_region_begin(&deferrer->rewriter, clone, region);
+static void rewrite_control_region(void *state, const Region *old) {
+  Deferrer *deferrer = state;
   Builder *builder = deferrer->rewriter.builder;
+  const Op *op = old->parent;
+  inherit_parameters(&deferrer->rewriter, old);
   for (size_t i = 0; i < op->results.count; i++) {
     if (is_carried_in_cell(deferrer, op, i)) {
-      map_put(&deferrer->cells, loop_carried(region).at[i], loop_carried(builder->region).at[i]);
+      map_put(&deferrer->cells, loop_carried(old).at[i], loop_carried(builder->region).at[i]);
     }
   }
-  Values yields = rewrite_host_ops(deferrer, region);
+  Values yields = rewrite_host_ops(deferrer, old);
   for (size_t i = 0; i < op->results.count; i++) {
-    if (is_carried_in_cell(deferrer, op, i) && region == loop_body(op)) {
-      yields.at[i] = cell_of(deferrer, region->yields.at[i]);
+    if (is_carried_in_cell(deferrer, op, i) && old == loop_body(op)) {
+      yields.at[i] = cell_of(deferrer, old->yields.at[i]);
     }
   }
   region_end(builder, yields);
 }
 
+// For a loop or a branch around kernels. A loop carries each deferred scalar in a cell.
 static void rewrite_control(Deferrer *deferrer, const Op *op) {
   Rewriter *rewriter = &deferrer->rewriter;
-  Values cells = values_repeat(deferrer->pass->scratch, NULL, op->results.count);
-  for (size_t i = 0; i < cells.count; i++) {
-    cells.at[i] =
-        is_carried_in_cell(deferrer, op, i) ? cell_of(deferrer, loop_inits(op).at[i]) : NULL;
-  }
-  Op *clone = clone_op_begin(rewriter, op);
-  for (size_t i = 0; i < cells.count; i++) {
-    if (cells.at[i]) {
-      loop_inits(clone).at[i] = cells.at[i];
+  Values inits = op_is_loop(op) ? rewritten_all(rewriter, loop_inits(op)) : NO_VALUES;
+  for (size_t i = 0; i < inits.count; i++) {
+    if (is_carried_in_cell(deferrer, op, i)) {
+      inits.at[i] = cell_of(deferrer, loop_inits(op).at[i]);
     }
   }
-  for (size_t i = 0; i < op->regions.count; i++) {
-    rewrite_control_region(deferrer, op, clone, op->regions.at[i]);
-  }
-  Values results = op_end(rewriter->builder, clone);
+  Values results = rebuild_control(rewriter, op, inits, rewrite_control_region, deferrer);
   inherit_names(results, op->results);
   for (size_t i = 0; i < results.count; i++) {
     Value *old = op->results.at[i];
     if (is_deferred(deferrer, old)) {
       map_put(&deferrer->cells, old, results.at[i]);
+    } else if (is_carried_in_cell(deferrer, op, i)) {
+      rewrite_bind(rewriter, old, read_cell(rewriter->builder, results.at[i]));
     } else {
-      rewrite_bind(rewriter, old,
-                   cells.at[i] ? read_cell(rewriter->builder, results.at[i]) : results.at[i]);
+      rewrite_bind(rewriter, old, results.at[i]);
     }
   }
 }
@@ -263,12 +254,11 @@ static void rewrite_host_op(Deferrer *deferrer, Op *op) {
   bool is_control = directs_kernels(op);
   if (!op_is_segop(op) && !is_control && op->results.count > 0 &&
       is_deferred(deferrer, op->results.at[0])) {
-    defer_step(deferrer, op);
+    defer_scalar_op(deferrer, op);
     return;
   }
   // Anything else may use what is pending, or update what that reads.
-  if (!opcode_is_scalar(op->code) && op->code != OP_VIEW && op->code != OP_CHECK &&
-      op->code != OP_ASSERT) {
+  if (!opcode_is_scalar(op->code) && op->code != OP_VIEW && !op_is_guard(op)) {
     run_pending(deferrer);
   }
   deferrer->rewriter.builder->attributes.location = op->attributes.location;
@@ -276,7 +266,7 @@ static void rewrite_host_op(Deferrer *deferrer, Op *op) {
     rewrite_kernel(deferrer, op);
   } else if (is_control) {
     rewrite_control(deferrer, op);
-  } else if (op->code == OP_UPDATE && uses_deferred(deferrer, op)) {
+  } else if (op->code == OP_UPDATE && set_has_any(&deferrer->deferred, op->operands)) {
     update_on_device(deferrer, op);
   } else {
     rewrite_op(&deferrer->rewriter, op);

@@ -1,15 +1,16 @@
-// Two searches. The first goes backwards from what the host must know; the second goes forwards
-// from what the device computes, through all that the first did not reach. Loops repeat each until
-// it finds nothing new.
+// Finds the scalars that can stay on the device, in two searches. The first goes backwards from
+// what the host must know: results, sizes, and the conditions of its branches. The second goes
+// forwards from what the device computes, through all that the first did not reach. Because of
+// loops, each is repeated until it finds nothing new.
 #include "passes/defer/deferred.h"
 
 #include "ir/walk.h"
 
 typedef struct {
   Arena *arena;
-  Map needed;
+  Map needed; // By the host.
   Map deferred;
-} Search;
+} ScalarSearch;
 
 bool directs_kernels(Op *op) {
   bool is_control = op->code == OP_IF || op_is_loop(op);
@@ -24,18 +25,19 @@ static void add_variables(Map *set, Values values) {
   }
 }
 
-static bool is_beyond_steps(Op *op, void *state) {
+static bool is_not_scalar_code(Op *op, void *state) {
   (void)state;
   return !opcode_is_scalar(op->code) && op->code != OP_INDEX &&
          (op->code != OP_IF || values_contain_array(op->results));
 }
 
-// Whether one thread could run the op in the host's place.
-static bool is_step(Op *op) {
-  return !walk_op(op, is_beyond_steps, NULL);
+// Whether the op only computes scalars and reads elements, so that one thread could run it in the
+// host's place.
+static bool is_scalar_code(Op *op) {
+  return !walk_op(op, is_not_scalar_code, NULL);
 }
 
-// In a kernel, a size or a count decides how it is launched.
+// The host needs the sizes and counts inside a kernel, since they decide how it is launched.
 static bool need_sizes(Op *op, void *needed) {
   if (op_is_segop(op) || op->code == OP_FOR || op->code == OP_TUNING) {
     add_variables(needed, op_inputs(op));
@@ -46,7 +48,7 @@ static bool need_sizes(Op *op, void *needed) {
   return false;
 }
 
-static void need_for_kernel(Search *search, Op *op) {
+static void need_for_kernel(ScalarSearch *search, Op *op) {
   add_variables(&search->needed, op->operands);
   walk_op(op, need_sizes, &search->needed);
   if (op_operator(op)) {
@@ -60,7 +62,7 @@ static void need_for_kernel(Search *search, Op *op) {
   }
 }
 
-// All the names of one carried value, but for its result.
+// The values that one carried position goes through: its init, its yield, and then its parameters.
 static Values carried_names(Arena *arena, const Op *loop, size_t position) {
   Values names = NO_VALUES;
   values_append(arena, &names,
@@ -71,9 +73,9 @@ static Values carried_names(Arena *arena, const Op *loop, size_t position) {
   return names;
 }
 
-static void need_in_region(Search *search, const Region *region);
+static void need_in_region(ScalarSearch *search, const Region *region);
 
-static void need_for_control(Search *search, const Op *op) {
+static void need_for_control(ScalarSearch *search, const Op *op) {
   add_variables(&search->needed, op->code == OP_WHILE ? op->regions.at[0]->yields : op_inputs(op));
   for (size_t i = 0; i < op->regions.count; i++) {
     if (op->code == OP_IF) {
@@ -89,20 +91,20 @@ static void need_for_control(Search *search, const Op *op) {
   }
 }
 
-static void need_in_region(Search *search, const Region *region) {
+static void need_in_region(ScalarSearch *search, const Region *region) {
   FOR_EACH_OP_REVERSE (op, region) {
     if (op_is_segop(op)) {
       need_for_kernel(search, op);
     } else if (directs_kernels(op)) {
       need_for_control(search, op);
     } else if (op->code != OP_UPDATE &&
-               (!is_step(op) || set_has_any(&search->needed, op->results))) {
+               (!is_scalar_code(op) || set_has_any(&search->needed, op->results))) {
       add_variables(&search->needed, op_free_values(search->arena, op));
     }
   }
 }
 
-static void defer_scalars(Search *search, Values values) {
+static void defer_scalars(ScalarSearch *search, Values values) {
   for (size_t i = 0; i < values.count; i++) {
     if (!value_is_array(values.at[i]) && !set_has(&search->needed, values.at[i])) {
       set_add(&search->deferred, values.at[i]);
@@ -111,7 +113,7 @@ static void defer_scalars(Search *search, Values values) {
 }
 
 static bool reads_device(Op *op, void *search) {
-  const Map *deferred = &((Search *)search)->deferred;
+  const Map *deferred = &((ScalarSearch *)search)->deferred;
   bool reads = op->code == OP_INDEX || op_has_flag(op, FLAG_ON_DEVICE) ||
                set_has_any(deferred, op->operands);
   for (size_t i = 0; i < op->regions.count; i++) {
@@ -120,9 +122,9 @@ static bool reads_device(Op *op, void *search) {
   return reads;
 }
 
-static void defer_in_region(Search *search, const Region *region);
+static void defer_in_region(ScalarSearch *search, const Region *region);
 
-static void defer_in_control(Search *search, const Op *op) {
+static void defer_in_control(ScalarSearch *search, const Op *op) {
   for (size_t i = 0; i < op->regions.count; i++) {
     defer_in_region(search, op->regions.at[i]);
   }
@@ -135,12 +137,12 @@ static void defer_in_control(Search *search, const Op *op) {
   }
 }
 
-static void defer_in_region(Search *search, const Region *region) {
+static void defer_in_region(ScalarSearch *search, const Region *region) {
   FOR_EACH_OP (op, region) {
     if (directs_kernels(op)) {
       defer_in_control(search, op);
     } else if (op->code == OP_SEGREDUCE ||
-               (is_step(op) && !set_has_any(&search->needed, op->results) &&
+               (is_scalar_code(op) && !set_has_any(&search->needed, op->results) &&
                 walk_op(op, reads_device, search))) {
       defer_scalars(search, op->results);
     }
@@ -148,7 +150,7 @@ static void defer_in_region(Search *search, const Region *region) {
 }
 
 Map find_deferred(Arena *arena, const Function *function) {
-  Search search = {arena, {.arena = arena}, {.arena = arena}};
+  ScalarSearch search = {arena, {.arena = arena}, {.arena = arena}};
   add_variables(&search.needed, function->body->yields);
   size_t known = 0;
   do {

@@ -17,10 +17,10 @@
 #include "ir/analysis/queries.h"
 #include "ir/walk.h"
 #include "passes/common/chunks.h"
+#include "passes/common/loops.h"
 #include "passes/common/operands.h"
 #include "passes/extract/plan.h"
 #include "passes/passes.h"
-#include "passes/sequentialize.h"
 
 enum {
   DEFAULT_MAX_CHUNKS = 4096

@@ -1,7 +1,7 @@
 // Decides whether one op of a nest can run for all points of the nest at once, and is worth it.
 #include "ir/walk.h"
+#include "passes/common/loops.h"
 #include "passes/extract/plan.h"
-#include "passes/sequentialize.h"
 
 #define IRREGULAR "its size varies within the enclosing map"
 #define NOTHING_INSIDE "nothing inside it is worth a kernel"

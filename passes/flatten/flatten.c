@@ -17,9 +17,9 @@
 #include "ir/walk.h"
 #include "passes/common/fallback.h"
 #include "passes/common/idioms.h"
+#include "passes/common/loops.h"
 #include "passes/common/operands.h"
 #include "passes/passes.h"
-#include "passes/sequentialize.h"
 
 enum {
   // Up to these lengths a thread does the whole nest for a segment: one kernel in place of several,

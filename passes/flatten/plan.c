@@ -7,7 +7,7 @@
 #include "ir/analysis/operators.h"
 #include "ir/analysis/queries.h"
 #include "ir/walk.h"
-#include "passes/sequentialize.h"
+#include "passes/common/loops.h"
 
 enum {
   MAX_SERIAL_ELEMENTS = 8,

@@ -118,9 +118,10 @@ static Values with_invariants(Simplifier *simplifier, const Op *loop, Values kep
   return values;
 }
 
-static void rebuild_region(Simplifier *simplifier, const Op *op, Op *loop, const Region *old) {
+static void rebuild_region(void *state, const Region *old) {
+  Simplifier *simplifier = state;
+  const Op *op = old->parent;
   Builder *builder = simplifier->builder;
-  Values parameters = region_begin(builder, loop);
   Values carried = with_invariants(simplifier, op, loop_carried(builder->region));
   for (size_t i = 0; i < carried.count; i++) {
     for (size_t axis = 0; axis < value_rank(carried.at[i]); axis++) {
@@ -131,9 +132,6 @@ static void rebuild_region(Simplifier *simplifier, const Op *op, Op *loop, const
       }
     }
   }
-  if (op->code == OP_FOR) {
-    replace_value(simplifier, old->parameters.at[0], parameters.at[0]);
-  }
   replace_values(simplifier, loop_carried(old), carried);
   simplifier_enter(simplifier);
   Values yields = rewrite_ops(&simplifier->rewriter, old);
@@ -141,18 +139,9 @@ static void rebuild_region(Simplifier *simplifier, const Op *op, Op *loop, const
 }
 
 static Values rebuild_loop(Simplifier *simplifier, const Op *op, Values inits) {
-  Builder *builder = simplifier->builder;
-  Op *loop = op_begin(builder, op->code, NO_VALUES);
-  loop->attributes = op->attributes;
-  if (op->code == OP_FOR) {
-    op_add(builder->module, loop, LABEL_NONE, rewritten_all(&simplifier->rewriter, op_inputs(op)));
-  }
-  op_add(builder->module, loop, op->code == OP_FOR ? LABEL_INIT : LABEL_NONE,
-         varying(simplifier, op, inits));
-  for (size_t i = 0; i < op->regions.count; i++) {
-    rebuild_region(simplifier, op, loop, op->regions.at[i]);
-  }
-  return with_invariants(simplifier, op, op_end(builder, loop));
+  Values results = rebuild_control(&simplifier->rewriter, op, varying(simplifier, op, inits),
+                                   rebuild_region, simplifier);
+  return with_invariants(simplifier, op, results);
 }
 
 static Values simplify_for(Simplifier *simplifier, const Op *op, Values inits) {

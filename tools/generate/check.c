@@ -1,11 +1,11 @@
 #include "tools/generate/check.h"
 
+#include "api/reference.h"
 #include "ir/copy.h"
 #include "ir/verify.h"
 #include "ir/walk.h"
 #include "passes/concretize/concretize.h"
 #include "passes/pipeline.h"
-#include "passes/reference.h"
 #include "support/floats.h"
 #include "tools/generate/delay.h"
 #include "tools/generate/execute.h"

@@ -1,7 +1,7 @@
 // Writes a program as a lit test: its arguments, and the results that its source gives.
 #include "tools/generate/check.h"
 
-#include "passes/reference.h"
+#include "api/reference.h"
 #include "support/text.h"
 #include "tools/heddle/values/values.h"
 

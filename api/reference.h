@@ -1,6 +1,6 @@
 // What a program means: the interpreter's results, with sums of 16-bit floats kept in f32.
-#ifndef HEDDLE_PASSES_REFERENCE_H
-#define HEDDLE_PASSES_REFERENCE_H
+#ifndef HEDDLE_API_REFERENCE_H
+#define HEDDLE_API_REFERENCE_H
 
 #include "ir/interpret.h"
 

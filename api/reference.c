@@ -1,6 +1,6 @@
 // The interpreter does each op in the type that it is written with. The widen-sums pass defines
 // what else a sum of 16-bit floats means, so a program that may have one runs as a widened copy.
-#include "passes/reference.h"
+#include "api/reference.h"
 
 #include "ir/copy.h"
 #include "ir/walk.h"
@@ -12,7 +12,7 @@ typedef struct {
   const HostValue *arguments;
   HostValue *results;
   Module copy;
-} Run;
+} WidenedRun;
 
 static bool combines_halves(Op *op, void *visited) {
   const Region *combine = op_operator(op);
@@ -26,7 +26,7 @@ static bool combines_halves(Op *op, void *visited) {
 }
 
 static void run_widened(void *data) {
-  Run *run = data;
+  WidenedRun *run = data;
   Arena *arena = &run->copy.arena;
   module_copy(&run->copy, run->entry->module, run->entry, arena);
   pipeline_run(&run->copy, pipeline_before(arena, "contract"), &(Settings){0}, NULL);
@@ -42,7 +42,7 @@ void reference_run(Arena *arena, const Function *entry, const HostValue *argumen
     return;
   }
   Trap *trap = arena->trap;
-  Run run = {.arena = arena, .entry = entry, .arguments = arguments, .results = results};
+  WidenedRun run = {.arena = arena, .entry = entry, .arguments = arguments, .results = results};
   module_init(&run.copy, trap);
   Status status = trap_run(trap, run_widened, &run);
   if (status != STATUS_OK && trap->location.file) {
