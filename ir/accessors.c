@@ -78,7 +78,8 @@ bool op_gives_alias(const Op *op) {
 }
 
 bool op_is_segop(const Op *op) {
-  return op->code == OP_SEGMAP || op->code == OP_SEGREDUCE || op->code == OP_SEGSCAN;
+  return op->code == OP_SEGMAP || op->code == OP_SEGREDUCE || op->code == OP_SEGSCAN ||
+         op->code == OP_SEGFILTER;
 }
 
 bool op_is_ordering(const Op *op) {
@@ -104,6 +105,11 @@ const Op *operator_component(const Region *combine, size_t position) {
 
 Region *scan_last_region(const Op *segscan) {
   return segscan->regions.at[2];
+}
+
+Values filter_packed_results(const Op *segfilter) {
+  return values_slice(segfilter->results, 1,
+                      (size_t)value_integer(op_value(segfilter, LABEL_COUNT)));
 }
 
 size_t op_index_count(const Op *op) {

@@ -157,6 +157,7 @@ Values op_counts(const Op *op) {
   case OP_SEGMAP:
   case OP_SEGREDUCE:
   case OP_SEGSCAN:
+  case OP_SEGFILTER:
     return op_inputs(op);
   case OP_SCRATCH:
     return op_group(op, LABEL_SHAPE);

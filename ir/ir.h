@@ -301,6 +301,8 @@ Region *op_operator(const Op *op);
 const Op *operator_component(const Region *combine, size_t position);
 // What a segscan runs on each scanned element.
 Region *scan_last_region(const Op *segscan);
+// The arrays that a segfilter packs.
+Values filter_packed_results(const Op *segfilter);
 // How many indices name a bin, in an op that opens an accumulator.
 size_t op_index_count(const Op *op);
 // The size or count that a segop's index or a loop's counter stays below, or null.

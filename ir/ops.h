@@ -174,6 +174,7 @@ typedef enum {
 #define SOURCE_OPS(X)                                                                              \
   X(MAP, "map", IN_SOURCE | TRAITS_PARALLEL, LABEL_NONE)                                           \
   X(FLAT_MAP, "flat_map", IN_SOURCE | TRAITS_PARALLEL, LABEL_NONE)                                 \
+  X(FILTER, "filter", IN_SOURCE | TRAITS_PARALLEL, LABEL_NONE)                                     \
   X(REDUCE, "reduce", IN_SOURCE | TRAITS_PARALLEL, LABEL_INIT)                                     \
   X(SCAN, "scan", IN_SOURCE | TRAITS_PARALLEL, LABEL_INIT)                                         \
   X(SCATTER, "scatter", IN_SOURCE | TRAITS_PARALLEL, LABEL_AT, LABEL_VALUES)                       \
@@ -228,6 +229,11 @@ typedef enum {
 //   segscan(n...; init: e...) |i...| { yield operands..., passed... } |a..., b...| { operator }
 //                             |i..., scanned..., passed...| { yield x... }
 //       gives the arrays of x. What is passed is scalar.
+//   segfilter(n; count: k) |i| { yield keep, x..., y... }
+//       gives the number of points whose `keep` is true, then the k arrays of x, then those of y.
+//       Each x is *packed*: its array starts with the kept elements, in order, and the rest is
+//       unspecified. All yields are scalars. It is always a kernel, and has no segop or sort
+//       inside.
 //   acc = open(dest...; rank: k; init: e...) |i..., a..., b...| { operator }, and close(acc) in the
 //       same region, bracket the contributions to an accumulator. Scatters and histograms are
 //       segmented ops that contribute. Without `init` there is no operator.
@@ -235,6 +241,7 @@ typedef enum {
   X(SEGMAP, "segmap", IN_SEGOP | TRAITS_PARALLEL, LABEL_NONE)                                      \
   X(SEGREDUCE, "segreduce", IN_SEGOP | TRAITS_PARALLEL, LABEL_INIT)                                \
   X(SEGSCAN, "segscan", IN_SEGOP | TRAITS_PARALLEL, LABEL_INIT)                                    \
+  X(SEGFILTER, "segfilter", IN_SEGOP | TRAITS_PARALLEL, LABEL_COUNT)                               \
   X(OPEN, "open", IN_SEGOP | TRAITS_LOOP, LABEL_RANK, LABEL_INIT)                                  \
   X(CLOSE, "close", IN_SEGOP | TRAITS_FRESH, LABEL_NONE)
 

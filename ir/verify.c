@@ -8,9 +8,10 @@
 // - Every op and type belongs to its function's level. At the kernel level, entries and what they
 //   call are host code, kernels and what they call are device code, and a function may be both.
 // - An accumulator is used only by `contribute` and `close`, and not once it is closed.
+// - A segfilter is a kernel of its own: it is in no other, and holds none.
 // - Tokens are used only as guards. At the source level only asserts give them, and the kernel
-// level
-//   has none. At the segop level, an op that may fault has guards, or is #[proved] or #[unchecked].
+//   level has none. At the segop level, an op that may fault has guards, or is #[proved] or
+//   #[unchecked].
 #include "ir/verify.h"
 
 #include "ir/guards.h"
@@ -207,6 +208,14 @@ static void verify_segop_form(const Verifier *verifier, const Op *op) {
   if ((selects && indices.count != value_rank(op->operands.at[0])) ||
       (op->code == OP_ARRAY && value_is_array(op->operands.at[0]))) {
     fail(verifier, "at the segop level, it handles single scalars");
+  }
+  for (const Op *outer = op->parent->parent; outer; outer = outer->parent->parent) {
+    if (op->code == OP_SEGFILTER && (op_is_segop(outer) || outer->code == OP_OPEN)) {
+      fail(verifier, "it cannot be inside a segop or an operator");
+    }
+    if (outer->code == OP_SEGFILTER && (op_is_segop(op) || op_is_ordering(op))) {
+      fail(verifier, "it cannot be inside a segfilter");
+    }
   }
 }
 

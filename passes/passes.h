@@ -26,6 +26,7 @@ void pass_flatten(Pass *pass, Function *function);
 void pass_stage(Pass *pass, Function *function);
 void pass_sequentialize(Pass *pass, Function *function);
 void pass_place_copies(Pass *pass, Function *function);
+void pass_expand_filters(Pass *pass, Function *function);
 void pass_lower(Pass *pass, Function *function);
 
 #endif

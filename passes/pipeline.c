@@ -34,6 +34,8 @@ static const PassInfo PASSES[] = {
     {"stage", pass_stage, SEGOP, false, "copy rows that a team reads often to shared memory"},
     {"sequentialize", pass_sequentialize, SEGOP, false, "turn segops inside kernels into loops"},
     {"place-copies", pass_place_copies, SEGOP, false, "copy what cannot be updated in place"},
+    {"expand-filters", pass_expand_filters, SEGOP, false,
+     "turn the filters that cannot run in one pass into scans"},
     {"lower", pass_lower, SEGOP, true, "plan memory, and write host code and kernels"},
 };
 
@@ -51,6 +53,7 @@ static const char *const DEFAULT_PIPELINE[] = {
     "fuse",
     "simplify",
     // From nests to flat kernels.
+    "expand-filters",
     "interchange",
     "extract",
     "expand-sorts",

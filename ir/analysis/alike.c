@@ -105,7 +105,7 @@ static void add_parameters(Likeness *likeness, const Op *op, Values parameters) 
     const Value *parameter = parameters.at[i];
     bool is_integer =
         !value_is_array(parameter) && scalar_is(parameter->type.scalar, CLASS_INTEGER);
-    if (op->code == OP_MAP || op->code == OP_FLAT_MAP) {
+    if (op->code == OP_MAP || op->code == OP_FLAT_MAP || op->code == OP_FILTER) {
       map_put(&likeness->kinds, parameter, any_row_kind(likeness, op->operands.at[i]));
     } else if (op->code == OP_FOR ? i == 0 : op->code == OP_WHILE && is_integer) {
       map_put(&likeness->kinds, parameter, counter_kind(likeness));

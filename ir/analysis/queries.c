@@ -34,6 +34,8 @@ const char *source_name(const Op *op) {
     return opcode_info(OP_REDUCE)->name;
   case OP_SEGSCAN:
     return opcode_info(OP_SCAN)->name;
+  case OP_SEGFILTER:
+    return opcode_info(OP_FILTER)->name;
   case OP_OPEN:
     return "an accumulator";
   default:

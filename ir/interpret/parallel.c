@@ -1,5 +1,5 @@
-// Maps, reductions and scans, at both levels. Each visits its elements in order, and combines them
-// from the left.
+// Maps, filters, reductions and scans, at both levels. Each visits its elements in order, and
+// combines them from the left.
 #include "ir/interpret/machine.h"
 
 #include <string.h>
@@ -73,6 +73,30 @@ static void run_map(Machine *machine, Step *step) {
     }
     write_rows(machine, step, step->results, &point, body->region->yields, rows);
   }
+}
+
+// Finds the positions to keep, and then copies those rows.
+static void run_filter(Machine *machine, Step *step) {
+  Block *body = step->blocks[0];
+  int64_t length = step->operands[0].array->axes[0].size;
+  Array *kept = array_zeros(&machine->heap, SCALAR_I64, &length, 1);
+  int64_t count = 0;
+  for (int64_t i = 0; i < length; i++) {
+    read_rows(machine, step, i, body->arguments);
+    if (block_run(machine, step, body)[0].bits) {
+      place_write(machine, step, place_at(place_of(kept), count++), (Cell){.integer = i});
+    }
+  }
+  for (size_t i = 0; i < step->op->results.count; i++) {
+    machine->slots[value_size(step->op->results.at[i], 0)->id].integer = count;
+  }
+  allocate_results(machine, step);
+  for (Point point = {.rank = 1}; point.at[0] < count; point.at[0]++) {
+    int64_t position = place_read(machine, place_at_point(kept, &point)).integer;
+    read_rows(machine, step, position, body->arguments);
+    write_rows(machine, step, step->results, &point, body->region->parameters, body->arguments);
+  }
+  array_release(&machine->heap, kept);
 }
 
 // The running total of a reduction or scan lives in its operator's first arguments.
@@ -203,7 +227,24 @@ static void scan_segment(Machine *machine, Step *step, Point point, int64_t leng
   cells_release(machine, fold.neutral, fold.total);
 }
 
-// A reduction over one axis may give scalars, which until now were arrays of no axes.
+static void filter_segment(Machine *machine, Step *step, Point point, int64_t length) {
+  Block *body = step->blocks[0];
+  size_t first_mapped = 1 + filter_packed_results(step->op).count;
+  Values packed = values_slice(body->region->yields, 1, first_mapped - 1);
+  Values mapped = values_drop(body->region->yields, first_mapped);
+  Point next = {.rank = 1};
+  for (int64_t *i = &point.at[point.rank++]; *i < length; ++*i) {
+    Cell *yields = run_at(machine, step, body, &point);
+    write_rows(machine, step, step->results + first_mapped, &point, mapped, yields + first_mapped);
+    if (yields[0].bits) {
+      write_rows(machine, step, step->results + 1, &next, packed, yields + 1);
+      next.at[0]++;
+    }
+  }
+  place_write(machine, step, place_of(step->results[0].array), (Cell){.integer = next.at[0]});
+}
+
+// A scalar result, such as a total or a count, has until now been an array of no axes.
 static void unwrap_scalars(Machine *machine, Step *step) {
   for (size_t i = 0; i < step->op->results.count; i++) {
     Array *array = step->results[i].array;
@@ -235,6 +276,9 @@ void run_parallel_op(Machine *machine, Step *step) {
   case OP_MAP:
     run_map(machine, step);
     break;
+  case OP_FILTER:
+    run_filter(machine, step);
+    break;
   case OP_REDUCE:
     run_reduce(machine, step);
     break;
@@ -249,6 +293,9 @@ void run_parallel_op(Machine *machine, Step *step) {
     break;
   case OP_SEGREDUCE:
     run_segop(machine, step, reduce_segment);
+    break;
+  case OP_SEGFILTER:
+    run_segop(machine, step, filter_segment);
     break;
   default:
     run_segop(machine, step, scan_segment);

@@ -198,12 +198,14 @@ static void dispatch(Machine *machine, Step *step) {
     run_flat_map(machine, step);
     break;
   case OP_MAP:
+  case OP_FILTER:
   case OP_REDUCE:
   case OP_SCAN:
   case OP_STREAM:
   case OP_SEGMAP:
   case OP_SEGREDUCE:
   case OP_SEGSCAN:
+  case OP_SEGFILTER:
     run_parallel_op(machine, step);
     break;
   case OP_SCATTER:

@@ -53,6 +53,22 @@ static void type_flat_map(Checker *checker) {
   give(checker, type_unsized(checker, SCALAR_I64, 1));
 }
 
+static Types one_type(const Checker *checker, Scalar scalar) {
+  Types types = {0};
+  VECTOR_PUSH(checker->arena, &types, scalar_type(scalar));
+  return types;
+}
+
+static void type_filter(Checker *checker) {
+  Values arrays = expect_arrays(checker, LABEL_NONE);
+  agree_length(checker, arrays);
+  Types rows = row_types(checker, arrays, 1);
+  expect_region(checker, rows, one_type(checker, SCALAR_BOOL), false);
+  for (size_t i = 0; i < rows.count; i++) {
+    give(checker, type_array_of(checker->arena, VALUES(NULL), rows.at[i]));
+  }
+}
+
 static void type_reduce_or_scan(Checker *checker) {
   Values arrays = expect_arrays(checker, LABEL_NONE);
   Value *length = agree_length(checker, arrays);
@@ -134,9 +150,7 @@ static void expect_optional_operator(Checker *checker, Types rows) {
 
 static void type_accumulate(Checker *checker) {
   Types rows = expect_destinations(checker);
-  Types handle = {0};
-  VECTOR_PUSH(checker->arena, &handle, scalar_type(SCALAR_ACC));
-  const Region *body = expect_region(checker, handle, no_types, true);
+  const Region *body = expect_region(checker, one_type(checker, SCALAR_ACC), no_types, true);
   expect_optional_operator(checker, rows);
   give_all(checker, types_of(checker, op_inputs(checker->op)));
   give_rows(checker, NO_VALUES, body ? body->yields : NO_VALUES);
@@ -195,6 +209,23 @@ static void type_segscan(Checker *checker) {
   give_rows(checker, space, post ? post->yields : NO_VALUES);
 }
 
+static void type_segfilter(Checker *checker) {
+  Values space = expect_all(checker, LABEL_NONE, 1, SCALAR_I64);
+  Value *packed_count = expect_count(checker, LABEL_COUNT, 1).at[0];
+  const Region *body =
+      expect_region(checker, index_types(checker, 1), one_type(checker, SCALAR_BOOL), true);
+  give_scalar(checker, SCALAR_I64);
+  if (!body) {
+    return;
+  }
+  Values elements = values_drop(body->yields, 1);
+  expect_literal(checker, LABEL_COUNT, packed_count, 0, (int64_t)elements.count);
+  if (values_contain_array(elements)) {
+    type_error(checker, "its region can yield only scalars");
+  }
+  give_rows(checker, space, elements);
+}
+
 void type_parallel_op(Checker *checker) {
   switch (checker->op->code) {
   case OP_MAP:
@@ -202,6 +233,9 @@ void type_parallel_op(Checker *checker) {
     break;
   case OP_FLAT_MAP:
     type_flat_map(checker);
+    break;
+  case OP_FILTER:
+    type_filter(checker);
     break;
   case OP_REDUCE:
   case OP_SCAN:
@@ -235,6 +269,9 @@ void type_parallel_op(Checker *checker) {
     break;
   case OP_SEGSCAN:
     type_segscan(checker);
+    break;
+  case OP_SEGFILTER:
+    type_segfilter(checker);
     break;
   default:
     type_error(checker, "has no type rule");

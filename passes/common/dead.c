@@ -86,6 +86,10 @@ static void trace_result(Liveness *liveness, Op *op, size_t position) {
   } else if (op_is_segop(op)) {
     need_body_output(liveness, op, position);
   }
+  // Packing takes the flags, for which a filter's count stands.
+  if (op->code == OP_SEGFILTER && position <= filter_packed_results(op).count) {
+    need(liveness, op->results.at[0]);
+  }
 }
 
 static void trace_parameter(Liveness *liveness, const Value *parameter) {
@@ -197,7 +201,7 @@ static void prune_operands(const Liveness *liveness, Op *op, Values witnesses) {
   op_add(module, op, label, kept);
 }
 
-// A reduction or a scan that has lost its operator is a map.
+// A reduction or a scan that has lost its operator is a map, and so is a filter without its flags.
 static void turn_into_segmap(const Liveness *liveness, Op *op) {
   Region *body = op->regions.at[0];
   if (op->code == OP_SEGSCAN) {
@@ -211,10 +215,26 @@ static void turn_into_segmap(const Liveness *liveness, Op *op) {
   op->attributes.flags &= ~(unsigned)FLAG_COMMUTATIVE;
 }
 
+static void prune_filter(const Liveness *liveness, Op *op) {
+  Module *module = op->parent->function->module;
+  Values packed = filter_packed_results(op);
+  size_t packed_count = surviving(liveness, liveness->scratch, packed, 0, packed).count;
+  prune_operands(liveness, op, NO_VALUES);
+  if (set_has(&liveness->live, op->results.at[0])) {
+    op_add(module, op, LABEL_COUNT, VALUES(module_literal(module, SCALAR_I64, packed_count)));
+  } else {
+    turn_into_segmap(liveness, op);
+  }
+}
+
 static void prune_segop(const Liveness *liveness, Op *op) {
   size_t rank = op_inputs(op).count;
   Values outputs = body_outputs(op);
   prune_region(liveness, op->regions.at[0], rank, NO_VALUES, outputs);
+  if (op->code == OP_SEGFILTER) {
+    prune_filter(liveness, op);
+    return;
+  }
   if (op->code == OP_SEGMAP) {
     return;
   }

@@ -140,6 +140,7 @@ static const Rule RULES[] = {
     {OP_MATCH, .several = desugar_match},
     {OP_MAP, .several = desugar_map},
     {OP_FLAT_MAP, .several = desugar_flat_map},
+    {OP_FILTER, .several = desugar_filter},
     {OP_REDUCE, .several = desugar_reduce_or_scan},
     {OP_SCAN, .several = desugar_reduce_or_scan},
     {OP_STREAM, .several = desugar_stream},

@@ -81,6 +81,10 @@ Values desugar_scatter_or_hist(Desugarer *desugarer, const Op *op);
 Values desugar_accumulate(Desugarer *desugarer, const Op *op);
 void desugar_contribute(Desugarer *desugarer, const Op *op);
 
+// filter.c
+
+Values desugar_filter(Desugarer *desugarer, const Op *op);
+
 // flat_map.c
 
 Values desugar_flat_map(Desugarer *desugarer, const Op *op);

@@ -29,7 +29,7 @@ typedef enum {
   HAS_ASSERTS = 1 << 0,
   HAS_CHECKS = 1 << 1,
   HAS_CONTRIBUTIONS = 1 << 2,
-  HAS_SEGOPS = 1 << 3,
+  HAS_SEGOPS = 1 << 3, // Or a sort.
   HAS_LOOPS = 1 << 4,
   HAS_COSTLY_OPS = 1 << 5, // The math library, or ops that make arrays.
   HAS_GUARDS = HAS_ASSERTS | HAS_CHECKS,
@@ -80,6 +80,9 @@ typedef struct Member {
   bool is_late;        // A segmap that runs after the group's scans.
 } Member;
 
+// How many of the body's first yields go to the op's operator or are packed, and are not simply
+// stored at the point that makes them.
+size_t operand_count(const Op *op);
 // The kind of segop that can do the work of both kinds.
 Opcode merged_code(Opcode first, Opcode second);
 // Replaces each op that `leaders` maps to a Member by the merged form of the list that starts

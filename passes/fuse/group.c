@@ -176,9 +176,10 @@ static void note_use(Reader *reader, const Value *value, bool is_at_own_point) {
   group->producer = producer;
   if (value_is_token(value)) {
     group->foreign_use = "its checks must hold for every element before the consumer runs";
-  } else if (producer->code == OP_SEGREDUCE &&
-             value->position < op_group(producer, LABEL_INIT).count) {
-    group->foreign_use = "a reduction must end before its result is used";
+  } else if (producer->code != OP_SEGSCAN && value->position < operand_count(producer)) {
+    group->foreign_use = producer->code == OP_SEGFILTER
+                             ? "a filter must end before its result is used"
+                             : "a reduction must end before its result is used";
   } else if (!is_at_own_point || !values_equal(op_inputs(producer), op_inputs(reader->op))) {
     const char *obstacle = map_get(&reader->schedule->fusion->obstacles, producer);
     group->foreign_use = obstacle ? obstacle : "its elements are read at other positions";
@@ -240,6 +241,12 @@ static bool can_scan_reduction(const Schedule *schedule, const Group *other, con
          !((other->summary.contents | own->summary.contents) & HAS_SEGOPS);
 }
 
+// Whether the group is plain enough to run in a filter's body.
+static bool suits_filter(const Group *group) {
+  return group->code == OP_SEGMAP && !group->has_early_rows &&
+         !(group->summary.contents & (HAS_SEGOPS | HAS_CONTRIBUTIONS));
+}
+
 // Why the segop `reader`, and whatever is in its group so far, cannot run together with another.
 static const char *incompatibility(const Schedule *schedule, const Group *other, const Group *own,
                                    const Op *reader) {
@@ -251,6 +258,10 @@ static const char *incompatibility(const Schedule *schedule, const Group *other,
   }
   if (combines_arrays(other) || combines_arrays(own)) {
     return "an operator combines arrays";
+  }
+  if ((own->code == OP_SEGFILTER && !suits_filter(other)) ||
+      (other->code == OP_SEGFILTER && !suits_filter(own))) {
+    return "a filter shares its pass only with plain maps that give scalars";
   }
   if (other->is_read_late && reader->code != OP_SEGMAP) {
     return "what a scan gives cannot be combined again in the same pass";

@@ -24,8 +24,9 @@ typedef struct {
   Values totals;  // In a scan: an accumulator for each of the reduced results.
 } Merge;
 
-static size_t operand_count(const Op *op) {
-  return op_group(op, LABEL_INIT).count;
+size_t operand_count(const Op *op) {
+  return op->code == OP_SEGFILTER ? 1 + filter_packed_results(op).count
+                                  : op_group(op, LABEL_INIT).count;
 }
 
 static void set_rows(Merge *merge, Values results, Values rows) {
@@ -125,6 +126,7 @@ static void begin_merged(Merge *merge) {
   merge->op->attributes = model->attributes;
   merge->op->attributes.flags &= ~(unsigned)FLAG_COMMUTATIVE | commutes;
   op_add(builder->module, merge->op, LABEL_INIT, rewritten_all(merge->rewriter, neutral));
+  op_add(builder->module, merge->op, LABEL_COUNT, op_group(model, LABEL_COUNT));
 }
 
 // Yields all operands, then what each scan passes on, then the rows of what has been mapped.
@@ -203,7 +205,7 @@ static void write_group(Rewriter *rewriter, const Member *first) {
   rely_on_guards(&merge);
   begin_merged(&merge);
   write_body(&merge);
-  if (merge.op->code != OP_SEGMAP) {
+  if (op_value(merge.op, LABEL_INIT)) {
     write_operator(&merge);
   }
   if (merge.op->code == OP_SEGSCAN) {

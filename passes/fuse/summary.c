@@ -22,7 +22,7 @@ static unsigned contents_of(const Op *op) {
   case OP_IF:
     return 0;
   default:
-    if (op_is_segop(op)) {
+    if (op_is_segop(op) || op_is_ordering(op)) {
       return HAS_SEGOPS;
     }
     return op_calls_library(op) || op_has_trait(op, TRAIT_DISTINCT) ? HAS_COSTLY_OPS : 0;

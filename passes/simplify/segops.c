@@ -50,6 +50,7 @@ static bool needs_guards(Op *op, void *state) {
   case OP_SEGMAP:
   case OP_SEGREDUCE:
   case OP_SEGSCAN:
+  case OP_SEGFILTER:
     return !are_modest(speculation, op_inputs(op));
   case OP_IF:
   case OP_ARRAY:
@@ -239,7 +240,7 @@ void share_equal_scans(Simplifier *simplifier, const Op *scan) {
 void simplify_segop(Simplifier *simplifier, const Op *op) {
   Op *segop = clone_unfinished(simplifier, op);
   Values results = values_copy(simplifier->scratch, op_end(simplifier->builder, segop));
-  if (op->code != OP_SEGMAP && operator_commutes(op_operator(segop))) {
+  if (op_operator(segop) && operator_commutes(op_operator(segop))) {
     segop->attributes.flags |= FLAG_COMMUTATIVE;
   }
   hoist_if_invariant(simplifier, op, segop);

@@ -153,8 +153,9 @@ static void emit_both(Rewriter *rewriter, Op *kernel, Op *map) {
 }
 
 static bool can_be_tiled(Arena *arena, const Op *op) {
-  return op->code != OP_SEGSCAN && !op_has_flag(op, FLAG_TEAM | FLAG_SEQUENTIAL) &&
-         !needs_scratch((Op *)op) && find_tiling(arena, op);
+  return (op->code == OP_SEGMAP || op->code == OP_SEGREDUCE) &&
+         !op_has_flag(op, FLAG_TEAM | FLAG_SEQUENTIAL) && !needs_scratch((Op *)op) &&
+         find_tiling(arena, op);
 }
 
 static void tile_kernel(Rewriter *rewriter, Op *op) {

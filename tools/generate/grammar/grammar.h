@@ -188,6 +188,7 @@ Value *make_histogram(Generator *generator, Type type);
 Value *make_accumulation(Generator *generator, Type type);
 Value *make_stream(Generator *generator, Type type);
 void make_contribution(Generator *generator);
+Value *make_filter(Generator *generator, Value *array);
 Value *make_resizing_map(Generator *generator, Value *array);
 // A u32 that depends on a value's elements.
 Value *digest(Generator *generator, Value *value);

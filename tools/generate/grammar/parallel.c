@@ -1,4 +1,4 @@
-// Rules for maps, reductions, scans, scatters, histograms, accumulators and streams.
+// Rules for maps, filters, reductions, scans, scatters, histograms, accumulators and streams.
 #include "tools/generate/grammar/grammar.h"
 
 static Op *parallel_begin(Generator *generator, Opcode code, Values inputs) {
@@ -63,6 +63,24 @@ Value *make_map(Generator *generator, Type type) {
   generator->scope = outer;
   region_end(&generator->builder, rows);
   return parallel_end(generator, map);
+}
+
+Value *make_filter(Generator *generator, Value *array) {
+  Value *length = value_size(array, 0);
+  Values inputs = list_of(generator, array);
+  while (chance(generator, 3)) {
+    VECTOR_PUSH(generator->arena, &inputs, need_rows(generator, length));
+  }
+  Op *filter = parallel_begin(generator, OP_FILTER, inputs);
+  Scope outer = map_enter(generator, filter);
+  Value *keep = make_body(generator, scalar_type(SCALAR_BOOL));
+  generator->scope = outer;
+  region_end(&generator->builder, VALUES(keep));
+  Value *first = parallel_end(generator, filter);
+  for (size_t i = 0; i < inputs.count; i++) {
+    set_bound(generator, value_size(filter->results.at[i], 0), size_bound(generator, length));
+  }
+  return first;
 }
 
 // Its rows have one shape, but only its body says which.

@@ -30,13 +30,16 @@ static Value *make_irregular(Generator *generator) {
 }
 
 static Value *make_with_new_sizes(Generator *generator, Value *array) {
-  switch (choose(generator, 6)) {
+  switch (choose(generator, 8)) {
   case 0:
     return make_uneven_branch(generator, array);
   case 1:
     return make_growing_loop(generator, array);
   case 2:
     return make_resizing_map(generator, array);
+  case 3:
+  case 4:
+    return make_filter(generator, array);
   default:
     return resize(generator, array, need_between(generator, -2, 3));
   }
