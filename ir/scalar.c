@@ -262,7 +262,7 @@ static double arithmetic(Opcode code, Scalar type, const uint64_t *operands) {
   if (code == OP_LDEXP) {
     return ldexp(x, (int)scalar_to_integer(SCALAR_I32, operands[1]));
   }
-  if (unary_functions[code]) {
+  if (opcode_info(code)->arity == 1) {
     return unary_functions[code](x);
   }
   return binary_function(code, type, x, float_to_double(type, operands[1]));
