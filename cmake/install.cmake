@@ -57,7 +57,7 @@ add_custom_command(OUTPUT heddle.1
   DEPENDS heddle cmake/manual.cmake cmake/heddle.1.in VERBATIM)
 add_custom_target(manual ALL DEPENDS heddle.1)
 install(FILES ${PROJECT_BINARY_DIR}/heddle.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
-install(FILES README.md CHANGELOG.md LICENSE TYPE DOC)
+install(FILES README.md CHANGELOG.md CONTRIBUTING.md LICENSE TYPE DOC)
 install(DIRECTORY docs examples TYPE DOC
   REGEX "/(build|__pycache__|.*\\.egg-info|.*\\.cases\\.json)$" EXCLUDE)
 # The terms of libclc, and of LLVM where that is linked in.

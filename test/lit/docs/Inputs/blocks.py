@@ -8,11 +8,14 @@ Checks the code blocks of the manual's pages, by their language. Any other langu
   pycon     Passes as a doctest, in WORK. The blocks of a page share their variables.
   yaml      Its first line names a file, as which it is saved. The next block must use that name.
   c, cmake  The lines stand, in that order, in one of the examples, which other tests build and run.
-  hed       The program is accepted. If its first line names a file, the rest is in that file.
+            If the first line names a file of the project, as `// FILE`, they stand in that.
+  cuda      Is pseudocode. Its first line names a file in that way, whose comments hold the rest.
+  hed       The program is accepted. If its first line names a file in a folder, the rest is in that
+            file. If it names one in no folder, it is saved as that.
+  diff      `--- FILE` names a file of the project, which holds the lines that start with a space.
   ebnf      The rules that it uses are the rules that it defines.
   sh        Is for what takes minutes, root or a GPU. It parses, and names only real subcommands
             and options of tools/dev. A command that a test could run belongs in a console block.
-  text      Is a drawing.
 
 In the prose, each link must lead somewhere, and each `heddle ...` or `tools/dev ...` must have a
 real subcommand and real options.
@@ -92,7 +95,23 @@ def without_layout(text: str) -> str:
     return "".join(re.sub(r"(//|# ).*", "", text).split())
 
 
-def find_quotation(text: str, _page: Page) -> str | None:
+def find_in_named_file(text: str, page: Page) -> str | None:
+    first, *lines = text.splitlines()
+    name = first.removeprefix("// ")
+    if not (page.project / name).is_file():
+        return "this does not name a file of the project"
+    rest = "".join((page.project / name).read_text("utf-8").split())
+    for line in lines:
+        quoted = "".join(line.split())
+        if quoted not in rest:
+            return f"{name} has no `{line.strip()}` at this point"
+        rest = rest[rest.index(quoted) + len(quoted) :]
+    return None
+
+
+def find_quotation(text: str, page: Page) -> str | None:
+    if re.match(r"// \S+/\S+\n", text):
+        return find_in_named_file(text, page)
     pattern = ".*?".join(re.escape(without_layout(line)) for line in text.splitlines())
     files = [*Path().glob("examples/*/*.c"), *Path().glob("examples/*/CMakeLists.txt")]
     is_quoted = any(re.search(pattern, without_layout(file.read_text("utf-8"))) for file in files)
@@ -100,11 +119,27 @@ def find_quotation(text: str, _page: Page) -> str | None:
 
 
 def check_program(text: str, page: Page) -> str | None:
-    if named := re.match(r"// (\S+\.hed)\n", text):
+    if named := re.match(r"// (\S+/\S+\.hed)\n", text):
         is_quoted = without_layout(text) in without_layout(Path(named[1]).read_text("utf-8"))
         return None if is_quoted else f"{named[1]} differs"
-    Path("block.hed").write_text(text, "utf-8")
-    return run_transcript("$ heddle check block.hed\n", page)
+    named = re.match(r"// (\S+\.hed)\n", text)
+    name = named[1] if named else "block.hed"
+    Path(name).write_text(text, "utf-8")
+    return run_transcript(f"$ heddle check {name}\n", page)
+
+
+def check_patch(text: str, page: Page) -> str | None:
+    if not text.startswith("--- "):
+        return "this does not name a file"
+    for part in re.split(r"^--- ", text, flags=re.MULTILINE)[1:]:
+        name, *lines = part.splitlines()
+        if not (page.project / name).is_file():
+            return f"there is no {name}"
+        present = (page.project / name).read_text("utf-8").splitlines()
+        for line in lines:
+            if line.startswith(" ") and line[1:] not in present:
+                return f"{name} has no line `{line.strip()}`"
+    return None
 
 
 def check_grammar(text: str, _page: Page) -> str | None:
@@ -148,20 +183,17 @@ def check_shell(text: str, page: Page) -> str | None:
     return shell(f"set -n\n{text}").stderr or None
 
 
-def check_drawing(text: str, _page: Page) -> str | None:
-    return None if "─" in text else "this is no drawing, so a test should run it"
-
-
 CHECKS = {
     "console": run_transcript,
     "pycon": run_doctest,
     "yaml": save_file,
     "c": find_quotation,
     "cmake": find_quotation,
+    "cuda": find_in_named_file,
     "hed": check_program,
+    "diff": check_patch,
     "ebnf": check_grammar,
     "sh": check_shell,
-    "text": check_drawing,
 }
 
 
