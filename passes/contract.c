@@ -14,10 +14,10 @@
 // A program may write one product twice, as a softmax does that scales a row once to find its
 // maximum and again to subtract that. So if a product is rounded, all that are alike are too.
 #include "ir/analysis/alike.h"
+#include "ir/analysis/operators.h"
 #include "ir/rewrite.h"
 #include "ir/walk.h"
 #include "passes/passes.h"
-#include "passes/simplify/simplify.h"
 
 // Where a float, or an array of floats, is used. `op` is null for a region's yield.
 typedef struct {

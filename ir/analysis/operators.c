@@ -2,6 +2,11 @@
 
 #include "ir/walk.h"
 
+enum {
+  // The proof that an operator commutes gives up after this many ops for one result.
+  STEPS_PER_RESULT = 256
+};
+
 size_t tuple_bytes(Values scalars) {
   size_t bytes = 0;
   for (size_t i = 0; i < scalars.count; i++) {
@@ -24,4 +29,53 @@ static bool uses_floats(Op *op, void *state) {
 
 bool operator_is_exact(const Region *operator_region) {
   return !walk_region(operator_region, uses_floats, NULL);
+}
+
+typedef struct {
+  const Region *combine;
+  int steps_left;
+} Mirror;
+
+// Whether `first` is what `second` would be if the operator's operands were swapped.
+static bool mirrors(Mirror *mirror, const Value *first, const Value *second) {
+  const Region *combine = mirror->combine;
+  if (value_region(first) != combine || value_region(second) != combine) {
+    return first == second;
+  }
+  if (first->kind == VALUE_PARAMETER && second->kind == VALUE_PARAMETER) {
+    return (first->position + combine->yields.count) % combine->parameters.count ==
+           second->position;
+  }
+  if (!first->op || !value_defined_by(second, first->op->code) ||
+      !opcode_is_scalar(first->op->code) || mirror->steps_left-- <= 0) {
+    return false;
+  }
+  Values left = first->op->operands;
+  Values right = second->op->operands;
+  if (op_has_trait(first->op, TRAIT_COMMUTES) && mirrors(mirror, left.at[0], right.at[1]) &&
+      mirrors(mirror, left.at[1], right.at[0])) {
+    return true;
+  }
+  for (size_t i = 0; i < left.count; i++) {
+    if (!mirrors(mirror, left.at[i], right.at[i])) {
+      return false;
+    }
+  }
+  return true;
+}
+
+// Swapping the operands must leave the expression for each result unchanged, but for the order of
+// the operands of ops that commute. An operator with a check is left alone: it might fail only on
+// operands that the written order never gives it.
+bool operator_commutes(const Region *combine) {
+  if (region_contains_trait(combine, TRAIT_EFFECT)) {
+    return false;
+  }
+  for (size_t i = 0; i < combine->yields.count; i++) {
+    Mirror mirror = {combine, STEPS_PER_RESULT};
+    if (!mirrors(&mirror, combine->yields.at[i], combine->yields.at[i])) {
+      return false;
+    }
+  }
+  return true;
 }

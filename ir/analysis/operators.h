@@ -12,5 +12,7 @@ enum {
 size_t tuple_bytes(Values scalars);
 // Whether it gives the same bits however its operands are grouped, since it rounds nothing.
 bool operator_is_exact(const Region *operator_region);
+// Whether it provably gives the same with its two operands swapped.
+bool operator_commutes(const Region *combine);
 
 #endif

@@ -9,17 +9,13 @@
 // There are two ways. substitute.c computes a segmap's elements where they are read, at whatever
 // positions. group.c merges segops over the same space that read each other only at their own
 // indices, and keeps their results. Merging two nests makes siblings of their inner segops, so the
-// pass goes in rounds, one for each level.
+// pass goes in rounds, one for each level, and the pipeline simplifies the code after each.
 #include "passes/fuse/fuse.h"
 
 #include "passes/common/positions.h"
 #include "passes/passes.h"
 
 #include <inttypes.h>
-
-enum {
-  MAX_ROUNDS = 12
-};
 
 static void report_misses(const Fusion *fusion) {
   for (size_t i = 0; i < fusion->misses.count; i++) {
@@ -51,30 +47,28 @@ static void copy_yielded_views(Pass *pass, Region *body) {
 
 // A reduction joins a scan only when nothing else is left to do. Sooner, it could keep the scan
 // from a consumer that needs the reduction's result, such as the scatter of a filter.
-void pass_fuse(Pass *pass, Function *function) {
-  if (function->is_entry) {
+bool pass_fuse_round(Pass *pass, Function *function, bool is_first) {
+  if (is_first && function->is_entry) {
     copy_yielded_views(pass, function->body);
   }
-  for (size_t round = 0; round < MAX_ROUNDS; round++) {
-    Fusion fusion = {.pass = pass,
-                     .function = function,
-                     .aliases = aliases_find(pass->scratch, function),
-                     .obstacles.arena = pass->scratch};
-    bool has_substituted = substitute_producers(&fusion);
-    if (has_substituted) {
-      fusion.aliases = aliases_find(pass->scratch, function);
-    }
-    size_t earlier_misses = fusion.misses.count;
-    bool has_changed = merge_groups(&fusion) || has_substituted;
-    if (!has_changed && !pass->settings->deterministic) {
-      fusion.may_scan_reductions = true;
-      fusion.misses.count = earlier_misses;
-      has_changed = merge_groups(&fusion);
-    }
-    if (!has_changed) {
-      report_misses(&fusion);
-      return;
-    }
-    pass_simplify(pass, function);
+  Fusion fusion = {.pass = pass,
+                   .function = function,
+                   .aliases = aliases_find(pass->scratch, function),
+                   .obstacles.arena = pass->scratch,
+                   .affine.arena = pass->scratch};
+  bool has_substituted = substitute_producers(&fusion);
+  if (has_substituted) {
+    fusion.aliases = aliases_find(pass->scratch, function);
   }
+  size_t earlier_misses = fusion.misses.count;
+  bool has_changed = merge_groups(&fusion) || has_substituted;
+  if (!has_changed && !pass->settings->deterministic) {
+    fusion.may_scan_reductions = true;
+    fusion.misses.count = earlier_misses;
+    has_changed = merge_groups(&fusion);
+  }
+  if (!has_changed) {
+    report_misses(&fusion);
+  }
+  return has_changed;
 }

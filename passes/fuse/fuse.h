@@ -20,6 +20,7 @@ typedef struct {
   Aliases aliases;
   bool may_scan_reductions; // Whether a reduction may become part of a scan.
   Map obstacles;            // From a segmap to why it cannot be computed where it is read.
+  Map affine;               // From a loop's or a segop's region to its AffineAnalysis.
   VECTOR(Miss) misses;
 } Fusion;
 
@@ -63,7 +64,7 @@ Values emit_read_position(Rewriter *rewriter, const Op *read);
 // Whether axes are joined after a transposition, which no layout of the reader can then undo.
 bool read_hides_transposition(const Op *read, bool is_source_transposed);
 // The loop or segop is the outermost one between the producer and the read, or null.
-bool reads_each_point_once(Arena *arena, const Op *read, const Op *outermost_loop);
+bool reads_each_point_once(Fusion *fusion, const Op *read, const Op *outermost_loop);
 
 // substitute.c and group.c. Each returns whether it changed the function.
 

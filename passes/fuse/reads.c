@@ -2,6 +2,7 @@
 // results, or of a chain of views and reshapes that starts at one.
 #include "passes/fuse/fuse.h"
 
+#include "ir/analysis/affine.h"
 #include "ir/guards.h"
 #include "passes/common/positions.h"
 
@@ -66,79 +67,6 @@ bool read_hides_transposition(const Op *read, bool is_source_transposed) {
   return has_joined && is_source_transposed;
 }
 
-// The values that can be worked out from a read's position. What is outside `loop` stays fixed.
-typedef struct {
-  const Op *loop;
-  Arena *arena;
-  Values known;
-} Deduction;
-
-static bool is_fixed(const Deduction *deduction, const Value *value) {
-  return !value_is_inside_op(value, deduction->loop);
-}
-
-static void learn(Deduction *deduction, Value *value) {
-  if (!values_contain(deduction->known, value)) {
-    VECTOR_PUSH(deduction->arena, &deduction->known, value);
-  }
-}
-
-// In row * width + column, where the column counts up to the width: the row. Otherwise null.
-static Value *row_in_sum(const Value *product, const Value *column) {
-  const Op *mul = value_defined_by(product, OP_MUL);
-  const Value *width = counter_limit(column);
-  if (!mul || !width || !values_contain(mul->operands, width)) {
-    return NULL;
-  }
-  return mul->operands.at[mul->operands.at[0] == width];
-}
-
-static void learn_operands(Deduction *deduction, const Op *op) {
-  for (size_t side = 0; side < 2; side++) {
-    Value *part = op->operands.at[side];
-    Value *other = op->operands.at[1 - side];
-    Value *row = op->code == OP_ADD ? row_in_sum(part, other) : NULL;
-    if (op->code == OP_MUL ? other->kind == VALUE_LITERAL && other->bits != 0
-                           : is_fixed(deduction, other)) {
-      learn(deduction, part);
-    } else if (row) {
-      learn(deduction, row);
-      learn(deduction, other);
-    }
-  }
-}
-
-// A quotient and its remainder give the dividend.
-static void learn_dividend(Deduction *deduction, const Op *op) {
-  Opcode partner = op->code == OP_DIV ? OP_REM : OP_DIV;
-  for (size_t i = 0; i < deduction->known.count; i++) {
-    const Op *other = value_defined_by(deduction->known.at[i], partner);
-    if (other && values_equal(other->operands, op->operands) &&
-        is_fixed(deduction, op->operands.at[1])) {
-      learn(deduction, op->operands.at[0]);
-    }
-  }
-}
-
-static Values deduce(Arena *arena, Values positions, const Op *loop) {
-  Deduction deduction = {loop, arena, values_copy(arena, positions)};
-  for (size_t i = 0; i < deduction.known.count; i++) {
-    const Value *value = deduction.known.at[i];
-    const Op *op = value->op;
-    if (!op || is_fixed(&deduction, value)) {
-      continue;
-    }
-    if (op->code == OP_NEG) {
-      learn(&deduction, op->operands.at[0]);
-    } else if (op->code == OP_ADD || op->code == OP_SUB || op->code == OP_MUL) {
-      learn_operands(&deduction, op);
-    } else if (op->code == OP_DIV || op->code == OP_REM) {
-      learn_dividend(&deduction, op);
-    }
-  }
-  return deduction.known;
-}
-
 static bool is_chain_one_to_one(const Op *read, const Op *outermost_loop) {
   for (const Op *op = source_of(read); is_rearrangement(op); op = source_of(op)) {
     bool moves = value_is_inside_op(op->results.at[0], outermost_loop);
@@ -149,11 +77,27 @@ static bool is_chain_one_to_one(const Op *read, const Op *outermost_loop) {
   return true;
 }
 
-bool reads_each_point_once(Arena *arena, const Op *read, const Op *outermost_loop) {
+// Many reads may ask about one body, which is analysed once.
+static const AffineAnalysis *analysis_of(Fusion *fusion, const Region *body) {
+  AffineAnalysis *analysis = map_get(&fusion->affine, body);
+  if (!analysis) {
+    analysis = ARENA_NEW(fusion->pass->scratch, AffineAnalysis);
+    *analysis = affine_analyse(fusion->pass->scratch, body);
+    map_put(&fusion->affine, body, analysis);
+  }
+  return analysis;
+}
+
+// It does if the indices of all the loops around it can be worked out from its position.
+bool reads_each_point_once(Fusion *fusion, const Op *read, const Op *outermost_loop) {
   if (!outermost_loop) {
     return true;
   }
-  Values known = deduce(arena, read_point(read), outermost_loop);
+  const Region *body = read->parent;
+  while (body->parent != outermost_loop) {
+    body = body->parent->parent;
+  }
+  Values known = affine_recoverable(analysis_of(fusion, body), read_point(read));
   for (const Region *region = read->parent; region != outermost_loop->parent;
        region = region->parent->parent) {
     const Op *op = region->parent;

@@ -166,7 +166,7 @@ static const char *obstacle_at(const Substitution *substitution, const Producer 
   if (may_repeat) {
     return NULL;
   }
-  if (!reads_each_point_once(substitution->scratch, read, around.repeats)) {
+  if (!reads_each_point_once(substitution->fusion, read, around.repeats)) {
     return "its elements may be read more than once, and are not cheap to compute";
   }
   if (loses_parallelism(producer, around)) {

@@ -8,6 +8,7 @@
 // is computed from the row's first point alone, so the rotation is right whatever it comes to.
 #include "passes/layout/align.h"
 
+#include "ir/analysis/affine.h"
 #include "ir/analysis/queries.h"
 #include "ir/hardware.h"
 #include "ir/walk.h"
@@ -24,6 +25,7 @@ typedef struct {
   Arena *arena;
   const Op *op;
   const Region *body;
+  AffineAnalysis affine;
   Value *index;  // Along the last axis.
   Value *column; // That index, or its remainder by the width.
   Value *row;    // The quotient that goes with the remainder, or null.
@@ -33,7 +35,7 @@ typedef struct {
 
 static Value *find_remainder(const Rows *rows, const Op *division) {
   FOR_EACH_OP (op, rows->body) {
-    if (op->code == OP_REM && values_equal(op->operands, division->operands)) {
+    if (op->results.count == 1 && division_of_parts(division->results.at[0], op->results.at[0])) {
       return op->results.at[0];
     }
   }
@@ -63,21 +65,6 @@ static void find_split(Rows *rows) {
   }
 }
 
-static bool follows_column(const Rows *rows, const Value *position) {
-  while (position != rows->column) {
-    const Op *op = position->op;
-    if (!op || (op->code != OP_ADD && op->code != OP_SUB)) {
-      return false;
-    }
-    bool is_swapped = op->code == OP_ADD && !value_is_inside_op(op->operands.at[0], rows->op);
-    if (value_is_inside_op(op->operands.at[!is_swapped], rows->op)) {
-      return false;
-    }
-    position = op->operands.at[is_swapped];
-  }
-  return true;
-}
-
 // Whether the value can be computed for a row's first point, ahead of the body. A division that
 // relies on nothing in it is made at that point anyway.
 static bool is_predictable(const Rows *rows, const Value *value, int *budget) {
@@ -102,11 +89,15 @@ static Value *last_of(Values values) {
   return values.at[values.count - 1];
 }
 
+static AffineForm last_position(const Rows *rows, const Op *read) {
+  return affine_form(&rows->affine, last_of(op_group(read, LABEL_AT)));
+}
+
 static bool note_read(Op *op, void *state) {
   Rows *rows = state;
   Values at = op_group(op, LABEL_AT);
   if (op->code != OP_INDEX || value_is_inside_op(op->operands.at[0], rows->op) ||
-      !follows_column(rows, last_of(at))) {
+      affine_shifted_variable(last_position(rows, op)) != rows->column) {
     return false;
   }
   int budget = MAX_POSITION_OPS;
@@ -125,7 +116,7 @@ static bool is_streamed(const Rows *rows, const Op *read) {
 }
 
 static bool is_in_step(const Rows *rows, const Op *read) {
-  return is_streamed(rows, read) && last_of(op_group(read, LABEL_AT)) == rows->column;
+  return is_streamed(rows, read) && last_position(rows, read).count == 1;
 }
 
 static bool needs_aligning(const Rows *rows) {
@@ -143,12 +134,6 @@ typedef struct {
   Rewriter inside; // Its outer one is that of the code around the reduction.
 } Prediction;
 
-static Prediction prediction_new(const Rows *rows, const Rewriter *outside) {
-  Prediction prediction = {rows, rewriter_new(outside->builder, rows->arena, NULL, NULL)};
-  prediction.inside.outer = outside;
-  return prediction;
-}
-
 static Value *predict(Prediction *prediction, Value *value) {
   if (!value_is_inside_op(value, prediction->rows->op)) {
     map_put(&prediction->inside.values, value, rewritten(prediction->inside.outer, value));
@@ -164,7 +149,8 @@ static Value *predict(Prediction *prediction, Value *value) {
 // How far to rotate the row that starts at `first`: so far that the largest array is aligned.
 static Value *emit_amount(const Rows *rows, Rewriter *rewriter, Values first, Value *row) {
   Builder *builder = rewriter->builder;
-  Prediction prediction = prediction_new(rows, rewriter);
+  Prediction prediction = {rows, rewriter_new(builder, rows->arena, NULL, NULL)};
+  prediction.inside.outer = rewriter;
   rewrite_bind_all(&prediction.inside, rows->body->parameters, first);
   rewrite_bind(&prediction.inside, rows->column, literal_i64(builder, 0));
   if (rows->row) {
@@ -254,9 +240,7 @@ static Value *emit_is_misaligned(const Rows *rows, Rewriter *rewriter) {
   for (size_t i = 0; i < rows->reads.count; i++) {
     const Op *read = rows->reads.at[i];
     if (is_streamed(rows, read)) {
-      Prediction prediction = prediction_new(rows, rewriter);
-      rewrite_bind(&prediction.inside, rows->column, literal_i64(builder, 0));
-      Value *shift = predict(&prediction, last_of(op_group(read, LABEL_AT)));
+      Value *shift = emit_affine_coefficient(rewriter, last_position(rows, read), NULL);
       int64_t bytes = (int64_t)scalar_bytes(read->results.at[0]->type.scalar);
       Value *rest = emit_immediate(builder, OP_AND, shift, (VECTOR_BYTES / bytes) - 1);
       return emit_immediate(builder, OP_NE, rest, 0);
@@ -275,6 +259,7 @@ Values emit_aligned_reduction(Rewriter *rewriter, Op *op) {
   Rows rows = {.arena = rewriter->values.arena,
                .op = op,
                .body = body,
+               .affine = affine_analyse(rewriter->values.arena, body),
                .index = last_of(body->parameters),
                .column = last_of(body->parameters),
                .width = last_of(op_inputs(op))};

@@ -2,6 +2,7 @@
 // is cheaper to compute than to read is computed, so that neither need exist.
 #include "passes/simplify/simplify.h"
 
+#include "ir/analysis/affine.h"
 #include "ir/guards.h"
 #include "ir/walk.h"
 #include "passes/common/positions.h"
@@ -183,11 +184,10 @@ static bool proves_equal(const Simplifier *simplifier, Value *left, Value *right
 // The position that the indices along this axis and the next are the two parts of, or null.
 static Value *undivided_position(const Simplifier *simplifier, const Value *array, Values at,
                                  size_t axis) {
-  const Op *quotient = value_defined_by(at.at[axis], OP_DIV);
-  const Op *remainder = value_defined_by(at.at[axis + 1], OP_REM);
-  bool is_split = quotient && remainder && values_equal(quotient->operands, remainder->operands) &&
-                  proves_equal(simplifier, quotient->operands.at[1], value_size(array, axis + 1));
-  return is_split ? quotient->operands.at[0] : NULL;
+  const Op *division = division_of_parts(at.at[axis], at.at[axis + 1]);
+  bool is_split =
+      division && proves_equal(simplifier, division->operands.at[1], value_size(array, axis + 1));
+  return is_split ? division->operands.at[0] : NULL;
 }
 
 static Values with_pair_replaced(Arena *arena, Values values, size_t first, Value *replacement) {

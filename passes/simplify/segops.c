@@ -1,6 +1,8 @@
 // Rules for whole segops: hoisting them, and seeing that a result is only a view of another array.
 #include "passes/simplify/simplify.h"
 
+#include "ir/analysis/affine.h"
+#include "ir/analysis/operators.h"
 #include "ir/guards.h"
 #include "ir/modest.h"
 #include "ir/walk.h"
@@ -95,62 +97,27 @@ static void hoist_if_invariant(Simplifier *simplifier, const Op *old, Op *segop)
   }
 }
 
-// A window in the making, whose leading axes are a segmap's.
-typedef struct {
-  const Op *segmap;
-  Window window;
-  int steps_left;
-} Tracing;
-
-static bool trace_index(Simplifier *simplifier, Tracing *tracing, size_t axis, const Value *index,
-                        Value *scale) {
-  Value **step = &tracing->window.step.at[index->position];
-  Value **moved = &tracing->window.axes.at[index->position];
-  if (!value_is_integer(*step, 0) && !value_is_integer(*moved, (int64_t)axis)) {
-    return false;
+// Gives the window the start along one axis of its array, and the steps of the segmap's axes that
+// move along that one. Returns false unless the position is affine in the segmap's indices, and
+// each of them moves along one axis at most.
+static bool add_axis_to_window(Simplifier *simplifier, Window window, size_t axis,
+                               AffineForm position) {
+  Value *number = literal_i64(simplifier->builder, (int64_t)axis);
+  for (size_t i = 0; i < position.count; i++) {
+    const Value *index = position.at[i].variable;
+    if (!index) {
+      continue;
+    }
+    size_t k = index->position;
+    if (index->kind != VALUE_PARAMETER ||
+        (!value_is_integer(window.step.at[k], 0) && window.axes.at[k] != number)) {
+      return false;
+    }
+    window.axes.at[k] = number;
+    window.step.at[k] = emit_affine_coefficient(&simplifier->rewriter, position, index);
   }
-  *moved = literal_i64(simplifier->builder, (int64_t)axis);
-  *step = simple_scalar(simplifier, OP_ADD, VALUES(*step, scale));
+  window.start.at[axis] = emit_affine_coefficient(&simplifier->rewriter, position, NULL);
   return true;
-}
-
-// Adds scale * term to the window's position along an axis, if the term is affine in the indices.
-static bool trace(Simplifier *simplifier, Tracing *tracing, size_t axis, Value *term,
-                  Value *scale) {
-  if (!value_is_inside_op(term, tracing->segmap)) {
-    Value **start = &tracing->window.start.at[axis];
-    Value *distance = simple_scalar(simplifier, OP_MUL, VALUES(term, scale));
-    *start = simple_scalar(simplifier, OP_ADD, VALUES(*start, distance));
-    return true;
-  }
-  if (term->kind == VALUE_PARAMETER) {
-    return trace_index(simplifier, tracing, axis, term, scale);
-  }
-  if (!term->op || tracing->steps_left-- <= 0) {
-    return false;
-  }
-  Value **operands = term->op->operands.at;
-  switch (term->op->code) {
-  case OP_ADD:
-    return trace(simplifier, tracing, axis, operands[0], scale) &&
-           trace(simplifier, tracing, axis, operands[1], scale);
-  case OP_SUB:
-    return trace(simplifier, tracing, axis, operands[0], scale) &&
-           trace(simplifier, tracing, axis, operands[1],
-                 simple_scalar(simplifier, OP_NEG, VALUES(scale)));
-  case OP_NEG:
-    return trace(simplifier, tracing, axis, operands[0],
-                 simple_scalar(simplifier, OP_NEG, VALUES(scale)));
-  case OP_MUL: {
-    bool first_varies = value_is_inside_op(operands[0], tracing->segmap);
-    Value *factor = operands[first_varies];
-    return !value_is_inside_op(factor, tracing->segmap) &&
-           trace(simplifier, tracing, axis, operands[!first_varies],
-                 simple_scalar(simplifier, OP_MUL, VALUES(scale, factor)));
-  }
-  default:
-    return false;
-  }
 }
 
 // Finds the array outside the segmap that a row is a window onto, and relies on what the row's op
@@ -178,8 +145,10 @@ static Value *source_of_row(Simplifier *simplifier, const Op *segmap, Value *row
   return value_is_inside_op(row->op->operands.at[0], segmap) ? NULL : row->op->operands.at[0];
 }
 
-// The result as a view, or else the result itself.
-static Value *as_view(Simplifier *simplifier, const Op *segmap, Value *result) {
+// A segmap's result as a view of another array, or else the result itself. The analysis of the
+// segmap's body is made when the first result needs it.
+static Value *as_view(Simplifier *simplifier, const Op *segmap, Value *result,
+                      AffineAnalysis *affine) {
   Arena *scratch = simplifier->scratch;
   Window row = {0};
   simplifier->builder->attributes.flags =
@@ -190,21 +159,21 @@ static Value *as_view(Simplifier *simplifier, const Op *segmap, Value *result) {
   if (!array || !is_stable(simplifier, array)) {
     return result;
   }
+  if (!affine->facts.arena) {
+    *affine = affine_analyse(scratch, segmap->regions.at[0]);
+  }
   Value *zero = literal_i64(simplifier->builder, 0);
   Values zeros = values_repeat(scratch, zero, op_inputs(segmap).count);
-  Tracing tracing = {.segmap = segmap,
-                     .window = {.start = values_repeat(scratch, zero, row.start.count),
-                                .shape = result->type.sizes,
-                                .axes = values_concat(scratch, zeros, row.axes),
-                                .step = values_concat(scratch, zeros, row.step)},
-                     .steps_left = MAX_RANK};
+  Window window = {.start = values_repeat(scratch, zero, row.start.count),
+                   .shape = result->type.sizes,
+                   .axes = values_concat(scratch, zeros, row.axes),
+                   .step = values_concat(scratch, zeros, row.step)};
   for (size_t axis = 0; axis < row.start.count; axis++) {
-    if (!trace(simplifier, &tracing, axis, row.start.at[axis],
-               literal_i64(simplifier->builder, 1))) {
+    if (!add_axis_to_window(simplifier, window, axis, affine_form(affine, row.start.at[axis]))) {
       return result;
     }
   }
-  return simple_view(simplifier, array, tracing.window, true);
+  return simple_view(simplifier, array, window, true);
 }
 
 // The one scalar op that combines a component of the operands, by itself; or null.
@@ -245,9 +214,10 @@ void simplify_segop(Simplifier *simplifier, const Op *op) {
   }
   hoist_if_invariant(simplifier, op, segop);
   if (op->code == OP_SEGMAP && !op_has_flag(op, FLAG_DENSE)) {
+    AffineAnalysis affine = {0};
     for (size_t i = 0; i < results.count; i++) {
       if (!may_be_updated(&simplifier->aliases, op->results.at[i])) {
-        results.at[i] = as_view(simplifier, segop, results.at[i]);
+        results.at[i] = as_view(simplifier, segop, results.at[i], &affine);
       }
     }
   }

@@ -246,7 +246,9 @@ void pass_simplify(Pass *pass, Function *function) {
   for (size_t round = 0; round < MAX_ROUNDS; round++) {
     arena_free(pass->scratch);
     bool has_refined_types = run_round(pass, function);
-    wait_for_trusted_checks(function, pass->scratch);
+    if (function->level == LEVEL_SEGOP) {
+      wait_for_trusted_checks(function, pass->scratch);
+    }
     remove_dead_code(function, pass->scratch);
     size_t earlier_count = op_count;
     op_count = region_op_count(function->body);

@@ -126,8 +126,4 @@ void simplify_segop(Simplifier *simplifier, const Op *op);
 // In a scan's last region, binds each scanned value that equals an earlier one to that.
 void share_equal_scans(Simplifier *simplifier, const Op *scan);
 
-// commutes.c
-
-bool operator_commutes(const Region *combine);
-
 #endif
