@@ -2,11 +2,11 @@
 
 import argparse
 import math
-import re
 import shutil
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from fnmatch import fnmatch
 from pathlib import Path
@@ -14,11 +14,12 @@ from typing import TypeVar
 
 from cache import NotCached
 from device import Bench, Device, open_device
-from measures import CUB, FUTHARK, HEDDLE, HEDDLE_FROM_IR, Row
-from plot import draw_plot
+from measures import CUB, FUTHARK, HEDDLE, HEDDLE_FROM_IR, Line, Row
+from pages import with_generated_part, write_pages
 from process import say
 from programs import load_programs, measure_program, report_programs
 from report import summary, write_report
+from results import MANUAL, results_path, update_results
 from scaling import FAMILIES, Family, write_scaling_report
 from shapes import write_shapes_report
 from values import MAX_PLAIN_POWER, has_numpy
@@ -31,8 +32,6 @@ from workloads import BENCH, Program, Workload, load_workloads
 GPU_POWERS = (28, 28)
 COUNTED_POWERS = (22, 24)
 REHEARSAL_POWERS = (12, 12)
-DOCUMENT = BENCH.parent / "docs/using/performance.md"
-GENERATED = re.compile(r"(?<=<!-- generated -->\n).*(?=<!-- end -->)", re.DOTALL)
 
 Contender = Heddle | Cub | Futhark
 Named = TypeVar("Named", Workload, Program, Family)
@@ -68,9 +67,17 @@ def parse_options() -> argparse.Namespace:
     add("--seconds", type=float, default=math.inf, help="start no workload after this long")
     add("--build", type=Path, default=BENCH.parent / "build", help="the folder of heddle's build")
     add("--cache", type=Path, default=BENCH.parent / "build/bench", help="the folder of the cache")
-    add("--write-docs", action="store_true", help="put the tables and the plot in docs/")
+    add(
+        "--write-docs",
+        action="store_true",
+        help="record the results in docs/, and redraw its pages",
+    )
+    add("--redraw-docs", action="store_true", help="only redraw those from the recorded results")
     add("--prepare", type=Path, metavar="CACHE", help="only put CUB's program in another cache")
-    return parser.parse_args()
+    options = parser.parse_args()
+    if options.write_docs and (options.rehearse or options.power or options.futhark):
+        parser.error("--write-docs cannot go with --rehearse, --power or --futhark")
+    return options
 
 
 def choose_device(options: argparse.Namespace) -> tuple[Device, bool]:
@@ -133,14 +140,17 @@ def measure(workload: Workload, contenders: dict[str, Contender]) -> Row:
 def describe_setting(bench: Bench, sizes: str) -> str:
     verb = "Timed" if bench.is_timed else "Counted"
     setting = f"{verb} on {bench.device.name}{sizes}."
-    settings = bench.build / "CMakeCache.txt"
-    if settings.exists() and "CMAKE_BUILD_TYPE:STRING=Release" not in settings.read_text():
+    if not bench.is_release:
         setting += " heddle is not a release build, so its compile times include loading LLVM."
     return setting
 
 
-def write_report_to(document: Path, report: str) -> None:
-    document.write_text(GENERATED.sub(lambda _: report, document.read_text()))
+def publish(name: str, rows: Sequence[Line], bench: Bench, has_passed: bool) -> None:
+    if not has_passed:
+        say("the manual is left as it was, since a contender failed or results differ")
+        return
+    update_results(results_path(name, bench.is_timed), rows, bench)
+    write_pages()
 
 
 def compare_programs(options: argparse.Namespace, bench: Bench) -> bool:
@@ -156,9 +166,10 @@ def compare_programs(options: argparse.Namespace, bench: Bench) -> bool:
     rows = [measure_program(bench, futhark, program) for program in programs]
     report = f"{describe_setting(bench, '')}\n\n{report_programs(rows, bench)}"
     print(report, end="")
+    has_passed = not any(row.failures for row in rows)
     if options.write_docs:
-        write_report_to(DOCUMENT.with_name("programs.md"), report)
-    return not any(row.failures for row in rows)
+        publish(options.programs.stem, rows, bench, has_passed)
+    return has_passed
 
 
 def default_powers(bench: Bench) -> tuple[int, int]:
@@ -183,6 +194,9 @@ def report_briefly(bench: Bench, workloads: list[Workload], power: int) -> bool:
 
 
 def run_benchmarks(options: argparse.Namespace, scratch: Path) -> bool:
+    if options.redraw_docs:
+        write_pages()
+        return True
     device, is_timed = choose_device(options)
     bench = Bench(options.build.resolve(), device, is_timed, options.cache.resolve(), scratch)
     if options.prepare:
@@ -196,7 +210,8 @@ def run_benchmarks(options: argparse.Namespace, scratch: Path) -> bool:
         report = write_scaling_report(bench, matching(options.patterns, FAMILIES))
         print(report, end="")
         if options.write_docs:
-            write_report_to(DOCUMENT.with_name("limits.md"), report)
+            page = MANUAL / "limits.md"
+            page.write_text(with_generated_part(page, report), "utf-8")
         return True
     powers = (options.power, options.power) if options.power else default_powers(bench)
     workloads = matching(options.patterns, load_workloads(*powers))
@@ -220,10 +235,10 @@ def run_benchmarks(options: argparse.Namespace, scratch: Path) -> bool:
     sizes = f", with 2^{powers[0]} elements (histograms 2^{powers[1]})"
     report = write_report(rows, bench, describe_setting(bench, sizes))
     print(report, end="")
+    has_passed = all(row.agrees and not row.failures for row in rows)
     if options.write_docs:
-        write_report_to(DOCUMENT, report)
-        DOCUMENT.with_suffix(".svg").write_text(draw_plot(rows, is_timed))
-    return all(row.agrees and not row.failures for row in rows)
+        publish("workloads", rows, bench, has_passed)
+    return has_passed
 
 
 def main() -> int:

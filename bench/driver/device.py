@@ -84,6 +84,12 @@ class Bench:
         return {"LD_LIBRARY_PATH": ":".join(str(path) for path in [*folders, *inherited] if path)}
 
     @property
+    def is_release(self) -> bool:
+        """The GPU kit has no CMake files, and holds a release build."""
+        settings = self.build / "CMakeCache.txt"
+        return not settings.exists() or "CMAKE_BUILD_TYPE:STRING=Release" in settings.read_text()
+
+    @property
     def results(self) -> Path:
         """Those of the latest call."""
         return self.scratch / "results"

@@ -1,5 +1,6 @@
 """The driver's arithmetic, on figures that are made up."""
 
+import ctypes
 import random
 import struct
 import tempfile
@@ -8,7 +9,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from cache import Cache, NotCached
-from measures import CUB, FUTHARK, HEDDLE, Measure, Row
+from device import Bench, Device
+from measures import CUB, FUTHARK, HEDDLE, Line, Measure, Row
+from pages import INSTRUCTIONS, losses, render_pages, summary_table
+from results import read_results, update_results
 from segments import DISTRIBUTIONS, draw_lengths
 from values import (
     are_close,
@@ -155,6 +159,27 @@ class Files(unittest.TestCase):
         self.assertEqual(closed.record("count", [self.path], lambda: 2), 1)
         self.path.write_text("second")
         self.assertRaises(NotCached, closed.record, "count", [self.path], lambda: 2)
+
+
+class Manual(unittest.TestCase):
+    def test_pages_and_plots_are_those_of_the_recorded_results(self) -> None:
+        stale = [path for path, text in render_pages().items() if path.read_text("utf-8") != text]
+        self.assertEqual(stale, [], "run tools/dev bench --redraw-docs")
+
+    def test_a_partial_run_keeps_the_other_results(self) -> None:
+        def issuing(thousands: int) -> Measure:
+            return replace(AT_THE_FLOOR, warp_instructions=1000 * thousands)
+
+        with tempfile.TemporaryDirectory() as name:
+            folder = Path(name)
+            bench = Bench(folder, Device("none", 90, ctypes.CDLL(None)), False, folder, folder)
+            path = folder / "results.csv"
+            both = {HEDDLE: issuing(1), CUB: issuing(4)}
+            update_results(path, [Line("first", both), Line("second", both)], bench)
+            update_results(path, [Line("second", {HEDDLE: issuing(9)})], bench)
+            results = read_results(path)
+        self.assertRegex(summary_table({"all": results}, [INSTRUCTIONS], (CUB,)), r"\(2\) .* 0.75 ")
+        self.assertRegex(losses(results, [INSTRUCTIONS], (CUB,)), r"1 of 2 .* `second` 2.25 ")
 
 
 if __name__ == "__main__":
