@@ -193,6 +193,19 @@ bool op_trusts_operands(const Op *op) {
   return op_may_overrun(op) || (op_has_flag(op, FLAG_UNCHECKED) && op_may_fault(op));
 }
 
+static bool trusts_operands(Op *op, void *state) {
+  (void)state;
+  return op_trusts_operands(op);
+}
+
+bool op_holds_trusting_code(Op *op) {
+  return walk_op(op, trusts_operands, NULL);
+}
+
+bool region_holds_trusting_code(const Region *region) {
+  return walk_region(region, trusts_operands, NULL);
+}
+
 Values without_tokens(Arena *arena, Values values) {
   Values data = NO_VALUES;
   for (size_t i = 0; i < values.count; i++) {
@@ -218,6 +231,10 @@ Values guards_union(Arena *arena, Values guards, Values more) {
 
 void rely_on(Builder *builder, Values tokens) {
   builder->guards = guards_union(&builder->module->arena, builder->guards, tokens);
+}
+
+void emit_as_proved(Builder *builder) {
+  builder->attributes.flags |= FLAG_PROVED;
 }
 
 Value *emit_join(Builder *builder, Values tokens) {

@@ -51,6 +51,10 @@ bool op_may_overrun(const Op *op);
 // Whether it is safe only if its operands are what the program meant them to be, though no check of
 // its own says so: it may overrun, or is an unchecked op that may fault.
 bool op_trusts_operands(const Op *op);
+// Whether the op or any inside it does. Such code might hang or fault on the values that stand in
+// for those of an element that has failed.
+bool op_holds_trusting_code(Op *op);
+bool region_holds_trusting_code(const Region *region);
 
 Values without_tokens(Arena *arena, Values values);
 // Adds the tokens that the list lacks. The list is never changed in place.
@@ -58,6 +62,8 @@ Values guards_union(Arena *arena, Values guards, Values more);
 // What the builder emits from here on, to the end of the current region or rewritten op, relies on
 // these too.
 void rely_on(Builder *builder, Values tokens);
+// The same for code that is safe by construction, and so needs no token: it becomes #[proved].
+void emit_as_proved(Builder *builder);
 // One token that stands for all of these: that of a check which cannot fail.
 Value *emit_join(Builder *builder, Values tokens);
 bool op_is_join(const Op *op);

@@ -144,7 +144,7 @@ struct Function {
   // owned by this result or an earlier one. At the source level, sizes of arguments and results
   // that are not owned are checked on each call; lower levels check with explicit ops.
   Values results;
-  // What an entry is being specialised for, or null. It is not printed. See passes/concretize/.
+  // What an entry is being specialised for, or null. It is not printed. See ir/specialization.h.
   const struct Specialization *specialization;
   unsigned hazards; // What ir/guards.c has found a call of it to risk, or 0 before it has looked.
 };

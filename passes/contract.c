@@ -25,18 +25,18 @@ typedef struct {
   const Op *op;
   const Region *region;
   size_t position;
-} Use;
+} FloatUse;
 
 typedef struct {
   Arena *arena;
   Likeness likeness;
-  Map uses;     // From a value to its last Use.
-  Map products; // From a term of an add or a sub to the product that nothing else uses.
-  Map rounded;  // The set of the Kinds of the products that are rounded.
+  Map uses;    // From a value to its last FloatUse.
+  Map addends; // From an operand of an add or a sub to the product that nothing else uses.
+  Map rounded; // The set of the ValueClasses of the products that are rounded.
   // While rewriting, a value that held a contracted product is bound to its first factor.
-  Map split;   // The set of those values.
-  Map seconds; // From each of them to the second factor.
-} Contraction;
+  Map split;          // The set of those values.
+  Map second_factors; // From each of them to the second factor.
+} FmaPlan;
 
 static bool is_float(const Value *value) {
   return scalar_is(value->type.scalar, CLASS_FLOAT);
@@ -46,45 +46,45 @@ static bool is_addition(const Op *op) {
   return op && (op->code == OP_ADD || op->code == OP_SUB);
 }
 
-static bool finds_product(Op *op, void *state) {
+static bool is_product(Op *op, void *state) {
   (void)state;
   return op_is_float_product(op);
 }
 
-static void note_uses(Contraction *contraction, Values values, const Op *op, const Region *region) {
+static void note_uses(FmaPlan *plan, Values values, const Op *op, const Region *region) {
   for (size_t i = 0; i < values.count; i++) {
     if (!is_float(values.at[i]) || value_is_constant(values.at[i])) {
       continue;
     }
-    Use *use = map_get(&contraction->uses, values.at[i]);
+    FloatUse *use = map_get(&plan->uses, values.at[i]);
     if (!use) {
-      use = ARENA_NEW(contraction->arena, Use);
-      map_put(&contraction->uses, values.at[i], use);
+      use = ARENA_NEW(plan->arena, FloatUse);
+      map_put(&plan->uses, values.at[i], use);
     }
-    *use = (Use){use->count + 1, op, region, i};
+    *use = (FloatUse){use->count + 1, op, region, i};
   }
 }
 
-static const Use *only_use(const Contraction *contraction, const Value *value) {
-  const Use *use = map_get(&contraction->uses, value);
+static const FloatUse *only_use(const FmaPlan *plan, const Value *value) {
+  const FloatUse *use = map_get(&plan->uses, value);
   return use && use->count == 1 ? use : NULL;
 }
 
-static void survey(Contraction *contraction, const Region *region) {
+static void find_uses(FmaPlan *plan, const Region *region) {
   FOR_EACH_OP (op, region) {
-    likeness_add(&contraction->likeness, op);
+    likeness_add(&plan->likeness, op);
     if (op->code != OP_SIZE) {
-      note_uses(contraction, op->operands, op, region);
+      note_uses(plan, op->operands, op, region);
     }
     for (size_t i = 0; i < op->regions.count; i++) {
-      survey(contraction, op->regions.at[i]);
+      find_uses(plan, op->regions.at[i]);
     }
   }
-  note_uses(contraction, region->yields, NULL, region);
+  note_uses(plan, region->yields, NULL, region);
 }
 
-// The value that takes over a used value's elements, but for their sign; or null.
-static const Value *passed_on(const Use *use) {
+// If the use only moves a value's elements, or negates them: the value that then has them. Or null.
+static const Value *passed_on(const FloatUse *use) {
   const Op *op = use->op;
   if (!op) {
     const Op *owner = use->region->parent;
@@ -114,29 +114,30 @@ static const Value *passed_on(const Use *use) {
 }
 
 // The one use that a value's elements end in, or null if they have none or several.
-static const Use *final_use(const Contraction *contraction, const Value *value) {
-  const Use *use = only_use(contraction, value);
+static const FloatUse *final_use(const FmaPlan *plan, const Value *value) {
+  const FloatUse *use = only_use(plan, value);
   while (use && passed_on(use)) {
-    use = only_use(contraction, passed_on(use));
+    use = only_use(plan, passed_on(use));
   }
   return use && use->op ? use : NULL;
 }
 
-static bool is_only_summed(const Contraction *contraction, const Value *product) {
-  const Use *use = final_use(contraction, product);
+// Whether all that becomes of a product is to be added up by a reduction, in 32 bits or more.
+static bool is_only_summed(const FmaPlan *plan, const Value *product) {
+  const FloatUse *use = final_use(plan, product);
   if (!use || use->op->code != OP_REDUCE || use->position >= op_inputs(use->op).count) {
     return false;
   }
   Values operands = op_operator(use->op)->parameters;
-  const Use *left = final_use(contraction, operands.at[use->position]);
-  const Use *right = final_use(contraction, operands.at[operands.count / 2 + use->position]);
+  const FloatUse *left = final_use(plan, operands.at[use->position]);
+  const FloatUse *right = final_use(plan, operands.at[operands.count / 2 + use->position]);
   return left && right && left->op == right->op && left->op->code == OP_ADD &&
          !scalar_is_half(left->op->results.at[0]->type.scalar);
 }
 
 // Whether each element of a value gets to its use once at most. An array's use must not be in a
 // branch either, since fusion would not follow it there.
-static bool is_used_once(const Value *value, const Use *use) {
+static bool is_used_once(const Value *value, const FloatUse *use) {
   size_t loops = use->op && use->op->code == OP_INDEX ? use->op->operands.count - 1 : 0;
   for (const Region *region = use->region; region != value_region(value);
        region = region->parent->parent) {
@@ -150,8 +151,8 @@ static bool is_used_once(const Value *value, const Use *use) {
 
 // The next value on a product's way to an add or a sub, or null. A map that has other results may
 // have to be stored, and two factors would then cost twice what their product does.
-static const Value *next_carrier(const Contraction *contraction, const Value *value) {
-  const Use *use = only_use(contraction, value);
+static const Value *next_carrier(const FmaPlan *plan, const Value *value) {
+  const FloatUse *use = only_use(plan, value);
   if (!use || !is_used_once(value, use)) {
     return NULL;
   }
@@ -161,74 +162,75 @@ static const Value *next_carrier(const Contraction *contraction, const Value *va
   return carries ? passed_on(use) : NULL;
 }
 
-// The term of an add or a sub that a product becomes, if that is its only use; or null. An fma of
-// bf16 would be slower than its two steps on the GPUs that have no instruction for it.
-static const Value *only_term(const Contraction *contraction, const Value *product) {
-  const Value *term = product;
-  while (next_carrier(contraction, term)) {
-    term = next_carrier(contraction, term);
+// The operand of an add or a sub that a product becomes, if that is its only use; or null. An fma
+// of bf16 would be slower than its two steps on the GPUs that have no instruction for it.
+static const Value *only_addend(const FmaPlan *plan, const Value *product) {
+  const Value *addend = product;
+  while (next_carrier(plan, addend)) {
+    addend = next_carrier(plan, addend);
   }
-  const Use *use = only_use(contraction, term);
-  bool is_term = use && is_addition(use->op) && is_used_once(term, use);
-  return is_term && product->type.scalar != SCALAR_BF16 ? term : NULL;
+  const FloatUse *use = only_use(plan, addend);
+  bool is_addend = use && is_addition(use->op) && is_used_once(addend, use);
+  return is_addend && product->type.scalar != SCALAR_BF16 ? addend : NULL;
 }
 
-static const Kind *product_kind(Contraction *contraction, const Op *product) {
-  return likeness_kind(&contraction->likeness, product->results.at[0]);
+static const ValueClass *product_class(FmaPlan *plan, const Op *product) {
+  return likeness_class(&plan->likeness, product->results.at[0]);
 }
 
-// The product that one term of an add or a sub can still be contracted with, or null.
-static const Op *term_product(Contraction *contraction, const Op *sum, size_t position) {
-  const Op *product = map_get(&contraction->products, sum->operands.at[position]);
-  return product && !set_has(&contraction->rounded, product_kind(contraction, product)) ? product
-                                                                                        : NULL;
+// The product that one operand of an add or a sub can still be contracted with, or null.
+static const Op *addend_product(FmaPlan *plan, const Op *sum, size_t position) {
+  const Op *product = map_get(&plan->addends, sum->operands.at[position]);
+  return product && !set_has(&plan->rounded, product_class(plan, product)) ? product : NULL;
 }
 
+// Finds the products that could be contracted, and the classes of those that cannot.
 static bool find_rounded(Op *op, void *state) {
-  Contraction *contraction = state;
+  FmaPlan *plan = state;
   if (op_is_float_product(op)) {
-    const Value *term = only_term(contraction, op->results.at[0]);
-    if (term) {
-      map_put(&contraction->products, term, op);
-    } else if (!is_only_summed(contraction, op->results.at[0])) {
-      set_add(&contraction->rounded, product_kind(contraction, op));
+    const Value *addend = only_addend(plan, op->results.at[0]);
+    if (addend) {
+      map_put(&plan->addends, addend, op);
+    } else if (!is_only_summed(plan, op->results.at[0])) {
+      set_add(&plan->rounded, product_class(plan, op));
     }
   } else if (is_addition(op)) {
     // An fma rounds one of two products, and they would no longer cancel.
-    const Op *left = term_product(contraction, op, 0);
-    const Op *right = term_product(contraction, op, 1);
-    if (left && right && product_kind(contraction, left) == product_kind(contraction, right)) {
-      set_add(&contraction->rounded, product_kind(contraction, left));
+    const Op *left = addend_product(plan, op, 0);
+    const Op *right = addend_product(plan, op, 1);
+    if (left && right && product_class(plan, left) == product_class(plan, right)) {
+      set_add(&plan->rounded, product_class(plan, left));
     }
   }
   return false;
 }
 
-// Of two products it takes the kind that the program has first, so that sums that are alike round
-// alike.
+// Chooses the product that a sum is contracted with, and marks the values on its way there. Of two,
+// it takes the class that the program has first, so that sums that are alike round alike.
 static bool choose_product(Op *op, void *state) {
-  Contraction *contraction = state;
+  FmaPlan *plan = state;
   if (!is_addition(op)) {
     return false;
   }
-  const Op *product = term_product(contraction, op, 0);
-  const Op *right = term_product(contraction, op, 1);
-  if (!product || (right && product_kind(contraction, right)->number <
-                                product_kind(contraction, product)->number)) {
+  const Op *product = addend_product(plan, op, 0);
+  const Op *right = addend_product(plan, op, 1);
+  if (!product ||
+      (right && product_class(plan, right)->number < product_class(plan, product)->number)) {
     product = right;
   }
   for (const Value *carrier = product ? product->results.at[0] : NULL; carrier;
-       carrier = next_carrier(contraction, carrier)) {
-    set_add(&contraction->split, carrier);
+       carrier = next_carrier(plan, carrier)) {
+    set_add(&plan->split, carrier);
   }
   return false;
 }
 
-// An fma treats its two terms differently, so the simplifier could not prove this afterwards.
+// An fma treats the two operands of its sum differently, so afterwards nothing could prove that an
+// operator commutes.
 static bool mark_commutative(Op *op, void *state) {
   (void)state;
   if ((op->code == OP_REDUCE || op->code == OP_SCAN) &&
-      walk_region(op_operator(op), finds_product, NULL) && operator_commutes(op_operator(op))) {
+      walk_region(op_operator(op), is_product, NULL) && operator_commutes(op_operator(op))) {
     op->attributes.flags |= FLAG_COMMUTATIVE;
   }
   return false;
@@ -241,11 +243,11 @@ static void bind_result(Rewriter *rewriter, const Op *old, Op *replacement) {
 }
 
 static void emit_fma(Rewriter *rewriter, const Op *sum) {
-  const Contraction *contraction = rewriter->state;
+  const FmaPlan *plan = rewriter->state;
   Builder *builder = rewriter->builder;
-  size_t position = set_has(&contraction->split, sum->operands.at[0]) ? 0 : 1;
+  size_t position = set_has(&plan->split, sum->operands.at[0]) ? 0 : 1;
   Value *first = rewritten(rewriter, sum->operands.at[position]);
-  Value *second = map_get(&contraction->seconds, sum->operands.at[position]);
+  Value *second = map_get(&plan->second_factors, sum->operands.at[position]);
   Value *other = rewritten(rewriter, sum->operands.at[1 - position]);
   if (sum->code == OP_SUB) {
     // A literal takes the sign at no cost.
@@ -257,45 +259,46 @@ static void emit_fma(Rewriter *rewriter, const Op *sum) {
 }
 
 // Adds the second factor of each of the old values that is split.
-static Values with_seconds(const Contraction *contraction, Values firsts, Values olds) {
-  Values all = values_copy(contraction->arena, firsts);
+static Values with_second_factors(const FmaPlan *plan, Values firsts, Values olds) {
+  Values all = values_copy(plan->arena, firsts);
   for (size_t i = 0; i < olds.count; i++) {
-    Value *second = map_get(&contraction->seconds, olds.at[i]);
+    Value *second = map_get(&plan->second_factors, olds.at[i]);
     if (second) {
-      VECTOR_PUSH(contraction->arena, &all, second);
+      VECTOR_PUSH(plan->arena, &all, second);
     }
   }
   return all;
 }
 
-// Binds the old values to what with_seconds made of them.
-static void bind_with_seconds(Rewriter *rewriter, Values olds, Values all) {
-  Contraction *contraction = rewriter->state;
+// Binds the old values to what with_second_factors made of them.
+static void bind_with_second_factors(Rewriter *rewriter, Values olds, Values all) {
+  FmaPlan *plan = rewriter->state;
   Values firsts = values_slice(all, 0, olds.count);
   inherit_names(firsts, olds);
   rewrite_bind_all(rewriter, olds, firsts);
   for (size_t i = 0, next = olds.count; i < olds.count; i++) {
-    if (set_has(&contraction->split, olds.at[i])) {
-      map_put(&contraction->seconds, olds.at[i], all.at[next++]);
+    if (set_has(&plan->split, olds.at[i])) {
+      map_put(&plan->second_factors, olds.at[i], all.at[next++]);
     }
   }
 }
 
+// Gives a map a second input or result beside each that carries a contracted product.
 static void split_map(Rewriter *rewriter, const Op *map) {
-  const Contraction *contraction = rewriter->state;
+  const FmaPlan *plan = rewriter->state;
   Builder *builder = rewriter->builder;
   const Region *body = map->regions.at[0];
   Op *clone = clone_op_begin(rewriter, map);
-  op_add(builder->module, clone, LABEL_NONE, with_seconds(contraction, NO_VALUES, map->operands));
-  bind_with_seconds(rewriter, body->parameters, region_begin(builder, clone));
-  Values yields = with_seconds(contraction, rewrite_ops(rewriter, body), body->yields);
-  bind_with_seconds(rewriter, map->results, body_end(builder, yields));
+  op_add(builder->module, clone, LABEL_NONE, with_second_factors(plan, NO_VALUES, map->operands));
+  bind_with_second_factors(rewriter, body->parameters, region_begin(builder, clone));
+  Values yields = with_second_factors(plan, rewrite_ops(rewriter, body), body->yields);
+  bind_with_second_factors(rewriter, map->results, body_end(builder, yields));
 }
 
-// For a product, a neg or an index.
+// Rewrites a product, or a neg or an index of one, as its two factors.
 static void split_value(Rewriter *rewriter, Op *op) {
-  Contraction *contraction = rewriter->state;
-  Value *second = map_get(&contraction->seconds, op->operands.at[0]);
+  FmaPlan *plan = rewriter->state;
+  Value *second = map_get(&plan->second_factors, op->operands.at[0]);
   if (op_is_float_product(op)) {
     Values factors = rewritten_all(rewriter, VALUES(product_factor(op, 0), product_factor(op, 1)));
     rewrite_bind(rewriter, op->results.at[0], factors.at[0]);
@@ -308,7 +311,7 @@ static void split_value(Rewriter *rewriter, Op *op) {
     twin->operands.at[0] = second;
     second = op_end(rewriter->builder, twin).at[0];
   }
-  map_put(&contraction->seconds, op->results.at[0], second);
+  map_put(&plan->second_factors, op->results.at[0], second);
 }
 
 // A product of 16-bit floats is exact in the f32 that they are summed in. The arrays between it and
@@ -325,17 +328,17 @@ static void emit_summed(Rewriter *rewriter, const Op *product) {
 }
 
 static bool contract_op(Rewriter *rewriter, Op *op) {
-  Contraction *contraction = rewriter->state;
-  bool takes_split = set_has_any(&contraction->split, op->operands);
-  bool gives_split = set_has_any(&contraction->split, op->results);
+  FmaPlan *plan = rewriter->state;
+  bool takes_split = set_has_any(&plan->split, op->operands);
+  bool gives_split = set_has_any(&plan->split, op->results);
   if (op->code == OP_MAP && (takes_split || gives_split)) {
     split_map(rewriter, op);
   } else if (gives_split) {
     split_value(rewriter, op);
   } else if (takes_split && is_addition(op)) {
     emit_fma(rewriter, op);
-  } else if (op_is_float_product(op) && is_only_summed(contraction, op->results.at[0]) &&
-             !set_has(&contraction->rounded, product_kind(contraction, op))) {
+  } else if (op_is_float_product(op) && is_only_summed(plan, op->results.at[0]) &&
+             !set_has(&plan->rounded, product_class(plan, op))) {
     emit_summed(rewriter, op);
   } else {
     return false;
@@ -353,15 +356,15 @@ static bool unmark_product(Op *op, void *state) {
 
 void pass_contract(Pass *pass, Function *function) {
   walk_region(function->body, unmark_product, NULL);
-  if (pass->settings->never_contracts || !walk_region(function->body, finds_product, NULL)) {
+  if (pass->settings->never_contracts || !walk_region(function->body, is_product, NULL)) {
     return;
   }
   Arena *arena = pass->scratch;
   Map empty = {.arena = arena};
-  Contraction contraction = {arena, likeness_new(arena), empty, empty, empty, empty, empty};
-  survey(&contraction, function->body);
-  walk_region(function->body, find_rounded, &contraction);
-  walk_region(function->body, choose_product, &contraction);
+  FmaPlan plan = {arena, likeness_new(arena), empty, empty, empty, empty, empty};
+  find_uses(&plan, function->body);
+  walk_region(function->body, find_rounded, &plan);
+  walk_region(function->body, choose_product, &plan);
   walk_region(function->body, mark_commutative, NULL);
-  rewrite_function(pass->module, function, arena, contract_op, &contraction);
+  rewrite_function(pass->module, function, arena, contract_op, &plan);
 }

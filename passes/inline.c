@@ -25,12 +25,12 @@ typedef struct {
   size_t op_count; // Once its own calls are inlined.
   bool has_arrays;
   bool is_measured;
-} Callee;
+} CalleeCost;
 
 typedef struct {
   Arena *scratch;
-  Map callees;       // From Function to Callee.
-  size_t forced_ops; // Those that are inlined only for widen-sums.
+  Map callees;       // From Function to CalleeCost.
+  size_t forced_ops; // How many ops have been inlined only for the sake of widen-sums.
 } Inliner;
 
 static bool count_call(Op *op, void *state) {
@@ -38,9 +38,9 @@ static bool count_call(Op *op, void *state) {
   if (!op->callee) {
     return false;
   }
-  Callee *callee = map_get(&inliner->callees, op->callee);
+  CalleeCost *callee = map_get(&inliner->callees, op->callee);
   if (!callee) {
-    callee = ARENA_NEW(inliner->scratch, Callee);
+    callee = ARENA_NEW(inliner->scratch, CalleeCost);
     map_put(&inliner->callees, op->callee, callee);
     walk_region(op->callee->body, count_call, inliner);
   }
@@ -48,7 +48,7 @@ static bool count_call(Op *op, void *state) {
   return false;
 }
 
-static bool stays_a_call(const Function *function, const Callee *callee) {
+static bool stays_a_call(const Function *function, const CalleeCost *callee) {
   if (must_be_inlined(function, callee->has_arrays)) {
     return false;
   }
@@ -57,32 +57,32 @@ static bool stays_a_call(const Function *function, const Callee *callee) {
   return swells || (function->attributes.flags & FLAG_NOINLINE);
 }
 
-static const Callee *measure(Inliner *inliner, const Function *function);
+static const CalleeCost *measure(Inliner *inliner, const Function *function);
 
 typedef struct {
   Inliner *inliner;
-  Callee *total;
-} Measurement;
+  CalleeCost *total;
+} CalleeMeasurement;
 
 static bool measure_op(Op *op, void *state) {
-  Measurement *measurement = state;
-  Callee *total = measurement->total;
+  CalleeMeasurement *measurement = state;
+  CalleeCost *total = measurement->total;
   total->op_count++;
   total->has_arrays |= values_contain_array(op->results);
   if (op->callee) {
-    const Callee *inner = measure(measurement->inliner, op->callee);
+    const CalleeCost *inner = measure(measurement->inliner, op->callee);
     total->has_arrays |= inner->has_arrays;
     total->op_count += stays_a_call(op->callee, inner) ? 0 : inner->op_count;
   }
   return false;
 }
 
-static const Callee *measure(Inliner *inliner, const Function *function) {
-  Callee *callee = map_get(&inliner->callees, function);
+static const CalleeCost *measure(Inliner *inliner, const Function *function) {
+  CalleeCost *callee = map_get(&inliner->callees, function);
   if (!callee->is_measured) {
     callee->is_measured = true;
     callee->has_arrays = values_contain_array(function->body->parameters);
-    walk_region(function->body, measure_op, &(Measurement){inliner, callee});
+    walk_region(function->body, measure_op, &(CalleeMeasurement){inliner, callee});
   }
   return callee;
 }
@@ -132,7 +132,7 @@ static bool takes_halves(const Op *call) {
 }
 
 static bool should_inline(Inliner *inliner, const Builder *builder, const Op *call) {
-  const Callee *callee = measure(inliner, call->callee);
+  const CalleeCost *callee = measure(inliner, call->callee);
   if (!stays_a_call(call->callee, callee)) {
     return true;
   }
@@ -162,7 +162,7 @@ static bool inline_call(Rewriter *rewriter, Op *op) {
   return true;
 }
 
-// Entries inline such a function from its own text, and then it is dropped.
+// Such a function needs no rewriting: each entry inlines it, calls and all, and then it is dropped.
 static bool is_always_inlined(const Function *function) {
   if (function->is_entry || !values_contain_array(function->body->parameters)) {
     return false;

@@ -22,16 +22,16 @@ typedef __uint128_t MathSet;
 typedef struct {
   Arena *arena;
   const Region *body;
-  Map callees;    // From a function to the MathSet of all that it reaches.
-  Map known;      // The scalars that the host computes without the device.
-  Map host_loops; // A set of ops.
+  Map callees;     // From a function to the MathSet of all that it reaches.
+  Map host_values; // The scalars that the host computes without the device.
+  Map host_loops;  // A set of ops.
   MathSet on_device;
-} Placement;
+} MathPlacement;
 
-static MathSet math_in_region(Placement *placement, const Region *region);
+static MathSet math_in_region(MathPlacement *placement, const Region *region);
 
-// Leaves out the op's regions.
-static MathSet own_math(Placement *placement, const Op *op) {
+// The math functions that an op is or calls, leaving out its regions.
+static MathSet own_math(MathPlacement *placement, const Op *op) {
   if (!op->callee) {
     bool is_math = opcode_is_scalar(op->code) &&
                    scalar_op_is_approximate(op->code, op->operands.at[0]->type.scalar);
@@ -46,7 +46,7 @@ static MathSet own_math(Placement *placement, const Op *op) {
   return *reached;
 }
 
-static MathSet math_in_op(Placement *placement, const Op *op) {
+static MathSet math_in_op(MathPlacement *placement, const Op *op) {
   MathSet math = own_math(placement, op);
   for (size_t i = 0; i < op->regions.count; i++) {
     math |= math_in_region(placement, op->regions.at[i]);
@@ -54,7 +54,7 @@ static MathSet math_in_op(Placement *placement, const Op *op) {
   return math;
 }
 
-static MathSet math_in_region(Placement *placement, const Region *region) {
+static MathSet math_in_region(MathPlacement *placement, const Region *region) {
   MathSet math = 0;
   FOR_EACH_OP (op, region) {
     math |= math_in_op(placement, op);
@@ -62,8 +62,8 @@ static MathSet math_in_region(Placement *placement, const Region *region) {
   return math;
 }
 
-static bool is_known(const Placement *placement, const Value *value) {
-  if (value_is_constant(value) || set_has(&placement->known, value)) {
+static bool is_host_value(const MathPlacement *placement, const Value *value) {
+  if (value_is_constant(value) || set_has(&placement->host_values, value)) {
     return true;
   }
   return !value_is_array(value) && value->kind != VALUE_RESULT &&
@@ -75,8 +75,9 @@ static bool has_arrays(Op *op, void *state) {
   return values_contain_array(op->operands) || values_contain_array(op->results);
 }
 
-// Inside another op, only an expression that can be moved out of it qualifies.
-static bool host_can_run(Placement *placement, Op *op) {
+// Whether the host can compute the op without the device. Inside another op, only an expression
+// that can be moved out of it qualifies.
+static bool host_can_run(MathPlacement *placement, Op *op) {
   if (op->code == OP_SIZE) {
     return value_region(op->operands.at[0]) == placement->body;
   }
@@ -87,7 +88,7 @@ static bool host_can_run(Placement *placement, Op *op) {
   }
   Values used = op_free_values(placement->arena, op);
   for (size_t i = 0; i < used.count; i++) {
-    if (!is_known(placement, used.at[i])) {
+    if (!is_host_value(placement, used.at[i])) {
       return false;
     }
   }
@@ -100,22 +101,23 @@ static bool is_parallel(Op *op, void *state) {
 }
 
 // Whether the op is a `for` that the host runs, to launch kernels.
-static bool is_host_loop(const Placement *placement, Op *op) {
+static bool is_host_loop(const MathPlacement *placement, Op *op) {
   return op->code == OP_FOR && !op_has_flag(op, FLAG_SEQUENTIAL | FLAG_SEQUENTIAL_INNER) &&
          (op->parent == placement->body || set_has(&placement->host_loops, op->parent->parent)) &&
          walk_op(op, is_parallel, NULL);
 }
 
-static void place_region(Placement *placement, const Region *region) {
+// Finds what the host can compute, and gives the device each math function that it cannot.
+static void place_region(MathPlacement *placement, const Region *region) {
   FOR_EACH_OP (op, region) {
     if (host_can_run(placement, op)) {
-      set_add_all(&placement->known, op->results);
+      set_add_all(&placement->host_values, op->results);
       continue;
     }
     placement->on_device |= own_math(placement, op);
     if (is_host_loop(placement, op)) {
       set_add(&placement->host_loops, op);
-      set_add(&placement->known, loop_body(op)->parameters.at[0]);
+      set_add(&placement->host_values, loop_body(op)->parameters.at[0]);
     }
     for (size_t i = 0; i < op->regions.count; i++) {
       place_region(placement, op->regions.at[i]);
@@ -124,10 +126,10 @@ static void place_region(Placement *placement, const Region *region) {
 }
 
 // Moves the host's math functions, and what they need, out of an op that the device may run.
-static void hoist_host_math(Placement *placement, const Op *outer, Map *needed, Ops *hoisted) {
+static void hoist_host_math(MathPlacement *placement, const Op *outer, Map *needed, Ops *hoisted) {
   for (size_t i = outer->regions.count; i-- > 0;) {
     FOR_EACH_OP_REVERSE (op, outer->regions.at[i]) {
-      if (!set_has_any(&placement->known, op->results)) {
+      if (!set_has_any(&placement->host_values, op->results)) {
         hoist_host_math(placement, op, needed, hoisted);
       } else if (own_math(placement, op) || set_has_any(needed, op->results)) {
         set_add_all(needed, op->operands);
@@ -138,7 +140,7 @@ static void hoist_host_math(Placement *placement, const Op *outer, Map *needed, 
   }
 }
 
-static void hoist_in_host_code(Placement *placement, Region *region) {
+static void hoist_in_host_code(MathPlacement *placement, Region *region) {
   FOR_EACH_OP (op, region) {
     if (set_has(&placement->host_loops, op)) {
       hoist_in_host_code(placement, op->regions.at[0]);
@@ -153,23 +155,26 @@ static void hoist_in_host_code(Placement *placement, Region *region) {
 }
 
 static bool mark(Op *op, void *state) {
-  Placement *placement = state;
+  MathPlacement *placement = state;
   op->attributes.flags &= ~(unsigned)FLAG_ON_DEVICE;
   op->attributes.flags |= own_math(placement, op) & placement->on_device ? FLAG_ON_DEVICE : 0;
   return false;
 }
 
-// Any other function runs where its caller does.
+// A function that is not an entry runs where its caller does. Giving the device one math function
+// may make the operands of another unknown to the host, so the search repeats until nothing
+// changes.
 void pass_place_math(Pass *pass, Function *function) {
   Arena *arena = pass->scratch;
-  Placement placement = {arena, function->body, .callees.arena = arena, .host_loops.arena = arena};
+  MathPlacement placement = {arena, function->body, .callees.arena = arena,
+                             .host_loops.arena = arena};
   if (!function->is_entry || math_in_region(&placement, function->body) == 0) {
     return;
   }
   MathSet earlier = 0;
   do {
     earlier = placement.on_device;
-    placement.known = (Map){.arena = arena};
+    placement.host_values = (Map){.arena = arena};
     place_region(&placement, function->body);
   } while (placement.on_device != earlier);
   hoist_in_host_code(&placement, function->body);

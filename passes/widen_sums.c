@@ -108,6 +108,7 @@ static Value *convert(Builder *builder, Value *value, Scalar to, unsigned schedu
   return body_end(builder, VALUES(row)).at[0];
 }
 
+// Converts what is contributed to the types that its accumulator now has.
 static void rewrite_contribution(Rewriter *rewriter, const Op *op) {
   Op *clone = clone_op_begin(rewriter, op);
   Values destinations = op_inputs(accumulator_scope(clone->operands.at[0]));
@@ -171,6 +172,7 @@ static bool widen_constants_of(Op *op, void *rewriter) {
   return false;
 }
 
+// Gives `wide` a copy of the operator in which each 16-bit float is held in an f32.
 static void add_wide_operator(Rewriter *outer, Op *wide, const Region *combine, Map *additions) {
   Rewriter rewriter = rewriter_new(outer->builder, additions->arena, widen_in_operator, additions);
   Values free = region_free_values(additions->arena, combine);

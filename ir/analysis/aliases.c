@@ -5,39 +5,41 @@
 
 #include "ir/walk.h"
 
-typedef struct Storage {
-  struct Storage *parent;
-  VECTOR(size_t) updates; // In order.
-} Storage;
+// A node of a union-find forest. Only a root has updates.
+typedef struct AliasSet {
+  struct AliasSet *parent;
+  VECTOR(size_t) updates; // The numbers of the ops that update it, in order.
+} AliasSet;
 
-static Storage *root_of(Storage *storage) {
-  while (storage && storage->parent != storage) {
-    storage->parent = storage->parent->parent;
-    storage = storage->parent;
+static AliasSet *root_of(AliasSet *set) {
+  while (set && set->parent != set) {
+    set->parent = set->parent->parent;
+    set = set->parent;
   }
-  return storage;
+  return set;
 }
 
-static Storage *storage_of(Aliases *aliases, const Value *array) {
-  Storage *storage = map_get(&aliases->storage, array);
-  if (!storage) {
-    storage = ARENA_NEW(aliases->arena, Storage);
-    storage->parent = storage;
-    map_put(&aliases->storage, array, storage);
+static AliasSet *alias_set_of(Aliases *aliases, const Value *array) {
+  AliasSet *set = map_get(&aliases->sets, array);
+  if (!set) {
+    set = ARENA_NEW(aliases->arena, AliasSet);
+    set->parent = set;
+    map_put(&aliases->sets, array, set);
   }
-  return root_of(storage);
+  return root_of(set);
 }
 
 // Joins the arrays of `first` with those at the same places in `second`, which may have more.
 static void join(Aliases *aliases, Values first, Values second) {
   for (size_t i = 0; i < first.count; i++) {
     if (value_is_array(first.at[i])) {
-      Storage *root = storage_of(aliases, second.at[i]);
-      storage_of(aliases, first.at[i])->parent = root;
+      AliasSet *root = alias_set_of(aliases, second.at[i]);
+      alias_set_of(aliases, first.at[i])->parent = root;
     }
   }
 }
 
+// An operator may give either operand or the neutral element, so all of them share one set.
 static void join_operator(Aliases *aliases, const Op *op, Values operands) {
   const Region *combine = op_operator(op);
   if (!combine) {
@@ -93,13 +95,13 @@ static bool join_aliases(Op *op, void *aliases) {
 // Numbers the ops from `next`, and returns the first number that is left.
 static size_t record_updates(Aliases *aliases, const Region *region, size_t next) {
   FOR_EACH_OP (op, region) {
-    Span *span = ARENA_NEW(aliases->arena, Span);
+    OpSpan *span = ARENA_NEW(aliases->arena, OpSpan);
     map_put(&aliases->spans, op, span);
     span->first = next++;
     Values destinations = op_destinations(op);
     for (size_t i = 0; i < destinations.count; i++) {
-      Storage *storage = storage_of(aliases, destinations.at[i]);
-      VECTOR_PUSH(aliases->arena, &storage->updates, span->first);
+      AliasSet *set = alias_set_of(aliases, destinations.at[i]);
+      VECTOR_PUSH(aliases->arena, &set->updates, span->first);
     }
     for (size_t i = 0; i < op->regions.count; i++) {
       next = record_updates(aliases, op->regions.at[i], next);
@@ -109,9 +111,16 @@ static size_t record_updates(Aliases *aliases, const Region *region, size_t next
   return next;
 }
 
+Value *viewed_array(Value *value) {
+  while (value_defined_by(value, OP_VIEW)) {
+    value = value->op->operands.at[0];
+  }
+  return value;
+}
+
 Aliases aliases_find(Arena *arena, const Function *function) {
   Aliases aliases = {.arena = arena,
-                     .storage.arena = arena,
+                     .sets.arena = arena,
                      .spans.arena = arena,
                      .value_count = function->module->value_count};
   if (function->level == LEVEL_SEGOP) {
@@ -122,29 +131,29 @@ Aliases aliases_find(Arena *arena, const Function *function) {
 }
 
 bool may_be_updated(const Aliases *aliases, const Value *array) {
-  const Storage *storage = root_of(map_get(&aliases->storage, array));
-  return array->id >= aliases->value_count || (storage && storage->updates.count > 0);
+  const AliasSet *set = root_of(map_get(&aliases->sets, array));
+  return array->id >= aliases->value_count || (set && set->updates.count > 0);
 }
 
-Span op_span(const Aliases *aliases, const Op *op) {
-  return *(Span *)map_get(&aliases->spans, op);
+OpSpan op_span(const Aliases *aliases, const Op *op) {
+  return *(OpSpan *)map_get(&aliases->spans, op);
 }
 
 size_t next_update(const Aliases *aliases, const Value *array, const Op *op) {
-  const Storage *storage = root_of(map_get(&aliases->storage, array));
-  if (!storage) {
+  const AliasSet *set = root_of(map_get(&aliases->sets, array));
+  if (!set) {
     return NEVER;
   }
   size_t last = op_span(aliases, op).last;
   size_t low = 0;
-  size_t high = storage->updates.count;
+  size_t high = set->updates.count;
   while (low < high) {
     size_t middle = low + (high - low) / 2;
-    if (storage->updates.at[middle] > last) {
+    if (set->updates.at[middle] > last) {
       high = middle;
     } else {
       low = middle + 1;
     }
   }
-  return low < storage->updates.count ? storage->updates.at[low] : NEVER;
+  return low < set->updates.count ? set->updates.at[low] : NEVER;
 }

@@ -8,8 +8,8 @@
 // Describes a function of the segop level as it was when aliases_find ran.
 typedef struct {
   Arena *arena;
-  Map storage; // From an array to its set of aliases.
-  Map spans;   // From an op to its Span.
+  Map sets;  // From an array to its set of aliases.
+  Map spans; // From an op to its OpSpan.
   uint32_t value_count;
 } Aliases;
 
@@ -17,15 +17,18 @@ typedef struct {
 typedef struct {
   size_t first;
   size_t last;
-} Span;
+} OpSpan;
 
 #define NEVER SIZE_MAX
+
+// The array under any number of views.
+Value *viewed_array(Value *value);
 
 Aliases aliases_find(Arena *arena, const Function *function);
 
 // Whether any op updates or opens the array or an alias of it. True for arrays made since.
 bool may_be_updated(const Aliases *aliases, const Value *array);
-Span op_span(const Aliases *aliases, const Op *op);
+OpSpan op_span(const Aliases *aliases, const Op *op);
 // The number of the first op after this one that may update the array, or NEVER.
 size_t next_update(const Aliases *aliases, const Value *array, const Op *op);
 

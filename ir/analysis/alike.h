@@ -9,22 +9,22 @@
 #include "ir/ir.h"
 #include "support/map.h"
 
-// Values that are alike have the same Kind.
+// Values that are alike have the same ValueClass.
 typedef struct {
-  size_t number; // Kinds are numbered as they are met.
-} Kind;
+  size_t number; // Classes are numbered as they are met.
+} ValueClass;
 
 typedef struct {
   Arena *arena;
   size_t count;
-  Map kinds;              // From a value to its Kind.
-  Dictionary expressions; // From an opcode and its operands' kinds to a Kind.
+  Map classes;            // From a value to its ValueClass.
+  Dictionary expressions; // From an opcode and its operands' classes to a ValueClass.
 } Likeness;
 
 Likeness likeness_new(Arena *arena);
 // Call this for each op in order, before those in its regions.
 void likeness_add(Likeness *likeness, const Op *op);
-Kind *likeness_kind(Likeness *likeness, const Value *value);
+ValueClass *likeness_class(Likeness *likeness, const Value *value);
 
 // A mul of floats, or a pow(x, 2), which is x * x on every device.
 bool op_is_float_product(const Op *op);

@@ -79,6 +79,8 @@ bool makes_arrays(Op *op) {
   return walk_op(op, makes_array, NULL);
 }
 
+// Beside large arrays that are made outright, a thread needs memory to combine rows into an
+// accumulator, and to carry a new array round a loop.
 static bool uses_scratch(Op *op, void *state) {
   if (makes_array(op, state)) {
     const Value *made = op->code == OP_RESHAPE ? op->operands.at[0] : op->results.at[0];

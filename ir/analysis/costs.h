@@ -10,15 +10,16 @@ enum {
 
 // Whether an array of this type is kept in registers.
 bool fits_registers(Type type);
-// How many elements such an array has, or -1 if it is not.
+// How many elements such an array has, or -1 if it is not kept there.
 int64_t register_count(Type type);
-// Whether the op makes arrays in a kernel, and whether any of those is not in registers.
+// Whether a thread that runs the op makes arrays.
 bool makes_arrays(Op *op);
+// Whether some of those do not fit registers, and so need memory.
 bool needs_scratch(Op *op);
 bool region_needs_scratch(const Region *region);
 // Whether a loop's body yields this carried array in the storage that it came in.
 bool loop_updates_in_place(const Op *loop, size_t position);
-// Roughly its instructions; HEAVY_WEIGHT if it loops or makes arrays.
+// Roughly how many instructions the region takes, or HEAVY_WEIGHT if it loops or makes arrays.
 size_t region_weight(const Region *region);
 
 #endif

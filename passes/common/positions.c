@@ -114,8 +114,9 @@ Value *emit_read_of_row(Rewriter *rewriter, const Op *read, Value *row) {
 
 bool window_is_one_to_one(Window window) {
   for (size_t k = 0; k < window.shape.count; k++) {
-    if (window.step.at[k]->kind != VALUE_LITERAL || value_is_integer(window.step.at[k], 0) ||
-        values_contain(values_slice(window.axes, 0, k), window.axes.at[k])) {
+    bool moves = window.step.at[k]->kind == VALUE_LITERAL && window.step.at[k]->bits != 0;
+    if (!value_is_integer(window.shape.at[k], 1) &&
+        (!moves || values_contain(values_slice(window.axes, 0, k), window.axes.at[k]))) {
       return false;
     }
   }

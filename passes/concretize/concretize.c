@@ -6,31 +6,217 @@
 //     s = map(transpose(ys)) |y| { reduce(y) }          s = map(transpose(ys)) |y| { y[0] }
 //
 // An entry that has no Specialization is left as it is.
-#include "passes/concretize/concretize.h"
-
+#include "ir/typing.h"
+#include "ir/walk.h"
 #include "passes/concretize/variant.h"
 #include "passes/passes.h"
 
-static void learn_extent(Variant *variant, const SizeTerm *size, uint8_t extent) {
+// At the source level most checks are implicit, so code that a variant leaves out might have failed
+// though it holds no `assert`.
+
+static bool checks_operands(Arena *scratch, Op *op) {
+  return type_op(scratch, op, STATUS_INTERNAL).agreements.count > 0;
+}
+
+static bool may_be_ragged(const Op *map) {
+  for (size_t i = 0; i < map->results.count; i++) {
+    for (size_t axis = 1; axis < value_rank(map->results.at[i]); axis++) {
+      if (value_owns_size(map->results.at[i], axis)) {
+        return true;
+      }
+    }
+  }
+  return false;
+}
+
+static bool may_change_sizes(const Region *combining) {
+  for (size_t i = 0; i < combining->yields.count; i++) {
+    if (!values_equal(combining->yields.at[i]->type.sizes,
+                      combining->parameters.at[i]->type.sizes)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+// Whether desugaring may give the op a check. When in doubt, it says yes.
+static bool has_own_check(Op *op, void *scratch) {
+  switch (op->code) {
+  case OP_IF:
+  case OP_SIZE:
+  case OP_TRANSPOSE:
+    return false;
+  case OP_MAP:
+    return checks_operands(scratch, op) || may_be_ragged(op);
+  case OP_REDUCE:
+  case OP_SCAN:
+    return checks_operands(scratch, op) || may_change_sizes(op_operator(op));
+  default:
+    return !opcode_is_scalar(op->code) || !op_is_speculatable(op);
+  }
+}
+
+static bool operator_may_fail(Arena *scratch, const Region *combining) {
+  return may_change_sizes(combining) || walk_region(combining, has_own_check, scratch);
+}
+
+// Only ops that have regions count: the checks of the others stay even if their results go unused.
+static bool nested_code_may_fail(Arena *scratch, const Region *body) {
+  FOR_EACH_OP (op, body) {
+    if (op->regions.count > 0 && walk_op(op, has_own_check, scratch)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+// A reduction or a scan over one element is that element, since `init` is neutral. A reduction over
+// none is `init`.
+//
+// Programs do get by with an `init` that is only nearly so: 0 for the max of what may be negative,
+// -inf for a max that skips NaN, or 0.0 for a sum of -0.0. Their results must not change with the
+// variant, so such operators are applied once.
+
+// In an operator that makes a choice, `init` acts the same however often it is combined.
+static bool makes_choice(Op *op, void *state) {
+  (void)state;
+  switch (op->code) {
+  case OP_MIN:
+  case OP_MAX:
+  case OP_LT:
+  case OP_LE:
+  case OP_GT:
+  case OP_GE:
+  case OP_IS_NAN:
+  case OP_AND:
+  case OP_OR:
+  case OP_SELECT:
+    return true;
+  default:
+    return false;
+  }
+}
+
+// Sums of floats are looked for only among scalars.
+static bool combines_float_arrays(const Region *combining) {
+  for (size_t i = 0; i < combining->yields.count; i++) {
+    const Value *yield = combining->yields.at[i];
+    if (value_is_array(yield) && scalar_is(yield->type.scalar, CLASS_FLOAT)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+// Whether the operator has to run even for one element.
+static bool must_be_applied(Arena *scratch, const Region *combining) {
+  return operator_may_fail(scratch, combining) || combines_float_arrays(combining) ||
+         walk_region(combining, makes_choice, NULL);
+}
+
+static bool sums_floats(const Region *combining, size_t position) {
+  const Op *op = operator_component(combining, position);
+  return op && op->code == OP_ADD && scalar_is(op->results.at[0]->type.scalar, CLASS_FLOAT);
+}
+
+// Whether combining `init` with an element can be left out altogether.
+static bool is_plain_move(Arena *scratch, const Region *combining) {
+  for (size_t i = 0; i < combining->yields.count; i++) {
+    if (sums_floats(combining, i)) {
+      return false;
+    }
+  }
+  return !must_be_applied(scratch, combining);
+}
+
+static Values combine_with_init(Variant *variant, const Op *op, Values elements) {
+  const Region *combining = op_operator(op);
+  Values neutral = rewritten_all(&variant->rewriter, op_group(op, LABEL_INIT));
+  if (must_be_applied(variant->scratch, combining)) {
+    return inline_region(&variant->rewriter, combining,
+                         values_concat(variant->scratch, neutral, elements));
+  }
+  Values results = values_copy(variant->scratch, elements);
+  for (size_t i = 0; i < results.count; i++) {
+    if (sums_floats(combining, i)) {
+      results.at[i] = emit_add(variant->builder, neutral.at[i], results.at[i]);
+    }
+  }
+  return results;
+}
+
+// Where rows are arrays, the op checks their sizes against `init`.
+static bool have_length(Values arrays, int64_t length, Values neutral) {
+  for (size_t i = 0; i < arrays.count; i++) {
+    Type row = type_row(arrays.at[i]->type, 1);
+    if (!value_is_integer(value_size(arrays.at[i], 0), length) ||
+        !values_equal(row.sizes, neutral.at[i]->type.sizes)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+static Values reduce_one(Variant *variant, const Op *op, Values arrays) {
+  Builder *builder = variant->builder;
+  Values elements = NO_VALUES;
+  for (size_t i = 0; i < arrays.count; i++) {
+    Value *first = literal_i64(builder, 0);
+    VECTOR_PUSH(variant->scratch, &elements, emit_index(builder, arrays.at[i], VALUES(first)));
+  }
+  return combine_with_init(variant, op, elements);
+}
+
+static Values scan_one(Variant *variant, const Op *op, Values arrays) {
+  Builder *builder = variant->builder;
+  if (is_plain_move(variant->scratch, op_operator(op))) {
+    return arrays;
+  }
+  Values elements = region_begin(builder, op_begin(builder, OP_MAP, arrays));
+  return body_end(builder, combine_with_init(variant, op, elements));
+}
+
+static bool concretize_unit_axis(Variant *variant, Op *op) {
+  Values arrays = rewritten_all(&variant->rewriter, op_inputs(op));
+  Values neutral = rewritten_all(&variant->rewriter, op_group(op, LABEL_INIT));
+  if (op->code == OP_REDUCE && have_length(arrays, 0, neutral)) {
+    rewrite_bind_all(&variant->rewriter, op->results, neutral);
+    return true;
+  }
+  // The op also checks the sizes of the arrays that its operator gives.
+  if (!have_length(arrays, 1, neutral) ||
+      (values_contain_array(neutral) && operator_may_fail(variant->scratch, op_operator(op)))) {
+    return false;
+  }
+  Values results =
+      op->code == OP_SCAN ? scan_one(variant, op, arrays) : reduce_one(variant, op, arrays);
+  rewrite_bind_all(&variant->rewriter, op->results, results);
+  return true;
+}
+
+// The rewriting.
+
+static void learn_extent(Variant *variant, const SizeExpr *size, uint8_t extent) {
   if (extent == EXTENT_EMPTY || extent == EXTENT_UNIT) {
     map_put(&variant->literals, size, literal_i64(variant->builder, extent == EXTENT_UNIT));
   }
 }
 
+// Notes the sizes that the answer to a decision shows to be 0 or 1.
 static void learn_from(Variant *variant, const Decision *decision) {
   const uint8_t *bytes = variant->key + decision->offset;
-  SizeTerms terms = decision->terms;
+  SizeExprs exprs = decision->exprs;
   switch (decision->kind) {
   case DECIDE_EXTENT:
-    learn_extent(variant, terms.at[0], *bytes);
+    learn_extent(variant, exprs.at[0], *bytes);
     break;
   case DECIDE_UNIT:
   case DECIDE_EXPAND:
-    learn_extent(variant, terms.at[0], *bytes ? EXTENT_UNIT : EXTENT_LONGER);
+    learn_extent(variant, exprs.at[0], *bytes ? EXTENT_UNIT : EXTENT_LONGER);
     break;
   case DECIDE_RESHAPE:
-    for (size_t i = *bytes == EXTENT_EMPTY ? decision->rank : 0; i < terms.count; i++) {
-      learn_extent(variant, terms.at[i], bytes[i]);
+    for (size_t i = *bytes == EXTENT_EMPTY ? decision->rank : 0; i < exprs.count; i++) {
+      learn_extent(variant, exprs.at[i], bytes[i]);
     }
     break;
   case DECIDE_RESULTS:
@@ -41,12 +227,12 @@ static void learn_from(Variant *variant, const Decision *decision) {
 
 // Null unless the key gives the value of this scalar or size of the old code.
 static Value *known_literal(Variant *variant, const Value *value) {
-  const SizeTerm *term = analysis_term(variant->analysis, value);
-  if (!term || value->type.scalar != SCALAR_I64) {
+  const SizeExpr *expr = analysis_expr(variant->analysis, value);
+  if (!expr || value->type.scalar != SCALAR_I64) {
     return NULL;
   }
-  return term->kind == TERM_CONSTANT ? literal_i64(variant->builder, term->number)
-                                     : map_get(&variant->literals, term);
+  return expr->kind == EXPR_CONSTANT ? literal_i64(variant->builder, expr->number)
+                                     : map_get(&variant->literals, expr);
 }
 
 static void bind_if_known(Variant *variant, Value *scalar) {
@@ -71,7 +257,7 @@ Value *emit_empty_array(Builder *builder, Scalar scalar, Values shape) {
   return emit_with(builder, OP_FULL, VALUES(zero), LABEL_SHAPE, shape);
 }
 
-// The op stays, for its checks and its other sizes.
+// Gives a result's type the sizes that the key knows. Its op stays, for its checks and other sizes.
 static void refine_array(Variant *variant, Value *old) {
   Builder *builder = variant->builder;
   Value *array = rewritten(&variant->rewriter, old);
@@ -119,6 +305,7 @@ static bool concretize_op(Rewriter *rewriter, Op *op) {
   return true;
 }
 
+// The same for the types of parameters or declared results, which are changed in place.
 static void refine_binders(Variant *variant, Values binders) {
   for (size_t i = 0; i < binders.count; i++) {
     Values sizes = binders.at[i]->type.sizes;
@@ -173,7 +360,7 @@ static void record_layouts(Variant *variant, Function *entry) {
   entry->specialization = specialization;
 }
 
-// The place must last as long as the module.
+// The name of the remark's file is copied, since it must last as long as the module.
 static void add_remark(Pass *pass, Remark remark) {
   if (remark.location.file) {
     remark.location.file = arena_format(&pass->module->arena, "%s", remark.location.file);

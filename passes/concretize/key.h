@@ -3,58 +3,54 @@
 #ifndef HEDDLE_PASSES_CONCRETIZE_KEY_H
 #define HEDDLE_PASSES_CONCRETIZE_KEY_H
 
-#include "passes/concretize/term.h"
+#include "ir/specialization.h"
+#include "passes/concretize/size_expr.h"
 #include "support/words.h"
 
 enum {
   // Decisions beyond these limits are left to the code, which bounds the cost of a call.
   MAX_KEY_BYTES = 256,
-  MAX_KEY_TERMS = UINT8_MAX + 1,
+  MAX_KEY_EXPRS = UINT8_MAX + 1,
   // The widest access that a kernel makes.
   ALIGNMENT_BYTES = 16,
 };
 
-// With the terms that each has, and the bytes that it gives.
+// The comments give the expressions that each kind looks at, and the bytes that it puts in the key.
 typedef enum {
-  DECIDE_RESULTS, // A term that is 0 if every result is empty. One bool, which clears all others.
-  DECIDE_LAYOUT,  // No term. One ArgumentLayout.
-  DECIDE_EXTENT,  // The size of a resized, constructed or top-k axis. One Extent.
+  DECIDE_RESULTS, // One that is 0 if every result is empty. One bool, which zeroes the rest.
+  DECIDE_LAYOUT,  // None. One ArgumentLayout.
+  DECIDE_EXTENT,  // The size of a resized, constructed or top-k axis. One AxisExtent.
   DECIDE_UNIT,    // The length of a reduction or a scan. One bool: whether it is 1.
   DECIDE_EXPAND,  // An axis's sizes before and after. One bool: whether they differ.
-  DECIDE_RESHAPE, // The sizes before and after. For each an Extent, as below.
+  DECIDE_RESHAPE, // The sizes before and after. For each an AxisExtent, as below.
 } DecisionKind;
 
-typedef enum {
-  LAYOUT_STRIDED,
-  LAYOUT_DENSE,
-  LAYOUT_ALIGNED // And dense.
-} ArgumentLayout;
-
-// A reshape's longer axes form runs, each with the same count of elements before and after, and as
-// short as can be. An axis in run r has EXTENT_LONGER + r. Of an empty array, every axis before has
-// EXTENT_EMPTY, whatever its size, and there are no runs.
+// Whether a size is 0, 1 or more. In a reshape, the longer axes fall into *runs*: the shortest
+// groups that have as many elements after it as before. From [2][3][4] to [6][2][2], one run is
+// 2 * 3 = 6 and the next is 4 = 2 * 2. An axis in run r has EXTENT_LONGER + r. An empty array has
+// no runs, and each of its axes before the reshape has EXTENT_EMPTY, whatever its size.
 typedef enum {
   EXTENT_EMPTY,
   EXTENT_UNIT,
   EXTENT_LONGER
-} Extent;
+} AxisExtent;
 
 typedef struct {
   DecisionKind kind;
-  Origin origin;
-  SizeTerms terms;
-  SizeTerms guards; // Terms that only have to have values.
+  SizeOrigin origin;
+  SizeExprs exprs;
+  SizeExprs checks; // Expressions that are evaluated only to see that the op would not fail.
   size_t operand;   // Of a broadcast, from 1; otherwise 0.
   size_t axis;
   size_t rank;   // Of an argument, or of what is reshaped.
-  size_t word;   // An argument's first.
+  size_t word;   // The position of an argument's first word.
   size_t offset; // Of its bytes in the key.
 } Decision;
 
 // What there is to decide about an entry, in program order.
 typedef struct {
   VECTOR(Decision *) decisions;
-  SizeTerms terms; // Only those that the decisions need, in the order of their slots.
+  SizeExprs exprs; // Only those that the decisions need, in the order of their slots.
   size_t key_bytes;
   size_t word_count;
 } KeyPlan;
@@ -64,9 +60,9 @@ typedef struct {
     uint8_t bytes[MAX_KEY_BYTES];
     uint64_t words[MAX_KEY_BYTES / sizeof(uint64_t) + 1]; // The last is filled up with zeros.
   };
-  // If the arguments have no key, since they would make an op fail: the term that shows it.
-  const SizeTerm *misfit;
-  int64_t slots[MAX_KEY_TERMS];
+  // If the arguments have no key, since they would make an op fail: the expression that shows it.
+  const SizeExpr *misfit;
+  int64_t slots[MAX_KEY_EXPRS];
 } Key;
 
 typedef VECTOR(uint64_t) ArgumentWords;
@@ -79,7 +75,7 @@ typedef struct {
   uint64_t bits;          // A scalar's value, or an array's address.
 } ArgumentShape;
 
-// For a call that is only imagined.
+// Appends the words of an argument, to find the key of a call that is not being made.
 void argument_words_add(Arena *arena, ArgumentWords *words, ArgumentShape argument);
 
 size_t decision_bytes(const Decision *decision);
@@ -91,7 +87,7 @@ static inline bool key_has_empty_results(const KeyPlan *plan, const uint8_t *key
   return plan->decisions.count > 0 && plan->decisions.at[0]->kind == DECIDE_RESULTS && key[0];
 }
 
-// Its upper bits are the good ones.
+// The upper bits are the best mixed.
 static inline uint64_t key_hash(const KeyPlan *plan, const Key *key) {
   uint64_t hash = 0;
   for (size_t i = 0; i * sizeof(uint64_t) < plan->key_bytes; i++) {
@@ -103,7 +99,7 @@ static inline uint64_t key_hash(const KeyPlan *plan, const Key *key) {
 // How many of the plan's decisions the key has taken, from the first.
 size_t key_decision_count(const KeyPlan *plan, const uint8_t *key);
 
-// In words, each a remark of the pass `concretize`.
+// These put a decision, or the reason that there is no key, into a remark of the pass `concretize`.
 Remark key_describe_decision(Arena *arena, const Decision *decision, const uint8_t *key);
 Remark key_describe_misfit(Arena *arena, const Key *key);
 // Such as "n, size 1 of xs, groups". Null if no decision depends on a size or a scalar.

@@ -12,21 +12,17 @@ typedef struct {
   ShapeAnalysis *analysis;
   const uint8_t *key;
   const Function *entry;
-  Map literals; // From the terms that the key shows to be 0 or 1, to those literals.
+  Map literals; // From the expressions that the key shows to be 0 or 1, to those literals.
 } Variant;
 
-// Each either binds the op's results and returns true, or emits nothing and returns false.
+// views.c. Each either binds the op's results and returns true, or emits nothing and returns false.
 bool concretize_reshape(Variant *variant, const Op *op);
 bool concretize_expansion(Variant *variant, const Op *op);
-bool concretize_unit_axis(Variant *variant, Op *op);
+
+// concretize.c
 
 // The same array under sizes that the key shows to be its own.
 Value *emit_known_shape(Builder *builder, Value *array, Values shape);
 Value *emit_empty_array(Builder *builder, Scalar scalar, Values shape);
-
-// failures.c
-bool operator_may_fail(Arena *scratch, const Region *combining);
-// Only the body's ops that have regions count. The others' checks outlive their results.
-bool nested_code_may_fail(Arena *scratch, const Region *body);
 
 #endif

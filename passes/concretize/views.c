@@ -1,6 +1,5 @@
 // Reshapes, expands and broadcasts whose structure the key gives. It also shows that they cannot
 // fail, so what replaces them is unchecked.
-#include "passes/concretize/concretize.h"
 #include "passes/concretize/variant.h"
 
 typedef struct {
@@ -22,7 +21,8 @@ static Values sizes_in_run(Arena *scratch, Values sizes, const uint8_t *runs, ui
   return members;
 }
 
-// The key does not say which size is -1, if any, but it can only be inferred from its own run.
+// The size of a longer axis of the result. The key does not say which size is -1, if any, but one
+// that is can be inferred from its own run alone.
 static Value *size_in_run(const Reshaping *reshaping, size_t axis) {
   Builder *builder = reshaping->variant->builder;
   Arena *scratch = reshaping->variant->scratch;
@@ -79,7 +79,7 @@ static bool merges_axes(const Reshaping *reshaping) {
   return false;
 }
 
-// Reshaping a dense array costs nothing, and leaves it dense. These would be copied first.
+// Reshaping a dense array costs nothing, but one that is strided would be copied first.
 static bool may_be_strided(const Variant *variant, const Value *old) {
   if (old->kind == VALUE_PARAMETER) {
     return old->region == variant->entry->body &&
@@ -89,7 +89,8 @@ static bool may_be_strided(const Variant *variant, const Value *old) {
   return code == OP_TRANSPOSE || code == OP_VIEW || code == OP_EXPAND || code == OP_BROADCAST;
 }
 
-// The parts of a split axis all move along it, each by the count of those after it.
+// A reshape that only splits axes, as a view. The parts of an axis all move along it, each by the
+// product of the sizes of the parts after it.
 static Value *emit_split(const Reshaping *reshaping, Values shape) {
   Builder *builder = reshaping->variant->builder;
   Arena *scratch = reshaping->variant->scratch;

@@ -12,21 +12,96 @@
 // pass goes in rounds, one for each level, and the pipeline simplifies the code after each.
 #include "passes/fuse/fuse.h"
 
+#include "ir/walk.h"
 #include "passes/common/positions.h"
 #include "passes/passes.h"
 
 #include <inttypes.h>
 
+enum {
+  DIVISION_COST = 4
+};
+
+static unsigned contents_of(const Op *op) {
+  switch (op->code) {
+  case OP_ASSERT:
+  case OP_CALL:
+    return HAS_ASSERTS;
+  case OP_CHECK:
+    return HAS_CHECKS;
+  case OP_CONTRIBUTE:
+    return HAS_CONTRIBUTIONS;
+  case OP_FOR:
+  case OP_WHILE:
+    return HAS_LOOPS;
+  case OP_IF:
+    return 0;
+  default:
+    if (op_is_segop(op) || op_is_ordering(op)) {
+      return HAS_SEGOPS;
+    }
+    return op_calls_library(op) || op_has_trait(op, TRAIT_DISTINCT) ? HAS_COSTLY_OPS : 0;
+  }
+}
+
+typedef struct {
+  const Fusion *fusion;
+  const Op *subject;
+  OpSummary summary;
+} Summarizer;
+
+// Brings the deadline forward to the next update of any of these arrays.
+static void note_arrays(Summarizer *summarizer, Values values) {
+  for (size_t i = 0; i < values.count; i++) {
+    size_t update = next_update(&summarizer->fusion->aliases, values.at[i], summarizer->subject);
+    summary_add(&summarizer->summary, (OpSummary){.deadline = update});
+  }
+}
+
+// An accumulator's operator runs where the contribution is made.
+static bool note_op(Op *op, void *state) {
+  Summarizer *summarizer = state;
+  if (op == summarizer->subject && op_is_segop(op)) {
+    return false;
+  }
+  OpSummary *summary = &summarizer->summary;
+  summary->contents |= contents_of(op);
+  summary->cost += op_has_trait(op, TRAIT_DIVIDES) ? DIVISION_COST : 1;
+  summary->reads += op->code == OP_INDEX;
+  const Op *scope = op->code == OP_CONTRIBUTE ? accumulator_scope(op->operands.at[0]) : NULL;
+  if (scope && op_operator(scope)) {
+    walk_region(op_operator(scope), note_op, summarizer);
+    note_arrays(summarizer,
+                region_free_values(summarizer->fusion->pass->scratch, op_operator(scope)));
+  }
+  return false;
+}
+
+OpSummary summarize(const Fusion *fusion, Op *op, Values free) {
+  Summarizer summarizer = {fusion, op, {.deadline = NEVER}};
+  walk_op(op, note_op, &summarizer);
+  note_arrays(&summarizer, free);
+  return summarizer.summary;
+}
+
+void summary_add(OpSummary *total, OpSummary more) {
+  total->contents |= more.contents;
+  total->cost += more.cost;
+  total->reads += more.reads;
+  total->deadline = more.deadline < total->deadline ? more.deadline : total->deadline;
+}
+
 static void report_misses(const Fusion *fusion) {
   for (size_t i = 0; i < fusion->misses.count; i++) {
-    Miss miss = fusion->misses.at[i];
+    MissedFusion miss = fusion->misses.at[i];
     pass_remark(fusion->pass, REMARK_MISSED, miss.producer->attributes.location,
                 "not fused with its consumer on line %" PRIu32 ": %s",
                 miss.consumer->attributes.location.line, miss.reason);
   }
 }
 
-// An entry's results are dense, so a view among them is copied. That copy is a consumer too.
+// An entry's results are dense, so a view among them has to be copied. Making that copy now lets
+// its producer be fused into it.
 static void copy_yielded_views(Pass *pass, Region *body) {
   for (size_t i = 0; i < body->yields.count; i++) {
     Value *result = body->yields.at[i];

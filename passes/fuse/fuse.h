@@ -11,7 +11,7 @@ typedef struct {
   const Op *producer;
   const Op *consumer;
   const char *reason;
-} Miss;
+} MissedFusion;
 
 // One round of fusion.
 typedef struct {
@@ -21,10 +21,10 @@ typedef struct {
   bool may_scan_reductions; // Whether a reduction may become part of a scan.
   Map obstacles;            // From a segmap to why it cannot be computed where it is read.
   Map affine;               // From a loop's or a segop's region to its AffineAnalysis.
-  VECTOR(Miss) misses;
+  VECTOR(MissedFusion) misses;
 } Fusion;
 
-// summary.c
+// fuse.c
 
 typedef enum {
   HAS_ASSERTS = 1 << 0,
@@ -34,19 +34,19 @@ typedef enum {
   HAS_LOOPS = 1 << 4,
   HAS_COSTLY_OPS = 1 << 5, // The math library, or ops that make arrays.
   HAS_GUARDS = HAS_ASSERTS | HAS_CHECKS,
-} Contents;
+} OpContents;
 
-// What is inside an op, or what the op is if it has no regions.
+// What fusion needs to know in order to move or repeat an op, and all that is inside it.
 typedef struct {
   unsigned contents;
-  size_t cost;
+  size_t cost; // Roughly its instructions.
   size_t reads;
   size_t deadline; // The number of the first later op that updates an array that it uses.
-} Summary;
+} OpSummary;
 
 // `free` is the op's free values.
-Summary summarize(const Fusion *fusion, Op *op, Values free);
-void summary_add(Summary *total, Summary more);
+OpSummary summarize(const Fusion *fusion, Op *op, Values free);
+void summary_add(OpSummary *total, OpSummary more);
 
 // reads.c
 
@@ -56,14 +56,16 @@ bool is_rearrangement(const Op *op);
 const Value *rearranged_array(const Value *value);
 // The read's indices that choose among the producer's points.
 Values read_point(const Op *read);
-// Two reads with equal addresses are of the same point.
+// The read's indices and the operands of the views under it. Where these are equal, so is the
+// point.
 Values read_address(Arena *arena, const Op *read);
 // The read's indices into the producer's own result. What follows relies on all that the views and
 // reshapes in between do.
 Values emit_read_position(Rewriter *rewriter, const Op *read);
 // Whether axes are joined after a transposition, which no layout of the reader can then undo.
 bool read_hides_transposition(const Op *read, bool is_source_transposed);
-// The loop or segop is the outermost one between the producer and the read, or null.
+// Whether the read takes no element twice. `outermost_loop` is the outermost loop or segop that is
+// around the read and not around the producer, or null.
 bool reads_each_point_once(Fusion *fusion, const Op *read, const Op *outermost_loop);
 
 // substitute.c and group.c. Each returns whether it changed the function.
@@ -74,19 +76,20 @@ bool merge_groups(Fusion *fusion);
 // merge.c
 
 // A segop in a group of segops over one space, which become one.
-typedef struct Member {
+typedef struct GroupMember {
   Op *op;
-  struct Member *next;
-  struct Group *group; // One that has been merged into its present group, or that group itself.
-  bool is_late;        // A segmap that runs after the group's scans.
-} Member;
+  struct GroupMember *next;
+  struct FusionGroup
+      *group;         // One that has been merged into its present group, or that group itself.
+  bool is_after_scan; // A segmap that reads what the group's scans give, and so runs after them.
+} GroupMember;
 
 // How many of the body's first yields go to the op's operator or are packed, and are not simply
 // stored at the point that makes them.
 size_t operand_count(const Op *op);
-// The kind of segop that can do the work of both kinds.
+// The kind of segop that can do the work of both of these.
 Opcode merged_code(Opcode first, Opcode second);
-// Replaces each op that `leaders` maps to a Member by the merged form of the list that starts
+// Replaces each op that `leaders` maps to a GroupMember by the merged form of the list that starts
 // there.
 void emit_groups(Fusion *fusion, const Map *leaders);
 

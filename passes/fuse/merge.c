@@ -3,7 +3,7 @@
 // A reduction beside a scan is scanned too, and the last point of each segment writes its total.
 #include "passes/fuse/fuse.h"
 
-#include "ir/analysis/queries.h"
+#include "ir/analysis/segops.h"
 #include "ir/guards.h"
 #include "passes/common/idioms.h"
 #include "passes/common/positions.h"
@@ -17,30 +17,30 @@ typedef struct {
   Rewriter *rewriter;
   Merger *merger;
   Arena *scratch;
-  const Member *first;
+  const GroupMember *first;
   Op *op;
   Values reduced; // The members' results that have no row at each point.
   Values mapped;  // Their other results, so far as they are made.
   Values totals;  // In a scan: an accumulator for each of the reduced results.
-} Merge;
+} GroupMerge;
 
 size_t operand_count(const Op *op) {
   return op->code == OP_SEGFILTER ? 1 + filter_packed_results(op).count
                                   : op_group(op, LABEL_INIT).count;
 }
 
-static void set_rows(Merge *merge, Values results, Values rows) {
+static void set_rows(GroupMerge *merge, Values results, Values rows) {
   for (size_t i = 0; i < results.count; i++) {
     map_put(&merge->merger->rows, results.at[i], rows.at[i]);
   }
 }
 
-static void add_mapped(Merge *merge, Values results, Values rows) {
+static void add_mapped(GroupMerge *merge, Values results, Values rows) {
   set_rows(merge, results, rows);
   values_append(merge->scratch, &merge->mapped, results);
 }
 
-static Values mapped_rows(const Merge *merge) {
+static Values mapped_rows(const GroupMerge *merge) {
   Values rows = values_copy(merge->scratch, merge->mapped);
   for (size_t i = 0; i < rows.count; i++) {
     rows.at[i] = map_get(&merge->merger->rows, rows.at[i]);
@@ -52,7 +52,8 @@ Opcode merged_code(Opcode first, Opcode second) {
   return first == OP_SEGMAP || second == OP_SEGSCAN ? second : first;
 }
 
-// The total of an empty segment is never written, so then the array starts out as `neutral`.
+// Opens the accumulator for the totals of a reduction that runs in a scan. The total of an empty
+// segment is never written, so then the array starts out as `neutral`.
 static Value *open_total(Builder *builder, Values space, Value *neutral) {
   size_t last = space.count - 1;
   Values shape = last > 0 ? values_slice(space, 0, last) : VALUES(literal_i64(builder, 1));
@@ -62,8 +63,8 @@ static Value *open_total(Builder *builder, Values space, Value *neutral) {
   return emit_open(builder, array, shape.count);
 }
 
-static void open_totals(Merge *merge, Values space) {
-  for (const Member *member = merge->first; member; member = member->next) {
+static void open_totals(GroupMerge *merge, Values space) {
+  for (const GroupMember *member = merge->first; member; member = member->next) {
     Values neutral = rewritten_all(merge->rewriter, op_group(member->op, LABEL_INIT));
     for (size_t i = 0; i < reduction_count(member->op); i++) {
       Value *total = open_total(merge->rewriter->builder, space, neutral.at[i]);
@@ -72,7 +73,7 @@ static void open_totals(Merge *merge, Values space) {
   }
 }
 
-static void write_totals(const Merge *merge, Values point, Values scanned) {
+static void write_totals(const GroupMerge *merge, Values point, Values scanned) {
   Builder *builder = merge->rewriter->builder;
   size_t last = point.count - 1;
   Values segment = last > 0 ? values_slice(point, 0, last) : VALUES(literal_i64(builder, 0));
@@ -84,7 +85,7 @@ static void write_totals(const Merge *merge, Values point, Values scanned) {
   if_end_void(builder, branch);
 }
 
-static Values close_totals(const Merge *merge) {
+static Values close_totals(const GroupMerge *merge) {
   Builder *builder = merge->rewriter->builder;
   Values totals = values_copy(merge->scratch, merge->totals);
   for (size_t i = 0; i < totals.count; i++) {
@@ -96,23 +97,23 @@ static Values close_totals(const Merge *merge) {
   return totals;
 }
 
-// The members' own guards, but for those that other members give.
-static void rely_on_guards(const Merge *merge) {
-  for (const Member *member = merge->first; member; member = member->next) {
+// The merged op takes its members' guards, but for those that other members give.
+static void rely_on_guards(const GroupMerge *merge) {
+  for (const GroupMember *member = merge->first; member; member = member->next) {
     rewrite_bind_token(merge->rewriter, member->op, NO_VALUES);
   }
-  for (const Member *member = merge->first; member; member = member->next) {
+  for (const GroupMember *member = merge->first; member; member = member->next) {
     rely_on(merge->rewriter->builder, rewritten_guards(merge->rewriter, member->op->guards));
   }
 }
 
-// The op is located at the last member of its own kind.
-static void begin_merged(Merge *merge) {
+// Begins the merged op, which takes the attributes of the last member of its own kind.
+static void begin_merged(GroupMerge *merge) {
   Builder *builder = merge->rewriter->builder;
   const Op *model = merge->first->op;
   unsigned commutes = FLAG_COMMUTATIVE;
   Values neutral = NO_VALUES;
-  for (const Member *member = merge->first; member; member = member->next) {
+  for (const GroupMember *member = merge->first; member; member = member->next) {
     const Op *op = member->op;
     model = merged_code(model->code, op->code) == op->code ? op : model;
     commutes &= op->code == OP_SEGMAP ? FLAG_COMMUTATIVE : op->attributes.flags;
@@ -130,13 +131,13 @@ static void begin_merged(Merge *merge) {
 }
 
 // Yields all operands, then what each scan passes on, then the rows of what has been mapped.
-static void write_body(Merge *merge) {
+static void write_body(GroupMerge *merge) {
   Values point = region_begin(merge->rewriter->builder, merge->op);
   Values operands = NO_VALUES;
   Values passed = NO_VALUES;
-  for (const Member *member = merge->first; member; member = member->next) {
+  for (const GroupMember *member = merge->first; member; member = member->next) {
     const Op *op = member->op;
-    if (member->is_late) {
+    if (member->is_after_scan) {
       continue;
     }
     Values yields = inline_region(merge->rewriter, op->regions.at[0], point);
@@ -154,11 +155,11 @@ static void write_body(Merge *merge) {
   region_end(merge->rewriter->builder, operands);
 }
 
-static void write_operator(Merge *merge) {
+static void write_operator(GroupMerge *merge) {
   Values right = region_begin(merge->rewriter->builder, merge->op);
   Values left = values_take(&right, operand_count(merge->op));
   Values results = NO_VALUES;
-  for (const Member *member = merge->first; member; member = member->next) {
+  for (const GroupMember *member = merge->first; member; member = member->next) {
     size_t count = operand_count(member->op);
     if (count > 0) {
       Values arguments =
@@ -170,13 +171,13 @@ static void write_operator(Merge *merge) {
   region_end(merge->rewriter->builder, results);
 }
 
-static void write_after_scan(Merge *merge) {
+static void write_after_scan(GroupMerge *merge) {
   Values passed = region_begin(merge->rewriter->builder, merge->op);
   Values point = values_take(&passed, op_inputs(merge->op).count);
   Values scanned = values_take(&passed, operand_count(merge->op));
   set_rows(merge, merge->mapped, values_drop(passed, passed.count - merge->mapped.count));
   Values totals = NO_VALUES;
-  for (const Member *member = merge->first; member; member = member->next) {
+  for (const GroupMember *member = merge->first; member; member = member->next) {
     const Op *op = member->op;
     if (op->code == OP_SEGREDUCE) {
       values_append(merge->scratch, &totals, values_take(&scanned, operand_count(op)));
@@ -187,7 +188,7 @@ static void write_after_scan(Merge *merge) {
                     values_take(&passed, op->regions.at[0]->yields.count - count));
       add_mapped(merge, op->results,
                  inline_region(merge->rewriter, scan_last_region(op), arguments));
-    } else if (member->is_late) {
+    } else if (member->is_after_scan) {
       add_mapped(merge, op->results, inline_region(merge->rewriter, op->regions.at[0], point));
     }
   }
@@ -197,9 +198,9 @@ static void write_after_scan(Merge *merge) {
   region_end(merge->rewriter->builder, mapped_rows(merge));
 }
 
-static void write_group(Rewriter *rewriter, const Member *first) {
+static void write_group(Rewriter *rewriter, const GroupMember *first) {
   Merger *merger = rewriter->state;
-  Merge merge = {
+  GroupMerge merge = {
       .rewriter = rewriter, .merger = merger, .scratch = merger->rows.arena, .first = first};
   const Op *previous = builder_previous(rewriter->builder);
   rely_on_guards(&merge);
@@ -216,7 +217,7 @@ static void write_group(Rewriter *rewriter, const Member *first) {
   Values results = op_end(rewriter->builder, merge.op);
   results = values_concat(merge.scratch, close_totals(&merge), results);
   rewrite_bind_all(rewriter, old, results);
-  for (const Member *member = first->next; member; member = member->next) {
+  for (const GroupMember *member = first->next; member; member = member->next) {
     rewrite_bind_emitted(rewriter, member->op, previous);
   }
   for (size_t i = 0; i < results.count; i++) {
@@ -226,7 +227,7 @@ static void write_group(Rewriter *rewriter, const Member *first) {
 
 static bool merge_op(Rewriter *rewriter, Op *op) {
   const Merger *merger = rewriter->state;
-  const Member *first = map_get(merger->leaders, op);
+  const GroupMember *first = map_get(merger->leaders, op);
   if (first) {
     write_group(rewriter, first);
     return true;

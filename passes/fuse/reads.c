@@ -67,6 +67,7 @@ bool read_hides_transposition(const Op *read, bool is_source_transposed) {
   return has_joined && is_source_transposed;
 }
 
+// Whether the views under a read stay fixed in the loop, and repeat no element.
 static bool is_chain_one_to_one(const Op *read, const Op *outermost_loop) {
   for (const Op *op = source_of(read); is_rearrangement(op); op = source_of(op)) {
     bool moves = value_is_inside_op(op->results.at[0], outermost_loop);

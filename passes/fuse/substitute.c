@@ -24,7 +24,7 @@ typedef struct {
   bool is_needed_whole;
   bool is_substituted;
   // These include the producers that are substituted into it.
-  Summary summary;
+  OpSummary summary;
   size_t depth;
   size_t nesting;     // Of the regions inside its body.
   bool is_transposed; // Its reads would coalesce better along another axis than its last.
@@ -46,7 +46,8 @@ static Producer *producer_of(const Substitution *substitution, const Value *valu
   return op ? map_get(&substitution->producers, op) : NULL;
 }
 
-// The elements of rows are rearranged only after the rows are stored.
+// Whether it is a view or a reshape that reads can be followed through. One of a segmap that yields
+// rows is not: it needs the rows to be stored.
 static bool rearranges_points(const Op *op) {
   if (!is_rearrangement(op)) {
     return false;
@@ -93,10 +94,10 @@ typedef struct {
   const Op *repeats; // The outermost loop or segop, or null.
   const Op *segop;   // The outermost segop, or null.
   bool is_in_loop;
-} Surroundings;
+} ReadContext;
 
-static Surroundings surroundings_of(const Op *read, const Op *segmap) {
-  Surroundings around = {.top = read};
+static ReadContext context_of(const Op *read, const Op *segmap) {
+  ReadContext around = {.top = read};
   while (around.top->parent != segmap->parent) {
     const Op *op = around.top->parent->parent;
     around.top = op;
@@ -107,7 +108,8 @@ static Surroundings surroundings_of(const Op *read, const Op *segmap) {
   return around;
 }
 
-// Neighbouring reads of several results at one point count as one.
+// How many copies of the producer's body its reads would need. Consecutive reads of several results
+// at one point share one.
 static size_t count_places(Arena *arena, const Producer *producer) {
   size_t count = 1;
   for (size_t i = 1; i < producer->reads.count; i++) {
@@ -120,13 +122,13 @@ static size_t count_places(Arena *arena, const Producer *producer) {
 }
 
 static bool is_cheap(const Producer *producer, size_t places) {
-  Summary summary = producer->summary;
+  OpSummary summary = producer->summary;
   return !(summary.contents & (HAS_CHECKS | HAS_LOOPS | HAS_COSTLY_OPS)) && summary.reads <= 1 &&
          summary.cost <= MAX_CHEAP_COST && summary.cost * places <= MAX_REPEATED_COST;
 }
 
 // Inside a segop, code that ends up sequential still has the parallelism around it.
-static bool loses_parallelism(const Producer *producer, Surroundings around) {
+static bool loses_parallelism(const Producer *producer, ReadContext around) {
   unsigned own = producer->segmap->attributes.flags & SCHEDULE_FLAGS;
   unsigned other = around.segop ? around.segop->attributes.flags & SCHEDULE_FLAGS : 0;
   if (around.is_in_loop && (producer->summary.contents & HAS_LOOPS)) {
@@ -145,11 +147,12 @@ static size_t depth_within(const Op *op, const Op *outer) {
   return depth;
 }
 
+// Why the producer cannot be computed at this read, or null.
 static const char *obstacle_at(const Substitution *substitution, const Producer *producer,
                                const Op *read, bool may_repeat) {
   const Op *segmap = producer->segmap;
-  Surroundings around = surroundings_of(read, segmap);
-  Span span = op_span(&substitution->fusion->aliases, around.repeats ? around.repeats : read);
+  ReadContext around = context_of(read, segmap);
+  OpSpan span = op_span(&substitution->fusion->aliases, around.repeats ? around.repeats : read);
   if (span.last >= producer->summary.deadline) {
     return "an array that it reads is updated in between";
   }
@@ -220,18 +223,20 @@ static void charge_readers(const Substitution *substitution, const Producer *pro
   }
 }
 
-// Grouping reports the consumers that read a producer's results directly.
+// Records a miss for each consumer that reads through a view or a reshape. Grouping reports the
+// rest.
 static void note_rearranged_miss(Fusion *fusion, const Producer *producer, const char *obstacle) {
   for (size_t i = 0; i < producer->reads.count; i++) {
     const Op *read = producer->reads.at[i];
-    const Op *consumer = surroundings_of(read, producer->segmap).segop;
+    const Op *consumer = context_of(read, producer->segmap).segop;
     if (consumer && is_rearrangement(read->operands.at[0]->op)) {
       VECTOR_PUSH(fusion->pass->scratch, &fusion->misses,
-                  (Miss){producer->segmap, consumer, obstacle});
+                  (MissedFusion){producer->segmap, consumer, obstacle});
     }
   }
 }
 
+// Returns whether the producer will be substituted.
 static bool decide(Substitution *substitution, Producer *producer) {
   Fusion *fusion = substitution->fusion;
   const char *obstacle = "its whole array is needed too";
@@ -245,7 +250,7 @@ static bool decide(Substitution *substitution, Producer *producer) {
   }
   producer->is_substituted = true;
   charge_readers(substitution, producer);
-  const Op *reader = surroundings_of(producer->reads.at[0], producer->segmap).top;
+  const Op *reader = context_of(producer->reads.at[0], producer->segmap).top;
   pass_remark(fusion->pass, REMARK_DONE, producer->segmap->attributes.location,
               "fused into its consumer on line %" PRIu32, reader->attributes.location.line);
   return true;
@@ -283,6 +288,7 @@ static bool substitute_op(Rewriter *rewriter, Op *op) {
   return true;
 }
 
+// Whether its reads would coalesce better along another axis than its last.
 static bool reads_transposed(Arena *arena, const Op *segmap) {
   size_t last = op_inputs(segmap).count - 1;
   if (last == 0) {

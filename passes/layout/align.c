@@ -9,7 +9,7 @@
 #include "passes/layout/align.h"
 
 #include "ir/analysis/affine.h"
-#include "ir/analysis/queries.h"
+#include "ir/analysis/segops.h"
 #include "ir/hardware.h"
 #include "ir/walk.h"
 #include "passes/common/positions.h"
@@ -31,9 +31,9 @@ typedef struct {
   Value *row;    // The quotient that goes with the remainder, or null.
   Value *width;
   Ops reads; // Those that move one element with each column.
-} Rows;
+} ReductionRows;
 
-static Value *find_remainder(const Rows *rows, const Op *division) {
+static Value *find_remainder(const ReductionRows *rows, const Op *division) {
   FOR_EACH_OP (op, rows->body) {
     if (op->results.count == 1 && division_of_parts(division->results.at[0], op->results.at[0])) {
       return op->results.at[0];
@@ -43,7 +43,7 @@ static Value *find_remainder(const Rows *rows, const Op *division) {
 }
 
 // Whether it relies on no check of the body, and so can run ahead of the body.
-static bool is_guarded_from_outside(const Rows *rows, const Op *op) {
+static bool is_guarded_from_outside(const ReductionRows *rows, const Op *op) {
   for (size_t i = 0; i < op->guards.count; i++) {
     if (value_is_inside_op(op->guards.at[i], rows->op)) {
       return false;
@@ -52,7 +52,8 @@ static bool is_guarded_from_outside(const Rows *rows, const Op *op) {
   return op->parent == rows->body;
 }
 
-static void find_split(Rows *rows) {
+// Looks for a `div` and a `rem` that split the index into a row and a column.
+static void find_split(ReductionRows *rows) {
   FOR_EACH_OP (op, rows->body) {
     if (op->code == OP_DIV && op->operands.at[0] == rows->index &&
         !value_is_inside_op(op->operands.at[1], rows->op) && is_guarded_from_outside(rows, op) &&
@@ -67,7 +68,7 @@ static void find_split(Rows *rows) {
 
 // Whether the value can be computed for a row's first point, ahead of the body. A division that
 // relies on nothing in it is made at that point anyway.
-static bool is_predictable(const Rows *rows, const Value *value, int *budget) {
+static bool can_evaluate_ahead(const ReductionRows *rows, const Value *value, int *budget) {
   if (!value_is_inside_op(value, rows->op) || value->region == rows->body ||
       value == rows->column || value == rows->row) {
     return true;
@@ -78,7 +79,7 @@ static bool is_predictable(const Rows *rows, const Value *value, int *budget) {
     return false;
   }
   for (size_t i = 0; i < op->operands.count; i++) {
-    if (!is_predictable(rows, op->operands.at[i], budget)) {
+    if (!can_evaluate_ahead(rows, op->operands.at[i], budget)) {
       return false;
     }
   }
@@ -89,12 +90,12 @@ static Value *last_of(Values values) {
   return values.at[values.count - 1];
 }
 
-static AffineForm last_position(const Rows *rows, const Op *read) {
+static AffineForm last_position(const ReductionRows *rows, const Op *read) {
   return affine_form(&rows->affine, last_of(op_group(read, LABEL_AT)));
 }
 
 static bool note_read(Op *op, void *state) {
-  Rows *rows = state;
+  ReductionRows *rows = state;
   Values at = op_group(op, LABEL_AT);
   if (op->code != OP_INDEX || value_is_inside_op(op->operands.at[0], rows->op) ||
       affine_shifted_variable(last_position(rows, op)) != rows->column) {
@@ -102,7 +103,7 @@ static bool note_read(Op *op, void *state) {
   }
   int budget = MAX_POSITION_OPS;
   for (size_t axis = 0; axis < at.count; axis++) {
-    if (!is_predictable(rows, at.at[axis], &budget)) {
+    if (!can_evaluate_ahead(rows, at.at[axis], &budget)) {
       return false;
     }
   }
@@ -111,17 +112,17 @@ static bool note_read(Op *op, void *state) {
 }
 
 // Such a read gets vector accesses where it is aligned already.
-static bool is_streamed(const Rows *rows, const Op *read) {
+static bool may_be_vectorised(const ReductionRows *rows, const Op *read) {
   return rows->column == rows->index && read->parent == rows->body;
 }
 
-static bool is_in_step(const Rows *rows, const Op *read) {
-  return is_streamed(rows, read) && last_position(rows, read).count == 1;
+static bool is_unshifted(const ReductionRows *rows, const Op *read) {
+  return may_be_vectorised(rows, read) && last_position(rows, read).count == 1;
 }
 
-static bool needs_aligning(const Rows *rows) {
+static bool needs_aligning(const ReductionRows *rows) {
   for (size_t i = 0; i < rows->reads.count; i++) {
-    if (is_in_step(rows, rows->reads.at[i])) {
+    if (is_unshifted(rows, rows->reads.at[i])) {
       return false;
     }
   }
@@ -130,31 +131,31 @@ static bool needs_aligning(const Rows *rows) {
 
 // Computes values of the old body at another point than the one that the body is rewritten for.
 typedef struct {
-  const Rows *rows;
+  const ReductionRows *rows;
   Rewriter inside; // Its outer one is that of the code around the reduction.
-} Prediction;
+} PointEvaluator;
 
-static Value *predict(Prediction *prediction, Value *value) {
-  if (!value_is_inside_op(value, prediction->rows->op)) {
-    map_put(&prediction->inside.values, value, rewritten(prediction->inside.outer, value));
-  } else if (!map_get(&prediction->inside.values, value)) {
+static Value *evaluate_ahead(PointEvaluator *evaluator, Value *value) {
+  if (!value_is_inside_op(value, evaluator->rows->op)) {
+    map_put(&evaluator->inside.values, value, rewritten(evaluator->inside.outer, value));
+  } else if (!map_get(&evaluator->inside.values, value)) {
     for (size_t i = 0; i < value->op->operands.count; i++) {
-      predict(prediction, value->op->operands.at[i]);
+      evaluate_ahead(evaluator, value->op->operands.at[i]);
     }
-    clone_op(&prediction->inside, value->op);
+    clone_op(&evaluator->inside, value->op);
   }
-  return rewritten(&prediction->inside, value);
+  return rewritten(&evaluator->inside, value);
 }
 
 // How far to rotate the row that starts at `first`: so far that the largest array is aligned.
-static Value *emit_amount(const Rows *rows, Rewriter *rewriter, Values first, Value *row) {
+static Value *emit_amount(const ReductionRows *rows, Rewriter *rewriter, Values first, Value *row) {
   Builder *builder = rewriter->builder;
-  Prediction prediction = {rows, rewriter_new(builder, rows->arena, NULL, NULL)};
-  prediction.inside.outer = rewriter;
-  rewrite_bind_all(&prediction.inside, rows->body->parameters, first);
-  rewrite_bind(&prediction.inside, rows->column, literal_i64(builder, 0));
+  PointEvaluator evaluator = {rows, rewriter_new(builder, rows->arena, NULL, NULL)};
+  evaluator.inside.outer = rewriter;
+  rewrite_bind_all(&evaluator.inside, rows->body->parameters, first);
+  rewrite_bind(&evaluator.inside, rows->column, literal_i64(builder, 0));
   if (rows->row) {
-    rewrite_bind(&prediction.inside, rows->row, row);
+    rewrite_bind(&evaluator.inside, rows->row, row);
   }
   Value *start = emit_flat_position(builder, rewritten_all(rewriter, op_inputs(rows->op)), first);
   Value *amount = NULL;
@@ -164,22 +165,23 @@ static Value *emit_amount(const Rows *rows, Rewriter *rewriter, Values first, Va
     Type type = rewritten(rewriter, read->operands.at[0])->type;
     Values at = values_copy(rows->arena, op_group(read, LABEL_AT));
     for (size_t axis = 0; axis < at.count; axis++) {
-      at.at[axis] = predict(&prediction, at.at[axis]);
+      at.at[axis] = evaluate_ahead(&evaluator, at.at[axis]);
     }
-    Value *lag = emit_sub(builder, start, emit_flat_position(builder, type.sizes, at));
-    lag = emit_immediate(builder, OP_AND, lag,
-                         (SECTOR_BYTES / (int64_t)scalar_bytes(type.scalar)) - 1);
+    Value *distance = emit_sub(builder, start, emit_flat_position(builder, type.sizes, at));
+    distance = emit_immediate(builder, OP_AND, distance,
+                              (SECTOR_BYTES / (int64_t)scalar_bytes(type.scalar)) - 1);
     Value *count = emit_product(builder, type.sizes);
-    amount = i == 0
-                 ? lag
-                 : emit_select(builder, emit_binary(builder, OP_GT, count, largest), lag, amount);
+    amount = i == 0 ? distance
+                    : emit_select(builder, emit_binary(builder, OP_GT, count, largest), distance,
+                                  amount);
     largest = i == 0 ? count : emit_binary(builder, OP_MAX, largest, count);
   }
   return amount;
 }
 
 // Binds the body's indices, and their parts, to those of the point that takes the place of `point`.
-static void bind_rotated(const Rows *rows, Rewriter *rewriter, Values point, Value *is_enabled) {
+static void bind_rotated(const ReductionRows *rows, Rewriter *rewriter, Values point,
+                         Value *is_enabled) {
   Builder *builder = rewriter->builder;
   Value *width = rewritten(rewriter, rows->width);
   Value *index = last_of(point);
@@ -207,7 +209,7 @@ static void bind_rotated(const Rows *rows, Rewriter *rewriter, Values point, Val
   }
 }
 
-static Values emit_rotated(const Rows *rows, Rewriter *rewriter, Value *is_enabled) {
+static Values emit_rotated(const ReductionRows *rows, Rewriter *rewriter, Value *is_enabled) {
   Builder *builder = rewriter->builder;
   Op *clone = clone_op_begin(rewriter, rows->op);
   bind_rotated(rows, rewriter, clone_region_begin(rewriter, clone, rows->body), is_enabled);
@@ -221,8 +223,8 @@ static Values emit_rotated(const Rows *rows, Rewriter *rewriter, Value *is_enabl
   return op_end(builder, clone);
 }
 
-// Rows must be whole, and longer than any rotation.
-static Value *emit_is_enabled(const Rows *rows, Rewriter *rewriter) {
+// Whether to rotate at all: the rows must be whole, and longer than any rotation.
+static Value *emit_is_enabled(const ReductionRows *rows, Rewriter *rewriter) {
   Builder *builder = rewriter->builder;
   Value *width = rewritten(rewriter, rows->width);
   Value *is_long = emit_immediate(builder, OP_GE, width, SHORTEST_ROW);
@@ -234,12 +236,13 @@ static Value *emit_is_enabled(const Rows *rows, Rewriter *rewriter) {
   return emit_and(builder, is_long, emit_immediate(builder, OP_EQ, rest, 0));
 }
 
-// Whether a streamed read starts in the middle of a sector; null if no read is streamed.
-static Value *emit_is_misaligned(const Rows *rows, Rewriter *rewriter) {
+// Whether a read that could have vector accesses starts off their alignment; null if there is no
+// such read.
+static Value *emit_is_misaligned(const ReductionRows *rows, Rewriter *rewriter) {
   Builder *builder = rewriter->builder;
   for (size_t i = 0; i < rows->reads.count; i++) {
     const Op *read = rows->reads.at[i];
-    if (is_streamed(rows, read)) {
+    if (may_be_vectorised(rows, read)) {
       Value *shift = emit_affine_coefficient(rewriter, last_position(rows, read), NULL);
       int64_t bytes = (int64_t)scalar_bytes(read->results.at[0]->type.scalar);
       Value *rest = emit_immediate(builder, OP_AND, shift, (VECTOR_BYTES / bytes) - 1);
@@ -256,13 +259,13 @@ Values emit_aligned_reduction(Rewriter *rewriter, Op *op) {
   }
   Builder *builder = rewriter->builder;
   const Region *body = op->regions.at[0];
-  Rows rows = {.arena = rewriter->values.arena,
-               .op = op,
-               .body = body,
-               .affine = affine_analyse(rewriter->values.arena, body),
-               .index = last_of(body->parameters),
-               .column = last_of(body->parameters),
-               .width = last_of(op_inputs(op))};
+  ReductionRows rows = {.arena = rewriter->values.arena,
+                        .op = op,
+                        .body = body,
+                        .affine = affine_analyse(rewriter->values.arena, body),
+                        .index = last_of(body->parameters),
+                        .column = last_of(body->parameters),
+                        .width = last_of(op_inputs(op))};
   find_split(&rows);
   walk_region(body, note_read, &rows);
   if (!needs_aligning(&rows)) {

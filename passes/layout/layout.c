@@ -12,7 +12,7 @@
 // which it is taken. The last axis of a reduction or a scan cannot move; where that axis is
 // strided, a second version puts the lanes across the segments, and runs if there are enough of
 // them.
-#include "ir/analysis/queries.h"
+#include "ir/analysis/segops.h"
 #include "passes/common/chunks.h"
 #include "passes/common/positions.h"
 #include "passes/layout/access.h"
@@ -29,10 +29,12 @@ enum {
 
 typedef struct {
   Pass *pass;
-  Map demands; // From an array to the AxisOrder in which something other than a read takes it.
-} Layout;
+  // From an array to its *demand*: the AxisOrder in which it must be stored, because a result, a
+  // loop or an update takes it in that order.
+  Map demands;
+} LayoutChooser;
 
-static void note_demand(Layout *layout, Value *value, AxisOrder order) {
+static void note_demand(LayoutChooser *layout, Value *value, AxisOrder order) {
   if (value_is_array(value)) {
     AxisOrder *demand = ARENA_NEW(layout->pass->scratch, AxisOrder);
     *demand = order;
@@ -41,13 +43,13 @@ static void note_demand(Layout *layout, Value *value, AxisOrder order) {
 }
 
 // What is demanded of a branch's result is demanded of what its arms yield.
-static AxisOrder yield_order(const Layout *layout, const Op *op, size_t position) {
+static AxisOrder yield_order(const LayoutChooser *layout, const Op *op, size_t position) {
   const AxisOrder *demand =
       op && op->code == OP_IF ? map_get(&layout->demands, op->results.at[position]) : NULL;
   return demand ? *demand : axes_natural();
 }
 
-static void find_demands(Layout *layout, const Region *region) {
+static void find_demands(LayoutChooser *layout, const Region *region) {
   for (size_t i = 0; i < region->yields.count; i++) {
     note_demand(layout, region->yields.at[i], yield_order(layout, region->parent, i));
   }
@@ -64,7 +66,7 @@ static void find_demands(Layout *layout, const Region *region) {
   }
 }
 
-static const AxisOrder *demand_on(const Layout *layout, Values results) {
+static const AxisOrder *demand_on(const LayoutChooser *layout, Values results) {
   for (size_t i = 0; i < results.count; i++) {
     const AxisOrder *order = map_get(&layout->demands, results.at[i]);
     if (order) {
@@ -115,7 +117,8 @@ static Value *emit_chunk_count(Builder *builder, Value *has_many_segments, Value
   return emit_select(builder, has_many_segments, literal_i64(builder, 1), chunks);
 }
 
-// Of the op's axes, where the last counts chunks: that comes first, and the lanes' axis last.
+// The order of the threads of a chunked op, whose last axis counts chunks: that axis comes first,
+// and the lanes' axis last.
 static AxisOrder thread_order(size_t lane_axis, size_t last) {
   AxisOrder segments = axes_moving(lane_axis, last - 1);
   AxisOrder order = axes_natural();
@@ -126,6 +129,8 @@ static AxisOrder thread_order(size_t lane_axis, size_t last) {
   return order;
 }
 
+// For a reduction or a scan along a strided axis: a branch between a version whose lanes go across
+// the segments, along `lane_axis`, and the op as it was.
 static Values emit_both_versions(Rewriter *rewriter, const Op *op, size_t lane_axis) {
   Builder *builder = rewriter->builder;
   Values space = rewritten_all(rewriter, op_inputs(op));
@@ -138,9 +143,9 @@ static Values emit_both_versions(Rewriter *rewriter, const Op *op, size_t lane_a
                        .stored = is_demanded ? *demand : axes_moving(lane_axis, last)};
 
   Value *segments = emit_product(builder, values_slice(space, 0, last));
-  Value *least =
+  Value *threshold =
       emit_tuning(builder, "layout.thread_segments", literal_i64(builder, DEFAULT_THREAD_SEGMENTS));
-  Value *goes_across = emit_binary(builder, OP_GE, segments, least);
+  Value *goes_across = emit_binary(builder, OP_GE, segments, threshold);
   // The lowering has its own way of sharing a reduction's columns among threads.
   if (op->code == OP_SEGSCAN && body_is_repeatable(op)) {
     chunking.count = emit_chunk_count(builder, goes_across, space.at[last]);
@@ -168,7 +173,7 @@ static Values emit_in_own_order(Rewriter *rewriter, Op *op) {
 }
 
 static Values lay_out_segop(Rewriter *rewriter, Op *op) {
-  const Layout *layout = rewriter->state;
+  const LayoutChooser *layout = rewriter->state;
   Location location = op->attributes.location;
   size_t rank = op_inputs(op).count;
   size_t movable = op->code == OP_SEGMAP ? rank : rank - 1;
@@ -196,6 +201,7 @@ static Values lay_out_segop(Rewriter *rewriter, Op *op) {
   return emit_reordered(rewriter, op, order);
 }
 
+// Both arms store each result in the order that is demanded of it.
 static void lay_out_branch(Rewriter *rewriter, const Op *op) {
   Builder *builder = rewriter->builder;
   Op *branch = clone_op_begin(rewriter, op);
@@ -239,6 +245,7 @@ static bool lay_out_op(Rewriter *rewriter, Op *op) {
   return true;
 }
 
+// Replaces a view that a region yields by its array, if that is the same, or else by a copy.
 static void yield_densely(Pass *pass, Region *region, size_t position) {
   Value **yield = &region->yields.at[position];
   AxisOrder order = axes_natural();
@@ -281,7 +288,7 @@ static void make_results_dense(Pass *pass, Region *body) {
 }
 
 void pass_layout(Pass *pass, Function *function) {
-  Layout layout = {pass, {.arena = pass->scratch}};
+  LayoutChooser layout = {pass, {.arena = pass->scratch}};
   find_demands(&layout, function->body);
   rewrite_function(pass->module, function, pass->scratch, lay_out_op, &layout);
   if (function->is_entry) {

@@ -226,12 +226,12 @@ static bool may_divide_by_zero(const Simplifier *simplifier, Opcode code, Values
          range_of(simplifier, inputs.at[1]).greatest >= 0;
 }
 
-// For an op that no rule applies to. `type` is that of its result.
+// Emits an op that no rule applies to, as far out as it can go. `type` is that of its result.
 static Value *place(Simplifier *simplifier, Opcode code, Values inputs, Scalar type) {
   Builder *builder = simplifier->builder;
-  Range *range = NULL;
+  IntegerRange *range = NULL;
   if (scalar_is(type, CLASS_INTEGER)) {
-    range = ARENA_NEW(simplifier->scratch, Range);
+    range = ARENA_NEW(simplifier->scratch, IntegerRange);
     *range = range_of_op(simplifier, code, inputs, type);
     if (range->least == range->greatest) {
       return literal_integer(builder, type, (int64_t)range->least);
@@ -241,7 +241,7 @@ static Value *place(Simplifier *simplifier, Opcode code, Values inputs, Scalar t
   if (opcode_has_label(code, LABEL_TO)) {
     op_add(builder->module, op, LABEL_TO, VALUES(module_type(builder->module, type)));
   }
-  Scope *scope = simplifier->scope;
+  RegionScope *scope = simplifier->scope;
   if (!may_divide_by_zero(simplifier, code, inputs)) {
     if (op_has_trait(op, TRAIT_DIVIDES)) {
       set_proved(op, NO_VALUES);

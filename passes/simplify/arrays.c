@@ -10,7 +10,7 @@
 
 enum {
   MAX_CHEAP_OPS = 8,
-  MAX_PILED_VIEWS = 8,
+  MAX_VIEW_CHAIN = 8,
 };
 
 static bool spend_on_op(Op *op, void *budget) {
@@ -19,7 +19,7 @@ static bool spend_on_op(Op *op, void *budget) {
   return !is_cheap || --*(int *)budget < 0;
 }
 
-// Its rows are scalars, or come from segmaps in its own body: no array is read.
+// Whether its rows are scalars, or come from segmaps in its own body: no array is read.
 static bool yields_own_rows(const Op *segmap) {
   const Region *body = segmap->regions.at[0];
   for (size_t i = 0; i < body->yields.count; i++) {
@@ -47,8 +47,8 @@ static bool can_read_through(const Simplifier *simplifier, const Op *view) {
   if (is_stable(simplifier, array) || cheap_producer(array)) {
     return true;
   }
-  const Scope *home = scope_of(simplifier, array);
-  for (const Scope *scope = scope_of(simplifier, view->results.at[0]); scope != home;
+  const RegionScope *home = scope_of(simplifier, array);
+  for (const RegionScope *scope = scope_of(simplifier, view->results.at[0]); scope != home;
        scope = scope->outer) {
     if (op_is_segop(scope->region->parent)) {
       return true;
@@ -57,19 +57,21 @@ static bool can_read_through(const Simplifier *simplifier, const Op *view) {
   return false;
 }
 
-// Later passes follow views down to their array, and so a pile of them is kept low at any price.
-static bool tops_high_pile(const Op *op) {
-  size_t height = 0;
-  for (; op && op->code == OP_VIEW && height < MAX_PILED_VIEWS; op = op->operands.at[0]->op) {
-    height++;
+// Later passes recurse through views of views, so a chain of them is kept short, even if that
+// causes a copy.
+static bool ends_long_view_chain(const Op *op) {
+  size_t length = 0;
+  for (; op && op->code == OP_VIEW && length < MAX_VIEW_CHAIN; op = op->operands.at[0]->op) {
+    length++;
   }
-  return height == MAX_PILED_VIEWS;
+  return length == MAX_VIEW_CHAIN;
 }
 
-// What takes the place of a view relies on all that the view did.
+// The view or reshape that gives the array, if a read may go through it; or null. What is emitted
+// next then relies on that op's guards.
 static const Op *look_through(Simplifier *simplifier, const Value *array, Opcode code) {
   const Op *op = value_defined_by(array, code);
-  if (!op || !(can_read_through(simplifier, op) || tops_high_pile(op))) {
+  if (!op || !(can_read_through(simplifier, op) || ends_long_view_chain(op))) {
     return NULL;
   }
   Builder *builder = simplifier->builder;
@@ -94,29 +96,29 @@ static Values locate(Simplifier *simplifier, Window window, Values position) {
   return position_behind_window(simple_arithmetic(simplifier), window, position);
 }
 
-bool proves_indices_inside(const Simplifier *simplifier, Grounds grounds, const Value *array,
+bool proves_indices_inside(const Simplifier *simplifier, Premises premises, const Value *array,
                            Values at) {
   for (size_t axis = 0; axis < at.count; axis++) {
-    if (!proves_in_range(simplifier, grounds, at.at[axis], value_size(array, axis))) {
+    if (!proves_in_range(simplifier, premises, at.at[axis], value_size(array, axis))) {
       return false;
     }
   }
   return true;
 }
 
-static bool proves_axis_inside(const Simplifier *simplifier, Grounds grounds, Value *size,
+static bool proves_axis_inside(const Simplifier *simplifier, Premises premises, Value *size,
                                AxisUse use) {
   if (use.length) {
-    return proves_at_most(simplifier, grounds, use.length, size, 0);
+    return proves_at_most(simplifier, premises, use.length, size, 0);
   }
-  return use.position && proves_in_range(simplifier, grounds, use.position, size);
+  return use.position && proves_in_range(simplifier, premises, use.position, size);
 }
 
-// Knows rows, transposes, broadcasts and prefixes.
-bool proves_window_inside(const Simplifier *simplifier, Grounds grounds, const Value *array,
+// It can prove this of rows, transposes, broadcasts and prefixes.
+bool proves_window_inside(const Simplifier *simplifier, Premises premises, const Value *array,
                           Window window) {
   for (size_t axis = 0; axis < value_rank(array); axis++) {
-    if (!proves_axis_inside(simplifier, grounds, value_size(array, axis),
+    if (!proves_axis_inside(simplifier, premises, value_size(array, axis),
                             window_axis_use(window, axis))) {
       return false;
     }
@@ -128,12 +130,12 @@ bool proves_window_inside(const Simplifier *simplifier, Grounds grounds, const V
 static bool shows_whole_rows(const Simplifier *simplifier, const Op *view) {
   const Value *array = view->operands.at[0];
   Window window = op_window(view);
-  Grounds grounds = grounds_in(simplifier->scope, NULL);
+  Premises premises = premises_in(simplifier->scope, NULL);
   int64_t fixed_axes = (int64_t)value_rank(array) - (int64_t)window.shape.count;
   for (size_t k = 0; k < window.shape.count; k++) {
     int64_t axis = value_integer(window.axes.at[k]);
     if (axis != fixed_axes + (int64_t)k || !value_is_integer(window.step.at[k], 1) ||
-        (k > 0 && !proves_at_most(simplifier, grounds, value_size(array, (size_t)axis),
+        (k > 0 && !proves_at_most(simplifier, premises, value_size(array, (size_t)axis),
                                   window.shape.at[k], 0))) {
       return false;
     }
@@ -141,7 +143,8 @@ static bool shows_whole_rows(const Simplifier *simplifier, const Op *view) {
   return true;
 }
 
-// A reshape copies a view that has gaps or repeats. A transposition is better copied, in tiles.
+// Whether a reshape would copy the array, because it is a view with gaps or repeats. A
+// transposition does not count: copying that in tiles is the best way to read it.
 static bool is_copied_by_reshape(const Simplifier *simplifier, const Value *array) {
   const Op *view = value_defined_by(array, OP_VIEW);
   return view && can_read_through(simplifier, view) && !view_is_transposing(view) &&
@@ -162,6 +165,7 @@ static Value *index_reshape(Simplifier *simplifier, const Op *reshape, Values at
                       position_behind_reshape(simple_arithmetic(simplifier), from, to, at));
 }
 
+// Computes an element of a cheap segmap in place of reading it.
 static Value *index_producer(Simplifier *simplifier, const Value *array, Values at) {
   size_t rank = op_inputs(array->op).count;
   mark_trusted(simplifier->builder->guards);
@@ -171,12 +175,12 @@ static Value *index_producer(Simplifier *simplifier, const Value *array, Values 
   return at.count > rank ? simple_index(simplifier, row, values_drop(at, rank)) : row;
 }
 
-// What is emitted next then relies on the proof.
+// If they are equal, what is emitted next relies on the checks that show it.
 static bool proves_equal(const Simplifier *simplifier, Value *left, Value *right) {
   Values tokens = NO_VALUES;
-  Grounds grounds = grounds_in(simplifier->scope, &tokens);
-  bool is_equal = proves_at_most(simplifier, grounds, left, right, 0) &&
-                  proves_at_most(simplifier, grounds, right, left, 0);
+  Premises premises = premises_in(simplifier->scope, &tokens);
+  bool is_equal = proves_at_most(simplifier, premises, left, right, 0) &&
+                  proves_at_most(simplifier, premises, right, left, 0);
   rely_on(simplifier->builder, is_equal ? tokens : NO_VALUES);
   return is_equal;
 }
@@ -201,7 +205,7 @@ static Value *index_undivided(Simplifier *simplifier, Value *array, Values at) {
   if (at.count < 2 || !is_stable(simplifier, array) || value_defined_by(array, OP_VIEW)) {
     return NULL;
   }
-  Scope *scope = hoisting_target(simplifier, VALUES(array), true);
+  RegionScope *scope = hoisting_target(simplifier, VALUES(array), true);
   const Op *owner = scope->region->parent;
   if (scope == simplifier->scope || (owner && (op_is_segop(owner) || op_is_inside_segop(owner)))) {
     return NULL;
@@ -223,6 +227,7 @@ static Value *index_undivided(Simplifier *simplifier, Value *array, Values at) {
   return NULL;
 }
 
+// The element, if the array's definition gives it more directly than a read would; or null.
 static Value *known_element(Simplifier *simplifier, Value *array, Values at) {
   const Op *view = look_through(simplifier, array, OP_VIEW);
   if (view) {
@@ -276,6 +281,7 @@ static bool shows_whole_array(const Value *array, Window window) {
   return true;
 }
 
+// The window of a view of a view.
 static Window compose(Simplifier *simplifier, Window inner, Window outer) {
   Window both = {.start = locate(simplifier, inner, outer.start),
                  .shape = outer.shape,
@@ -331,7 +337,8 @@ Value *simple_view(Simplifier *simplifier, Value *array, Window window, bool is_
   if (!is_final) {
     return op_end(simplifier->builder, op).at[0];
   }
-  Scope *scope = is_safe ? hoisting_target(simplifier, op->operands, true) : simplifier->scope;
+  RegionScope *scope =
+      is_safe ? hoisting_target(simplifier, op->operands, true) : simplifier->scope;
   return share_op(simplifier, op, scope).at[0];
 }
 

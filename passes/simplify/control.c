@@ -14,9 +14,9 @@ enum {
 static bool is_decided(Simplifier *simplifier, const Op *op, bool truth) {
   Values operands = rewritten_all(&simplifier->rewriter, op->operands);
   Values tokens = NO_VALUES;
-  Grounds grounds = {simplifier->scope, op->code == OP_CHECK, deepest_scope(simplifier, operands),
-                     &tokens};
-  if (!proves_truth(simplifier, grounds, operands.at[0], truth)) {
+  Premises premises = {simplifier->scope, op->code == OP_CHECK, deepest_scope(simplifier, operands),
+                       &tokens};
+  if (!proves_truth(simplifier, premises, operands.at[0], truth)) {
     return false;
   }
   rely_on(simplifier->builder, tokens);

@@ -15,40 +15,40 @@ enum {
 typedef struct {
   Op *guard;    // Null for a branch or a loop.
   size_t depth; // Of the guard's deepest operand.
-} Witness;
+} FactSource;
 
 // As an upper bound: value <= other + slack. As a lower bound: other <= value + slack. As a truth:
 // the value equals the literal `other`.
-typedef struct Fact {
-  Wide slack;
-  const struct Fact *older;
-  const Scope *scope;
+typedef struct KnownFact {
+  Int128 slack;
+  const struct KnownFact *older;
+  const RegionScope *scope;
   Value *other;
-  Witness witness;
-} Fact;
+  FactSource source;
+} KnownFact;
 
 typedef struct {
   const Simplifier *simplifier;
-  Grounds grounds;
+  Premises premises;
   int steps_left;
   bool is_using_fact;
 } Proof;
 
 // Scopes close in the reverse of their order, so the facts that have lapsed are the newest.
-static const Fact *current_facts(const Map *facts, const Value *value) {
-  const Fact *fact = map_get(facts, value);
+static const KnownFact *current_facts(const Map *facts, const Value *value) {
+  const KnownFact *fact = map_get(facts, value);
   while (fact && !fact->scope->is_open) {
     fact = fact->older;
   }
   return fact;
 }
 
-static void add_fact(Simplifier *simplifier, Map *facts, const Value *value, Fact fact,
-                     Witness witness) {
+static void add_fact(Simplifier *simplifier, Map *facts, const Value *value, KnownFact fact,
+                     FactSource source) {
   if (!value_is_constant(value)) {
-    Fact *kept = ARENA_NEW(simplifier->scratch, Fact);
+    KnownFact *kept = ARENA_NEW(simplifier->scratch, KnownFact);
     *kept = fact;
-    kept->witness = witness;
+    kept->source = source;
     kept->scope = simplifier->scope;
     kept->older = current_facts(facts, value);
     map_put(facts, value, kept);
@@ -56,32 +56,33 @@ static void add_fact(Simplifier *simplifier, Map *facts, const Value *value, Fac
 }
 
 // The first of these facts that the proof may use.
-static const Fact *usable(Proof *proof, const Fact *fact) {
-  Grounds grounds = proof->grounds;
-  for (; fact && grounds.scope && proof->steps_left-- > 0; fact = fact->older) {
-    const Op *guard = fact->witness.guard;
-    if (fact->scope->depth <= grounds.scope->depth && fact->witness.depth <= grounds.most_depth &&
-        (grounds.trusts_checks || !guard || guard->code != OP_CHECK)) {
+static const KnownFact *usable(Proof *proof, const KnownFact *fact) {
+  Premises premises = proof->premises;
+  for (; fact && premises.scope && proof->steps_left-- > 0; fact = fact->older) {
+    const Op *guard = fact->source.guard;
+    if (fact->scope->depth <= premises.scope->depth && fact->source.depth <= premises.max_depth &&
+        (premises.trusts_checks || !guard || guard->code != OP_CHECK)) {
       return fact;
     }
   }
   return NULL;
 }
 
-// The kernel level has no tokens, and moves no op that could need one.
-static void cite(const Proof *proof, const Fact *fact) {
-  Op *guard = fact->witness.guard;
-  Values *tokens = proof->grounds.tokens;
+// Records that the proof relies on a fact's check. The kernel level has no tokens, and moves no op
+// that could need one.
+static void cite(const Proof *proof, const KnownFact *fact) {
+  Op *guard = fact->source.guard;
+  Values *tokens = proof->premises.tokens;
   if (tokens && guard && guard->parent->function->level == LEVEL_SEGOP) {
     *tokens = guards_union(proof->simplifier->scratch, *tokens, VALUES(op_token(guard)));
   }
 }
 
-Grounds grounds_in(const Scope *scope, Values *tokens) {
-  return (Grounds){scope, true, SIZE_MAX, tokens};
+Premises premises_in(const RegionScope *scope, Values *tokens) {
+  return (Premises){scope, true, SIZE_MAX, tokens};
 }
 
-static bool at_most(Proof *proof, Value *left, Value *right, Wide slack);
+static bool at_most(Proof *proof, Value *left, Value *right, Int128 slack);
 
 // The op that gives an integer, if it computes on whole numbers without wrapping.
 static const Op *exact_op(const Proof *proof, const Value *value) {
@@ -95,11 +96,12 @@ static Value *unclamped(Value *count) {
   return clamp && value_is_integer(clamp->operands.at[1], 0) ? clamp->operands.at[0] : count;
 }
 
-static bool bound_from_above(Proof *proof, const Op *op, Value *right, Wide slack) {
+// Whether the op's result <= right + slack, going by its operands.
+static bool bound_from_above(Proof *proof, const Op *op, Value *right, Int128 slack) {
   Value *first = op->operands.at[op->code == OP_SELECT];
   Value *second = op->operands.at[op_inputs(op).count - 1];
-  Range first_range = range_of(proof->simplifier, first);
-  Range second_range = range_of(proof->simplifier, second);
+  IntegerRange first_range = range_of(proof->simplifier, first);
+  IntegerRange second_range = range_of(proof->simplifier, second);
   switch (op->code) {
   case OP_CAST:
     return at_most(proof, first, right, slack);
@@ -125,10 +127,11 @@ static bool bound_from_above(Proof *proof, const Op *op, Value *right, Wide slac
   }
 }
 
-static bool bound_from_below(Proof *proof, Value *left, const Op *op, Wide slack) {
+// Whether left <= the op's result + slack.
+static bool bound_from_below(Proof *proof, Value *left, const Op *op, Int128 slack) {
   Value *first = op->operands.at[op->code == OP_SELECT];
   Value *second = op->operands.at[op_inputs(op).count - 1];
-  Range second_range = range_of(proof->simplifier, second);
+  IntegerRange second_range = range_of(proof->simplifier, second);
   switch (op->code) {
   case OP_CAST:
     return at_most(proof, left, first, slack);
@@ -148,7 +151,7 @@ static bool bound_from_below(Proof *proof, Value *left, const Op *op, Wide slack
   }
 }
 
-static bool follows_from_definitions(Proof *proof, Value *left, Value *right, Wide slack) {
+static bool follows_from_definitions(Proof *proof, Value *left, Value *right, Int128 slack) {
   Value *limit = counter_limit(left);
   if (limit &&
       (limit == right ? slack >= -1 : at_most(proof, unclamped(limit), right, slack + 1))) {
@@ -160,16 +163,16 @@ static bool follows_from_definitions(Proof *proof, Value *left, Value *right, Wi
          (below && below->operands.count > 0 && bound_from_below(proof, left, below, slack));
 }
 
-static bool follows_from_facts(Proof *proof, Value *left, Value *right, Wide slack) {
-  const Fact *uppers = current_facts(&proof->simplifier->upper_bounds, left);
-  const Fact *lowers = current_facts(&proof->simplifier->lower_bounds, right);
-  for (const Fact *fact = usable(proof, uppers); fact; fact = usable(proof, fact->older)) {
+static bool follows_from_facts(Proof *proof, Value *left, Value *right, Int128 slack) {
+  const KnownFact *uppers = current_facts(&proof->simplifier->upper_bounds, left);
+  const KnownFact *lowers = current_facts(&proof->simplifier->lower_bounds, right);
+  for (const KnownFact *fact = usable(proof, uppers); fact; fact = usable(proof, fact->older)) {
     if (at_most(proof, fact->other, right, slack - fact->slack)) {
       cite(proof, fact);
       return true;
     }
   }
-  for (const Fact *fact = usable(proof, lowers); fact; fact = usable(proof, fact->older)) {
+  for (const KnownFact *fact = usable(proof, lowers); fact; fact = usable(proof, fact->older)) {
     if (at_most(proof, left, fact->other, slack - fact->slack)) {
       cite(proof, fact);
       return true;
@@ -178,12 +181,12 @@ static bool follows_from_facts(Proof *proof, Value *left, Value *right, Wide sla
   return false;
 }
 
-static bool at_most(Proof *proof, Value *left, Value *right, Wide slack) {
+static bool at_most(Proof *proof, Value *left, Value *right, Int128 slack) {
   if (left == right) {
     return slack >= 0;
   }
-  Range left_range = range_of(proof->simplifier, left);
-  Range right_range = range_of(proof->simplifier, right);
+  IntegerRange left_range = range_of(proof->simplifier, left);
+  IntegerRange right_range = range_of(proof->simplifier, right);
   if (left_range.greatest <= right_range.least + slack) {
     return true;
   }
@@ -194,7 +197,7 @@ static bool at_most(Proof *proof, Value *left, Value *right, Wide slack) {
     return true;
   }
   // Facts may form cycles, as an equality does, so a chain takes only one of them.
-  if (!proof->grounds.scope || proof->is_using_fact) {
+  if (!proof->premises.scope || proof->is_using_fact) {
     return false;
   }
   proof->is_using_fact = true;
@@ -203,15 +206,15 @@ static bool at_most(Proof *proof, Value *left, Value *right, Wide slack) {
   return follows;
 }
 
-bool proves_at_most(const Simplifier *simplifier, Grounds grounds, Value *left, Value *right,
-                    Wide slack) {
-  Proof proof = {simplifier, grounds, PROOF_STEPS, false};
+bool proves_at_most(const Simplifier *simplifier, Premises premises, Value *left, Value *right,
+                    Int128 slack) {
+  Proof proof = {simplifier, premises, PROOF_STEPS, false};
   return at_most(&proof, left, right, slack);
 }
 
-bool proves_in_range(const Simplifier *simplifier, Grounds grounds, Value *index, Value *size) {
-  return proves_at_most(simplifier, grounds, literal_i64(simplifier->builder, 0), index, 0) &&
-         proves_at_most(simplifier, grounds, index, size, -1);
+bool proves_in_range(const Simplifier *simplifier, Premises premises, Value *index, Value *size) {
+  return proves_at_most(simplifier, premises, literal_i64(simplifier->builder, 0), index, 0) &&
+         proves_at_most(simplifier, premises, index, size, -1);
 }
 
 // The i64 that a u64 was cast from, or the u64 itself.
@@ -228,9 +231,9 @@ static Value *range_test_index(const Simplifier *simplifier, Opcode code, Values
   return is_range_test ? index : NULL;
 }
 
-// The algebra has turned `gt` and `ge` around.
-bool proves_comparison(const Simplifier *simplifier, Grounds grounds, Opcode code, Values operands,
-                       bool truth) {
+// There is no `gt` or `ge` here, since algebra.c has turned them into `lt` and `le`.
+bool proves_comparison(const Simplifier *simplifier, Premises premises, Opcode code,
+                       Values operands, bool truth) {
   if (operands.count != 2 || !scalar_is(operands.at[0]->type.scalar, CLASS_INTEGER)) {
     return false;
   }
@@ -238,25 +241,25 @@ bool proves_comparison(const Simplifier *simplifier, Grounds grounds, Opcode cod
   Value *right = operands.at[1];
   Value *index = range_test_index(simplifier, code, operands);
   if (index && truth) {
-    return proves_in_range(simplifier, grounds, index, without_unsigned_cast(right));
+    return proves_in_range(simplifier, premises, index, without_unsigned_cast(right));
   }
   if (code == OP_LT || code == OP_LE) {
-    Wide slack = (code == OP_LT) == truth ? -1 : 0;
-    return proves_at_most(simplifier, grounds, truth ? left : right, truth ? right : left, slack);
+    Int128 slack = (code == OP_LT) == truth ? -1 : 0;
+    return proves_at_most(simplifier, premises, truth ? left : right, truth ? right : left, slack);
   }
   if ((code == OP_EQ) == truth) {
-    return proves_at_most(simplifier, grounds, left, right, 0) &&
-           proves_at_most(simplifier, grounds, right, left, 0);
+    return proves_at_most(simplifier, premises, left, right, 0) &&
+           proves_at_most(simplifier, premises, right, left, 0);
   }
-  return proves_at_most(simplifier, grounds, left, right, -1) ||
-         proves_at_most(simplifier, grounds, right, left, -1);
+  return proves_at_most(simplifier, premises, left, right, -1) ||
+         proves_at_most(simplifier, premises, right, left, -1);
 }
 
 static bool has_truth(Proof *proof, Value *condition, bool truth) {
   if (condition->kind == VALUE_LITERAL) {
     return condition->bits == truth;
   }
-  const Fact *fact = usable(proof, current_facts(&proof->simplifier->truths, condition));
+  const KnownFact *fact = usable(proof, current_facts(&proof->simplifier->truths, condition));
   if (fact) {
     if (fact->other->bits == truth) {
       cite(proof, fact);
@@ -278,69 +281,69 @@ static bool has_truth(Proof *proof, Value *condition, bool truth) {
     return has_truth(proof, operands[0], truth) || has_truth(proof, operands[1], truth);
   }
   return op_has_trait(op, TRAIT_COMPARES) &&
-         proves_comparison(proof->simplifier, proof->grounds, op->code, op->operands, truth);
+         proves_comparison(proof->simplifier, proof->premises, op->code, op->operands, truth);
 }
 
-bool proves_truth(const Simplifier *simplifier, Grounds grounds, Value *condition, bool truth) {
-  Proof proof = {simplifier, grounds, PROOF_STEPS, false};
+bool proves_truth(const Simplifier *simplifier, Premises premises, Value *condition, bool truth) {
+  Proof proof = {simplifier, premises, PROOF_STEPS, false};
   return has_truth(&proof, condition, truth);
 }
 
-static void learn_at_most(Simplifier *simplifier, Value *left, Value *right, Wide slack,
-                          Witness witness) {
-  Fact fact = {.other = right, .slack = slack};
-  add_fact(simplifier, &simplifier->upper_bounds, left, fact, witness);
+static void learn_at_most(Simplifier *simplifier, Value *left, Value *right, Int128 slack,
+                          FactSource source) {
+  KnownFact fact = {.other = right, .slack = slack};
+  add_fact(simplifier, &simplifier->upper_bounds, left, fact, source);
   fact.other = left;
-  add_fact(simplifier, &simplifier->lower_bounds, right, fact, witness);
+  add_fact(simplifier, &simplifier->lower_bounds, right, fact, source);
 }
 
 void learn_positive(Simplifier *simplifier, Value *count) {
   learn_at_most(simplifier, literal_i64(simplifier->builder, 0), unclamped(count), -1,
-                (Witness){0});
+                (FactSource){0});
 }
 
-static void learn_comparison(Simplifier *simplifier, const Op *op, bool truth, Witness witness) {
+static void learn_comparison(Simplifier *simplifier, const Op *op, bool truth, FactSource source) {
   Value *left = op->operands.at[0];
   Value *right = op->operands.at[1];
   Value *index = range_test_index(simplifier, op->code, op->operands);
   if (index && truth) {
-    learn_at_most(simplifier, literal_i64(simplifier->builder, 0), index, 0, witness);
-    learn_at_most(simplifier, index, without_unsigned_cast(right), -1, witness);
+    learn_at_most(simplifier, literal_i64(simplifier->builder, 0), index, 0, source);
+    learn_at_most(simplifier, index, without_unsigned_cast(right), -1, source);
   } else if (op->code == OP_LT || op->code == OP_LE) {
-    Wide slack = (op->code == OP_LT) == truth ? -1 : 0;
-    learn_at_most(simplifier, truth ? left : right, truth ? right : left, slack, witness);
+    Int128 slack = (op->code == OP_LT) == truth ? -1 : 0;
+    learn_at_most(simplifier, truth ? left : right, truth ? right : left, slack, source);
   } else if ((op->code == OP_EQ) == truth) {
-    learn_at_most(simplifier, left, right, 0, witness);
-    learn_at_most(simplifier, right, left, 0, witness);
+    learn_at_most(simplifier, left, right, 0, source);
+    learn_at_most(simplifier, right, left, 0, source);
   } else if (proves_at_most(simplifier, BY_DEFINITION, right, left, 0)) {
-    learn_at_most(simplifier, right, left, -1, witness);
+    learn_at_most(simplifier, right, left, -1, source);
   }
 }
 
-static void learn_to_depth(Simplifier *simplifier, Value *condition, bool truth, Witness witness,
+static void learn_to_depth(Simplifier *simplifier, Value *condition, bool truth, FactSource source,
                            int depth) {
-  Fact fact = {.other = literal_bool(simplifier->builder, truth)};
-  add_fact(simplifier, &simplifier->truths, condition, fact, witness);
+  KnownFact fact = {.other = literal_bool(simplifier->builder, truth)};
+  add_fact(simplifier, &simplifier->truths, condition, fact, source);
   const Op *op = condition->op;
   if (!op || depth == 0) {
     return;
   }
   if (op->code == OP_NOT || op->code == (truth ? OP_AND : OP_OR)) {
     for (size_t i = 0; i < op->operands.count; i++) {
-      learn_to_depth(simplifier, op->operands.at[i], truth != (op->code == OP_NOT), witness,
+      learn_to_depth(simplifier, op->operands.at[i], truth != (op->code == OP_NOT), source,
                      depth - 1);
     }
   } else if (op_has_trait(op, TRAIT_COMPARES) &&
              scalar_is(op->operands.at[0]->type.scalar, CLASS_INTEGER)) {
-    learn_comparison(simplifier, op, truth, witness);
+    learn_comparison(simplifier, op, truth, source);
   }
 }
 
 void learn_truth(Simplifier *simplifier, Value *condition, bool truth) {
-  learn_to_depth(simplifier, condition, truth, (Witness){0}, MAX_FACT_DEPTH);
+  learn_to_depth(simplifier, condition, truth, (FactSource){0}, MAX_FACT_DEPTH);
 }
 
 void learn_from_guard(Simplifier *simplifier, Op *guard) {
-  Witness witness = {guard, deepest_scope(simplifier, guard->operands)};
-  learn_to_depth(simplifier, guard->operands.at[0], true, witness, MAX_FACT_DEPTH);
+  FactSource source = {guard, deepest_scope(simplifier, guard->operands)};
+  learn_to_depth(simplifier, guard->operands.at[0], true, source, MAX_FACT_DEPTH);
 }

@@ -2,28 +2,28 @@
 // whatever is folded with them stays right wherever it is moved.
 #include "passes/simplify/simplify.h"
 
-static Wide smaller(Wide first, Wide second) {
+static Int128 smaller(Int128 first, Int128 second) {
   return first < second ? first : second;
 }
 
-static Wide larger(Wide first, Wide second) {
+static Int128 larger(Int128 first, Int128 second) {
   return first > second ? first : second;
 }
 
-static Range between(Wide least, Wide greatest) {
-  return (Range){least, greatest, true};
+static IntegerRange between(Int128 least, Int128 greatest) {
+  return (IntegerRange){least, greatest, true};
 }
 
-static Range range_of_type(Scalar scalar) {
-  Wide count = scalar == SCALAR_BOOL ? 2 : (Wide)1 << (8 * scalar_bytes(scalar));
-  Wide least = scalar_is(scalar, CLASS_SIGNED) ? -count / 2 : 0;
-  return (Range){least, least + count - 1, false};
+static IntegerRange range_of_type(Scalar scalar) {
+  Int128 count = scalar == SCALAR_BOOL ? 2 : (Int128)1 << (8 * scalar_bytes(scalar));
+  Int128 least = scalar_is(scalar, CLASS_SIGNED) ? -count / 2 : 0;
+  return (IntegerRange){least, least + count - 1, false};
 }
 
-Range range_of(const Simplifier *simplifier, const Value *value) {
+IntegerRange range_of(const Simplifier *simplifier, const Value *value) {
   Scalar scalar = value->type.scalar;
   if (value->kind == VALUE_LITERAL) {
-    Wide integer = scalar_is(scalar, CLASS_SIGNED) ? (Wide)value_integer(value) : value->bits;
+    Int128 integer = scalar_is(scalar, CLASS_SIGNED) ? (Int128)value_integer(value) : value->bits;
     return between(integer, integer);
   }
   if (value->kind == VALUE_SIZE) {
@@ -40,22 +40,22 @@ Range range_of(const Simplifier *simplifier, const Value *value) {
   if (value_defined_by(value, OP_BLOCK_ID) || value_defined_by(value, OP_BLOCK_COUNT)) {
     return between(value->op->code == OP_BLOCK_COUNT, INT32_MAX);
   }
-  const Range *known = map_get(&simplifier->ranges, value);
+  const IntegerRange *known = map_get(&simplifier->ranges, value);
   return known ? *known : range_of_type(scalar);
 }
 
 // Wider than any type.
-static Range unbounded(void) {
-  return between(-((Wide)1 << 64), (Wide)1 << 64);
+static IntegerRange unbounded(void) {
+  return between(-((Int128)1 << 64), (Int128)1 << 64);
 }
 
-static Range multiply(Range left, Range right) {
+static IntegerRange multiply(IntegerRange left, IntegerRange right) {
   if (left.greatest > INT64_MAX && right.greatest > INT64_MAX) {
     return unbounded();
   }
-  const Wide corners[] = {left.least * right.least, left.least * right.greatest,
-                          left.greatest * right.least, left.greatest * right.greatest};
-  Range product = between(corners[0], corners[0]);
+  const Int128 corners[] = {left.least * right.least, left.least * right.greatest,
+                            left.greatest * right.least, left.greatest * right.greatest};
+  IntegerRange product = between(corners[0], corners[0]);
   for (size_t i = 1; i < COUNT_OF(corners); i++) {
     product = between(smaller(product.least, corners[i]), larger(product.greatest, corners[i]));
   }
@@ -63,7 +63,7 @@ static Range multiply(Range left, Range right) {
 }
 
 // A divisor is never 0 where the division runs.
-static Range range_of_division(Opcode code, Range left, Range right) {
+static IntegerRange range_of_division(Opcode code, IntegerRange left, IntegerRange right) {
   if (right.least < 0) {
     return unbounded();
   }
@@ -78,15 +78,15 @@ static Range range_of_division(Opcode code, Range left, Range right) {
   return between(code == OP_MOD ? 0 : 1 - right.greatest, right.greatest - 1);
 }
 
-static Range range_of_shift(Opcode code, Range left, Range right) {
+static IntegerRange range_of_shift(Opcode code, IntegerRange left, IntegerRange right) {
   if (left.least < 0 || right.least < 0 || right.greatest > 62) {
     return unbounded();
   }
-  Range factor = between((Wide)1 << right.least, (Wide)1 << right.greatest);
+  IntegerRange factor = between((Int128)1 << right.least, (Int128)1 << right.greatest);
   return code == OP_SHL ? multiply(left, factor) : range_of_division(OP_DIV, left, factor);
 }
 
-static Range range_of_mask(Range left, Range right) {
+static IntegerRange range_of_mask(IntegerRange left, IntegerRange right) {
   if (left.least >= 0 && right.least >= 0) {
     return between(0, smaller(left.greatest, right.greatest));
   }
@@ -96,20 +96,20 @@ static Range range_of_mask(Range left, Range right) {
   return unbounded();
 }
 
-static Range range_of_difference(const Simplifier *simplifier, Value *first, Value *second) {
-  Range left = range_of(simplifier, first);
-  Range right = range_of(simplifier, second);
-  Range difference = between(left.least - right.greatest, left.greatest - right.least);
+static IntegerRange range_of_difference(const Simplifier *simplifier, Value *first, Value *second) {
+  IntegerRange left = range_of(simplifier, first);
+  IntegerRange right = range_of(simplifier, second);
+  IntegerRange difference = between(left.least - right.greatest, left.greatest - right.least);
   if (difference.least < 0 && proves_at_most(simplifier, BY_DEFINITION, second, first, 0)) {
     difference.least = 0;
   }
   return difference;
 }
 
-// As if integers had no bounds.
-static Range ideal_range(const Simplifier *simplifier, Opcode code, Values inputs) {
-  Range left = range_of(simplifier, inputs.at[code == OP_SELECT]);
-  Range right = range_of(simplifier, inputs.at[inputs.count - 1]);
+// The range that the result would have if integers never wrapped.
+static IntegerRange ideal_range(const Simplifier *simplifier, Opcode code, Values inputs) {
+  IntegerRange left = range_of(simplifier, inputs.at[code == OP_SELECT]);
+  IntegerRange right = range_of(simplifier, inputs.at[inputs.count - 1]);
   switch (code) {
   case OP_CAST:
     return left;
@@ -148,12 +148,12 @@ static Range ideal_range(const Simplifier *simplifier, Opcode code, Values input
   }
 }
 
-Range range_of_op(const Simplifier *simplifier, Opcode code, Values inputs, Scalar result) {
-  Range whole = range_of_type(result);
+IntegerRange range_of_op(const Simplifier *simplifier, Opcode code, Values inputs, Scalar result) {
+  IntegerRange whole = range_of_type(result);
   if (!scalar_is(inputs.at[inputs.count - 1]->type.scalar, CLASS_BITS)) {
     return whole;
   }
-  Range ideal = ideal_range(simplifier, code, inputs);
+  IntegerRange ideal = ideal_range(simplifier, code, inputs);
   return ideal.least >= whole.least && ideal.greatest <= whole.greatest
              ? between(ideal.least, ideal.greatest)
              : whole;

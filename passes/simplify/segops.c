@@ -9,11 +9,12 @@
 
 typedef struct {
   const Simplifier *simplifier;
-  Grounds grounds;
+  Premises premises;
   Values free;
 } Speculation;
 
-// A count that is computed may be absurd where the op was never going to run.
+// Whether a count stays small even where the op was never going to run, as one that is at most the
+// size of an array does.
 static bool is_modest(const Speculation *speculation, Value *count) {
   if (count->kind == VALUE_SIZE || count_is_modest(count)) {
     return true;
@@ -21,7 +22,8 @@ static bool is_modest(const Speculation *speculation, Value *count) {
   for (size_t i = 0; i < speculation->free.count; i++) {
     Values sizes = speculation->free.at[i]->type.sizes;
     for (size_t axis = 0; axis < sizes.count; axis++) {
-      if (proves_at_most(speculation->simplifier, speculation->grounds, count, sizes.at[axis], 0)) {
+      if (proves_at_most(speculation->simplifier, speculation->premises, count, sizes.at[axis],
+                         0)) {
         return true;
       }
     }
@@ -38,15 +40,16 @@ static bool are_modest(const Speculation *speculation, Values counts) {
   return true;
 }
 
-static bool needs_guards(Op *op, void *state) {
+// Whether the op cannot be shown to be safe in the scope that it would move to.
+static bool is_unproved(Op *op, void *state) {
   const Speculation *speculation = state;
   switch (op->code) {
   case OP_INDEX:
   case OP_UPDATE:
-    return !proves_indices_inside(speculation->simplifier, speculation->grounds, op->operands.at[0],
-                                  op_group(op, LABEL_AT));
+    return !proves_indices_inside(speculation->simplifier, speculation->premises,
+                                  op->operands.at[0], op_group(op, LABEL_AT));
   case OP_VIEW:
-    return !proves_window_inside(speculation->simplifier, speculation->grounds, op->operands.at[0],
+    return !proves_window_inside(speculation->simplifier, speculation->premises, op->operands.at[0],
                                  op_window(op));
   case OP_FOR:
   case OP_SEGMAP:
@@ -72,26 +75,27 @@ static bool has_updated_result(const Simplifier *simplifier, const Op *old) {
   return false;
 }
 
-static bool rest_on_proof(Op *op, void *tokens) {
+static bool mark_proved(Op *op, void *tokens) {
   if (op_is_access_or_division(op) || op->guards.count > 0) {
     set_proved(op, *(Values *)tokens);
   }
   return false;
 }
 
-// A segop may be much work, so it never leaves a branch. A cheap one is better left unstored. All
-// that is in it is proved safe afresh, and then relies on that proof alone.
+// Moves a segop out of the loops and segops that it does not depend on. It never leaves a branch,
+// since it may be much work, and a cheap one stays, since it is better not stored at all. All that
+// is in it must be proved safe in the new place, and then relies on that proof alone.
 static void hoist_if_invariant(Simplifier *simplifier, const Op *old, Op *segop) {
   if (simplifier->scope->depth == 0 || segop->results.count == 0 ||
       has_updated_result(simplifier, old) || cheap_producer(segop->results.at[0])) {
     return;
   }
   Values free = without_tokens(simplifier->scratch, op_free_values(simplifier->scratch, segop));
-  Scope *target = hoisting_target(simplifier, free, false);
+  RegionScope *target = hoisting_target(simplifier, free, false);
   Values tokens = NO_VALUES;
-  Speculation speculation = {simplifier, grounds_in(target, &tokens), free};
-  if (target != simplifier->scope && !walk_op(segop, needs_guards, &speculation)) {
-    walk_op(segop, rest_on_proof, &tokens);
+  Speculation speculation = {simplifier, premises_in(target, &tokens), free};
+  if (target != simplifier->scope && !walk_op(segop, is_unproved, &speculation)) {
+    walk_op(segop, mark_proved, &tokens);
     op_remove(segop);
     op_insert(segop, target->region, NULL);
   }
@@ -151,8 +155,8 @@ static Value *as_view(Simplifier *simplifier, const Op *segmap, Value *result,
                       AffineAnalysis *affine) {
   Arena *scratch = simplifier->scratch;
   Window row = {0};
-  simplifier->builder->attributes.flags =
-      (simplifier->builder->attributes.flags & FLAG_LOCATED) | FLAG_PROVED;
+  simplifier->builder->attributes.flags &= FLAG_LOCATED;
+  emit_as_proved(simplifier->builder);
   simplifier->builder->guards = simplifier->rewriter.inherited.guards;
   Value *array =
       source_of_row(simplifier, segmap, segmap->regions.at[0]->yields.at[result->position], &row);

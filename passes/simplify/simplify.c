@@ -28,9 +28,9 @@ enum {
 };
 
 void simplifier_enter(Simplifier *simplifier) {
-  Scope *outer = simplifier->scope;
-  Scope *scope = ARENA_NEW(simplifier->scratch, Scope);
-  *scope = (Scope){outer, simplifier->builder->region, outer ? outer->depth + 1 : 0, true};
+  RegionScope *outer = simplifier->scope;
+  RegionScope *scope = ARENA_NEW(simplifier->scratch, RegionScope);
+  *scope = (RegionScope){outer, simplifier->builder->region, outer ? outer->depth + 1 : 0, true};
   map_put(&simplifier->scopes, scope->region, scope);
   simplifier->scope = scope;
   for (size_t i = 0; i < scope->region->parameters.count; i++) {
@@ -47,10 +47,11 @@ void simplifier_leave(Simplifier *simplifier, Values yields) {
   simplifier->scope = simplifier->scope->outer;
 }
 
-Scope *scope_of(const Simplifier *simplifier, const Value *value) {
+RegionScope *scope_of(const Simplifier *simplifier, const Value *value) {
   return value_is_constant(value) ? NULL : map_get(&simplifier->scopes, value_region(value));
 }
 
+// A replacement takes the old value's name, and is stable if that was.
 static void inherit(Simplifier *simplifier, const Value *old, Value *replacement) {
   if (value_is_array(old) && !may_be_updated(&simplifier->aliases, old)) {
     set_add(&simplifier->stable, replacement);
@@ -93,16 +94,16 @@ Op *clone_unfinished(Simplifier *simplifier, const Op *op) {
 size_t deepest_scope(const Simplifier *simplifier, Values values) {
   size_t depth = 0;
   for (size_t i = 0; i < values.count; i++) {
-    const Scope *scope = scope_of(simplifier, values.at[i]);
+    const RegionScope *scope = scope_of(simplifier, values.at[i]);
     depth = scope && scope->depth > depth ? scope->depth : depth;
   }
   return depth;
 }
 
-Scope *hoisting_target(const Simplifier *simplifier, Values values, bool may_leave_branches) {
+RegionScope *hoisting_target(const Simplifier *simplifier, Values values, bool may_leave_branches) {
   size_t depth = deepest_scope(simplifier, values);
-  Scope *target = simplifier->scope;
-  for (const Scope *scope = target; scope->depth > depth; scope = scope->outer) {
+  RegionScope *target = simplifier->scope;
+  for (const RegionScope *scope = target; scope->depth > depth; scope = scope->outer) {
     const Op *owner = scope->region->parent;
     if (op_has_trait(owner, TRAIT_REPEATS)) {
       target = scope->outer;
@@ -130,19 +131,20 @@ static uint32_t *key_of(Arena *arena, const Op *op, size_t *bytes) {
   return key;
 }
 
-Values share_op(Simplifier *simplifier, Op *op, Scope *scope) {
+Values share_op(Simplifier *simplifier, Op *op, RegionScope *scope) {
   size_t bytes = 0;
   const uint32_t *key = key_of(simplifier->scratch, op, &bytes);
-  const Op *twin = dictionary_get(&simplifier->shared, key, bytes);
-  if (twin && ((Scope *)map_get(&simplifier->scopes, twin->parent))->is_open) {
-    return twin->results;
+  const Op *equal = dictionary_get(&simplifier->shared, key, bytes);
+  if (equal && ((RegionScope *)map_get(&simplifier->scopes, equal->parent))->is_open) {
+    return equal->results;
   }
   dictionary_put(&simplifier->shared, key, bytes, op);
   op->parent = scope->region;
   return op_end(simplifier->builder, op);
 }
 
-// Each thread would otherwise make its own, from as many kernel parameters as it has elements.
+// A large list that is never updated is shared and hoisted like a scalar. Each thread would
+// otherwise make its own, from as many kernel parameters as it has elements.
 static bool is_shareable_table(const Simplifier *simplifier, const Op *op) {
   return op->code == OP_ARRAY && !fits_registers(op->results.at[0]->type) &&
          !may_be_updated(&simplifier->aliases, op->results.at[0]);
@@ -156,7 +158,7 @@ static void simplify_other(Simplifier *simplifier, const Op *op) {
   } else if (op_has_trait(op, TRAITS_ACTION) && !is_shareable_table(simplifier, op)) {
     replace_values(simplifier, op->results, op_end(simplifier->builder, clone));
   } else {
-    Scope *target = hoisting_target(simplifier, operands, true);
+    RegionScope *target = hoisting_target(simplifier, operands, true);
     replace_values(simplifier, op->results, share_op(simplifier, clone, target));
   }
 }
@@ -183,8 +185,8 @@ static Value *simplify_expression(Simplifier *simplifier, const Op *op) {
   }
 }
 
-// An op's token vouches for the checks inside it. Where outer checks have made those needless, it
-// must now vouch for the outer ones.
+// An op's token stands for the checks inside it. Where outer checks have made those needless, it
+// must now stand for the outer ones.
 static void rely_on_cited(Simplifier *simplifier, size_t first) {
   for (size_t i = first; i < simplifier->cited.count; i++) {
     if (scope_of(simplifier, simplifier->cited.at[i])->is_open) {

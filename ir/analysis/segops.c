@@ -1,4 +1,4 @@
-#include "ir/analysis/queries.h"
+#include "ir/analysis/segops.h"
 
 #include "ir/guards.h"
 #include "ir/walk.h"
@@ -17,13 +17,6 @@ bool scan_is_plain(const Op *scan) {
 
 size_t reduction_count(const Op *op) {
   return op->code == OP_SEGREDUCE ? op_group(op, LABEL_INIT).count : 0;
-}
-
-Value *viewed_array(Value *value) {
-  while (value_defined_by(value, OP_VIEW)) {
-    value = value->op->operands.at[0];
-  }
-  return value;
 }
 
 const char *source_name(const Op *op) {
@@ -77,16 +70,7 @@ bool op_is_in_thread(const Op *op) {
   return false;
 }
 
-static bool trusts_its_operands(Op *op, void *state) {
-  (void)state;
-  return op_trusts_operands(op);
-}
-
-bool op_holds_trusting_code(Op *op) {
-  return walk_op(op, trusts_its_operands, NULL);
-}
-
 bool scan_must_fail_early(const Op *segscan) {
   return (region_can_fail(segscan->regions.at[0]) || region_can_fail(op_operator(segscan))) &&
-         walk_region(scan_last_region(segscan), trusts_its_operands, NULL);
+         region_holds_trusting_code(scan_last_region(segscan));
 }

@@ -1,0 +1,26 @@
+// What kind of segop an op is, and where it stands.
+#ifndef HEDDLE_IR_ANALYSIS_SEGOPS_H
+#define HEDDLE_IR_ANALYSIS_SEGOPS_H
+
+#include "ir/ir.h"
+
+// What a remark calls the op: the name of the source op that it comes from.
+const char *source_name(const Op *op);
+// How many of a segop's results are reductions, which lack its last axis.
+size_t reduction_count(const Op *op);
+
+// Whether a scan's last region only yields some of the scanned values as they are.
+bool scan_is_plain(const Op *scan);
+// Whether a scan's elements can fail, and its last region trusts them not to have. Such a scan runs
+// in two passes, so that a failure comes in an earlier launch and that region never runs.
+bool scan_must_fail_early(const Op *segscan);
+
+// Whether it is a segmap whose points each get a team of threads.
+bool op_is_team(const Op *op);
+bool contains_team(const Region *region);
+// Whether an attribute, on it or on an op around it, forbids running the op in parallel.
+bool is_marked_sequential(const Op *op);
+// Whether it is inside a segop, or an accumulator's operator.
+bool op_is_in_thread(const Op *op);
+
+#endif
