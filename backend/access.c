@@ -30,17 +30,17 @@ typedef struct {
   unsigned part_bits;
   size_t part_count;
   size_t scalars_per_part;
-} Packing;
+} WordPacking;
 
-static Packing packing_of(Values scalars) {
+static WordPacking packing_of(Values scalars) {
   unsigned bits = 8 * (unsigned)scalar_bytes(scalars.at[0]->type.scalar);
   unsigned total = bits * (unsigned)scalars.count;
   unsigned word = total < WORD_BITS ? total : WORD_BITS;
   unsigned part = bits > word ? bits : word;
-  return (Packing){bits, part, total / part, part / bits};
+  return (WordPacking){bits, part, total / part, part / bits};
 }
 
-static int64_t shift_in_part(Packing packing, size_t position) {
+static int64_t shift_in_part(WordPacking packing, size_t position) {
   return (int64_t)(position % packing.scalars_per_part * packing.scalar_bits);
 }
 
@@ -58,7 +58,7 @@ Terms generate_load(Emitter *emitter, const Op *op) {
   if (op->results.count == 1) {
     return emitter_result(emitter, load_whole(code, op, type, pointer));
   }
-  Packing packing = packing_of(op->results);
+  WordPacking packing = packing_of(op->results);
   LLVMTypeRef stored = code_stored_type(code, type);
   LLVMTypeRef part =
       packing.scalars_per_part > 1 ? code_integer_type(code, packing.part_bits) : type;
@@ -77,7 +77,7 @@ Terms generate_load(Emitter *emitter, const Op *op) {
   return scalars;
 }
 
-static Terms pack_parts(Code *code, Packing packing, Terms scalars) {
+static Terms pack_parts(Code *code, WordPacking packing, Terms scalars) {
   if (packing.scalars_per_part == 1) {
     return scalars;
   }
@@ -93,7 +93,7 @@ static Terms pack_parts(Code *code, Packing packing, Terms scalars) {
 
 Terms generate_store(Emitter *emitter, const Op *op) {
   Code *code = emitter->code;
-  Packing packing = packing_of(op_group(op, LABEL_VALUES));
+  WordPacking packing = packing_of(op_group(op, LABEL_VALUES));
   Terms parts = pack_parts(code, packing, emitter_operands(emitter, op, LABEL_VALUES));
   Term whole = parts.count > 1 ? code_vector(code, parts) : parts.at[0];
   Term pointer = emitter_operand(emitter, op, LABEL_NONE);

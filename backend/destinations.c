@@ -5,16 +5,16 @@ typedef struct {
   Map visited;
   Values pending;
   uint32_t *position;
-} Search;
+} DestinationSearch;
 
-static void reach(Search *search, Value *buffer) {
+static void reach(DestinationSearch *search, Value *buffer) {
   if (buffer->type.scalar == SCALAR_PTR && buffer->kind == VALUE_RESULT &&
       set_add(&search->visited, buffer)) {
     VECTOR_PUSH(search->visited.arena, &search->pending, buffer);
   }
 }
 
-static void trace(Search *search, const Value *buffer) {
+static void trace(DestinationSearch *search, const Value *buffer) {
   const Op *op = buffer->op;
   if (op->code == OP_ALLOCATE && buffer->position == 0) {
     map_put(search->destinations, op, search->position);
@@ -31,7 +31,7 @@ static void trace(Search *search, const Value *buffer) {
 }
 
 void find_destinations(Map *destinations, const Function *entry) {
-  Search search = {destinations, .visited.arena = destinations->arena};
+  DestinationSearch search = {destinations, .visited.arena = destinations->arena};
   for (size_t i = 0; i < entry->body->yields.count; i++) {
     search.position = ARENA_NEW(destinations->arena, uint32_t);
     *search.position = (uint32_t)i;

@@ -1,5 +1,5 @@
 // Finds the allocations of host code that may become an entry's results, so that the runtime can
-// serve them from the caller's own buffers. A wrong guess costs only a copy.
+// put them straight in the caller's own buffers. A wrong guess costs only a copy.
 #ifndef HEDDLE_BACKEND_DESTINATIONS_H
 #define HEDDLE_BACKEND_DESTINATIONS_H
 

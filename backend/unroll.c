@@ -41,31 +41,32 @@ typedef struct {
   bool accesses_local;
   bool accesses_memory;
   bool branches;
-} Habits;
+} LoopContents;
 
-static bool note_habits(Op *op, void *state) {
-  Habits *habits = state;
+static bool note_contents(Op *op, void *state) {
+  LoopContents *contents = state;
   if (op->code == OP_LOAD || op->code == OP_STORE) {
-    habits->accesses_memory = true;
-    habits->accesses_local |= starts_as_local(op_inputs(op).at[0]);
+    contents->accesses_memory = true;
+    contents->accesses_local |= starts_as_local(op_inputs(op).at[0]);
   }
-  habits->branches |= op->code == OP_IF || op->code == OP_WHILE;
-  return habits->accesses_local;
+  contents->branches |= op->code == OP_IF || op->code == OP_WHILE;
+  return contents->accesses_local;
 }
 
-// `local` memory becomes registers only if its indices become constants, and the accesses of
-// straight code overlap. Copies of a body that branches gain little, and an outer loop would hold
-// the invariants of them all in registers.
+// The most ops that the loop may become. `local` memory turns into registers only if its indices
+// become constants, so a loop over that gets the most. Next come other accesses, which overlap in
+// straight code. A body that branches gains little, and an outer loop would keep the invariants of
+// all its copies in registers.
 static size_t unrolling_budget(const Op *loop) {
-  Habits habits = {0};
-  walk_region(loop_body(loop), note_habits, &habits);
-  if (habits.accesses_local) {
+  LoopContents contents = {0};
+  walk_region(loop_body(loop), note_contents, &contents);
+  if (contents.accesses_local) {
     return MAX_LOCAL_SIZE;
   }
-  if (habits.branches) {
+  if (contents.branches) {
     return MAX_BRANCHING_SIZE;
   }
-  return habits.accesses_memory ? MAX_MEMORY_SIZE : MAX_COMPUTE_SIZE;
+  return contents.accesses_memory ? MAX_MEMORY_SIZE : MAX_COMPUTE_SIZE;
 }
 
 // The number of turns if the loop is unrolled, and otherwise 0.

@@ -1,24 +1,27 @@
-// Each nest of loops is copied on the assumption that no undecided size changes, and the type rules
-// show which do. Only an optimistic start finds sizes that nested loops keep for each other.
+// Finds the sizes that loops do not change. It guesses that no undecided size changes, copies the
+// nest of loops on that guess, and sees from the copy's types which sizes do change after all.
+// Those are ruled out, and it guesses again. Starting from the hopeful guess is what finds a size
+// that two nested loops each keep only if the other does.
 #include "frontend/loop_sizes.h"
 
 #include "ir/rewrite.h"
 
 enum {
-  // A trial may refute only one size, so a nest that needs more is taken to change them all.
-  MAX_TRIALS = 16
+  // Each guess may rule out just one size. After this many, the nest is taken to change them all.
+  MAX_GUESSES = 16
 };
 
 typedef struct {
   Map *undecided;
   bool is_in_nest;
-  bool is_on_trial;
+  bool is_guessing;
   bool is_abandoned;
   bool is_refuted;
-} Assumption;
+} SizeAssumption;
 
+// Copies a region of a loop. A carried array owns only the sizes that are known to change.
 static void clone_loop_region(Rewriter *rewriter, Op *clone, const Region *region) {
-  const Assumption *assumption = rewriter->state;
+  const SizeAssumption *assumption = rewriter->state;
   Values parameters = region_begin(rewriter->builder, clone);
   Values carried = loop_carried(rewriter->builder->region);
   Values leaders = loop_carried(loop_body(region->parent));
@@ -35,7 +38,9 @@ static void clone_loop_region(Rewriter *rewriter, Op *clone, const Region *regio
   region_end(rewriter->builder, rewrite_ops(rewriter, region));
 }
 
-static void test_assumption(Assumption *assumption, const Region *old_body, const Region *body) {
+// Rules out each undecided size that the copied body does not yield unchanged.
+static void test_assumption(SizeAssumption *assumption, const Region *old_body,
+                            const Region *body) {
   Values carried = loop_carried(body);
   for (size_t i = 0; i < carried.count; i++) {
     for (size_t axis = 0; axis < value_rank(carried.at[i]); axis++) {
@@ -62,36 +67,37 @@ static void clone_loop(Rewriter *rewriter, const Op *op) {
   rewrite_bind_all(rewriter, op->results, results);
 }
 
-// Copies the nest into a region that is thrown away, until the assumption holds.
-static void try_nest(Rewriter *rewriter, const Op *loop) {
-  Assumption *assumption = rewriter->state;
+// Copies the nest into a region that is thrown away, until a copy rules out no more sizes.
+static void guess_until_right(Rewriter *rewriter, const Op *loop) {
+  SizeAssumption *assumption = rewriter->state;
   Builder *builder = rewriter->builder;
   Builder at_loop = *builder;
-  assumption->is_on_trial = true;
+  assumption->is_guessing = true;
   assumption->is_refuted = true;
-  for (size_t trial = 1; assumption->is_refuted; trial++) {
+  for (size_t guess = 1; assumption->is_refuted; guess++) {
     assumption->is_refuted = false;
-    assumption->is_abandoned = trial > MAX_TRIALS;
+    assumption->is_abandoned = guess > MAX_GUESSES;
     builder->region = ARENA_NEW(rewriter->values.arena, Region);
     builder->region->function = at_loop.region->function;
     builder->is_front_end = false;
     clone_loop(rewriter, loop);
   }
-  assumption->is_on_trial = false;
+  assumption->is_guessing = false;
   *builder = at_loop;
 }
 
-// Sizes that are now known may show that others cannot agree, as they would had they been written.
+// Rewrites each nest with the sizes that it keeps. The final copy is checked as a front end's code
+// is, since sizes that have become literals may now be seen to disagree.
 static bool settle_op(Rewriter *rewriter, Op *op) {
-  Assumption *assumption = rewriter->state;
-  rewriter->builder->is_front_end = !assumption->is_on_trial;
+  SizeAssumption *assumption = rewriter->state;
+  rewriter->builder->is_front_end = !assumption->is_guessing;
   if (!op_is_loop(op)) {
     return false;
   }
   bool is_outermost = !assumption->is_in_nest;
   assumption->is_in_nest = true;
   if (is_outermost) {
-    try_nest(rewriter, op);
+    guess_until_right(rewriter, op);
   }
   clone_loop(rewriter, op);
   assumption->is_in_nest = !is_outermost;
@@ -100,7 +106,7 @@ static bool settle_op(Rewriter *rewriter, Op *op) {
 
 void settle_loop_sizes(Function *function, Arena *scratch, Map *undecided) {
   if (undecided->count > 0) {
-    Assumption assumption = {.undecided = undecided};
+    SizeAssumption assumption = {.undecided = undecided};
     rewrite_function(function->module, function, scratch, settle_op, &assumption);
   }
 }

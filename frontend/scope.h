@@ -10,18 +10,18 @@ typedef struct {
   void *shadowed;
 } ScopeEntry;
 
-// Start one as (Scope){.meanings.map.arena = arena}.
+// Start one as (NameScope){.meanings.map.arena = arena}.
 typedef struct {
   Dictionary meanings;
   VECTOR(ScopeEntry) entries; // Outermost first.
-} Scope;
+} NameScope;
 
 // Null if the name is not in scope.
-void *scope_find(const Scope *scope, const char *name);
+void *scope_find(const NameScope *scope, const char *name);
 // The name must last as long as the scope.
-void scope_bind(Scope *scope, const char *name, void *meaning);
+void scope_bind(NameScope *scope, const char *name, void *meaning);
 // scope_leave forgets whatever was bound since scope_enter gave the mark.
-size_t scope_enter(const Scope *scope);
-void scope_leave(Scope *scope, size_t mark);
+size_t scope_enter(const NameScope *scope);
+void scope_leave(NameScope *scope, size_t mark);
 
 #endif

@@ -5,8 +5,8 @@
 
 #include <string.h>
 
-Source source_open(Module *module, const char *file, const char *text, size_t length) {
-  Source source = {.next = length > 0 ? text : ""};
+TextCursor source_open(Module *module, const char *file, const char *text, size_t length) {
+  TextCursor source = {.next = length > 0 ? text : ""};
   source.end = source.next + length;
   source.location = (Location){arena_string(&module->arena, file, strlen(file)), 1, 1};
   if (length > MAX_SOURCE_BYTES) {
@@ -26,18 +26,18 @@ Source source_open(Module *module, const char *file, const char *text, size_t le
   return source;
 }
 
-bool source_is_done(const Source *source) {
+bool source_is_done(const TextCursor *source) {
   return source->next == source->end;
 }
 
-char source_peek(const Source *source, size_t distance) {
+char source_peek(const TextCursor *source, size_t distance) {
   if (distance >= (size_t)(source->end - source->next)) {
     return '\0';
   }
   return source->next[distance];
 }
 
-bool source_starts_with(const Source *source, const char *prefix) {
+bool source_starts_with(const TextCursor *source, const char *prefix) {
   for (size_t i = 0; prefix[i]; i++) {
     if (source_peek(source, i) != prefix[i]) {
       return false;
@@ -46,7 +46,7 @@ bool source_starts_with(const Source *source, const char *prefix) {
   return true;
 }
 
-void source_advance(Source *source, size_t count) {
+void source_advance(TextCursor *source, size_t count) {
   for (; count > 0 && !source_is_done(source); count--) {
     source->location.column++;
     if (ends_line(source->next++, source->end)) {
@@ -56,7 +56,7 @@ void source_advance(Source *source, size_t count) {
   }
 }
 
-void source_skip_space(Source *source, const char *comment_mark) {
+void source_skip_space(TextCursor *source, const char *comment_mark) {
   bool is_in_comment = false;
   for (; !source_is_done(source); source_advance(source, 1)) {
     char next = *source->next;

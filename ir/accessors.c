@@ -13,7 +13,6 @@ Values loop_carried(const Region *region) {
   return values_drop(region->parameters, region->parent->code == OP_FOR ? 1 : 0);
 }
 
-// Arrays may trade places, so this follows the size from yield to parameter until it comes round.
 size_t carried_position(const Value *parameter) {
   return parameter->position - (parameter->region->parent->code == OP_FOR);
 }
@@ -24,6 +23,8 @@ bool loop_keeps_value(const Op *loop, size_t position) {
   return yield == loop_carried(body).at[position] || yield == loop_inits(loop).at[position];
 }
 
+// Carried arrays may trade places, so this follows the size from yield to parameter until it comes
+// round.
 bool loop_keeps_size(const Op *loop, size_t position, size_t axis) {
   const Region *body = loop_body(loop);
   Values inits = loop_inits(loop);

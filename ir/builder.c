@@ -141,7 +141,7 @@ static void reject_unequal_literals(Module *module, const Op *op, const Typing *
   }
 }
 
-// The results of one broadcast have one shape.
+// Gives all results of a broadcast the sizes that the first one owns.
 static void share_broadcast_shape(Op *op) {
   for (size_t i = 1; i < op->results.count; i++) {
     op->results.at[i]->type.sizes = op->results.at[0]->type.sizes;

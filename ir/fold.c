@@ -101,7 +101,7 @@ static Value *fold_right_literal(Module *module, Opcode code, Value *left, Value
   }
 }
 
-// Floats have none of these identities: think of NaN and -0.
+// Applies identities such as x + 0 = x. Floats have none of them, because of NaN and -0.
 static Value *fold_integers(Module *module, Opcode code, Value *left, Value *right) {
   if (left == right) {
     return fold_same_operands(module, code, left);
@@ -115,7 +115,8 @@ static Value *fold_integers(Module *module, Opcode code, Value *left, Value *rig
   return NULL;
 }
 
-// Any other op is left for the type rules to report.
+// Whether the operands suit the op. An op that they do not suit is not folded, so that the type
+// rules report it.
 static bool is_well_typed(Opcode code, Values inputs, Scalar to) {
   const OpInfo *info = opcode_info(code);
   // The simplifier finds the result of a branch between arrays by folding a select of them.

@@ -15,7 +15,8 @@ enum {
 static bool is_assert(Op *op, void *state);
 static bool is_failure(Op *op, void *state);
 
-// The function may still be at the source level, where a division is its own check.
+// Adds what the op may do to its function's hazards. The function may still be at the source level,
+// where an op that may fault checks for itself, and so can fail.
 static bool add_hazards(Op *op, void *hazards) {
   *(unsigned *)hazards |= (is_failure(op, NULL) || op_may_fault(op) ? HAZARD_FAILS : 0) |
                           (is_assert(op, NULL) ? HAZARD_ASSERTS : 0) |
@@ -24,6 +25,7 @@ static bool add_hazards(Op *op, void *hazards) {
   return false;
 }
 
+// Whether the op calls a function that has the hazard. A function is searched only once.
 static bool calls_with_hazard(const Op *op, unsigned hazard) {
   Function *callee = op->callee;
   if (callee && !callee->hazards) {
@@ -41,6 +43,8 @@ Value *op_token(Op *op) {
   return op->token;
 }
 
+// Whether any op inside passes the test. An accumulator's operator runs until its `close`, and is
+// counted there.
 static bool holds_failure(Op *op, OpVisitor fails) {
   if (op->code != OP_CLOSE) {
     return op->code != OP_OPEN && walk_op(op, fails, NULL);
@@ -67,6 +71,7 @@ bool op_can_fail_assert(Op *op) {
   return holds_failure(op, is_assert);
 }
 
+// Whether both are literals, and 0 <= low <= high - gap.
 static bool are_literals_in_order(const Value *low, const Value *high, int64_t gap) {
   return low->kind == VALUE_LITERAL && high->kind == VALUE_LITERAL && value_integer(low) >= 0 &&
          value_integer(high) >= gap && value_integer(low) <= value_integer(high) - gap;
@@ -146,7 +151,7 @@ bool op_may_not_end(const Op *op) {
          calls_with_hazard(op, HAZARD_MAY_NOT_END);
 }
 
-// A reshape copies any other array that turns out not to be dense.
+// Whether the array is known to be dense. A reshape of any other may have to copy it.
 static bool is_surely_dense(const Value *array) {
   return array->op && (op_is_segop(array->op) || array->op->code == OP_RESHAPE);
 }
@@ -256,7 +261,8 @@ static bool needs_equal_sizes(const Op *op) {
   return op->code == OP_CONTRIBUTE && values_contain_array(op_group(op, LABEL_VALUES));
 }
 
-// But for an op that may fault. A callee is not looked into, since it may not have been built yet.
+// Whether an op that cannot fault must still keep its guards. Every call does, since its callee may
+// not have been built yet.
 static bool has_use_for_guards(const Op *op, Level level) {
   if (level == LEVEL_SOURCE) {
     return op_has_trait(op, TRAIT_UNSAFE | TRAIT_DIVIDES);

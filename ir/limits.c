@@ -7,24 +7,25 @@ typedef struct {
   size_t depth;
   size_t op_count;
   bool has_arrays;
-} Extent;
+} InlinedSize;
 
 typedef struct {
   Arena *scratch;
   Map extents; // By function.
   size_t most_ops;
-} Survey;
+} SizeSurvey;
 
-static const Extent *measure_function(Survey *survey, const Function *function, size_t depth);
+static const InlinedSize *measure_function(SizeSurvey *survey, const Function *function,
+                                           size_t depth);
 
-static void require_depth(const Survey *survey, const Op *op, size_t depth) {
+static void require_depth(const SizeSurvey *survey, const Op *op, size_t depth) {
   if (depth > MAX_NESTING) {
     trap_raise(survey->scratch->trap, STATUS_REJECTED, op->attributes.location,
                "code and calls are nested more than %d deep", MAX_NESTING);
   }
 }
 
-static void include(Extent *extent, Extent inner) {
+static void include(InlinedSize *extent, InlinedSize inner) {
   extent->depth = inner.depth + 1 > extent->depth ? inner.depth + 1 : extent->depth;
   extent->op_count += inner.op_count;
   extent->has_arrays |= inner.has_arrays;
@@ -34,17 +35,17 @@ bool must_be_inlined(const Function *function, bool has_arrays) {
   return has_arrays || function->is_entry;
 }
 
-static Extent measure_call(Survey *survey, const Op *call, size_t depth) {
+static InlinedSize measure_call(SizeSurvey *survey, const Op *call, size_t depth) {
   require_depth(survey, call, depth + 1);
-  Extent callee = *measure_function(survey, call->callee, depth + 1);
+  InlinedSize callee = *measure_function(survey, call->callee, depth + 1);
   require_depth(survey, call, depth + 1 + callee.depth);
   callee.op_count = must_be_inlined(call->callee, callee.has_arrays) ? callee.op_count : 0;
   return callee;
 }
 
 // `depth` counts what is around the region, through the calls that led here.
-static Extent measure_region(Survey *survey, const Region *region, size_t depth) {
-  Extent extent = {.has_arrays = values_contain_array(region->parameters)};
+static InlinedSize measure_region(SizeSurvey *survey, const Region *region, size_t depth) {
+  InlinedSize extent = {.has_arrays = values_contain_array(region->parameters)};
   FOR_EACH_OP (op, region) {
     extent.op_count++;
     extent.has_arrays |= values_contain_array(op->results);
@@ -65,10 +66,11 @@ static Extent measure_region(Survey *survey, const Region *region, size_t depth)
   return extent;
 }
 
-static const Extent *measure_function(Survey *survey, const Function *function, size_t depth) {
-  Extent *extent = map_get(&survey->extents, function);
+static const InlinedSize *measure_function(SizeSurvey *survey, const Function *function,
+                                           size_t depth) {
+  InlinedSize *extent = map_get(&survey->extents, function);
   if (!extent) {
-    extent = ARENA_NEW(survey->scratch, Extent);
+    extent = ARENA_NEW(survey->scratch, InlinedSize);
     *extent = measure_region(survey, function->body, depth);
     map_put(&survey->extents, function, extent);
   }
@@ -80,7 +82,7 @@ void check_limits(Module *module, Arena *scratch) {
   for (size_t i = 0; i < module->functions.count; i++) {
     written += region_op_count(module->functions.at[i]->body);
   }
-  Survey survey = {
+  SizeSurvey survey = {
       scratch, {.arena = scratch}, written > MAX_INLINED_OPS ? written : MAX_INLINED_OPS};
   for (size_t i = 0; i < module->functions.count; i++) {
     measure_function(&survey, module->functions.at[i], 0);

@@ -12,7 +12,7 @@ enum {
   MAX_SOURCE_BYTES = 1 << 30,
 };
 
-// Rejects a verified module that calls nest too deeply in, or that inlining would swell too far.
+// Rejects a verified module whose calls nest too deeply, or that inlining would make too large.
 void check_limits(Module *module, Arena *scratch);
 // `has_arrays` covers all that the function calls.
 bool must_be_inlined(const Function *function, bool has_arrays);

@@ -307,8 +307,8 @@ typedef enum {
 //   turn(fallback...; at: p, c) { yield x... } is an attempt that, if c holds, first waits until it
 //       can swap the u64 at p from 0 to 1, and afterwards sets that to 0 again.
 //   old, rank, count = reserve(p, n) adds n to the i64 at p for each of the `count` lanes that
-//   happen
-//       to reach it together with that p and one n, in a single atomic. `rank` numbers those lanes.
+//       happen to reach it together with that p and one n, in a single atomic. `rank` numbers those
+//       lanes.
 // Every thread of the block, or of the warp, reaches a collective together; it may be reached again
 // at once. Operand order is kept, and an operator that can fail has an attempt inside it.
 //   ticket(counter, total)  gives the block the next i32 of 0 to total - 1; the last leaves the u32
@@ -366,9 +366,6 @@ typedef enum {
   SCALAR_OPS(X) OTHER_OPS(X)
 #undef X
 } Opcode;
-
-// Lists a family of ops in a switch that has no default: `SCALAR_OPS(OP_CASE) return ...;`.
-#define OP_CASE(name, ...) case OP_##name:
 
 enum {
   MAX_LABELS = 4

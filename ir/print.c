@@ -11,21 +11,21 @@ typedef struct {
   Map of;           // From a value or a function to its name.
   Dictionary taken; // From a name to the last number that was put after it.
   size_t unnamed_count;
-} Names;
+} PrintedNames;
 
 typedef struct {
   Text *text;
-  Names functions;
-  Names values;
+  PrintedNames functions;
+  PrintedNames values;
   size_t depth;
   bool is_unchecked; // Whether an #[unchecked] covers what is being printed.
 } Printer;
 
-static Names names_new(Arena *arena) {
-  return (Names){.of.arena = arena, .taken.map.arena = arena};
+static PrintedNames names_new(Arena *arena) {
+  return (PrintedNames){.of.arena = arena, .taken.map.arena = arena};
 }
 
-static bool is_taken(const Names *names, const char *name) {
+static bool is_taken(const PrintedNames *names, const char *name) {
   return dictionary_get(&names->taken, name, strlen(name)) != NULL;
 }
 
@@ -47,7 +47,7 @@ static const char *valid_name(Arena *arena, const char *hint) {
   return text_string(&name);
 }
 
-static const char *claim_name(Names *names, const void *key, const char *hint) {
+static const char *claim_name(PrintedNames *names, const void *key, const char *hint) {
   Arena *arena = names->of.arena;
   const char *stem = valid_name(arena, hint);
   size_t *last_number = dictionary_get(&names->taken, stem, strlen(stem));
@@ -62,7 +62,7 @@ static const char *claim_name(Names *names, const void *key, const char *hint) {
 
 // A value is named when it first appears, so that even IR that does not verify can be printed.
 static const char *value_name(Printer *printer, const Value *value) {
-  Names *names = &printer->values;
+  PrintedNames *names = &printer->values;
   const char *name = map_get(&names->of, value);
   if (name) {
     return name;

@@ -49,16 +49,16 @@ typedef struct {
   const char *start;
   const char *next;
   const char *end;
-} Reader;
+} LiteralReader;
 
-static _Noreturn void refuse(const Reader *reader, const char *problem, const char *detail) {
+static _Noreturn void refuse(const LiteralReader *reader, const char *problem, const char *detail) {
   ptrdiff_t length = reader->end - reader->start;
   trap_raise(reader->module->trap, STATUS_REJECTED, reader->location, "'%.*s' %s%s",
              length < MAX_QUOTED_BYTES ? (int)length : MAX_QUOTED_BYTES, reader->start, problem,
              detail);
 }
 
-static bool accept(Reader *reader, const char *prefix) {
+static bool accept(LiteralReader *reader, const char *prefix) {
   size_t length = strlen(prefix);
   if ((size_t)(reader->end - reader->next) < length || memcmp(reader->next, prefix, length) != 0) {
     return false;
@@ -68,7 +68,7 @@ static bool accept(Reader *reader, const char *prefix) {
 }
 
 // The value of the next digit, or `base` if there is none.
-static unsigned next_digit(const Reader *reader, unsigned base) {
+static unsigned next_digit(const LiteralReader *reader, unsigned base) {
   if (reader->next == reader->end) {
     return base;
   }
@@ -80,7 +80,7 @@ static unsigned next_digit(const Reader *reader, unsigned base) {
 }
 
 // Returns false if the number needs more than 64 bits.
-static bool read_digits(Reader *reader, unsigned base, uint64_t *number) {
+static bool read_digits(LiteralReader *reader, unsigned base, uint64_t *number) {
   if (next_digit(reader, base) == base) {
     refuse(reader, "is not a literal", "");
   }
@@ -94,7 +94,7 @@ static bool read_digits(Reader *reader, unsigned base, uint64_t *number) {
 }
 
 // Skips a fraction and an exponent, and returns whether there was either.
-static bool skip_float_tail(Reader *reader, unsigned base) {
+static bool skip_float_tail(LiteralReader *reader, unsigned base) {
   const char *start = reader->next;
   uint64_t ignored = 0;
   if (accept(reader, ".") && next_digit(reader, base) < base) {
@@ -116,7 +116,7 @@ static uint64_t largest_magnitude(Scalar scalar, bool is_negative) {
   return is_negative ? 0 : scalar_truncate(scalar, UINT64_MAX);
 }
 
-static Value *read_number(Reader *reader, bool is_negative) {
+static Value *read_number(LiteralReader *reader, bool is_negative) {
   unsigned base = accept(reader, "0x") || accept(reader, "0X") ? 16 : 10;
   uint64_t bits = 0;
   bool fits = read_digits(reader, base, &bits);
@@ -141,7 +141,7 @@ static Value *read_number(Reader *reader, bool is_negative) {
   return module_literal(reader->module, scalar, bits);
 }
 
-static Value *read_non_finite(Reader *reader, bool is_negative) {
+static Value *read_non_finite(LiteralReader *reader, bool is_negative) {
   const char *point = memchr(reader->next, '.', (size_t)(reader->end - reader->next));
   Scalar scalar = SCALAR_BOOL;
   if (!point || !scalar_from_name(reader->next, (size_t)(point - reader->next), &scalar) ||
@@ -167,7 +167,7 @@ static Value *read_non_finite(Reader *reader, bool is_negative) {
 }
 
 Value *literal_parse(Module *module, Location location, const char *text, size_t length) {
-  Reader reader = {module, location, text, text, text + length};
+  LiteralReader reader = {module, location, text, text, text + length};
   bool is_true = accept(&reader, "true");
   if ((is_true || accept(&reader, "false")) && reader.next == reader.end) {
     return module_literal(module, SCALAR_BOOL, is_true);

@@ -197,6 +197,7 @@ static void verify_op_level(const Verifier *verifier, const Op *op) {
   }
 }
 
+// Checks what the segop level demands beyond the type rules.
 static void verify_segop_form(const Verifier *verifier, const Op *op) {
   Values indices = op_group(op, LABEL_AT);
   for (size_t i = 0; i < indices.count; i++) {
@@ -219,7 +220,8 @@ static void verify_segop_form(const Verifier *verifier, const Op *op) {
   }
 }
 
-// The condition sees what the body yields, so it cannot count on a size that the body changes.
+// Checks that the condition of a `while` owns each size that the body changes, since it sees what
+// the body yields.
 static void verify_while_sizes(const Verifier *verifier, const Op *loop) {
   Values tested = loop->regions.at[0]->parameters;
   Values carried = loop_body(loop)->parameters;
@@ -441,8 +443,8 @@ static Node *build_call_graph(Verifier *verifier) {
   return nodes;
 }
 
-// Each function that is left has a caller that is left too, so following callers leads into a
-// cycle.
+// Reports recursion among the functions that could not be verified. Each of those has a caller
+// among them, so following callers leads into a cycle.
 static void reject_cycles(Verifier *verifier, Node *nodes, size_t count) {
   Node *at = NULL;
   for (size_t i = 0; i < count; i++) {

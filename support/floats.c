@@ -155,7 +155,7 @@ bool float_parse(Scalar scalar, const char *text, size_t length, uint64_t *bits)
 
 // The number digits[0].digits[1]... times ten to the exponent.
 typedef struct {
-  char digits[sizeof "18446744073709551615"];
+  char digits[DBL_DECIMAL_DIG + 1];
   int count;
   int exponent;
 } Decimal;
@@ -199,9 +199,11 @@ static size_t write_decimal(const Decimal *decimal, char *text, size_t room) {
                           decimal->count > 1 ? "." : "", decimal->digits + 1, decimal->exponent);
 }
 
-// Searches by halving, since digits beyond enough are still enough.
-static Decimal search_for_shortest(Scalar scalar, double magnitude) {
-  Decimal shortest = round_to_digits(magnitude, DBL_DECIMAL_DIG);
+// The fewest digits that parse back to the value. If some number of digits does, so does any
+// greater number, so this bisects.
+static Decimal shortest_decimal(Scalar scalar, double magnitude) {
+  Decimal shortest =
+      round_to_digits(magnitude, scalar == SCALAR_F64 ? DBL_DECIMAL_DIG : FLT_DECIMAL_DIG);
   int too_few = 0;
   while (too_few + 1 < shortest.count) {
     Decimal candidate = round_to_digits(magnitude, (too_few + shortest.count) / 2);
@@ -215,87 +217,6 @@ static Decimal search_for_shortest(Scalar scalar, double magnitude) {
     }
   }
   return shortest;
-}
-
-static Decimal decimal_from_integer(uint64_t integer, int exponent) {
-  Decimal decimal = {0};
-  for (uint64_t rest = integer; rest > 0; rest /= 10) {
-    decimal.count++;
-  }
-  for (int i = decimal.count - 1; i >= 0; i--, integer /= 10) {
-    decimal.digits[i] = (char)('0' + integer % 10);
-  }
-  decimal.exponent = exponent + decimal.count - 1;
-  return decimal;
-}
-
-// A positive float and the least and greatest numbers that read back as it, all multiplied by ten
-// to the `scale`. The bounds are rounded inwards, and the value down.
-typedef struct {
-  uint64_t least;
-  uint64_t value;
-  uint64_t greatest;
-  bool is_exact;
-  int scale;
-} Interval;
-
-// Returns false if 128 bits are too few for the exact products: outside about 1e-14 to 1e18.
-static bool scaled_interval(Scalar scalar, uint64_t bits, Interval *interval) {
-  enum {
-    MAX_SCALE = 31
-  };
-  double value = float_to_double(scalar, bits);
-  double next = float_to_double(scalar, bits + 1);
-  if (isinf(next)) {
-    return false;
-  }
-  int scale = DBL_DECIMAL_DIG - (int)floor(ilogb(value) * M_LN2 / M_LN10);
-  if (scale < 0 || scale > MAX_SCALE) {
-    return false;
-  }
-  // Everything is counted in units of half the gap to the float below.
-  double unit = (value - float_to_double(scalar, bits - 1)) / 2;
-  int shift = -ilogb(unit) - scale;
-  __uint128_t factor = (__uint128_t)1 << (shift < 0 ? -shift : 0);
-  shift = shift < 0 ? 0 : shift;
-  for (int i = 0; i < scale; i++) {
-    factor *= 5;
-  }
-  __uint128_t middle = factor * (uint64_t)(value / unit);
-  // A tie reads back as the even one of its neighbours.
-  bool is_odd = bits & 1;
-  __uint128_t low = middle - factor + is_odd;
-  __uint128_t high = middle + factor * (uint64_t)((next - value) / 2 / unit) - is_odd;
-  *interval = (Interval){(uint64_t)((low - 1) >> shift) + 1, (uint64_t)(middle >> shift),
-                         (uint64_t)(high >> shift), middle >> shift << shift == middle, scale};
-  return true;
-}
-
-// Drops digits while the interval still holds a number, and takes the one nearest to the value.
-static Decimal shortest_within(Interval interval) {
-  uint64_t step = 1;
-  int exponent = -interval.scale;
-  for (; (interval.least + 9) / 10 <= interval.greatest / 10; step *= 10, exponent++) {
-    interval.least = (interval.least + 9) / 10;
-    interval.greatest /= 10;
-  }
-  uint64_t digits = interval.value / step;
-  uint64_t rest = interval.value % step;
-  bool is_tie = rest == step - rest && interval.is_exact;
-  digits += is_tie ? digits & 1 : rest >= step - rest;
-  digits = digits < interval.least ? interval.least : digits;
-  return decimal_from_integer(digits > interval.greatest ? interval.greatest : digits, exponent);
-}
-
-// The search works for every value, and is some twenty times slower.
-static Decimal shortest_decimal(Scalar scalar, double magnitude) {
-  Interval interval;
-  if (magnitude == 0) {
-    return (Decimal){"0", 1, 0};
-  }
-  return scaled_interval(scalar, float_from_double(scalar, magnitude), &interval)
-             ? shortest_within(interval)
-             : search_for_shortest(scalar, magnitude);
 }
 
 size_t float_print(Scalar scalar, uint64_t bits, char buffer[static FLOAT_TEXT_BYTES]) {

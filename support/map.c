@@ -11,12 +11,12 @@ typedef struct MapSlot {
 } MapSlot;
 
 // Entries whose keys have the same hash form a list.
-typedef struct Entry {
-  struct Entry *next;
+typedef struct DictionaryEntry {
+  struct DictionaryEntry *next;
   const char *key;
   size_t length;
   void *value;
-} Entry;
+} DictionaryEntry;
 
 static MapSlot *find_slot(const Map *map, const void *key) {
   const uint64_t golden_ratio = 0x9E3779B97F4A7C15U;
@@ -70,7 +70,7 @@ static const void *hash_key(const void *key, size_t length) {
   return (const void *)(uintptr_t)(XXH3_64bits(key, length) | 1);
 }
 
-static Entry *find_entry(Entry *entry, const void *key, size_t length) {
+static DictionaryEntry *find_entry(DictionaryEntry *entry, const void *key, size_t length) {
   while (entry && (entry->length != length || memcmp(entry->key, key, length) != 0)) {
     entry = entry->next;
   }
@@ -78,18 +78,20 @@ static Entry *find_entry(Entry *entry, const void *key, size_t length) {
 }
 
 void *dictionary_get(const Dictionary *dictionary, const void *key, size_t length) {
-  Entry *entry = find_entry(map_get(&dictionary->map, hash_key(key, length)), key, length);
+  DictionaryEntry *entry =
+      find_entry(map_get(&dictionary->map, hash_key(key, length)), key, length);
   return entry ? entry->value : NULL;
 }
 
 void dictionary_put(Dictionary *dictionary, const void *key, size_t length, void *value) {
   Arena *arena = dictionary->map.arena;
   const void *hash = hash_key(key, length);
-  Entry *first = map_get(&dictionary->map, hash);
-  Entry *entry = find_entry(first, key, length);
+  DictionaryEntry *first = map_get(&dictionary->map, hash);
+  DictionaryEntry *entry = find_entry(first, key, length);
   if (!entry) {
-    entry = ARENA_NEW(arena, Entry);
-    *entry = (Entry){.next = first, .key = arena_string(arena, key, length), .length = length};
+    entry = ARENA_NEW(arena, DictionaryEntry);
+    *entry =
+        (DictionaryEntry){.next = first, .key = arena_string(arena, key, length), .length = length};
     map_put(&dictionary->map, hash, entry);
   }
   entry->value = value;

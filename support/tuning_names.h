@@ -1,5 +1,5 @@
-// Every name that a tuning value has had in any release. It tells a name that was right when a
-// tuning file was written, and that a program no longer has, from one that is misspelt.
+// Every name that a tuning value has had in any release. When a tuning file has a name that the
+// program lacks, this tells whether it was once right or is misspelt.
 #ifndef HEDDLE_SUPPORT_TUNING_NAMES_H
 #define HEDDLE_SUPPORT_TUNING_NAMES_H
 

@@ -89,10 +89,10 @@ typedef struct {
   const char *shape;
   void (*body)(void *data);
   void *data;
-} Reading;
+} DocumentReading;
 
 static void read_stream(void *data) {
-  const Reading *reading = data;
+  const DocumentReading *reading = data;
   YamlReader *reader = reading->reader;
   events_advance(reader);
   events_advance(reader);
@@ -104,8 +104,8 @@ static void read_stream(void *data) {
   events_require(reader, YAML_STREAM_END_EVENT, "only one document");
 }
 
-// Text that is pasted from a web page often has one. It looks like a space, and YAML takes it for a
-// letter, so the error that it causes seems to make no sense.
+// Adds to an error that the text has a no-break space, as text pasted from a web page often does.
+// It looks like a space but is a letter to YAML, so the error alone seems to make no sense.
 static void mention_no_break_space(Trap *trap, const YamlReader *reader) {
   static const char SPACE[] = "\xC2\xA0";
   const char *found = memmem(reader->text, reader->length, SPACE, strlen(SPACE));
@@ -132,7 +132,7 @@ void events_read_document(YamlReader *reader, const char *text, size_t length, c
   reader->text = text;
   reader->length = length;
   yaml_parser_set_input_string(&reader->parser, (const unsigned char *)text, length);
-  Status status = trap_run(trap, read_stream, &(Reading){reader, shape, body, data});
+  Status status = trap_run(trap, read_stream, &(DocumentReading){reader, shape, body, data});
   yaml_event_delete(&reader->event);
   yaml_parser_delete(&reader->parser);
   if (status != STATUS_OK) {

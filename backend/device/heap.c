@@ -23,8 +23,9 @@ static void wait_for_turn(Code *code, Term lock) {
   ptx_fence(code, false);
 }
 
-// A launch that takes no turns pays two branches. In one that does, a lane that has its turn goes
-// on while others of its warp still wait, since from sm_70 on a lane that sleeps gives way.
+// Runs the region while holding an arena of the heap, if the launch takes turns at those; otherwise
+// that costs two branches. A lane that has the arena goes on while others of its warp still wait,
+// since from sm_70 on a sleeping lane lets the rest run.
 Terms generate_turn(Emitter *emitter, const Op *op) {
   Code *code = emitter->code;
   Terms at = emitter_operands(emitter, op, LABEL_AT);

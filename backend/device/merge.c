@@ -3,16 +3,17 @@
 #include "backend/device/collective.h"
 
 enum {
-  // Fewer merged lanes are likely to be chance.
-  TELLING_MERGES = 4
+  // From this many merged lanes on, the op reports that keys repeat. Fewer may be chance.
+  MANY_MERGES = 4
 };
 
 static Term count_lanes(Code *code, Term mask) {
   return code_intrinsic(code, "llvm.ctpop", TERMS(mask));
 }
 
-// A tree over the lanes of each key. In each round a lane takes in the next peer that is left, and
-// every other one drops out.
+// Combines the lanes of each key, as a tree. In each round a lane takes in the next remaining lane
+// of its key, and then every second one drops out. `above` is a mask of the higher lanes of the
+// key, and `rank` counts the lower ones.
 static Terms combine_peers(const Operator *combiner, Terms own, Term above, Term rank) {
   Code *code = combiner->emitter->code;
   Term lane = ptx_lane(code);
@@ -46,7 +47,7 @@ Terms generate_merge_equal(Emitter *emitter, const Op *op) {
   Term above = code_and(code, peers, ptx_register(code, "lanemask.gt"));
   Term follows = code_compare_to(code, LLVMIntNE, below, 0);
   Term merges = count_lanes(code, ptx_ballot(code, combiner.lanes, follows));
-  Term are_many = code_compare_to(code, LLVMIntUGE, merges, TELLING_MERGES);
+  Term are_many = code_compare_to(code, LLVMIntUGE, merges, MANY_MERGES);
   Term leads = code_not(code, follows);
   Terms own = emitter_operands(emitter, op, LABEL_NONE);
   Terms total = code_variables(code, own);

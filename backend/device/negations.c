@@ -46,7 +46,7 @@ typedef enum {
   ROLE_MAX,
   ROLE_COMPARE, // An ordering of integers.
   ROLE_SELECT,
-} Role;
+} InstructionRole;
 
 typedef struct Instruction Instruction;
 
@@ -57,24 +57,24 @@ typedef struct {
   VECTOR(Instruction *) readers;
   bool is_suspect; // It depends on what may be a negation.
   unsigned uses;
-} Place;
+} PtxPlace;
 
-typedef VECTOR(Place *) Places;
+typedef VECTOR(PtxPlace *) Places;
 
 struct Instruction {
-  Role role;
+  InstructionRole role;
   Places results;
   Places operands;
-  Place *predicate; // Of a selection.
-  const char *body; // Where its function's body starts in the text.
+  PtxPlace *predicate; // Of a selection.
+  const char *body;    // Where its function's body starts in the text.
   const char *end;
 };
 
 typedef struct {
   Arena *arena;
   VECTOR(Instruction *) instructions;
-  Dictionary places; // Of the function that is being read.
-  Place parameters;  // Shared by all functions.
+  Dictionary places;   // Of the function that is being read.
+  PtxPlace parameters; // Shared by all functions.
   Places pending;
 } Flow;
 
@@ -108,7 +108,7 @@ static bool is_mask(const char *operand) {
   return *operand != '%' && (uint16_t)strtoull(operand, NULL, 0) != UINT16_MAX;
 }
 
-static Role role_of(const char *opcode, const char *end) {
+static InstructionRole role_of(const char *opcode, const char *end) {
   bool is_narrow = has_part(opcode, "s16 u16 s32 u32");
   if (has_part(opcode, "setp") && !has_part(opcode, "eq ne")) {
     return is_narrow ? ROLE_COMPARE : ROLE_OPAQUE;
@@ -130,10 +130,10 @@ static Role role_of(const char *opcode, const char *end) {
   return is_integer && can_negate ? ROLE_NEGATE : ROLE_COPY;
 }
 
-static Place *find_place(Flow *flow, const char *name, size_t length) {
-  Place *place = dictionary_get(&flow->places, name, length);
+static PtxPlace *find_place(Flow *flow, const char *name, size_t length) {
+  PtxPlace *place = dictionary_get(&flow->places, name, length);
   if (!place) {
-    place = ARENA_NEW(flow->arena, Place);
+    place = ARENA_NEW(flow->arena, PtxPlace);
     place->name = arena_string(flow->arena, name, length);
     dictionary_put(&flow->places, name, length, place);
   }
@@ -141,7 +141,7 @@ static Place *find_place(Flow *flow, const char *name, size_t length) {
 }
 
 // What a load or a store touches, of the memory that ptxas may turn into registers.
-static Place *find_memory(Flow *flow, const char *opcode) {
+static PtxPlace *find_memory(Flow *flow, const char *opcode) {
   return has_part(opcode, "param") ? &flow->parameters : find_place(flow, "local", strlen("local"));
 }
 
@@ -209,7 +209,7 @@ static void read_module(Flow *flow, const char *ptx) {
 
 static void suspect_results(Flow *flow, const Instruction *instruction) {
   for (size_t i = 0; i < instruction->results.count; i++) {
-    Place *result = instruction->results.at[i];
+    PtxPlace *result = instruction->results.at[i];
     if (!result->is_suspect) {
       result->is_suspect = true;
       VECTOR_PUSH(flow->arena, &flow->pending, result);
@@ -224,7 +224,7 @@ static void find_suspects(Flow *flow) {
     }
   }
   while (flow->pending.count > 0) {
-    const Place *place = flow->pending.at[--flow->pending.count];
+    const PtxPlace *place = flow->pending.at[--flow->pending.count];
     for (size_t i = 0; i < place->readers.count; i++) {
       if (place->readers.at[i]->role != ROLE_OPAQUE) {
         suspect_results(flow, place->readers.at[i]);
@@ -235,7 +235,7 @@ static void find_suspects(Flow *flow) {
 
 // Walking back from each min and max.
 
-static void add_uses(Flow *flow, Place *place, unsigned uses) {
+static void add_uses(Flow *flow, PtxPlace *place, unsigned uses) {
   if (uses & ~place->uses) {
     place->uses |= uses;
     VECTOR_PUSH(flow->arena, &flow->pending, place);
@@ -243,7 +243,7 @@ static void add_uses(Flow *flow, Place *place, unsigned uses) {
 }
 
 // What an instruction's operands are used for, given what its result is.
-static unsigned operand_uses(Role role, unsigned uses) {
+static unsigned operand_uses(InstructionRole role, unsigned uses) {
   switch (role) {
   case ROLE_COPY:
   case ROLE_SELECT:
@@ -287,7 +287,7 @@ static void find_uses(Flow *flow) {
     visit(flow, flow->instructions.at[i], 0);
   }
   while (flow->pending.count > 0) {
-    const Place *place = flow->pending.at[--flow->pending.count];
+    const PtxPlace *place = flow->pending.at[--flow->pending.count];
     for (size_t i = 0; i < place->writers.count; i++) {
       visit(flow, place->writers.at[i], place->uses);
     }
@@ -297,7 +297,7 @@ static void find_uses(Flow *flow) {
 // Writing the PTX.
 
 // Gives 0 for what is no integer register.
-static int register_bits(const Place *place) {
+static int register_bits(const PtxPlace *place) {
   static const struct {
     const char *prefix;
     int bits;
@@ -316,7 +316,7 @@ static int bits_to_hide(const Instruction *instruction) {
   if (instruction->role != ROLE_NEGATE || instruction->results.count == 0) {
     return 0;
   }
-  const Place *result = instruction->results.at[0];
+  const PtxPlace *result = instruction->results.at[0];
   return result->uses & IN_INNER ? register_bits(result) : 0;
 }
 

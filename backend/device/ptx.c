@@ -19,6 +19,9 @@ void ptx_barrier(Code *code) {
   code_intrinsic(code, "llvm.nvvm.barrier.cta.sync.aligned.all", TERMS(code_i32(code, 0)));
 }
 
+// Gives an atomic the scope of the device, which an `atom` instruction has by default. Loads and
+// stores come out as volatile, which PTX's memory model treats as relaxed with the scope of the
+// system.
 static Term with_device_scope(Code *code, Term atomic) {
   LLVMSetAtomicSyncScopeID(atomic, LLVMGetSyncScopeID(code->context, "device", strlen("device")));
   return atomic;

@@ -11,9 +11,9 @@
 typedef struct {
   const char *instruction;
   const char *replacement;
-} Spelling;
+} Workaround;
 
-static const Spelling SPELLINGS[] = {
+static const Workaround WORKAROUNDS[] = {
     // PTX lets 16-bit results keep higher bits, and these do: -(-32768) widens and compares as
     // 32768. A subtraction becomes a negation if ptxas finds that it is from 0.
     {"neg.s16", "mul.lo.s16 \t$0, $1, -1"},
@@ -25,11 +25,11 @@ static const Spelling SPELLINGS[] = {
 };
 
 // LLVM prints an instruction as a tab, its name, a space, a tab and its operands.
-static const Spelling *find_spelling(const char *line) {
-  for (size_t i = 0; *line == '\t' && i < COUNT_OF(SPELLINGS); i++) {
-    size_t length = strlen(SPELLINGS[i].instruction);
-    if (strncmp(line + 1, SPELLINGS[i].instruction, length) == 0 && line[1 + length] == ' ') {
-      return &SPELLINGS[i];
+static const Workaround *find_workaround(const char *line) {
+  for (size_t i = 0; *line == '\t' && i < COUNT_OF(WORKAROUNDS); i++) {
+    size_t length = strlen(WORKAROUNDS[i].instruction);
+    if (strncmp(line + 1, WORKAROUNDS[i].instruction, length) == 0 && line[1 + length] == ' ') {
+      return &WORKAROUNDS[i];
     }
   }
   return NULL;
@@ -43,9 +43,9 @@ static void append_operand(Text *text, const char *operands, int position) {
   text_append_bytes(text, operands, strcspn(operands, ",;"));
 }
 
-static void append_replacement(Text *text, const Spelling *spelling, const char *line) {
+static void append_replacement(Text *text, const Workaround *workaround, const char *line) {
   text_append(text, "\t");
-  for (const char *letter = spelling->replacement; *letter; letter++) {
+  for (const char *letter = workaround->replacement; *letter; letter++) {
     if (*letter == '$') {
       append_operand(text, strchr(line, ' '), *++letter - '0');
     } else {
@@ -60,9 +60,9 @@ const char *respell_ptx(Arena *arena, const char *ptx) {
   while (*ptx) {
     size_t length = strcspn(ptx, "\n");
     length += ptx[length] == '\n';
-    const Spelling *spelling = find_spelling(ptx);
-    if (spelling) {
-      append_replacement(&text, spelling, ptx);
+    const Workaround *workaround = find_workaround(ptx);
+    if (workaround) {
+      append_replacement(&text, workaround, ptx);
     } else {
       text_append_bytes(&text, ptx, length);
     }

@@ -40,7 +40,8 @@ static bool is_arithmetic(Term instruction) {
   }
 }
 
-// Gives true where it cannot tell within `reach` further changes of sign.
+// Whether any use of the float can see which NaN it is. It says yes if it cannot tell within
+// `reach` further changes of sign.
 static bool shows_bits(Term value, int reach) {
   for (LLVMUseRef use = LLVMGetFirstUse(value); use; use = LLVMGetNextUse(use)) {
     Term user = LLVMGetUser(use);

@@ -53,7 +53,8 @@ Term code_store(Code *code, Term pointer, Term value) {
   return store;
 }
 
-// The function's first block holds nothing but slots, and a jump to the code.
+// Adds a stack slot to the function's first block, which holds nothing but slots and a jump to the
+// code.
 static Term new_slot(Code *code, LLVMTypeRef type) {
   Block here = code_current_block(code);
   Block entry = LLVMGetEntryBasicBlock(LLVMGetBasicBlockParent(here));

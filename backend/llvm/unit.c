@@ -134,10 +134,10 @@ typedef struct {
   Machine machine;
   void (*body)(Unit *unit, void *data);
   void *data;
-} Job;
+} UnitJob;
 
 static void run_job(void *data) {
-  Job *job = data;
+  UnitJob *job = data;
   if (job->machine.architecture == 0) {
     target_host(&job->unit);
   } else {
@@ -169,7 +169,7 @@ static void close_unit(Unit *unit) {
 
 void unit_run(Trap *trap, Machine machine, void (*body)(Unit *unit, void *data), void *data) {
   unit_start_llvm();
-  Job job = {.machine = machine, .body = body, .data = data};
+  UnitJob job = {.machine = machine, .body = body, .data = data};
   open_unit(&job.unit, trap);
   Status status = trap_run(trap, run_job, &job);
   close_unit(&job.unit);

@@ -9,7 +9,8 @@ static Term absolute(Code *code, Term integer) {
   return code_intrinsic(code, "llvm.abs", TERMS(integer, code_bool(code, false)));
 }
 
-// MIN / -1 is undefined in LLVM, and traps on the host, so a divisor of -1 is never used.
+// Signed division and remainder. MIN / -1 is undefined in LLVM and traps on the host, so the
+// instruction never gets a divisor of -1.
 static Term divide_signed(Code *code, Opcode opcode, Term dividend, Term divisor) {
   Term is_minus_one = code_compare_to(code, LLVMIntEQ, divisor, -1);
   Term safe = code_select(code, is_minus_one, integer_like(divisor, 1), divisor);
@@ -64,7 +65,8 @@ static Term power_unsigned(Code *code, Term base, Term exponent) {
   return code_get(code, product);
 }
 
-// Only 1 and -1 have a whole reciprocal, and each is its own.
+// A signed power. With a negative exponent only 1 and -1 give a whole number, and each is its own
+// reciprocal.
 static Term power_signed(Code *code, Term base, Term exponent) {
   Term product = power_unsigned(code, base, absolute(code, exponent));
   Term is_fraction = code_compare_to(code, LLVMIntNE, absolute(code, base), 1);

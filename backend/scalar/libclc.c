@@ -8,7 +8,8 @@ enum {
   GAMMA_RANGE = 190
 };
 
-// Far below 0, gamma is a zero or a pole, and which one repeats with a period of 2.
+// Brings a very negative argument of gamma into range. Down there gamma is a zero or a pole, in a
+// pattern that repeats with a period of 2.
 static Term wrap_into_range(Code *code, Term x) {
   Term periods = code_intrinsic(code, "llvm.floor", TERMS(code_fmul(code, x, real_like(x, 0.5))));
   Term phase = code_fsub(code, x, code_fadd(code, periods, periods));
@@ -45,7 +46,7 @@ static Term reduced_gamma(Emitter *emitter, Term x) {
   return code_fmul(code, code_get(code, product), base);
 }
 
-// These index a table with their argument, so a NaN would be a wild load.
+// Calls a function that indexes a table with its argument, where a NaN would be a wild load.
 static Term call_without_nan(Emitter *emitter, Opcode opcode, Term x) {
   Code *code = emitter->code;
   Term is_nan = code_compare_reals(code, LLVMRealUNO, x, x);
@@ -53,7 +54,8 @@ static Term call_without_nan(Emitter *emitter, Opcode opcode, Term x) {
   return code_select(code, is_nan, x, call_device_library(emitter, opcode, TERMS(number)));
 }
 
-// It gives -inf for -inf, and in f32 takes tiny negative numbers for poles.
+// libclc's lgamma, but with +inf for -inf, where it gives -inf. It also takes tiny negative f32 for
+// poles, so it is called on f64.
 static Term log_gamma(Emitter *emitter, Term x) {
   Code *code = emitter->code;
   Term is_lowest = code_compare_real_to(code, LLVMRealOEQ, x, -INFINITY);
@@ -61,7 +63,8 @@ static Term log_gamma(Emitter *emitter, Term x) {
   return code_select(code, is_lowest, real_like(x, INFINITY), result);
 }
 
-// It overflows inside on a huge exponent. All from 2^64 up give the same results.
+// libclc's pow overflows inside on a huge exponent. All exponents from 2^64 up give the same
+// results, so this clamps them.
 static Term power(Emitter *emitter, Term base, Term exponent) {
   Code *code = emitter->code;
   Term size = code_intrinsic(code, "llvm.fabs", TERMS(exponent));
@@ -72,7 +75,8 @@ static Term power(Emitter *emitter, Term base, Term exponent) {
   return call_device_library(emitter, OP_POW, TERMS(base, clamped));
 }
 
-// In f32 these flush subnormal results to zero, so a small one is found as a square.
+// In f32, libclc's exponentials flush subnormal results to zero, so a small result is computed as
+// the square of a larger one.
 static Term exponential(Emitter *emitter, Opcode opcode, Term x) {
   Code *code = emitter->code;
   Term is_small = code_compare_real_to(code, LLVMRealOLT, x, opcode == OP_EXP ? -87 : -125);

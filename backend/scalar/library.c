@@ -86,8 +86,9 @@ Term call_device_library(Emitter *emitter, Opcode opcode, Terms operands) {
   return call_named(emitter->code, name, operands);
 }
 
-// ptxas evaluates a library's .approx instructions on a constant itself, and nothing says that it
-// gets the hardware's bits. Grids have one axis, so this adds a 0 that it cannot know.
+// Keeps ptxas from seeing that an argument is a constant. It would evaluate the library's .approx
+// instructions itself, perhaps not to the hardware's bits. Grids have one axis, so this adds a 0
+// that ptxas cannot know.
 static Term hide_constant(Code *code, Term real) {
   Term zero = code_intrinsic(code, "llvm.nvvm.read.ptx.sreg.ctaid.y", NO_TERMS);
   Term bits =
@@ -124,7 +125,8 @@ static size_t instruction_count(Term function) {
   return count;
 }
 
-// Of any one caller, so that a kernel is as fast in a whole module as when compiled alone.
+// The most calls of the function that any one caller makes. Counting by caller keeps a kernel's
+// code the same in a whole module as when it is compiled alone.
 static size_t most_uses(Arena *arena, Term function) {
   Map counts = {.arena = arena};
   size_t most = 0;
@@ -154,7 +156,7 @@ static void choose_inlining(const Code *code, Term function) {
   }
 }
 
-// The linker takes a definition of this kind only if it is used.
+// Gives a definition the linkage with which the linker takes it only if it is used.
 static void make_optional(Term global) {
   if (!LLVMIsDeclaration(global)) {
     LLVMSetLinkage(global, LLVMLinkOnceODRLinkage);
@@ -169,8 +171,8 @@ static bool make_internal(Term global) {
   return is_from_library;
 }
 
-// LLVM rounds the product of an fmuladd where it knows both factors, so a function's result would
-// depend on which of its arguments are constants.
+// Replaces an fmuladd by an fma. LLVM rounds the product of an fmuladd whose factors it knows, so a
+// function's result would depend on which of its arguments are constants.
 static void always_fuse(const Code *code, Term fmuladd) {
   LLVMTypeRef type = LLVMGetReturnType(LLVMGlobalGetValueType(fmuladd));
   unsigned fma = LLVMLookupIntrinsicID("llvm.fma", strlen("llvm.fma"));

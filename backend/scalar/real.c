@@ -25,7 +25,8 @@ static Term add_or_multiply(Code *code, Opcode opcode, Term x, Term y) {
   return opcode == OP_ADD ? code_fadd(code, x, y) : code_fsub(code, x, y);
 }
 
-// The passes turn pow(x, 2) into a product wherever they see the 2, so the others must agree.
+// pow, where an exponent of 2 gives the product x * x. The passes make that product wherever they
+// see the 2, and a 2 that they do not see must give the same bits.
 static Term power(Emitter *emitter, Term x, Term y) {
   Code *code = emitter->code;
   Term general = call_library(emitter, OP_POW, TERMS(x, y));
@@ -33,7 +34,7 @@ static Term power(Emitter *emitter, Term x, Term y) {
   return code_select(code, is_square, code_fmul(code, x, x), general);
 }
 
-// PTX orders -0 below +0, but the host's instructions give either zero.
+// min or max, with -0 below +0 as in PTX. The host's instructions would give either zero.
 static Term extreme(Code *code, Opcode opcode, Term x, Term y) {
   bool is_min = opcode == OP_MIN;
   if (code_is_device(code)) {
@@ -129,7 +130,8 @@ static Term sign_bit(Code *code, Term bits) {
   return code_and(code, bits, integer_like(bits, (int64_t)(UINT64_C(1) << (term_bits(bits) - 1))));
 }
 
-// Neighbouring floats of one sign have neighbouring bits.
+// nextafter, by adding or subtracting 1 from the bits: neighbouring floats of one sign have
+// neighbouring bits.
 static Term next_after(Code *code, Scalar type, Term from, Term towards) {
   Term x = real_to_working(code, type, from);
   Term y = real_to_working(code, type, towards);

@@ -1,4 +1,4 @@
-// From Futhark's names to values.
+// Binds Futhark's names to values, and looks them up, which is when a lazy statement is emitted.
 #include "frontend/futhark/importer.h"
 
 #include "frontend/source.h"
@@ -8,18 +8,18 @@
 #include <string.h>
 
 typedef struct Binding {
-  Value *value;  // Null if it is erased, or deferred and not yet used.
-  Op *assertion; // Of a certificate that comes straight from one.
-  const Statement *deferred;
-  Values guards;          // Of the deferred statement.
-  const Region *home;     // Where the deferred statement was written.
+  Value *value;           // Null if it is erased, or lazy and not yet used.
+  Op *assertion;          // If the name is the certificate that an assertion gives, that assertion.
+  const Statement *lazy;  // If not null, it is emitted only where it is used.
+  Values guards;          // Of the lazy statement.
+  const Region *home;     // Where the lazy statement was written.
   struct Binding *source; // Of the array that it is a view of, if any.
 } Binding;
 
 typedef struct {
   Binding *binding;
   Region *region;
-} Placement;
+} BindingPlacement;
 
 void import_error(const Importer *importer, const char *format, ...) {
   va_list arguments;
@@ -34,10 +34,10 @@ static Region *enclosing(const Region *region) {
   return region->parent ? region->parent->parent : NULL;
 }
 
-// Whether it is deferred, and has to be emitted before the region can use it.
+// Whether the binding is lazy, and has not been emitted anywhere that the region `at` can see.
 static bool is_missing(const Binding *binding, const Region *at) {
-  if (!binding->deferred || !binding->value) {
-    return binding->deferred != NULL;
+  if (!binding->lazy || !binding->value) {
+    return binding->lazy != NULL;
   }
   while (at && at != value_region(binding->value)) {
     at = enclosing(at);
@@ -45,10 +45,10 @@ static bool is_missing(const Binding *binding, const Region *at) {
   return at == NULL;
 }
 
-// The innermost branch or sequential loop between a deferred statement and its use. What may
-// allocate stays outside everything that repeats.
+// Where to emit a lazy statement that is used in `at`: in the innermost branch or sequential loop
+// between the two. A statement that may allocate stays outside every op that repeats.
 static Region *region_for(const Binding *binding, Region *at) {
-  Form form = binding->deferred->form;
+  Form form = binding->lazy->form;
   bool may_allocate = form == FORM_RESHAPE || form == FORM_IOTA || form == FORM_SCRATCH;
   Region *chosen = NULL;
   for (; at != binding->home; at = enclosing(at)) {
@@ -63,7 +63,8 @@ static Region *region_for(const Binding *binding, Region *at) {
   return chosen ? chosen : at;
 }
 
-// The hint is the readable part of a name: "lhs" of "+_lhs_7", and "d" of "d<{(+) n m}>_5".
+// Gives the value the readable part of a Futhark name: "lhs" of "+_lhs_7", and "d" of "d<{(+) n
+// m}>_5".
 static void name_value(Importer *importer, Value *value, const char *name) {
   if (value->name || value_is_constant(value)) {
     return;
@@ -79,15 +80,16 @@ static void name_value(Importer *importer, Value *value, const char *name) {
   value->name = hint.length > 0 ? text_string(&hint) : NULL;
 }
 
-// The ops around the cursor are unfinished, so the end of an enclosing region is just before them.
-static void emit_placed(Importer *importer, Placement placement) {
-  const Statement *statement = placement.binding->deferred;
+// Emits a lazy statement at the end of the chosen region. The ops around the cursor have not joined
+// their regions yet, so that is just before them.
+static void emit_placed(Importer *importer, BindingPlacement placement) {
+  const Statement *statement = placement.binding->lazy;
   Builder *builder = &importer->builder;
   Builder at_use = *builder;
   builder->region = placement.region;
   builder->attributes.location = statement->location;
   count_statement(importer);
-  const Variable *variable = &statement->pattern.at[0];
+  const FutharkVariable *variable = &statement->pattern.at[0];
   builder->guards = placement.binding->guards;
   Value *array = import_value(importer, statement);
   builder->guards = NO_VALUES;
@@ -97,17 +99,18 @@ static void emit_placed(Importer *importer, Placement placement) {
   *builder = at_use;
 }
 
-// A chain of views may have any length, so it is followed in a loop. Only malformed text, with an
-// array where a scalar belongs or a view of itself, comes back here through an operand.
-static void emit_deferred(Importer *importer, Binding *binding) {
+// Emits a lazy statement, after the lazy ones that it is a view of. That chain may have any length,
+// so a loop follows it. The depth is limited for malformed text, such as a view of itself, which
+// would recurse through an operand.
+static void emit_lazy(Importer *importer, Binding *binding) {
   if (++importer->depth > MAX_NESTING) {
     import_error(importer, "views are nested more than %d deep", MAX_NESTING);
   }
-  VECTOR(Placement) chain = {0};
+  VECTOR(BindingPlacement) chain = {0};
   Region *region = importer->builder.region;
   for (; binding && is_missing(binding, region); binding = binding->source) {
     region = region_for(binding, region);
-    VECTOR_PUSH(importer->scratch, &chain, (Placement){binding, region});
+    VECTOR_PUSH(importer->scratch, &chain, (BindingPlacement){binding, region});
   }
   for (size_t i = chain.count; i-- > 0;) {
     emit_placed(importer, chain.at[i]);
@@ -115,7 +118,7 @@ static void emit_deferred(Importer *importer, Binding *binding) {
   importer->depth--;
 }
 
-Value *lookup(Importer *importer, Operand operand) {
+Value *lookup(Importer *importer, FutharkOperand operand) {
   if (!operand.name) {
     return operand.literal;
   }
@@ -124,12 +127,12 @@ Value *lookup(Importer *importer, Operand operand) {
     import_error(importer, "unknown value '%s'", operand.name);
   }
   if (is_missing(binding, importer->builder.region)) {
-    emit_deferred(importer, binding);
+    emit_lazy(importer, binding);
   }
   return binding->value;
 }
 
-Value *lookup_data(Importer *importer, Operand operand) {
+Value *lookup_data(Importer *importer, FutharkOperand operand) {
   Value *value = lookup(importer, operand);
   if (!value) {
     import_error(importer, "expected a scalar or an array, found '%s'",
@@ -138,7 +141,7 @@ Value *lookup_data(Importer *importer, Operand operand) {
   return value;
 }
 
-Values lookup_all(Importer *importer, Operands operands) {
+Values lookup_all(Importer *importer, FutharkOperands operands) {
   Values values = NO_VALUES;
   for (size_t i = 0; i < operands.count; i++) {
     Value *value = lookup(importer, operands.at[i]);
@@ -213,17 +216,17 @@ Values certificate_tokens(Importer *importer, const Statement *statement) {
   return tokens;
 }
 
-void bind_deferred(Importer *importer, const Statement *statement) {
+void bind_lazy(Importer *importer, const Statement *statement) {
   const char *source = statement->operands.count > 0 ? statement->operands.at[0].name : NULL;
-  Binding binding = {.deferred = statement,
+  Binding binding = {.lazy = statement,
                      .guards = certificate_tokens(importer, statement),
                      .home = importer->builder.region,
                      .source = source ? scope_find(&importer->values, source) : NULL};
   add_binding(importer, statement->pattern.at[0].name, binding);
 }
 
-// A size that is bound together with an array of that size stands for the array's own, which
-// saves a coerce, and usually leaves the separate scalar unused.
+// Where one pattern binds both a size and an array of that size, makes the size's name stand for
+// the array's own size. That saves a coerce, and usually leaves the separate scalar unused.
 static void bind_sizes(Importer *importer, Dictionary *siblings, WrittenType type, Value *array) {
   for (size_t axis = 0; axis < type.sizes.count; axis++) {
     const char *name = type.sizes.at[axis].name;
@@ -234,10 +237,10 @@ static void bind_sizes(Importer *importer, Dictionary *siblings, WrittenType typ
   }
 }
 
-void bind_variables(Importer *importer, Variables variables, Values values) {
+void bind_variables(Importer *importer, FutharkVariables variables, Values values) {
   Dictionary siblings = {.map.arena = importer->scratch};
   for (size_t i = 0; i < variables.count; i++) {
-    const Variable *variable = &variables.at[i];
+    const FutharkVariable *variable = &variables.at[i];
     Value *value = variable->type.is_erased ? NULL : take_values(importer, &values, 1).at[0];
     bind_name(importer, variable->name, value);
     if (variables.count > 1) {
@@ -248,8 +251,8 @@ void bind_variables(Importer *importer, Variables variables, Values values) {
     import_error(importer, "this has more values than its types call for");
   }
   for (size_t i = 0; i < variables.count; i++) {
-    const Variable *variable = &variables.at[i];
-    Value *value = lookup(importer, (Operand){.name = variable->name});
+    const FutharkVariable *variable = &variables.at[i];
+    Value *value = lookup(importer, (FutharkOperand){.name = variable->name});
     if (!value) {
       continue;
     }

@@ -17,11 +17,12 @@ static void import_assert(Importer *importer, const Statement *statement) {
   }
 }
 
-// An argument that the call consumes has a `*` before it, and a name may start with one too.
-static Operands call_arguments(Importer *importer, const Statement *call) {
-  Operands arguments = {0};
+// The arguments of a call, less the `*` that marks one as consumed. A name may itself start with a
+// `*`.
+static FutharkOperands call_arguments(Importer *importer, const Statement *call) {
+  FutharkOperands arguments = {0};
   for (size_t i = 0; i < call->operands.count; i++) {
-    Operand argument = call->operands.at[i];
+    FutharkOperand argument = call->operands.at[i];
     if (argument.name && argument.name[0] == '*' && !scope_find(&importer->values, argument.name)) {
       argument.name++;
     }
@@ -30,14 +31,15 @@ static Operands call_arguments(Importer *importer, const Statement *call) {
   return arguments;
 }
 
-static Values import_call(Importer *importer, const Statement *statement, const Callee *callee) {
-  Operands operands = call_arguments(importer, statement);
+static Values import_call(Importer *importer, const Statement *statement,
+                          const ImportedCallee *callee) {
+  FutharkOperands operands = call_arguments(importer, statement);
   if (!callee->function) {
     return import_with_accumulators(importer, callee->definition, operands);
   }
   Values arguments = lookup_all(importer, operands);
   for (size_t i = 0; i < callee->constants.count; i++) {
-    Value *constant = lookup(importer, (Operand){.name = callee->constants.at[i].name});
+    Value *constant = lookup(importer, (FutharkOperand){.name = callee->constants.at[i].name});
     if (constant) {
       VECTOR_PUSH(importer->scratch, &arguments, constant);
     }
@@ -56,7 +58,7 @@ static Values import_cases(Importer *importer, const Statement *statement, Op *b
   return op_end(&importer->builder, branch);
 }
 
-static Value *emit_matches(Importer *importer, Operands subjects, Operands pattern) {
+static Value *emit_matches(Importer *importer, FutharkOperands subjects, FutharkOperands pattern) {
   Builder *builder = &importer->builder;
   if (pattern.count != subjects.count) {
     import_error(importer, "a case has %zu patterns for %zu values", pattern.count, subjects.count);
@@ -90,7 +92,7 @@ static Values import_match(Importer *importer, const Statement *statement) {
 }
 
 // Begins a region of a loop. A size that is itself a parameter of the loop may change.
-static Values begin_loop_region(Importer *importer, Op *loop, Variables variables) {
+static Values begin_loop_region(Importer *importer, Op *loop, FutharkVariables variables) {
   Dictionary carried = {.map.arena = importer->scratch};
   for (size_t i = 0; i < variables.count; i++) {
     dictionary_put(&carried, variables.at[i].name, strlen(variables.at[i].name), loop);
@@ -126,7 +128,7 @@ static Values import_for(Importer *importer, const Statement *statement) {
 
 static Values import_while(Importer *importer, const Statement *statement) {
   Op *loop = op_begin(&importer->builder, OP_WHILE, lookup_all(importer, statement->operands));
-  Operand condition = statement->width;
+  FutharkOperand condition = statement->width;
   Lambda test = {.parameters = statement->lambda.parameters, .body.results = {&condition, 1, 0}};
   Values parameters = begin_loop_region(importer, loop, test.parameters);
   region_end(&importer->builder, import_lambda(importer, &test, parameters));
@@ -182,7 +184,7 @@ static Values import_simple(Importer *importer, const Statement *statement) {
 }
 
 static Values import_apply(Importer *importer, const Statement *statement) {
-  const Callee *callee =
+  const ImportedCallee *callee =
       dictionary_get(importer->callees, statement->callee, strlen(statement->callee));
   return callee ? import_call(importer, statement, callee) : import_simple(importer, statement);
 }
@@ -220,8 +222,9 @@ static Values import_expression(Importer *importer, const Statement *statement) 
   }
 }
 
-// Whether it gives an array without touching any element.
-static bool is_deferred(const Statement *statement) {
+// Whether the statement gives an array without touching any element, and so is emitted where it is
+// used.
+static bool is_lazy(const Statement *statement) {
   Form form = statement->form;
   bool is_lazy = form == FORM_ALIAS || form == FORM_INDEX || form == FORM_RESHAPE ||
                  form == FORM_REARRANGE || form == FORM_IOTA || form == FORM_SCRATCH;
@@ -240,8 +243,8 @@ void count_statement(Importer *importer) {
 }
 
 void import_statement(Importer *importer, const Statement *statement) {
-  if (is_deferred(statement)) {
-    bind_deferred(importer, statement);
+  if (is_lazy(statement)) {
+    bind_lazy(importer, statement);
     return;
   }
   Location outer = importer->builder.attributes.location;

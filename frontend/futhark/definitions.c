@@ -9,14 +9,14 @@ enum {
 };
 
 // The types of an entry point's header, where each opaque type stands for the values in it.
-static void read_entry_type(Reader *reader, const Dictionary *opaque_types, Signs *signs) {
+static void read_entry_type(FutharkReader *reader, const Dictionary *opaque_types, Signs *signs) {
   accept_prefix(reader, "*");
   if (!accept(reader, "opaque")) {
     WrittenType type = read_type(reader);
     VECTOR_PUSH(reader->scratch, signs, scalar_is(type.scalar, CLASS_UNSIGNED));
     return;
   }
-  Reader start = *reader;
+  FutharkReader start = *reader;
   const Value *name = read_string(reader);
   const Signs *parts = dictionary_get(opaque_types, name->name, name->bits);
   if (!parts || signs->count + parts->count > MAX_ENTRY_VALUES) {
@@ -28,7 +28,7 @@ static void read_entry_type(Reader *reader, const Dictionary *opaque_types, Sign
 }
 
 // A field's or a parameter's name may be any pattern.
-static void skip_label(Reader *reader) {
+static void skip_label(FutharkReader *reader) {
   while (!accept(reader, ":")) {
     if (source_is_done(&reader->source)) {
       expect(reader, ":");
@@ -38,7 +38,7 @@ static void skip_label(Reader *reader) {
 }
 
 // A sum lists its payload, and then which variant uses which part of it.
-static void read_sum(Reader *reader, const Dictionary *opaque_types, Signs *signs) {
+static void read_sum(FutharkReader *reader, const Dictionary *opaque_types, Signs *signs) {
   expect(reader, "[");
   for (size_t i = 0; has_item(reader, i, "]"); i++) {
     read_entry_type(reader, opaque_types, signs);
@@ -46,7 +46,7 @@ static void read_sum(Reader *reader, const Dictionary *opaque_types, Signs *sign
   skip_brackets(reader, "{", "}");
 }
 
-static void read_opaque_type(Reader *reader, Dictionary *opaque_types) {
+static void read_opaque_type(FutharkReader *reader, Dictionary *opaque_types) {
   const Value *name = read_string(reader);
   expect(reader, "=");
   const char *kind = read_word(reader, "a kind of type");
@@ -69,7 +69,8 @@ static void read_opaque_type(Reader *reader, Dictionary *opaque_types) {
   dictionary_put(opaque_types, name->name, name->bits, signs);
 }
 
-static void read_entry_header(Reader *reader, const Dictionary *opaque_types, Definition *entry) {
+static void read_entry_header(FutharkReader *reader, const Dictionary *opaque_types,
+                              Definition *entry) {
   expect(reader, "(");
   entry->entry_name = read_string(reader)->name;
   expect(reader, ",");
@@ -86,13 +87,13 @@ static void read_entry_header(Reader *reader, const Dictionary *opaque_types, De
   expect(reader, ")");
 }
 
-static Names take_mentions(Reader *reader) {
-  Names mentions = reader->mentions;
-  reader->mentions = (Names){0};
+static FutharkNames take_mentions(FutharkReader *reader) {
+  FutharkNames mentions = reader->mentions;
+  reader->mentions = (FutharkNames){0};
   return mentions;
 }
 
-static Definition read_definition(Reader *reader, const Dictionary *opaque_types) {
+static Definition read_definition(FutharkReader *reader, const Dictionary *opaque_types) {
   Definition definition = {.flags = read_attributes(reader) & FLAG_NOINLINE};
   if (accept(reader, "entry")) {
     read_entry_header(reader, opaque_types, &definition);
@@ -109,9 +110,9 @@ static Definition read_definition(Reader *reader, const Dictionary *opaque_types
   return definition;
 }
 
-Program futhark_parse(Module *module, Arena *scratch, const char *file, const char *text,
-                      size_t length) {
-  Reader reader = reader_open(module, scratch, source_open(module, file, text, length));
+FutharkProgram futhark_parse(Module *module, Arena *scratch, const char *file, const char *text,
+                             size_t length) {
+  FutharkReader reader = reader_open(module, scratch, source_open(module, file, text, length));
   Dictionary opaque_types = {.map.arena = scratch};
   expect(&reader, "types");
   expect(&reader, "{");
@@ -119,7 +120,7 @@ Program futhark_parse(Module *module, Arena *scratch, const char *file, const ch
     read_opaque_type(&reader, &opaque_types);
   }
   expect(&reader, "}");
-  Program program = {0};
+  FutharkProgram program = {0};
   while (is_at(&reader, "let")) {
     Statement *statement = read_statement(&reader);
     VECTOR_PUSH(scratch, &program.constants, (Constant){statement, take_mentions(&reader)});

@@ -43,7 +43,7 @@ static bool is_identity(const Lambda *lambda) {
   return true;
 }
 
-static size_t count_operands(Operators operators) {
+static size_t count_operands(FutharkOperators operators) {
   size_t count = 0;
   for (size_t i = 0; i < operators.count; i++) {
     count += operators.at[i].neutrals.count;
@@ -51,7 +51,8 @@ static size_t count_operands(Operators operators) {
   return count;
 }
 
-// A map that only feeds operators with its inputs is left out.
+// Imports the map part of a screma, and returns its results. It is left out if it only hands its
+// inputs to the operators.
 static Values import_map(Importer *importer, const Statement *statement) {
   size_t operand_count = count_operands(statement->scans) + count_operands(statement->reductions);
   if (operand_count == statement->inputs.count && is_identity(&statement->lambda)) {
@@ -64,7 +65,7 @@ static Values import_map(Importer *importer, const Statement *statement) {
 static void import_operators(Importer *importer, const Statement *statement, Opcode code,
                              Values *mapped, Values *results) {
   Builder *builder = &importer->builder;
-  Operators operators = code == OP_SCAN ? statement->scans : statement->reductions;
+  FutharkOperators operators = code == OP_SCAN ? statement->scans : statement->reductions;
   for (size_t i = 0; i < operators.count; i++) {
     Values neutrals = lookup_all(importer, operators.at[i].neutrals);
     if (neutrals.count == 0) {
@@ -97,11 +98,11 @@ Values import_stream(Importer *importer, const Statement *statement) {
 
 // Opens an `accumulate` for each target, one inside the other, and returns their handles. That of a
 // target whose arrays are all erased is null.
-static Values open_targets(Importer *importer, Operators targets) {
+static Values open_targets(Importer *importer, FutharkOperators targets) {
   Builder *builder = &importer->builder;
   Values handles = values_repeat(importer->scratch, NULL, targets.count);
   for (size_t i = 0; i < targets.count; i++) {
-    const Operator *target = &targets.at[i];
+    const FutharkOperator *target = &targets.at[i];
     Values destinations = lookup_all(importer, target->destinations);
     if (destinations.count > 0) {
       Op *op = op_begin(builder, OP_ACCUMULATE, destinations);
@@ -121,7 +122,7 @@ static Values close_targets(Importer *importer, const Statement *statement, Valu
     if (!handles.at[i]) {
       continue;
     }
-    const Operator *target = &statement->targets.at[i];
+    const FutharkOperator *target = &statement->targets.at[i];
     Op *op = accumulator_scope(handles.at[i]);
     region_end(builder, results);
     if (target->lambda) {
@@ -136,7 +137,8 @@ static Values close_targets(Importer *importer, const Statement *statement, Valu
 }
 
 // The lambda gives the indices of all writes, and then their values.
-static void contribute_all(Importer *importer, Operators targets, Values handles, Values given) {
+static void contribute_all(Importer *importer, FutharkOperators targets, Values handles,
+                           Values given) {
   Values values = given;
   for (size_t i = 0; i < targets.count; i++) {
     for (size_t write = 0; write < targets.at[i].writes; write++) {
@@ -164,7 +166,7 @@ Values import_scatter(Importer *importer, const Statement *statement) {
 
 Values import_with_acc(Importer *importer, const Statement *statement) {
   Values handles = open_targets(importer, statement->targets);
-  Variables certificates = statement->lambda.parameters;
+  FutharkVariables certificates = statement->lambda.parameters;
   size_t mark = scope_enter(&importer->accumulators);
   for (size_t i = 0; i < handles.count && i < certificates.count; i++) {
     scope_bind(&importer->accumulators, certificates.at[i].name, handles.at[i]);
@@ -176,8 +178,9 @@ Values import_with_acc(Importer *importer, const Statement *statement) {
 
 // An accumulator cannot leave its function, so the callee is imported in place. Its certificates
 // are among its parameters, and come to stand for the accumulators of their arguments.
-Values import_with_accumulators(Importer *importer, const Definition *callee, Operands operands) {
-  Variables parameters = callee->lambda.parameters;
+Values import_with_accumulators(Importer *importer, const Definition *callee,
+                                FutharkOperands operands) {
+  FutharkVariables parameters = callee->lambda.parameters;
   if (parameters.count != operands.count) {
     import_error(importer, "'%s' takes %zu arguments, and is given %zu", callee->name,
                  parameters.count, operands.count);

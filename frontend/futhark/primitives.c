@@ -60,8 +60,8 @@ static Value *divide_up(Builder *builder, const Primitive *primitive, Values ope
   return direct(builder, primitive, VALUES(dividend, operands.at[1]), result);
 }
 
-// Infinities give 0, as NaN does. Going through a wider integer makes the result wrap, as a
-// negative number must where it is to become unsigned.
+// Converts a float to an integer as Futhark does. Infinities and NaN give 0. It goes through a
+// wider integer so that the result wraps, as it must when a negative number becomes unsigned.
 static Value *truncate_float(Builder *builder, const Primitive *primitive, Values operands,
                              Scalar result) {
   Value *number = operands.at[0];

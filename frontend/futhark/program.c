@@ -12,7 +12,7 @@
 
 // One of the variables that a constant's statement binds.
 typedef struct {
-  const Variable *variable;
+  const FutharkVariable *variable;
   const Constant *constant;
   size_t position; // Among all of them.
 } Global;
@@ -25,15 +25,15 @@ typedef struct {
 typedef struct {
   Module *module;
   Arena *scratch;
-  Program program;
+  FutharkProgram program;
   Dictionary callees;
   Dictionary globals;
   size_t depth; // Of the calls that are being followed.
-} Context;
+} ProgramImporter;
 
-static void import_function(Context *context, Callee *callee);
+static void import_function(ProgramImporter *context, ImportedCallee *callee);
 
-static void add_need(const Context *context, Needs *needs, const char *name) {
+static void add_need(const ProgramImporter *context, Needs *needs, const char *name) {
   const Global *global = name ? dictionary_get(&context->globals, name, strlen(name)) : NULL;
   if (global && set_add(&needs->seen, global)) {
     VECTOR_PUSH(context->scratch, &needs->globals, global);
@@ -53,10 +53,11 @@ static void sort_needs(Needs *needs) {
 }
 
 // Imports the functions among the names, and notes the constants among them and in those.
-static void follow_mentions(Context *context, Names mentions, Needs *needs) {
+static void follow_mentions(ProgramImporter *context, FutharkNames mentions, Needs *needs) {
   for (size_t i = 0; i < mentions.count; i++) {
     add_need(context, needs, mentions.at[i]);
-    Callee *callee = dictionary_get(&context->callees, mentions.at[i], strlen(mentions.at[i]));
+    ImportedCallee *callee =
+        dictionary_get(&context->callees, mentions.at[i], strlen(mentions.at[i]));
     if (callee && set_add(&needs->seen, callee)) {
       import_function(context, callee);
       for (size_t k = 0; k < callee->constants.count; k++) {
@@ -67,17 +68,17 @@ static void follow_mentions(Context *context, Names mentions, Needs *needs) {
 }
 
 // The constants that a function uses, with their sizes, in the order of their definitions.
-static Variables used_constants(Context *context, const Definition *definition) {
+static FutharkVariables used_constants(ProgramImporter *context, const Definition *definition) {
   Needs needs = {.seen.arena = context->scratch};
   follow_mentions(context, definition->mentions, &needs);
   for (size_t i = 0; i < needs.globals.count; i++) {
-    Operands sizes = needs.globals.at[i]->variable->type.sizes;
+    FutharkOperands sizes = needs.globals.at[i]->variable->type.sizes;
     for (size_t axis = 0; axis < sizes.count; axis++) {
       add_need(context, &needs, sizes.at[axis].name);
     }
   }
   sort_needs(&needs);
-  Variables used = {0};
+  FutharkVariables used = {0};
   for (size_t i = 0; i < needs.globals.count; i++) {
     VECTOR_PUSH(context->scratch, &used, *needs.globals.at[i]->variable);
   }
@@ -85,7 +86,7 @@ static Variables used_constants(Context *context, const Definition *definition) 
 }
 
 // The statements that an entry point must run first, in order.
-static Statements needed_statements(Context *context, const Definition *entry) {
+static Statements needed_statements(ProgramImporter *context, const Definition *entry) {
   Needs needs = {.seen.arena = context->scratch};
   follow_mentions(context, entry->mentions, &needs);
   for (size_t i = 0; i < needs.globals.count; i++) {
@@ -105,7 +106,7 @@ static Statements needed_statements(Context *context, const Definition *entry) {
   return statements;
 }
 
-static Function *begin_function(Context *context, const Definition *definition,
+static Function *begin_function(ProgramImporter *context, const Definition *definition,
                                 Importer *importer) {
   Attributes attributes = {.flags = FLAG_UNCHECKED, .location = definition->location};
   *importer = (Importer){
@@ -134,7 +135,7 @@ static bool is_known_to_caller(const Value *size) {
   return value_binder(size)->kind == VALUE_PARAMETER;
 }
 
-// Declares the results as the yields turn out to be.
+// Ends a function, whose results get the types of what it yields.
 static void end_function(Importer *importer, Function *function, Values yields) {
   for (size_t i = 0; i < yields.count; i++) {
     Type type = {yields.at[i]->type.scalar,
@@ -150,7 +151,7 @@ static void end_function(Importer *importer, Function *function, Values yields) 
 }
 
 static bool takes_accumulator(const Definition *definition) {
-  Variables parameters = definition->lambda.parameters;
+  FutharkVariables parameters = definition->lambda.parameters;
   for (size_t i = 0; i < parameters.count; i++) {
     if (parameters.at[i].type.accumulator) {
       return true;
@@ -159,7 +160,7 @@ static bool takes_accumulator(const Definition *definition) {
   return false;
 }
 
-static void import_function(Context *context, Callee *callee) {
+static void import_function(ProgramImporter *context, ImportedCallee *callee) {
   const Definition *definition = callee->definition;
   if (callee->is_done) {
     return;
@@ -208,18 +209,20 @@ static Value *cast_elements(Builder *builder, Value *value, Scalar to) {
 }
 
 // The variables that an entry point's header lists come last.
-static Variables listed_variables(const Importer *importer, Variables variables, Signs signs) {
+static FutharkVariables listed_variables(const Importer *importer, FutharkVariables variables,
+                                         Signs signs) {
   if (signs.count > variables.count) {
     import_error(importer, "this entry point's header does not fit its function");
   }
   size_t unlisted = variables.count - signs.count;
-  return signs.count > 0 ? (Variables){variables.at + unlisted, signs.count, 0} : (Variables){0};
+  return signs.count > 0 ? (FutharkVariables){variables.at + unlisted, signs.count, 0}
+                         : (FutharkVariables){0};
 }
 
 #define INVALID_SIZES "entry point arguments have invalid sizes: "
 
 // Binds a size on its first appearance, and checks it on any other.
-static void take_size(Importer *importer, Operand written, Value *actual) {
+static void take_size(Importer *importer, FutharkOperand written, Value *actual) {
   Builder *builder = &importer->builder;
   if (written.name && !scope_find(&importer->values, written.name)) {
     bind_name(importer, written.name, actual);
@@ -233,7 +236,8 @@ static void take_size(Importer *importer, Operand written, Value *actual) {
             VALUES(opening, expected, middle, actual));
 }
 
-// Unlike the size of a real array, this one may be anything that the caller passes.
+// Adds a parameter for one size of an array of units. Unlike a real array's size, it may be any
+// number that the caller passes.
 static Value *add_size_parameter(Importer *importer) {
   Builder *builder = &importer->builder;
   Value *size = add_parameter(importer, SCALAR_I64, 0);
@@ -245,7 +249,7 @@ static Value *add_size_parameter(Importer *importer) {
 }
 
 // Adds one argument, and binds it if it is a scalar. An array of units is passed as its sizes.
-static Values add_argument(Importer *importer, const Variable *variable, bool is_unsigned) {
+static Values add_argument(Importer *importer, const FutharkVariable *variable, bool is_unsigned) {
   WrittenType type = variable->type;
   if (type.is_erased) {
     bind_name(importer, variable->name, NULL);
@@ -263,19 +267,20 @@ static Values add_argument(Importer *importer, const Variable *variable, bool is
   return parameter->type.sizes;
 }
 
-static void add_arguments(Importer *importer, Variables variables, Signs signs, Values *sizes) {
+static void add_arguments(Importer *importer, FutharkVariables variables, Signs signs,
+                          Values *sizes) {
   for (size_t i = 0; i < variables.count; i++) {
     values_append(importer->scratch, sizes, add_argument(importer, &variables.at[i], signs.at[i]));
   }
 }
 
-static void check_arguments(Importer *importer, Variables variables, Values sizes) {
+static void check_arguments(Importer *importer, FutharkVariables variables, Values sizes) {
   for (size_t i = 0; i < variables.count; i++) {
-    const Variable *variable = &variables.at[i];
+    const FutharkVariable *variable = &variables.at[i];
     for (size_t axis = 0; axis < variable->type.sizes.count; axis++) {
       take_size(importer, variable->type.sizes.at[axis], take_values(importer, &sizes, 1).at[0]);
     }
-    Value *argument = lookup(importer, (Operand){.name = variable->name});
+    Value *argument = lookup(importer, (FutharkOperand){.name = variable->name});
     if (argument && value_is_array(argument)) {
       Value *array = cast_elements(&importer->builder, argument, variable->type.scalar);
       bind_name(importer, variable->name, conform(importer, array, variable->type));
@@ -284,7 +289,7 @@ static void check_arguments(Importer *importer, Variables variables, Values size
 }
 
 static Values listed_results(Importer *importer, const Definition *entry, Values results) {
-  Variables listed = listed_variables(importer, entry->lambda.results, entry->result_signs);
+  FutharkVariables listed = listed_variables(importer, entry->lambda.results, entry->result_signs);
   take_values(importer, &results, entry->lambda.results.count - listed.count);
   Values yields = NO_VALUES;
   for (size_t i = 0; i < listed.count; i++) {
@@ -297,12 +302,12 @@ static Values listed_results(Importer *importer, const Definition *entry, Values
   return yields;
 }
 
-static void import_entry(Context *context, const Definition *entry) {
+static void import_entry(ProgramImporter *context, const Definition *entry) {
   Statements constants = needed_statements(context, entry);
   Importer importer;
   Function *function = begin_function(context, entry, &importer);
   Signs signs = entry->parameter_signs;
-  Variables arguments = listed_variables(&importer, entry->lambda.parameters, signs);
+  FutharkVariables arguments = listed_variables(&importer, entry->lambda.parameters, signs);
   Values sizes = NO_VALUES;
   add_arguments(&importer, arguments, signs, &sizes);
   // An argument's size may be a constant.
@@ -314,11 +319,11 @@ static void import_entry(Context *context, const Definition *entry) {
   end_function(&importer, function, listed_results(&importer, entry, results));
 }
 
-static void index_globals(Context *context) {
+static void index_globals(ProgramImporter *context) {
   size_t position = 0;
   for (size_t i = 0; i < context->program.constants.count; i++) {
     const Constant *constant = &context->program.constants.at[i];
-    Variables pattern = constant->statement->pattern;
+    FutharkVariables pattern = constant->statement->pattern;
     for (size_t k = 0; k < pattern.count; k++) {
       Global *global = ARENA_NEW(context->scratch, Global);
       *global = (Global){&pattern.at[k], constant, position++};
@@ -327,9 +332,9 @@ static void index_globals(Context *context) {
   }
 }
 
-static void index_callees(Context *context) {
+static void index_callees(ProgramImporter *context) {
   for (size_t i = 0; i < context->program.definitions.count; i++) {
-    Callee *callee = ARENA_NEW(context->scratch, Callee);
+    ImportedCallee *callee = ARENA_NEW(context->scratch, ImportedCallee);
     callee->definition = &context->program.definitions.at[i];
     const char *name = callee->definition->name;
     dictionary_put(&context->callees, name, strlen(name), callee);
@@ -338,10 +343,10 @@ static void index_callees(Context *context) {
 
 void parse_futhark(Module *module, Arena *scratch, const char *file, const char *text,
                    size_t length) {
-  Context context = {.module = module,
-                     .scratch = scratch,
-                     .callees.map.arena = scratch,
-                     .globals.map.arena = scratch};
+  ProgramImporter context = {.module = module,
+                             .scratch = scratch,
+                             .callees.map.arena = scratch,
+                             .globals.map.arena = scratch};
   context.program = futhark_parse(module, scratch, file, text, length);
   index_globals(&context);
   index_callees(&context);

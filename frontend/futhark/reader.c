@@ -9,7 +9,7 @@ static bool is_word_character(char character) {
   return (unsigned char)character > ' ' && !strchr("()[]{},:;\"\\#", character);
 }
 
-static size_t string_length(const Source *source) {
+static size_t string_length(const TextCursor *source) {
   size_t length = 1;
   while (source_peek(source, length) != '"' && source_peek(source, length) != '\0') {
     length += source_peek(source, length) == '\\' && source_peek(source, length + 1) ? 2 : 1;
@@ -17,8 +17,8 @@ static size_t string_length(const Source *source) {
   return length + (source_peek(source, length) == '"');
 }
 
-// The name of a size may hold any text between "<{" and "}>".
-static size_t word_length(const Source *source) {
+// The length of the word at the cursor. The name of a size may hold any text between "<{" and "}>".
+static size_t word_length(const TextCursor *source) {
   size_t length = 0;
   for (size_t depth = 0; source_peek(source, length) != '\0'; length++) {
     char first = source_peek(source, length);
@@ -34,7 +34,7 @@ static size_t word_length(const Source *source) {
   return length;
 }
 
-static size_t token_length(const Source *source) {
+static size_t token_length(const TextCursor *source) {
   if (source_is_done(source)) {
     return 0;
   }
@@ -48,27 +48,27 @@ static size_t token_length(const Source *source) {
   return is_word_character(*source->next) ? word_length(source) : 1;
 }
 
-static void advance(Reader *reader, size_t count) {
+static void advance(FutharkReader *reader, size_t count) {
   source_advance(&reader->source, count);
   source_skip_space(&reader->source, "-- ");
 }
 
-Reader reader_open(Module *module, Arena *scratch, Source source) {
-  Reader reader = {.module = module, .scratch = scratch, .source = source};
+FutharkReader reader_open(Module *module, Arena *scratch, TextCursor source) {
+  FutharkReader reader = {.module = module, .scratch = scratch, .source = source};
   advance(&reader, 0);
   return reader;
 }
 
 // The next token, without consuming it. It is empty at the end of the text.
-static const char *peek_token(const Reader *reader) {
+static const char *peek_token(const FutharkReader *reader) {
   return arena_string(reader->scratch, reader->source.next, token_length(&reader->source));
 }
 
-void skip_token(Reader *reader) {
+void skip_token(FutharkReader *reader) {
   advance(reader, token_length(&reader->source));
 }
 
-void reader_unexpected(const Reader *reader, const char *expected) {
+void reader_unexpected(const FutharkReader *reader, const char *expected) {
   const char *found = source_is_done(&reader->source)
                           ? "the end of the file"
                           : arena_format(reader->scratch, "'%.60s'", peek_token(reader));
@@ -76,16 +76,16 @@ void reader_unexpected(const Reader *reader, const char *expected) {
              "expected %s, found %s" VERSION_ADVICE, expected, found);
 }
 
-bool is_at(const Reader *reader, const char *token) {
+bool is_at(const FutharkReader *reader, const char *token) {
   return source_starts_with(&reader->source, token) &&
          token_length(&reader->source) == strlen(token);
 }
 
-bool accept(Reader *reader, const char *token) {
+bool accept(FutharkReader *reader, const char *token) {
   return is_at(reader, token) && accept_prefix(reader, token);
 }
 
-bool accept_prefix(Reader *reader, const char *prefix) {
+bool accept_prefix(FutharkReader *reader, const char *prefix) {
   if (!source_starts_with(&reader->source, prefix)) {
     return false;
   }
@@ -93,13 +93,13 @@ bool accept_prefix(Reader *reader, const char *prefix) {
   return true;
 }
 
-void expect(Reader *reader, const char *token) {
+void expect(FutharkReader *reader, const char *token) {
   if (!accept(reader, token)) {
     reader_unexpected(reader, arena_format(reader->scratch, "'%s'", token));
   }
 }
 
-void skip_brackets(Reader *reader, const char *open, const char *close) {
+void skip_brackets(FutharkReader *reader, const char *open, const char *close) {
   for (size_t depth = 1; depth > 0; skip_token(reader)) {
     if (source_is_done(&reader->source)) {
       expect(reader, close);
@@ -109,7 +109,7 @@ void skip_brackets(Reader *reader, const char *open, const char *close) {
   }
 }
 
-bool has_item(Reader *reader, size_t position, const char *close) {
+bool has_item(FutharkReader *reader, size_t position, const char *close) {
   if (accept(reader, close)) {
     return false;
   }
@@ -119,7 +119,7 @@ bool has_item(Reader *reader, size_t position, const char *close) {
   return true;
 }
 
-const char *read_word(Reader *reader, const char *expected) {
+const char *read_word(FutharkReader *reader, const char *expected) {
   if (!is_word_character(source_peek(&reader->source, 0))) {
     reader_unexpected(reader, expected);
   }
@@ -129,7 +129,7 @@ const char *read_word(Reader *reader, const char *expected) {
 }
 
 // A name ends in an underscore and a number.
-static bool is_at_name(const Reader *reader) {
+static bool is_at_name(const FutharkReader *reader) {
   const char *word = reader->source.next;
   size_t length = word_length(&reader->source);
   size_t stem = length;
@@ -139,19 +139,19 @@ static bool is_at_name(const Reader *reader) {
   return stem > 0 && stem < length && word[stem - 1] == '_';
 }
 
-static bool is_at_literal(const Reader *reader) {
-  Source rest = reader->source;
+static bool is_at_literal(const FutharkReader *reader) {
+  TextCursor rest = reader->source;
   source_advance(&rest, source_starts_with(&rest, "-"));
   bool is_named_float = source_peek(&rest, 0) == 'f' && source_peek(&rest, strlen("f32")) == '.';
   return is_digit(source_peek(&rest, 0)) || is_named_float || is_at(reader, "true") ||
          is_at(reader, "false");
 }
 
-bool is_at_operand(const Reader *reader) {
+bool is_at_operand(const FutharkReader *reader) {
   return is_at_name(reader) || is_at_literal(reader) || source_starts_with(&reader->source, "()");
 }
 
-static const char *read_name(Reader *reader) {
+static const char *read_name(FutharkReader *reader) {
   if (!is_at_name(reader)) {
     reader_unexpected(reader, "a name");
   }
@@ -180,7 +180,7 @@ static const char *read_escape(const char *escape, Text *text) {
   return escape + 1;
 }
 
-Value *read_string(Reader *reader) {
+Value *read_string(FutharkReader *reader) {
   const char *next = peek_token(reader);
   if (*next++ != '"') {
     reader_unexpected(reader, "a string");
@@ -197,13 +197,13 @@ Value *read_string(Reader *reader) {
   return module_string(reader->module, text_string(&text), text.length);
 }
 
-static Value *read_literal(Reader *reader) {
+static Value *read_literal(FutharkReader *reader) {
   Location location = reader->source.location;
   const char *word = read_word(reader, "a literal");
   return literal_parse(reader->module, location, word, strlen(word));
 }
 
-Value *read_count(Reader *reader) {
+Value *read_count(FutharkReader *reader) {
   const char *word = peek_token(reader);
   if (!*word || word[strspn(word, "0123456789")] != '\0') {
     reader_unexpected(reader, "a number");
@@ -211,8 +211,8 @@ Value *read_count(Reader *reader) {
   return read_literal(reader);
 }
 
-Names read_certificates(Reader *reader) {
-  Names names = {0};
+FutharkNames read_certificates(FutharkReader *reader) {
+  FutharkNames names = {0};
   if (accept(reader, "#{")) {
     for (size_t i = 0; has_item(reader, i, "}"); i++) {
       VECTOR_PUSH(reader->scratch, &names, read_name(reader));
@@ -221,8 +221,9 @@ Names read_certificates(Reader *reader) {
   return names;
 }
 
-// Reads from a copy of the reader, since the caller skips the whole attribute.
-static unsigned version_flags(Reader reader) {
+// The flags for an attribute that restricts code versions. It reads from a copy of the reader,
+// since the caller skips the whole attribute.
+static unsigned version_flags(FutharkReader reader) {
   if (!accept(&reader, "incremental_flattening") || !accept(&reader, "(")) {
     return 0;
   }
@@ -234,7 +235,7 @@ static unsigned version_flags(Reader reader) {
   return flags;
 }
 
-unsigned read_attributes(Reader *reader) {
+unsigned read_attributes(FutharkReader *reader) {
   unsigned flags = 0;
   while (accept(reader, "#[")) {
     flags |= is_at(reader, "sequential") ? FLAG_SEQUENTIAL : 0;
@@ -247,34 +248,34 @@ unsigned read_attributes(Reader *reader) {
   return flags;
 }
 
-Operand read_operand(Reader *reader) {
+FutharkOperand read_operand(FutharkReader *reader) {
   // Those of a result are not needed: an op that names none waits for every earlier assertion.
   read_certificates(reader);
   if (is_at_name(reader)) {
-    return (Operand){.name = read_name(reader)};
+    return (FutharkOperand){.name = read_name(reader)};
   }
   if (is_at_literal(reader)) {
-    return (Operand){.literal = read_literal(reader)};
+    return (FutharkOperand){.literal = read_literal(reader)};
   }
   if (!accept_prefix(reader, "()") && !accept(reader, "_")) {
     reader_unexpected(reader, "a name or a constant");
   }
-  return (Operand){0};
+  return (FutharkOperand){0};
 }
 
-Operands read_operands(Reader *reader, const char *open, const char *close) {
+FutharkOperands read_operands(FutharkReader *reader, const char *open, const char *close) {
   expect(reader, open);
-  Operands operands = {0};
+  FutharkOperands operands = {0};
   while (has_item(reader, operands.count, close)) {
     VECTOR_PUSH(reader->scratch, &operands, read_operand(reader));
   }
   return operands;
 }
 
-Operands read_shape(Reader *reader) {
-  Operands sizes = {0};
+FutharkOperands read_shape(FutharkReader *reader) {
+  FutharkOperands sizes = {0};
   while (accept(reader, "[")) {
-    Operand size = {0};
+    FutharkOperand size = {0};
     if (accept_prefix(reader, "?")) {
       read_count(reader);
     } else if (!is_at(reader, "]")) {
@@ -290,7 +291,7 @@ Operands read_shape(Reader *reader) {
   return sizes;
 }
 
-WrittenType read_type(Reader *reader) {
+WrittenType read_type(FutharkReader *reader) {
   accept_prefix(reader, "*");
   WrittenType type = {.sizes = read_shape(reader), .is_erased = true};
   if (accept(reader, "acc")) {
@@ -312,28 +313,28 @@ WrittenType read_type(Reader *reader) {
   return type;
 }
 
-Variable read_variable(Reader *reader) {
+FutharkVariable read_variable(FutharkReader *reader) {
   read_attributes(reader);
   const char *name = read_name(reader);
   expect(reader, ":");
-  return (Variable){name, read_type(reader)};
+  return (FutharkVariable){name, read_type(reader)};
 }
 
-Variables read_variables(Reader *reader, const char *open, const char *close) {
+FutharkVariables read_variables(FutharkReader *reader, const char *open, const char *close) {
   expect(reader, open);
-  Variables variables = {0};
+  FutharkVariables variables = {0};
   while (has_item(reader, variables.count, close)) {
     VECTOR_PUSH(reader->scratch, &variables, read_variable(reader));
   }
   return variables;
 }
 
-Variables read_result_types(Reader *reader) {
+FutharkVariables read_result_types(FutharkReader *reader) {
   expect(reader, ":");
   expect(reader, "{");
-  Variables results = {0};
+  FutharkVariables results = {0};
   while (has_item(reader, results.count, "}")) {
-    VECTOR_PUSH(reader->scratch, &results, (Variable){.type = read_type(reader)});
+    VECTOR_PUSH(reader->scratch, &results, (FutharkVariable){.type = read_type(reader)});
   }
   return results;
 }

@@ -7,11 +7,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void add_operand(Reader *reader, Statement *statement, Operand operand) {
+static void add_operand(FutharkReader *reader, Statement *statement, FutharkOperand operand) {
   VECTOR_PUSH(reader->scratch, &statement->operands, operand);
 }
 
-static Body read_body(Reader *reader) {
+static Body read_body(FutharkReader *reader) {
   if (++reader->depth > MAX_NESTING) {
     trap_raise(reader->module->trap, STATUS_REJECTED, reader->source.location,
                "code is nested more than %d deep", MAX_NESTING);
@@ -29,8 +29,8 @@ static Body read_body(Reader *reader) {
 }
 
 // A body with no statements may have one pair of braces or two.
-Body read_block(Reader *reader) {
-  Source start = reader->source;
+Body read_block(FutharkReader *reader) {
+  TextCursor start = reader->source;
   expect(reader, "{");
   if (!is_at(reader, "let") && !is_at(reader, "{")) {
     reader->source = start;
@@ -41,7 +41,7 @@ Body read_block(Reader *reader) {
   return body;
 }
 
-static Lambda read_lambda(Reader *reader) {
+static Lambda read_lambda(FutharkReader *reader) {
   expect(reader, "\\");
   Lambda lambda = {.parameters = read_variables(reader, "{", "}")};
   lambda.results = read_result_types(reader);
@@ -52,19 +52,19 @@ static Lambda read_lambda(Reader *reader) {
 
 // Most fields are followed by a comma.
 
-static Operand read_operand_field(Reader *reader) {
-  Operand operand = read_operand(reader);
+static FutharkOperand read_operand_field(FutharkReader *reader) {
+  FutharkOperand operand = read_operand(reader);
   expect(reader, ",");
   return operand;
 }
 
-static Operands read_list_field(Reader *reader) {
-  Operands operands = read_operands(reader, "{", "}");
+static FutharkOperands read_list_field(FutharkReader *reader) {
+  FutharkOperands operands = read_operands(reader, "{", "}");
   expect(reader, ",");
   return operands;
 }
 
-static size_t read_rank_field(Reader *reader) {
+static size_t read_rank_field(FutharkReader *reader) {
   if (!is_at(reader, "[")) {
     reader_unexpected(reader, "a shape");
   }
@@ -75,22 +75,22 @@ static size_t read_rank_field(Reader *reader) {
 
 // Scalars and arrays
 
-static void read_one_operand(Reader *reader, Statement *statement) {
+static void read_one_operand(FutharkReader *reader, Statement *statement) {
   add_operand(reader, statement, read_operand(reader));
 }
 
-static void read_shaped(Reader *reader, Statement *statement) {
+static void read_shaped(FutharkReader *reader, Statement *statement) {
   read_rank_field(reader);
   read_one_operand(reader, statement);
 }
 
-static void read_trace(Reader *reader, Statement *statement) {
+static void read_trace(FutharkReader *reader, Statement *statement) {
   read_string(reader);
   expect(reader, ",");
   read_one_operand(reader, statement);
 }
 
-static void read_scratch(Reader *reader, Statement *statement) {
+static void read_scratch(FutharkReader *reader, Statement *statement) {
   (void)statement;
   read_type(reader);
   while (accept(reader, ",")) {
@@ -98,31 +98,31 @@ static void read_scratch(Reader *reader, Statement *statement) {
   }
 }
 
-static void read_iota(Reader *reader, Statement *statement) {
+static void read_iota(FutharkReader *reader, Statement *statement) {
   add_operand(reader, statement, read_operand_field(reader));
   add_operand(reader, statement, read_operand_field(reader));
   read_one_operand(reader, statement);
 }
 
-static void read_permuted(Reader *reader, Statement *statement) {
-  add_operand(reader, statement, (Operand){0});
+static void read_permuted(FutharkReader *reader, Statement *statement) {
+  add_operand(reader, statement, (FutharkOperand){0});
   expect(reader, "(");
   for (size_t i = 0; has_item(reader, i, ")"); i++) {
-    add_operand(reader, statement, (Operand){.literal = read_count(reader)});
+    add_operand(reader, statement, (FutharkOperand){.literal = read_count(reader)});
   }
   expect(reader, ",");
   statement->operands.at[0] = read_operand(reader);
 }
 
 // The permutation only asks for a layout in memory.
-static void read_manifest(Reader *reader, Statement *statement) {
+static void read_manifest(FutharkReader *reader, Statement *statement) {
   read_permuted(reader, statement);
   statement->operands.count = 1;
 }
 
-static void read_concat(Reader *reader, Statement *statement) {
+static void read_concat(FutharkReader *reader, Statement *statement) {
   statement->form = FORM_CONCAT;
-  add_operand(reader, statement, (Operand){.literal = read_count(reader)});
+  add_operand(reader, statement, (FutharkOperand){.literal = read_count(reader)});
   expect(reader, "(");
   read_operand(reader);
   while (has_item(reader, 1, ")")) {
@@ -143,12 +143,12 @@ static Location parse_origin(Module *module, const char *text) {
   return NOWHERE;
 }
 
-static void read_assert(Reader *reader, Statement *statement) {
+static void read_assert(FutharkReader *reader, Statement *statement) {
   add_operand(reader, statement, read_operand_field(reader));
   expect(reader, "{");
   for (size_t i = 0; has_item(reader, i, "}"); i++) {
     if (source_starts_with(&reader->source, "\"")) {
-      add_operand(reader, statement, (Operand){.literal = read_string(reader)});
+      add_operand(reader, statement, (FutharkOperand){.literal = read_string(reader)});
     } else {
       read_one_operand(reader, statement);
       expect(reader, ":");
@@ -159,13 +159,13 @@ static void read_assert(Reader *reader, Statement *statement) {
   statement->origin = parse_origin(reader->module, read_string(reader)->name);
 }
 
-static void read_update_acc(Reader *reader, Statement *statement) {
+static void read_update_acc(FutharkReader *reader, Statement *statement) {
   read_operand_field(reader);
   statement->operands = read_list_field(reader);
   statement->inputs = read_operands(reader, "{", "}");
 }
 
-static void read_flat_spans(Reader *reader, Statement *statement) {
+static void read_flat_spans(FutharkReader *reader, Statement *statement) {
   statement->is_flat = true;
   for (size_t i = 0; has_item(reader, i, "]"); i++) {
     Subscript span = {.is_span = true, .count = read_operand(reader)};
@@ -175,7 +175,7 @@ static void read_flat_spans(Reader *reader, Statement *statement) {
   }
 }
 
-static void read_subscripts(Reader *reader, Statement *statement) {
+static void read_subscripts(FutharkReader *reader, Statement *statement) {
   expect(reader, "[");
   while (has_item(reader, statement->subscripts.count, "]")) {
     Subscript subscript = {.start = read_operand(reader)};
@@ -194,7 +194,7 @@ static void read_subscripts(Reader *reader, Statement *statement) {
 }
 
 // An operand alone, indexed or updated.
-static void read_from_operand(Reader *reader, Statement *statement) {
+static void read_from_operand(FutharkReader *reader, Statement *statement) {
   read_one_operand(reader, statement);
   statement->ignores_out_of_range = accept(reader, "with?");
   if (statement->ignores_out_of_range || accept(reader, "with")) {
@@ -208,7 +208,7 @@ static void read_from_operand(Reader *reader, Statement *statement) {
   }
 }
 
-static void read_apply(Reader *reader, Statement *statement) {
+static void read_apply(FutharkReader *reader, Statement *statement) {
   accept(reader, "<unsafe>");
   statement->callee = read_word(reader, "a function");
   VECTOR_PUSH(reader->scratch, &reader->mentions, statement->callee);
@@ -224,9 +224,9 @@ static void read_apply(Reader *reader, Statement *statement) {
 }
 
 // "add32(x, y)", "abs32 x" or "sext i32 x to i64".
-static void read_primitive(Reader *reader, Statement *statement) {
+static void read_primitive(FutharkReader *reader, Statement *statement) {
   statement->form = FORM_APPLY;
-  Reader start = *reader;
+  FutharkReader start = *reader;
   statement->callee = read_word(reader, "an expression");
   if (!is_primitive(statement->callee)) {
     reader_unexpected(&start, "an expression");
@@ -245,42 +245,44 @@ static void read_primitive(Reader *reader, Statement *statement) {
 
 // Control flow
 
-// These only allow optimisations.
-static void skip_branch_kind(Reader *reader) {
+// Skips the mark that says what kind of branch this is, which only allows Futhark some
+// optimisations.
+static void skip_branch_kind(FutharkReader *reader) {
   if (!accept(reader, "<fallback>")) {
     accept(reader, "<equiv>");
   }
 }
 
-static void read_case(Reader *reader, Statement *statement, Operands pattern, const char *mark) {
+static void read_case(FutharkReader *reader, Statement *statement, FutharkOperands pattern,
+                      const char *mark) {
   expect(reader, mark);
-  VECTOR_PUSH(reader->scratch, &statement->cases, (Case){pattern, read_block(reader)});
+  VECTOR_PUSH(reader->scratch, &statement->cases, (FutharkCase){pattern, read_block(reader)});
 }
 
-static void read_if(Reader *reader, Statement *statement) {
+static void read_if(FutharkReader *reader, Statement *statement) {
   skip_branch_kind(reader);
   read_one_operand(reader, statement);
-  read_case(reader, statement, (Operands){0}, "then");
-  read_case(reader, statement, (Operands){0}, "else");
+  read_case(reader, statement, (FutharkOperands){0}, "then");
+  read_case(reader, statement, (FutharkOperands){0}, "else");
   read_result_types(reader);
 }
 
-static void read_match(Reader *reader, Statement *statement) {
+static void read_match(FutharkReader *reader, Statement *statement) {
   skip_branch_kind(reader);
   statement->operands = read_operands(reader, "{", "}");
   while (accept(reader, "case")) {
     read_case(reader, statement, read_operands(reader, "{", "}"), "->");
   }
   expect(reader, "default");
-  read_case(reader, statement, (Operands){0}, "->");
+  read_case(reader, statement, (FutharkOperands){0}, "->");
   read_result_types(reader);
 }
 
-static void read_loop(Reader *reader, Statement *statement) {
-  Variables carried = read_variables(reader, "{", "}");
+static void read_loop(FutharkReader *reader, Statement *statement) {
+  FutharkVariables carried = read_variables(reader, "{", "}");
   expect(reader, "=");
   statement->operands = read_operands(reader, "{", "}");
-  Variables *parameters = &statement->lambda.parameters;
+  FutharkVariables *parameters = &statement->lambda.parameters;
   if (accept(reader, "while")) {
     statement->form = FORM_WHILE;
   } else {
@@ -298,66 +300,66 @@ static void read_loop(Reader *reader, Statement *statement) {
 
 // Parallel ops
 
-static Lambda *read_operator_lambda(Reader *reader) {
+static Lambda *read_operator_lambda(FutharkReader *reader) {
   Lambda *lambda = ARENA_NEW(reader->scratch, Lambda);
   *lambda = read_lambda(reader);
   return lambda;
 }
 
-static void read_lambda_and_neutrals(Reader *reader, Operator *combiner) {
+static void read_lambda_and_neutrals(FutharkReader *reader, FutharkOperator *combiner) {
   combiner->is_commutative = accept(reader, "commutative");
   combiner->lambda = read_operator_lambda(reader);
   expect(reader, ",");
   combiner->neutrals = read_operands(reader, "{", "}");
 }
 
-static Operators read_operators(Reader *reader) {
+static FutharkOperators read_operators(FutharkReader *reader) {
   expect(reader, ",");
   expect(reader, "{");
-  Operators operators = {0};
+  FutharkOperators operators = {0};
   while (has_item(reader, operators.count, "}")) {
-    Operator combiner = {0};
+    FutharkOperator combiner = {0};
     read_lambda_and_neutrals(reader, &combiner);
     VECTOR_PUSH(reader->scratch, &operators, combiner);
   }
   return operators;
 }
 
-static void read_inputs(Reader *reader, Statement *statement) {
+static void read_inputs(FutharkReader *reader, Statement *statement) {
   statement->width = read_operand_field(reader);
   statement->inputs = read_list_field(reader);
 }
 
-static void read_map(Reader *reader, Statement *statement) {
+static void read_map(FutharkReader *reader, Statement *statement) {
   read_inputs(reader, statement);
   statement->lambda = read_lambda(reader);
 }
 
-static void read_redomap(Reader *reader, Statement *statement) {
+static void read_redomap(FutharkReader *reader, Statement *statement) {
   read_map(reader, statement);
   statement->reductions = read_operators(reader);
 }
 
-static void read_scanomap(Reader *reader, Statement *statement) {
+static void read_scanomap(FutharkReader *reader, Statement *statement) {
   read_map(reader, statement);
   statement->scans = read_operators(reader);
 }
 
-static void read_screma(Reader *reader, Statement *statement) {
+static void read_screma(FutharkReader *reader, Statement *statement) {
   read_scanomap(reader, statement);
   statement->reductions = read_operators(reader);
 }
 
-static void read_stream(Reader *reader, Statement *statement) {
+static void read_stream(FutharkReader *reader, Statement *statement) {
   read_inputs(reader, statement);
   statement->operands = read_list_field(reader);
   statement->lambda = read_lambda(reader);
 }
 
-static void read_scatter(Reader *reader, Statement *statement) {
+static void read_scatter(FutharkReader *reader, Statement *statement) {
   read_inputs(reader, statement);
   while (accept(reader, "(")) {
-    Operator target = {.rank = read_rank_field(reader)};
+    FutharkOperator target = {.rank = read_rank_field(reader)};
     target.writes = read_count(reader)->bits;
     expect(reader, ",");
     VECTOR_PUSH(reader->scratch, &target.destinations, read_operand(reader));
@@ -368,11 +370,11 @@ static void read_scatter(Reader *reader, Statement *statement) {
   statement->lambda = read_lambda(reader);
 }
 
-static void read_hist(Reader *reader, Statement *statement) {
+static void read_hist(FutharkReader *reader, Statement *statement) {
   read_inputs(reader, statement);
   expect(reader, "{");
   while (has_item(reader, statement->targets.count, "}")) {
-    Operator target = {.rank = read_rank_field(reader), .writes = 1};
+    FutharkOperator target = {.rank = read_rank_field(reader), .writes = 1};
     read_operand_field(reader); // A guess at how often indices collide.
     target.destinations = read_list_field(reader);
     target.neutrals = read_list_field(reader);
@@ -383,11 +385,11 @@ static void read_hist(Reader *reader, Statement *statement) {
   statement->lambda = read_lambda(reader);
 }
 
-static void read_with_acc(Reader *reader, Statement *statement) {
+static void read_with_acc(FutharkReader *reader, Statement *statement) {
   expect(reader, "{");
   while (has_item(reader, statement->targets.count, "}")) {
     expect(reader, "(");
-    Operator target = {.rank = read_rank_field(reader)};
+    FutharkOperator target = {.rank = read_rank_field(reader)};
     target.destinations = read_operands(reader, "{", "}");
     if (accept(reader, ",")) {
       expect(reader, "(");
@@ -403,7 +405,7 @@ static void read_with_acc(Reader *reader, Statement *statement) {
 
 typedef struct {
   const char *word;
-  void (*read)(Reader *reader, Statement *statement);
+  void (*read)(FutharkReader *reader, Statement *statement);
   Form form;
   bool has_parentheses;
 } Keyword;
@@ -439,7 +441,7 @@ static const Keyword keywords[] = {
     {"with_acc", read_with_acc, FORM_WITH_ACC, true},
 };
 
-static bool read_keyword_form(Reader *reader, Statement *statement) {
+static bool read_keyword_form(FutharkReader *reader, Statement *statement) {
   for (size_t i = 0; i < COUNT_OF(keywords); i++) {
     if (!accept(reader, keywords[i].word)) {
       continue;
@@ -457,7 +459,7 @@ static bool read_keyword_form(Reader *reader, Statement *statement) {
   return false;
 }
 
-static void read_expression(Reader *reader, Statement *statement) {
+static void read_expression(FutharkReader *reader, Statement *statement) {
   if (is_at_operand(reader)) {
     read_from_operand(reader, statement);
   } else if (is_at(reader, "[")) {
@@ -472,7 +474,7 @@ static void read_expression(Reader *reader, Statement *statement) {
   }
 }
 
-Statement *read_statement(Reader *reader) {
+Statement *read_statement(FutharkReader *reader) {
   Statement *statement = ARENA_NEW(reader->scratch, Statement);
   reader->statement_count++;
   expect(reader, "let");

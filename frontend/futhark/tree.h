@@ -8,62 +8,62 @@
 typedef struct {
   const char *name;
   Value *literal;
-} Operand;
+} FutharkOperand;
 
-typedef VECTOR(Operand) Operands;
-typedef VECTOR(const char *) Names;
+typedef VECTOR(FutharkOperand) FutharkOperands;
+typedef VECTOR(const char *) FutharkNames;
 
 typedef struct {
   // Units, arrays of units and accumulators hold no data, so they become no value.
   bool is_erased;
   Scalar scalar;
-  Operands sizes;
+  FutharkOperands sizes;
   const char *accumulator; // The certificate that identifies one.
 } WrittenType;
 
 typedef struct {
   const char *name; // Null for the result of a lambda or a function.
   WrittenType type;
-} Variable;
+} FutharkVariable;
 
-typedef VECTOR(Variable) Variables;
+typedef VECTOR(FutharkVariable) FutharkVariables;
 typedef VECTOR(struct Statement *) Statements;
 
 typedef struct {
   Statements statements;
-  Operands results;
+  FutharkOperands results;
 } Body;
 
 typedef struct {
-  Variables parameters;
-  Variables results;
+  FutharkVariables parameters;
+  FutharkVariables results;
   Body body;
 } Lambda;
 
 // A scan, a reduction, or the target of a scatter, a histogram or an accumulator.
 typedef struct {
   Lambda *lambda; // Null if values overwrite.
-  Operands neutrals;
+  FutharkOperands neutrals;
   bool is_commutative;
-  Operands destinations;
+  FutharkOperands destinations;
   size_t rank;   // How many indices a write has.
   size_t writes; // How many each element of a scatter or a histogram makes.
-} Operator;
+} FutharkOperator;
 
-typedef VECTOR(Operator) Operators;
+typedef VECTOR(FutharkOperator) FutharkOperators;
 
 // `start`, or `start :+ count * stride`. A flat slice has one start, and then spans.
 typedef struct {
   bool is_span;
-  Operand start;
-  Operand count;
-  Operand stride;
+  FutharkOperand start;
+  FutharkOperand count;
+  FutharkOperand stride;
 } Subscript;
 
 typedef struct {
-  Operands pattern;
+  FutharkOperands pattern;
   Body body;
-} Case;
+} FutharkCase;
 
 // Each is listed with what its `operands` are.
 typedef enum {
@@ -97,9 +97,9 @@ typedef struct Statement {
   Form form;
   Location location;
   unsigned flags;
-  Names certificates;
-  Variables pattern;
-  Operands operands;
+  FutharkNames certificates;
+  FutharkVariables pattern;
+  FutharkOperands operands;
   const char *callee;
   Location origin; // Of an assertion, in the Futhark source.
 
@@ -107,15 +107,15 @@ typedef struct Statement {
   bool is_flat;
   bool ignores_out_of_range;
 
-  VECTOR(Case) cases; // The last is the default.
+  VECTOR(FutharkCase) cases; // The last is the default.
 
   // The width and arrays of a parallel op. For a loop, `width` is its bound or its condition.
-  Operand width;
-  Operands inputs;
+  FutharkOperand width;
+  FutharkOperands inputs;
   Lambda lambda; // Also a loop's body, whose first parameter is its counter if it has one.
-  Operators scans;
-  Operators reductions;
-  Operators targets;
+  FutharkOperators scans;
+  FutharkOperators reductions;
+  FutharkOperators targets;
 } Statement;
 
 // For each value that crosses an entry point, whether the caller sees it as unsigned.
@@ -123,7 +123,7 @@ typedef VECTOR(bool) Signs;
 
 typedef struct {
   Statement *statement;
-  Names mentions; // Every name in its text.
+  FutharkNames mentions; // Every name in its text.
 } Constant;
 
 typedef struct {
@@ -131,7 +131,7 @@ typedef struct {
   Location location;
   unsigned flags;
   Lambda lambda;
-  Names mentions;
+  FutharkNames mentions;
   const char *entry_name; // Null unless it is an entry point.
   Signs parameter_signs;
   Signs result_signs;
@@ -141,11 +141,11 @@ typedef struct {
   VECTOR(Constant) constants;
   VECTOR(Definition) definitions;
   size_t statement_count; // At all depths.
-} Program;
+} FutharkProgram;
 
 // The tree lives in `scratch`, and its literals in the module.
-Program futhark_parse(Module *module, Arena *scratch, const char *file, const char *text,
-                      size_t length);
+FutharkProgram futhark_parse(Module *module, Arena *scratch, const char *file, const char *text,
+                             size_t length);
 
 // Ends the message for anything that another version of Futhark might print.
 #define VERSION_ADVICE                                                                             \

@@ -119,7 +119,8 @@ static void copy_arguments(Lexer *lexer, Text *text) {
   } while (depth > 0);
 }
 
-// A hint cannot be an error, since other tools and later versions have attributes of their own.
+// Remarks on an unknown attribute that is nearly a known one. It cannot be an error, since other
+// tools and later versions have attributes of their own.
 static void remark_on_misspelling(Module *module, const char *name, Location location) {
   Spelling spelling = {.word = name};
 #define X(flag, text, bit)                                                                         \

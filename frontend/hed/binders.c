@@ -2,7 +2,6 @@
 // claims: a size name that is not in scope is bound, and any other size is checked.
 #include "frontend/hed/parser.h"
 
-#include "frontend/hed/syntax_hints.h"
 #include "support/spelling.h"
 
 #include <string.h>
@@ -83,7 +82,7 @@ static Value *find_name(const Parser *parser, const char *name, Location locatio
   for (size_t i = parser->values.entries.count; i-- > 0;) {
     spelling_consider(&spelling, parser->values.entries.at[i].name);
   }
-  const char *advice = habit_advice(name, strlen(name));
+  const char *advice = syntax_hint(name, strlen(name));
   lexer_error(&parser->lexer, location, "unknown value '%s'%s", name,
               *advice ? advice : spelling_advice(parser->scratch, &spelling));
 }
@@ -114,7 +113,8 @@ static Value *claimed_size(const Parser *parser, WrittenSize size) {
   return value;
 }
 
-// `siblings` holds the names that the same list of binders has bound.
+// Brings a name into scope. `siblings` holds the names that the same list of binders has bound,
+// which it must not repeat.
 static void bind_name(Parser *parser, Dictionary *siblings, const char *name, Location location,
                       Value *value) {
   if (!name) {
@@ -168,8 +168,9 @@ static Value *conform(Parser *parser, Dictionary *siblings, const Binder *binder
   return emit_with(&builder, OP_COERCE, VALUES(value), LABEL_SHAPE, shape);
 }
 
-// A size stays the initial one only if it is written so. Where a `while` condition has made that
-// choice, its body follows.
+// Makes a loop's parameter own each size that may change, which is any that its binder does not
+// write as the initial one. Without a written type the size is left undecided, for loop_sizes.c.
+// The body of a `while` follows what was decided for its condition.
 static void release_loop_sizes(Parser *parser, const Binder *binder, Value *parameter) {
   const Region *first = parameter->region->parent->regions.at[0];
   const Value *leader = first->parameters.at[parameter->position];

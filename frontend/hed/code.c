@@ -30,7 +30,7 @@ static bool is_at_type(const Parser *parser, Label label) {
          (token.kind == TOKEN_KEYWORD && scalar_from_name(token.text, token.length, &scalar));
 }
 
-// Types and strings are allowed only after a label.
+// Parses expressions with commas between them. After a label, they may also be types and strings.
 static Values parse_list(Parser *parser, Label label) {
   Values values = NO_VALUES;
   do {
@@ -248,7 +248,7 @@ static bool is_at_binders(const Parser *parser) {
   return token_is(second, "=") || token_is(second, ",") || token_is(second, ":");
 }
 
-// The token is that of the statement's op, which is the last one since `previous`.
+// Binds a name to the token of the statement's op, which is the last op emitted since `previous`.
 static void name_token(Parser *parser, Binder binder, const Op *previous) {
   Op *op = builder_previous(&parser->builder);
   if (op == previous) {

@@ -1,6 +1,5 @@
 #include "frontend/hed/lexer.h"
 
-#include "frontend/hed/syntax_hints.h"
 #include "ir/syntax.h"
 #include "support/text.h"
 
@@ -39,17 +38,18 @@ void lexer_unexpected(const Lexer *lexer, const char *expected) {
   lexer_error(lexer, token.location, "expected %s, found %s'%.*s'%s", expected,
               token.kind == TOKEN_KEYWORD ? "the reserved word " : "",
               token.length < MAX_QUOTED_BYTES ? (int)token.length : MAX_QUOTED_BYTES, token.text,
-              habit_advice(token.text, token.length));
+              syntax_hint(token.text, token.length));
 }
 
-static void skip_name(Source *source) {
+static void skip_name(TextCursor *source) {
   while (is_name_character(source_peek(source, 0))) {
     source_advance(source, 1);
   }
 }
 
-// Takes in points, the sign of an exponent, and the colon before a NaN's payload.
-static void skip_literal(Source *source) {
+// Steps over a literal, with any points, the sign of an exponent, and the colon before a NaN's
+// payload.
+static void skip_literal(TextCursor *source) {
   source_advance(source, 1);
   for (;;) {
     skip_name(source);
@@ -63,7 +63,7 @@ static void skip_literal(Source *source) {
 }
 
 static void skip_string(Lexer *lexer) {
-  Source *source = &lexer->source;
+  TextCursor *source = &lexer->source;
   Location start = source->location;
   source_advance(source, 1);
   while (source_peek(source, 0) != '"') {
@@ -75,7 +75,7 @@ static void skip_string(Lexer *lexer) {
   source_advance(source, 1);
 }
 
-static TokenKind skip_word(Source *source) {
+static TokenKind skip_word(TextCursor *source) {
   Token word = {.text = source->next};
   skip_name(source);
   word.length = (size_t)(source->next - word.text);
@@ -90,7 +90,7 @@ static TokenKind skip_word(Source *source) {
 }
 
 static TokenKind skip_token(Lexer *lexer) {
-  Source *source = &lexer->source;
+  TextCursor *source = &lexer->source;
   char first = source_peek(source, 0);
   if (source_is_done(source)) {
     return TOKEN_END;
@@ -164,7 +164,7 @@ Value *lexer_literal(Lexer *lexer, const char *expected) {
 }
 
 // Reads \uXXXX.
-static uint32_t read_code_unit(const Lexer *lexer, Source *source) {
+static uint32_t read_code_unit(const Lexer *lexer, TextCursor *source) {
   static const char digits[] = "0123456789abcdef0123456789ABCDEF";
   uint32_t unit = 0;
   for (size_t i = 0; i < 4; i++) {
@@ -182,7 +182,7 @@ static bool is_surrogate(uint32_t unit, uint32_t half) {
   return unit >> SURROGATE_BITS == half >> SURROGATE_BITS;
 }
 
-static uint32_t read_code_point(const Lexer *lexer, Source *source) {
+static uint32_t read_code_point(const Lexer *lexer, TextCursor *source) {
   Location start = source->location;
   uint32_t first = read_code_unit(lexer, source);
   if (!is_surrogate(first, HIGH_SURROGATE) && !is_surrogate(first, LOW_SURROGATE)) {
@@ -195,7 +195,7 @@ static uint32_t read_code_point(const Lexer *lexer, Source *source) {
   return 0x10000 + ((first - HIGH_SURROGATE) << SURROGATE_BITS) + (second - LOW_SURROGATE);
 }
 
-static void read_escape(const Lexer *lexer, Source *source, Text *text) {
+static void read_escape(const Lexer *lexer, TextCursor *source, Text *text) {
   static const char letters[] = "\"\\/bfnrt";
   static const char meanings[] = "\"\\/\b\f\n\r\t";
   if (source_peek(source, 1) == 'u') {
@@ -212,7 +212,7 @@ static void read_escape(const Lexer *lexer, Source *source, Text *text) {
 
 Value *lexer_string(Lexer *lexer, const char *expected) {
   Token token = take_kind(lexer, TOKEN_STRING, expected);
-  Source source = {token.text, token.text + token.length - 1, token.location};
+  TextCursor source = {token.text, token.text + token.length - 1, token.location};
   source_advance(&source, 1);
   Text text = {.arena = &lexer->module->arena};
   while (!source_is_done(&source)) {

@@ -23,7 +23,7 @@ typedef struct {
 // A copy of it is a bookmark.
 typedef struct {
   Module *module;
-  Source source;
+  TextCursor source;
   Token token; // The next one.
 } Lexer;
 
@@ -42,5 +42,9 @@ _Noreturn void lexer_error(const Lexer *lexer, Location location, const char *fo
     PRINTF_LIKE(3);
 // Reports "expected ..., found ..." at the next token.
 _Noreturn void lexer_unexpected(const Lexer *lexer, const char *expected);
+
+// syntax_hints.c: advice for those who write .hed as they would another language. For a word or a
+// symbol that is out of place, it gives an ending for the error message, or else "".
+const char *syntax_hint(const char *text, size_t length);
 
 #endif

@@ -11,7 +11,7 @@
 
 typedef struct {
   Function *function;
-  Scope parameters;
+  NameScope parameters;
   Lexer body;
 } Declaration;
 
@@ -19,7 +19,7 @@ static bool is_at_function(const Lexer *lexer) {
   return token_is(lexer->token, "fn") || token_is(lexer->token, "entry");
 }
 
-// A reserved word that no name follows is a mistake in a body, and not the start of a function.
+// Whether a function starts here. `fn` or `entry` with no name after it is a mistake inside a body.
 static bool is_at_named_function(Lexer lexer) {
   if (!is_at_function(&lexer)) {
     return false;
@@ -28,8 +28,9 @@ static bool is_at_named_function(Lexer lexer) {
   return lexer_take(&lexer).kind == TOKEN_NAME && token_is(lexer.token, "(");
 }
 
-// Stops at the next function if a brace is missing, which parsing the body will then report. None
-// starts inside parentheses, where an attribute may hold any words.
+// Steps over a function's body. If a brace is missing it stops at the next function, and parsing
+// the body reports that later. Words in parentheses never start a function, since an attribute may
+// hold any.
 static void skip_block(Lexer *lexer) {
   lexer_expect(lexer, "{");
   size_t braces = 1;
@@ -82,7 +83,7 @@ static Declaration parse_declaration(Parser *parser) {
   function->threads = written.threads;
   apply_attributes(&function->attributes, &written);
   scope_bind(&parser->functions, name, function);
-  parser->values = (Scope){.meanings.map.arena = parser->scratch};
+  parser->values = (NameScope){.meanings.map.arena = parser->scratch};
   parse_signature(parser, function);
   Declaration declaration = {function, parser->values, *lexer};
   skip_block(lexer);

@@ -10,8 +10,8 @@ typedef struct {
   Lexer lexer;
   Builder builder; // Its attributes say whether an #[unchecked] covers the cursor.
   Arena *scratch;
-  Scope functions;
-  Scope values;
+  NameScope functions;
+  NameScope values;
   Map undecided_sizes; // Of the current function's loops, where a binder has no type.
   size_t depth;
 } Parser;

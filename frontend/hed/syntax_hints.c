@@ -1,4 +1,5 @@
-#include "frontend/hed/syntax_hints.h"
+// What to say when .hed text has the syntax of another language.
+#include "frontend/hed/lexer.h"
 
 #include "support/vector.h"
 
@@ -9,7 +10,7 @@
 static const struct {
   const char *text;
   const char *advice;
-} HABITS[] = {
+} HINTS[] = {
     {"return", "; a block ends with 'yield'"},
     {"let", "; a statement is written as name = expression"},
     {"var", "; a statement is written as name = expression"},
@@ -28,10 +29,10 @@ static const struct {
     {"'", "; strings go in double quotes"},
 };
 
-const char *habit_advice(const char *text, size_t length) {
-  for (size_t i = 0; i < COUNT_OF(HABITS); i++) {
-    if (strlen(HABITS[i].text) == length && memcmp(HABITS[i].text, text, length) == 0) {
-      return HABITS[i].advice;
+const char *syntax_hint(const char *text, size_t length) {
+  for (size_t i = 0; i < COUNT_OF(HINTS); i++) {
+    if (strlen(HINTS[i].text) == length && memcmp(HINTS[i].text, text, length) == 0) {
+      return HINTS[i].advice;
     }
   }
   return "";

@@ -2,17 +2,17 @@
 // while contributions are applied to them in program order.
 #include "ir/interpret/machine.h"
 
-static size_t destination_count(const Step *scope) {
+static size_t destination_count(const RunStep *scope) {
   return op_inputs(scope->op).count;
 }
 
-static void claim_destinations(Machine *machine, Step *scope) {
+static void claim_destinations(Machine *machine, RunStep *scope) {
   for (size_t i = 0; i < destination_count(scope); i++) {
     claim_destination(machine, scope, i);
   }
 }
 
-static void take_destinations(Step *scope, Cell *results) {
+static void take_destinations(RunStep *scope, Cell *results) {
   for (size_t i = 0; i < destination_count(scope); i++) {
     results[i] = cell_take(&scope->operands[i]);
   }
@@ -22,10 +22,11 @@ typedef struct {
   int64_t positions[MAX_RANK];
   size_t rank;
   Cell *values; // One for each destination.
-} Contribution;
+} BinUpdate;
 
 // Returns whether the contribution is in range.
-static bool find_place(Array *destination, const Contribution *contribution, Place *place) {
+static bool find_place(StridedArray *destination, const BinUpdate *contribution,
+                       ArrayPlace *place) {
   *place = place_of(destination);
   for (size_t axis = 0; axis < contribution->rank; axis++) {
     int64_t position = contribution->positions[axis];
@@ -37,24 +38,25 @@ static bool find_place(Array *destination, const Contribution *contribution, Pla
   return true;
 }
 
-static void overwrite(Machine *machine, const Step *scope, const Contribution *contribution) {
+static void overwrite(Machine *machine, const RunStep *scope, const BinUpdate *contribution) {
   for (size_t i = 0; i < destination_count(scope); i++) {
-    Place place;
+    ArrayPlace place;
     if (find_place(scope->operands[i].array, contribution, &place)) {
       place_write(machine, scope, place, contribution->values[i]);
     }
   }
 }
 
-// The operator gets copies of the old rows, since what it yields is written over them.
-static void combine(Machine *machine, const Step *scope, Contribution contribution) {
-  Block *block = scope->blocks[scope->op->regions.count - 1];
+// Combines a contribution with what its bin holds. The operator gets copies of the old rows, since
+// what it yields is written over them.
+static void combine(Machine *machine, const RunStep *scope, BinUpdate contribution) {
+  RunBlock *block = scope->blocks[scope->op->regions.count - 1];
   Values yields = block->region->yields;
   size_t index_count = block->region->parameters.count - 2 * yields.count;
   Cell *old = block->arguments + index_count;
   for (size_t i = 0; i < yields.count; i++) {
     // The destinations agree on their leading sizes, so only the first can be out of range.
-    Place place;
+    ArrayPlace place;
     if (!find_place(scope->operands[i].array, &contribution, &place)) {
       return;
     }
@@ -72,7 +74,7 @@ static void combine(Machine *machine, const Step *scope, Contribution contributi
   cells_release(machine, yields, contribution.values);
 }
 
-static void apply(Machine *machine, const Step *scope, const Contribution *contribution) {
+static void apply(Machine *machine, const RunStep *scope, const BinUpdate *contribution) {
   if (op_operator(scope->op)) {
     combine(machine, scope, *contribution);
   } else {
@@ -80,10 +82,10 @@ static void apply(Machine *machine, const Step *scope, const Contribution *contr
   }
 }
 
-static void run_contribute(Machine *machine, const Step *step) {
+static void run_contribute(Machine *machine, const RunStep *step) {
   Values indices = op_group(step->op, LABEL_AT);
   const Cell *cells = step_group(step, LABEL_AT);
-  Contribution contribution = {.rank = indices.count, .values = step_group(step, LABEL_VALUES)};
+  BinUpdate contribution = {.rank = indices.count, .values = step_group(step, LABEL_VALUES)};
   for (size_t axis = 0; axis < indices.count; axis++) {
     contribution.positions[axis] =
         scalar_to_integer(indices.at[axis]->type.scalar, cells[axis].bits);
@@ -92,12 +94,12 @@ static void run_contribute(Machine *machine, const Step *step) {
 }
 
 // Until the end, the step's results hold the current row of each array of values.
-static void run_scatter_or_hist(Machine *machine, Step *step) {
+static void run_scatter_or_hist(Machine *machine, RunStep *step) {
   Values indices = op_group(step->op, LABEL_AT);
   const Cell *index_arrays = step_group(step, LABEL_AT);
   const Cell *value_arrays = step_group(step, LABEL_VALUES);
   size_t width = destination_count(step);
-  Contribution contribution = {.rank = indices.count, .values = step->results};
+  BinUpdate contribution = {.rank = indices.count, .values = step->results};
   claim_destinations(machine, step);
   for (int64_t i = 0; i < index_arrays[0].array->axes[0].size; i++) {
     for (size_t axis = 0; axis < indices.count; axis++) {
@@ -117,8 +119,8 @@ static void run_scatter_or_hist(Machine *machine, Step *step) {
   take_destinations(step, step->results);
 }
 
-static void run_accumulate(Machine *machine, Step *step) {
-  Block *body = step->blocks[0];
+static void run_accumulate(Machine *machine, RunStep *step) {
+  RunBlock *body = step->blocks[0];
   claim_destinations(machine, step);
   body->arguments[0].scope = step;
   const Cell *yields = block_run(machine, step, body);
@@ -128,13 +130,13 @@ static void run_accumulate(Machine *machine, Step *step) {
   }
 }
 
-static void run_close(Machine *machine, Step *step) {
-  Step *open = step->operands[0].scope;
+static void run_close(Machine *machine, RunStep *step) {
+  RunStep *open = step->operands[0].scope;
   take_destinations(open, step->results);
   cells_release(machine, open->op->operands, open->operands);
 }
 
-void run_accumulator_op(Machine *machine, Step *step) {
+void run_accumulator_op(Machine *machine, RunStep *step) {
   switch (step->code) {
   case OP_CONTRIBUTE:
     run_contribute(machine, step);

@@ -5,18 +5,20 @@
 #include <string.h>
 
 // An array that has storage of its own keeps it right after its axes.
-static Array *allocate(Heap *heap, size_t element_bytes, size_t rank, size_t storage_bytes) {
-  size_t head_bytes = sizeof(Array) + rank * sizeof(Axis);
-  Array *array = storage_bytes > 0 ? calloc(1, head_bytes + storage_bytes) : malloc(head_bytes);
+static StridedArray *allocate(ArrayHeap *heap, size_t element_bytes, size_t rank,
+                              size_t storage_bytes) {
+  size_t head_bytes = sizeof(StridedArray) + rank * sizeof(Axis);
+  StridedArray *array =
+      storage_bytes > 0 ? calloc(1, head_bytes + storage_bytes) : malloc(head_bytes);
   if (!array) {
     trap_raise(heap->trap, STATUS_ENVIRONMENT, NOWHERE, "out of host memory: asked for %zu bytes",
                storage_bytes);
   }
-  *array = (Array){.next = heap->first,
-                   .references = 1,
-                   .data = (char *)array + head_bytes,
-                   .element_bytes = element_bytes,
-                   .rank = rank};
+  *array = (StridedArray){.next = heap->first,
+                          .references = 1,
+                          .data = (char *)array + head_bytes,
+                          .element_bytes = element_bytes,
+                          .rank = rank};
   if (heap->first) {
     heap->first->previous = array;
   }
@@ -24,9 +26,9 @@ static Array *allocate(Heap *heap, size_t element_bytes, size_t rank, size_t sto
   return array;
 }
 
-void heap_free(Heap *heap) {
+void heap_free(ArrayHeap *heap) {
   while (heap->first) {
-    Array *next = heap->first->next;
+    StridedArray *next = heap->first->next;
     free(heap->first);
     heap->first = next;
   }
@@ -45,8 +47,9 @@ bool count_elements(const int64_t *sizes, size_t rank, int64_t *count) {
   return !overflows;
 }
 
-// An empty array has no strides, so that no position in it leads outside its storage.
-static void lay_out_densely(Array *array, const int64_t *sizes) {
+// Gives the array row-major strides. An empty array's are all 0, so that no position in it leads
+// outside its storage.
+static void lay_out_densely(StridedArray *array, const int64_t *sizes) {
   int64_t count = 0;
   count_elements(sizes, array->rank, &count);
   int64_t stride = count > 0 ? (int64_t)array->element_bytes : 0;
@@ -56,58 +59,60 @@ static void lay_out_densely(Array *array, const int64_t *sizes) {
   }
 }
 
-static Array *allocate_dense(Heap *heap, size_t element_bytes, const int64_t *sizes, size_t rank) {
+static StridedArray *allocate_dense(ArrayHeap *heap, size_t element_bytes, const int64_t *sizes,
+                                    size_t rank) {
   int64_t bytes = 0;
   if (!count_elements(sizes, rank, &bytes) ||
       __builtin_mul_overflow(bytes, element_bytes, &bytes)) {
     trap_raise(heap->trap, STATUS_ENVIRONMENT, NOWHERE,
                "out of host memory: asked for more than %" PRId64 " bytes", INT64_MAX);
   }
-  Array *array = allocate(heap, element_bytes, rank, (size_t)bytes);
+  StridedArray *array = allocate(heap, element_bytes, rank, (size_t)bytes);
   lay_out_densely(array, sizes);
   return array;
 }
 
-Array *array_zeros(Heap *heap, Scalar scalar, const int64_t *sizes, size_t rank) {
+StridedArray *array_zeros(ArrayHeap *heap, Scalar scalar, const int64_t *sizes, size_t rank) {
   return allocate_dense(heap, scalar_bytes(scalar), sizes, rank);
 }
 
-Array *array_borrow(Heap *heap, Scalar scalar, const int64_t *sizes, size_t rank, void *data) {
-  Array *array = allocate(heap, scalar_bytes(scalar), rank, 0);
+StridedArray *array_borrow(ArrayHeap *heap, Scalar scalar, const int64_t *sizes, size_t rank,
+                           void *data) {
+  StridedArray *array = allocate(heap, scalar_bytes(scalar), rank, 0);
   lay_out_densely(array, sizes);
   array->data = array_is_empty(array) ? array->data : data;
   array->is_read_only = true;
   return array;
 }
 
-static Array *array_copy(Heap *heap, const Array *array) {
+static StridedArray *array_copy(ArrayHeap *heap, const StridedArray *array) {
   int64_t sizes[MAX_RANK];
   array_sizes(array, sizes);
-  Array *copy = allocate_dense(heap, array->element_bytes, sizes, array->rank);
+  StridedArray *copy = allocate_dense(heap, array->element_bytes, sizes, array->rank);
   array_write_to(array, copy->data, copy->axes);
   return copy;
 }
 
-Array *array_retain(Array *array) {
+StridedArray *array_retain(StridedArray *array) {
   array->references++;
   return array;
 }
 
-Array *array_view(Heap *heap, Array *array, char *data, size_t rank) {
-  Array *view = allocate(heap, array->element_bytes, rank, 0);
+StridedArray *array_view(ArrayHeap *heap, StridedArray *array, char *data, size_t rank) {
+  StridedArray *view = allocate(heap, array->element_bytes, rank, 0);
   view->base = array_retain(array->base ? array->base : array);
   view->data = data;
   view->is_read_only = array->is_read_only;
   return view;
 }
 
-Array *array_row(Heap *heap, Array *array, char *data, size_t rank) {
-  Array *row = array_view(heap, array, data, rank);
+StridedArray *array_row(ArrayHeap *heap, StridedArray *array, char *data, size_t rank) {
+  StridedArray *row = array_view(heap, array, data, rank);
   memcpy(row->axes, array->axes + (array->rank - rank), rank * sizeof(Axis));
   return row;
 }
 
-static bool is_dense(const Array *array) {
+static bool is_dense(const StridedArray *array) {
   int64_t stride = (int64_t)array->element_bytes;
   for (size_t axis = array->rank; axis-- > 0;) {
     if (array->axes[axis].size != 1 && array->axes[axis].stride != stride) {
@@ -118,17 +123,18 @@ static bool is_dense(const Array *array) {
   return true;
 }
 
-Array *array_reshape(Heap *heap, Array *array, const int64_t *sizes, size_t rank) {
-  Array *dense = is_dense(array) ? array_retain(array) : array_copy(heap, array);
-  Array *view = array_view(heap, dense, dense->data, rank);
+StridedArray *array_reshape(ArrayHeap *heap, StridedArray *array, const int64_t *sizes,
+                            size_t rank) {
+  StridedArray *dense = is_dense(array) ? array_retain(array) : array_copy(heap, array);
+  StridedArray *view = array_view(heap, dense, dense->data, rank);
   lay_out_densely(view, sizes);
   array_release(heap, dense);
   return view;
 }
 
-void array_release(Heap *heap, Array *array) {
+void array_release(ArrayHeap *heap, StridedArray *array) {
   while (array && --array->references == 0) {
-    Array *base = array->base;
+    StridedArray *base = array->base;
     *(array->previous ? &array->previous->next : &heap->first) = array->next;
     if (array->next) {
       array->next->previous = array->previous;
@@ -138,23 +144,23 @@ void array_release(Heap *heap, Array *array) {
   }
 }
 
-Array *array_make_private(Heap *heap, Array *array) {
+StridedArray *array_make_private(ArrayHeap *heap, StridedArray *array) {
   bool is_shared = array->references > 1 || (array->base && array->base->references > 1);
   if (!is_shared && !array->is_read_only) {
     return array;
   }
-  Array *copy = array_copy(heap, array);
+  StridedArray *copy = array_copy(heap, array);
   array_release(heap, array);
   return copy;
 }
 
-void array_sizes(const Array *array, int64_t *sizes) {
+void array_sizes(const StridedArray *array, int64_t *sizes) {
   for (size_t axis = 0; axis < array->rank; axis++) {
     sizes[axis] = array->axes[axis].size;
   }
 }
 
-bool array_is_empty(const Array *array) {
+bool array_is_empty(const StridedArray *array) {
   for (size_t axis = 0; axis < array->rank; axis++) {
     if (array->axes[axis].size == 0) {
       return true;
@@ -163,11 +169,11 @@ bool array_is_empty(const Array *array) {
   return false;
 }
 
-bool arrays_share_storage(const Array *first, const Array *second) {
+bool arrays_share_storage(const StridedArray *first, const StridedArray *second) {
   return (first->base ? first->base : first) == (second->base ? second->base : second);
 }
 
-static void write_axis(const Array *array, size_t axis, const char *from, char *to,
+static void write_axis(const StridedArray *array, size_t axis, const char *from, char *to,
                        const Axis *to_axes) {
   size_t bytes = array->element_bytes;
   if (axis == array->rank) {
@@ -185,7 +191,7 @@ static void write_axis(const Array *array, size_t axis, const char *from, char *
   }
 }
 
-void array_write_to(const Array *from, char *to, const Axis *to_axes) {
+void array_write_to(const StridedArray *from, char *to, const Axis *to_axes) {
   if (!array_is_empty(from)) {
     write_axis(from, 0, from->data, to, to_axes);
   }

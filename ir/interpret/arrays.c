@@ -4,7 +4,7 @@
 #include <inttypes.h>
 
 // An update's value may be a row of its destination. Copying the row is enough to part them.
-Array *claim_destination(Machine *machine, Step *step, size_t position) {
+StridedArray *claim_destination(Machine *machine, RunStep *step, size_t position) {
   Cell *destination = &step->operands[position];
   const Value *value = op_value(step->op, LABEL_VALUE);
   if (value && value_is_array(value)) {
@@ -17,9 +17,9 @@ Array *claim_destination(Machine *machine, Step *step, size_t position) {
   return destination->array;
 }
 
-static Place indexed_place(Machine *machine, const Step *step, size_t index_count) {
-  Array *array = step->operands[0].array;
-  Place place = place_of(array);
+static ArrayPlace indexed_place(Machine *machine, const RunStep *step, size_t index_count) {
+  StridedArray *array = step->operands[0].array;
+  ArrayPlace place = place_of(array);
   for (size_t axis = 0; axis < index_count; axis++) {
     Scalar scalar = step->op->operands.at[1 + axis]->type.scalar;
     uint64_t bits = step->operands[1 + axis].bits;
@@ -33,55 +33,55 @@ static Place indexed_place(Machine *machine, const Step *step, size_t index_coun
   return place;
 }
 
-static Cell run_update(Machine *machine, Step *step) {
+static Cell run_update(Machine *machine, RunStep *step) {
   size_t last = step->op->operands.count - 1;
   claim_destination(machine, step, 0);
   place_write(machine, step, indexed_place(machine, step, last - 1), step->operands[last]);
   return cell_take(&step->operands[0]);
 }
 
-static Cell run_update_view(Machine *machine, Step *step) {
+static Cell run_update_view(Machine *machine, RunStep *step) {
   claim_destination(machine, step, 0);
-  const Array *value = step_group(step, LABEL_VALUE)->array;
+  const StridedArray *value = step_group(step, LABEL_VALUE)->array;
   int64_t sizes[MAX_RANK];
   array_sizes(value, sizes);
-  Array *window = window_view(machine, step, sizes, value->rank);
+  StridedArray *window = window_view(machine, step, sizes, value->rank);
   array_write_to(value, window->data, window->axes);
   array_release(&machine->heap, window);
   return cell_take(&step->operands[0]);
 }
 
-static Array *run_iota(Machine *machine, const Step *step) {
-  Array *array = zeros_like(machine, step, step->op->results.at[0]);
+static StridedArray *run_iota(Machine *machine, const RunStep *step) {
+  StridedArray *array = zeros_like(machine, step, step->op->results.at[0]);
   for (int64_t i = 0; i < array->axes[0].size; i++) {
     place_write(machine, step, place_at(place_of(array), i), (Cell){.integer = i});
   }
   return array;
 }
 
-static void fill(Machine *machine, Array *array, const Value *value, Cell cell) {
+static void fill(Machine *machine, StridedArray *array, const Value *value, Cell cell) {
   int64_t sizes[MAX_RANK];
   array_sizes(array, sizes);
-  Array *repeated = stretch(machine, value, cell, sizes, array->rank);
+  StridedArray *repeated = stretch(machine, value, cell, sizes, array->rank);
   array_write_to(repeated, array->data, array->axes);
   array_release(&machine->heap, repeated);
 }
 
-static Array *run_full(Machine *machine, const Step *step) {
-  Array *array = zeros_like(machine, step, step->op->results.at[0]);
+static StridedArray *run_full(Machine *machine, const RunStep *step) {
+  StridedArray *array = zeros_like(machine, step, step->op->results.at[0]);
   fill(machine, array, step->op->operands.at[0], step->operands[0]);
   return array;
 }
 
-static Array *run_array(Machine *machine, const Step *step) {
-  Array *array = zeros_like(machine, step, step->op->results.at[0]);
+static StridedArray *run_array(Machine *machine, const RunStep *step) {
+  StridedArray *array = zeros_like(machine, step, step->op->results.at[0]);
   for (int64_t i = 0; i < array->axes[0].size; i++) {
     place_write(machine, step, place_at(place_of(array), i), step->operands[i]);
   }
   return array;
 }
 
-static Array *run_concat(Machine *machine, const Step *step) {
+static StridedArray *run_concat(Machine *machine, const RunStep *step) {
   size_t count = op_inputs(step->op).count;
   size_t axis = op_axis(step->op);
   int64_t sizes[MAX_RANK];
@@ -93,10 +93,10 @@ static Array *run_concat(Machine *machine, const Step *step) {
     }
   }
   const Value *result = step->op->results.at[0];
-  Array *array = array_zeros(&machine->heap, result->type.scalar, sizes, value_rank(result));
+  StridedArray *array = array_zeros(&machine->heap, result->type.scalar, sizes, value_rank(result));
   char *next = array->data;
   for (size_t i = 0; i < count; i++) {
-    const Array *piece = step->operands[i].array;
+    const StridedArray *piece = step->operands[i].array;
     array_write_to(piece, next, array->axes);
     next += piece->axes[axis].size * array->axes[axis].stride;
   }
@@ -109,8 +109,9 @@ int64_t padded_size(int64_t size, int64_t before, int64_t after) {
 }
 
 // Copies what the widths do not cut off.
-static void write_inside_padding(Machine *machine, Array *from, Array *to, const Cell *before) {
-  Array *kept = array_row(&machine->heap, from, from->data, from->rank);
+static void write_inside_padding(Machine *machine, StridedArray *from, StridedArray *to,
+                                 const Cell *before) {
+  StridedArray *kept = array_row(&machine->heap, from, from->data, from->rank);
   char *target = to->data;
   for (size_t axis = 0; axis < from->rank; axis++) {
     __int128_t shift = before[axis].integer;
@@ -129,8 +130,8 @@ static void write_inside_padding(Machine *machine, Array *from, Array *to, const
   array_release(&machine->heap, kept);
 }
 
-static Array *run_pad(Machine *machine, const Step *step) {
-  Array *input = step->operands[0].array;
+static StridedArray *run_pad(Machine *machine, const RunStep *step) {
+  StridedArray *input = step->operands[0].array;
   const Cell *before = step_group(step, LABEL_BEFORE);
   const Cell *after = step_group(step, LABEL_AFTER);
   int64_t sizes[MAX_RANK];
@@ -142,20 +143,20 @@ static Array *run_pad(Machine *machine, const Step *step) {
     }
   }
   const Value *filler = op_value(step->op, LABEL_VALUE);
-  Array *array = array_zeros(&machine->heap, filler->type.scalar, sizes, input->rank);
+  StridedArray *array = array_zeros(&machine->heap, filler->type.scalar, sizes, input->rank);
   fill(machine, array, filler, *step_group(step, LABEL_VALUE));
   write_inside_padding(machine, input, array, before);
   return array;
 }
 
-static Cell run_copy(Machine *machine, Step *step) {
+static Cell run_copy(Machine *machine, RunStep *step) {
   if (value_is_array(step->op->operands.at[0])) {
     claim_destination(machine, step, 0);
   }
   return cell_take(&step->operands[0]);
 }
 
-static Cell result_of(Machine *machine, Step *step) {
+static Cell result_of(Machine *machine, RunStep *step) {
   switch (step->code) {
   case OP_SIZE:
     return (Cell){.integer = step->operands[0].array->axes[op_axis(step->op)].size};
@@ -182,6 +183,6 @@ static Cell result_of(Machine *machine, Step *step) {
   }
 }
 
-void run_array_op(Machine *machine, Step *step) {
+void run_array_op(Machine *machine, RunStep *step) {
   step->results[0] = result_of(machine, step);
 }

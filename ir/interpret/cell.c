@@ -6,7 +6,7 @@
 
 #include <inttypes.h>
 
-void step_fail(Machine *machine, const Step *step, const char *format, ...) {
+void step_fail(Machine *machine, const RunStep *step, const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
   const char *message = arena_format_list(&machine->arena, format, arguments);
@@ -18,13 +18,14 @@ void step_fail(Machine *machine, const Step *step, const char *format, ...) {
              may_fail ? "" : ", which no check guards against");
 }
 
-// An empty map makes no row that could fail, so its type may name a negative value for a size. That
-// stands for 0, in every type that inherits it. Below the source level no size is negative.
-static int64_t inherited_size(const Step *step, int64_t size) {
+// The size that an array gets where its type names this value. An empty map makes no row that could
+// fail, so its type may name a negative value, which then stands for 0. Below the source level no
+// size is negative.
+static int64_t inherited_size(const RunStep *step, int64_t size) {
   return size < 0 && step && step->op->parent->function->level == LEVEL_SOURCE ? 0 : size;
 }
 
-void expect_equal_sizes(Machine *machine, const Step *step, int64_t expected, int64_t actual) {
+void expect_equal_sizes(Machine *machine, const RunStep *step, int64_t expected, int64_t actual) {
   bool is_stated = step && (step->code == OP_COERCE || step->code == OP_CALL);
   expected = is_stated ? expected : inherited_size(step, expected);
   actual = inherited_size(step, actual);
@@ -33,7 +34,7 @@ void expect_equal_sizes(Machine *machine, const Step *step, int64_t expected, in
   }
 }
 
-void expect_sizes_not_negative(Machine *machine, const Step *step, const int64_t *sizes,
+void expect_sizes_not_negative(Machine *machine, const RunStep *step, const int64_t *sizes,
                                size_t rank) {
   for (size_t axis = 0; axis < rank; axis++) {
     if (sizes[axis] < 0) {
@@ -65,12 +66,12 @@ const char *describe_scalar(Machine *machine, Scalar scalar, uint64_t bits) {
   return arena_format(&machine->arena, "%" PRIu64, bits);
 }
 
-Cell *step_group(const Step *step, Label label) {
+Cell *step_group(const RunStep *step, Label label) {
   Values group = op_group(step->op, label);
   return group.count > 0 ? step->operands + (group.at - step->op->operands.at) : NULL;
 }
 
-size_t step_integers(const Step *step, Label label, int64_t integers[static MAX_RANK]) {
+size_t step_integers(const RunStep *step, Label label, int64_t integers[static MAX_RANK]) {
   size_t count = op_group(step->op, label).count;
   const Cell *cells = step_group(step, label);
   for (size_t i = 0; i < count; i++) {
@@ -100,7 +101,7 @@ void cells_release(Machine *machine, Values values, Cell *cells) {
   }
 }
 
-Array *zeros_like(Machine *machine, const Step *step, const Value *value) {
+StridedArray *zeros_like(Machine *machine, const RunStep *step, const Value *value) {
   int64_t sizes[MAX_RANK];
   size_t rank = value_rank(value);
   for (size_t axis = 0; axis < rank; axis++) {
@@ -112,26 +113,27 @@ Array *zeros_like(Machine *machine, const Step *step, const Value *value) {
   return array_zeros(&machine->heap, value->type.scalar, sizes, rank);
 }
 
-Place place_of(Array *array) {
-  return (Place){array, array->data, array->rank};
+ArrayPlace place_of(StridedArray *array) {
+  return (ArrayPlace){array, array->data, array->rank};
 }
 
-static const Axis *place_axes(Place place) {
+static const Axis *place_axes(ArrayPlace place) {
   return place.array->axes + (place.array->rank - place.rank);
 }
 
-Place place_at(Place place, int64_t position) {
-  return (Place){place.array, place.data + position * place_axes(place)->stride, place.rank - 1};
+ArrayPlace place_at(ArrayPlace place, int64_t position) {
+  return (ArrayPlace){place.array, place.data + position * place_axes(place)->stride,
+                      place.rank - 1};
 }
 
-Cell place_read(Machine *machine, Place place) {
+Cell place_read(Machine *machine, ArrayPlace place) {
   if (place.rank == 0) {
     return (Cell){.bits = element_load(place.data, place.array->element_bytes)};
   }
   return (Cell){.array = array_row(&machine->heap, place.array, place.data, place.rank)};
 }
 
-void place_write(Machine *machine, const Step *step, Place place, Cell cell) {
+void place_write(Machine *machine, const RunStep *step, ArrayPlace place, Cell cell) {
   if (place.rank == 0) {
     element_store(place.data, place.array->element_bytes, cell.bits);
     return;

@@ -1,15 +1,15 @@
 // `flat_map`. The rows are kept until all are known, and then joined.
 #include "ir/interpret/machine.h"
 
-static Cell *cells_of(const Array *array) {
+static Cell *cells_of(const StridedArray *array) {
   void *data = array->data;
   return data;
 }
 
 // Fills in the offsets, and `rows` with a tuple for each element.
-static void run_bodies(Machine *machine, const Step *step, int64_t count, Cell *offsets,
+static void run_bodies(Machine *machine, const RunStep *step, int64_t count, Cell *offsets,
                        Cell *rows) {
-  Block *body = step->blocks[0];
+  RunBlock *body = step->blocks[0];
   size_t width = body->region->yields.count;
   for (int64_t i = 0; i < count; i++, rows += width) {
     for (size_t k = 0; k < step->op->operands.count; k++) {
@@ -27,8 +27,8 @@ static void run_bodies(Machine *machine, const Step *step, int64_t count, Cell *
   }
 }
 
-static Array *join_rows(Machine *machine, const Step *step, size_t position, const Array *offsets,
-                        Cell *rows) {
+static StridedArray *join_rows(Machine *machine, const RunStep *step, size_t position,
+                               const StridedArray *offsets, Cell *rows) {
   const Value *result = step->op->results.at[position];
   size_t width = step->op->results.count - 1;
   int64_t count = offsets->axes[0].size - 1;
@@ -37,9 +37,10 @@ static Array *join_rows(Machine *machine, const Step *step, size_t position, con
     int64_t estimate = machine->slots[value_size(result, axis)->id].integer;
     sizes[axis] = count > 0 ? rows[position].array->axes[axis].size : (estimate > 0 ? estimate : 0);
   }
-  Array *joined = array_zeros(&machine->heap, result->type.scalar, sizes, value_rank(result));
+  StridedArray *joined =
+      array_zeros(&machine->heap, result->type.scalar, sizes, value_rank(result));
   for (int64_t i = 0; i < count; i++) {
-    Array *row = rows[(size_t)i * width + position].array;
+    StridedArray *row = rows[(size_t)i * width + position].array;
     for (size_t axis = 1; axis < row->rank; axis++) {
       expect_equal_sizes(machine, step, sizes[axis], row->axes[axis].size);
     }
@@ -50,15 +51,15 @@ static Array *join_rows(Machine *machine, const Step *step, size_t position, con
   return joined;
 }
 
-void run_flat_map(Machine *machine, Step *step) {
+void run_flat_map(Machine *machine, RunStep *step) {
   size_t width = step->op->results.count - 1;
   int64_t count = step->operands[0].array->axes[0].size;
   if (count == 0) {
     find_sizes_of_empty_map(machine, step->op);
   }
-  Array *rows =
+  StridedArray *rows =
       array_zeros(&machine->heap, SCALAR_U64, (const int64_t[]){count, (int64_t)width}, 2);
-  Array *offsets = array_zeros(&machine->heap, SCALAR_I64, (const int64_t[]){count + 1}, 1);
+  StridedArray *offsets = array_zeros(&machine->heap, SCALAR_I64, (const int64_t[]){count + 1}, 1);
   run_bodies(machine, step, count, cells_of(offsets), cells_of(rows));
   for (size_t i = 0; i < width; i++) {
     step->results[i].array = join_rows(machine, step, i, offsets, cells_of(rows));

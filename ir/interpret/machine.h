@@ -11,54 +11,55 @@
 #include "ir/interpret/array.h"
 #include "ir/typing.h"
 
-typedef struct Step Step;
+typedef struct RunStep RunStep;
 
 typedef union {
   uint64_t bits;
   int64_t integer; // For an i64.
-  Array *array;
-  Step *scope; // For an accumulator: the step whose first operands are its destinations.
+  StridedArray *array;
+  RunStep *scope; // For an accumulator: the step whose first operands are its destinations.
 } Cell;
 
 typedef enum {
   USE_SCALAR,
-  USE_SHARE,
-  USE_MOVE
+  USE_SHARE, // An array that is used again later, and so gains a reference.
+  USE_MOVE,  // The last use of an array, which takes the reference out of its slot.
 } UseKind;
 
 typedef struct {
   uint32_t slot;
   UseKind kind;
-} Use;
+} SlotUse;
 
+// A region that is ready to run: a step for each op.
 typedef struct {
   const Region *region;
   Cell *arguments;
   Values unused; // Arrays to release on entry.
-  Step *steps;
+  RunStep *steps;
   size_t step_count;
-  Use *yield_uses;
+  SlotUse *yield_uses;
   Cell *yields;
-} Block;
+} RunBlock;
 
-struct Step {
+struct RunStep {
   const Op *op;
   Opcode code;
   bool is_scalar;
   Scalar from; // For a scalar op, the types of the first operand and of the result,
   Scalar to;
   uint32_t result_slot; // and where the result goes.
-  Use *uses;
+  SlotUse *uses;
   Cell *operands;
   Cell *results;
-  Block **blocks; // For a call, the callee's body.
+  RunBlock **blocks; // For a call, the callee's body.
   Typing *typing;
   Values dying; // Arrays to release afterwards.
 };
 
 typedef struct {
   Arena arena;
-  Heap heap;
+  ArrayHeap heap;
   Cell *slots;
   // For shapes.c: a scalar is unknown if it is marked with the current round.
   uint64_t *unknown_in_round;
@@ -66,59 +67,59 @@ typedef struct {
 } Machine;
 
 // plan.c
-Block *plan_function(Machine *machine, const Function *function);
+RunBlock *plan_function(Machine *machine, const Function *function);
 
 // cell.c
 
 // Reports a broken rule. It is the program's fault at the source level and in an unchecked op, and
 // otherwise that of the pass that lost the check.
-_Noreturn void step_fail(Machine *machine, const Step *step, const char *format, ...)
+_Noreturn void step_fail(Machine *machine, const RunStep *step, const char *format, ...)
     PRINTF_LIKE(3);
-void expect_equal_sizes(Machine *machine, const Step *step, int64_t expected, int64_t actual);
-void expect_sizes_not_negative(Machine *machine, const Step *step, const int64_t *sizes,
+void expect_equal_sizes(Machine *machine, const RunStep *step, int64_t expected, int64_t actual);
+void expect_sizes_not_negative(Machine *machine, const RunStep *step, const int64_t *sizes,
                                size_t rank);
 // Such as "[2][3]".
 const char *describe_sizes(Machine *machine, const int64_t *sizes, size_t rank);
 const char *describe_scalar(Machine *machine, Scalar scalar, uint64_t bits);
 
 // The operands after a label, or null if there are none.
-Cell *step_group(const Step *step, Label label);
+Cell *step_group(const RunStep *step, Label label);
 // Reads the i64 operands after a label, and returns how many there are.
-size_t step_integers(const Step *step, Label label, int64_t integers[static MAX_RANK]);
+size_t step_integers(const RunStep *step, Label label, int64_t integers[static MAX_RANK]);
 
 Cell cell_share(const Value *value, Cell cell);
 // Moves out what a cell holds.
 Cell cell_take(Cell *cell);
 void cells_release(Machine *machine, Values values, Cell *cells);
 // An array of the value's type, all of whose sizes are in scope.
-Array *zeros_like(Machine *machine, const Step *step, const Value *value);
+StridedArray *zeros_like(Machine *machine, const RunStep *step, const Value *value);
 
 // An element or a row of an array: what is left of it at some leading positions.
 typedef struct {
-  Array *array;
+  StridedArray *array;
   char *data;
   size_t rank;
-} Place;
+} ArrayPlace;
 
-Place place_of(Array *array);
-Place place_at(Place place, int64_t position);
-Cell place_read(Machine *machine, Place place);
+ArrayPlace place_of(StridedArray *array);
+ArrayPlace place_at(ArrayPlace place, int64_t position);
+Cell place_read(Machine *machine, ArrayPlace place);
 // Checks that a row has the place's sizes. The cell keeps its reference.
-void place_write(Machine *machine, const Step *step, Place place, Cell cell);
+void place_write(Machine *machine, const RunStep *step, ArrayPlace place, Cell cell);
 
 // run.c
 
 // Binds the block's arguments, runs it, and returns its yields. Both pass their references on.
-Cell *block_run(Machine *machine, const Step *step, Block *block);
+Cell *block_run(Machine *machine, const RunStep *step, RunBlock *block);
 size_t match_arm(const Op *match, uint64_t bits);
 
 // The rest of the ops. Each takes the step's operands, and fills in its results.
-void run_view_op(Machine *machine, Step *step);
-void run_array_op(Machine *machine, Step *step);
-void run_ordering_op(Machine *machine, Step *step);
-void run_flat_map(Machine *machine, Step *step);
-void run_parallel_op(Machine *machine, Step *step);
-void run_accumulator_op(Machine *machine, Step *step);
+void run_view_op(Machine *machine, RunStep *step);
+void run_array_op(Machine *machine, RunStep *step);
+void run_ordering_op(Machine *machine, RunStep *step);
+void run_flat_map(Machine *machine, RunStep *step);
+void run_parallel_op(Machine *machine, RunStep *step);
+void run_accumulator_op(Machine *machine, RunStep *step);
 
 // views.c
 
@@ -126,20 +127,21 @@ typedef struct {
   int64_t start;
   int64_t count;
   int64_t step;
-} Range;
+} SliceRange;
 
 // The positions that a slice picks along an axis, given its operands' slots. A step of 0 counts
 // as 1.
-Range slice_range(const Machine *machine, const Op *slice, int64_t size);
+SliceRange slice_range(const Machine *machine, const Op *slice, int64_t size);
 // The view that `view` gives, or that `update_view` replaces.
-Array *window_view(Machine *machine, const Step *step, const int64_t *sizes, size_t rank);
+StridedArray *window_view(Machine *machine, const RunStep *step, const int64_t *sizes, size_t rank);
 // A view with the sizes, which repeats unit axes and adds leading ones.
-Array *stretch(Machine *machine, const Value *value, Cell cell, const int64_t *sizes, size_t rank);
+StridedArray *stretch(Machine *machine, const Value *value, Cell cell, const int64_t *sizes,
+                      size_t rank);
 
 // arrays.c
 
 // Makes one of the first operands safe to write to, without disturbing the others.
-Array *claim_destination(Machine *machine, Step *step, size_t position);
+StridedArray *claim_destination(Machine *machine, RunStep *step, size_t position);
 // The size of an axis after padding, or -1 if there can be no such size.
 int64_t padded_size(int64_t size, int64_t before, int64_t after);
 

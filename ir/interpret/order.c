@@ -9,14 +9,14 @@
 typedef struct {
   uint64_t key;
   int64_t position;
-} Entry;
+} SortEntry;
 
 typedef struct {
   Machine *machine;
-  const Step *step;
+  const RunStep *step;
   Scalar scalar;
   bool is_descending;
-  Entry *entries;
+  SortEntry *entries;
 } Sorter;
 
 static bool holds(Opcode code, Scalar scalar, uint64_t left, uint64_t right) {
@@ -32,8 +32,8 @@ static bool is_below(Scalar scalar, uint64_t left, uint64_t right) {
 
 static int compare_entries(const void *first, const void *second, void *state) {
   const Sorter *sorter = state;
-  const Entry *left = first;
-  const Entry *right = second;
+  const SortEntry *left = first;
+  const SortEntry *right = second;
   int order = is_below(sorter->scalar, right->key, left->key) -
               is_below(sorter->scalar, left->key, right->key);
   if (order != 0) {
@@ -43,8 +43,8 @@ static int compare_entries(const void *first, const void *second, void *state) {
 }
 
 // The row along the last axis that has this number, in row-major order.
-static Place numbered_row(Array *array, int64_t number) {
-  Place place = {array, array->data, 1};
+static ArrayPlace numbered_row(StridedArray *array, int64_t number) {
+  ArrayPlace place = {array, array->data, 1};
   for (size_t axis = array->rank - 1; axis-- > 0;) {
     place.data += (number % array->axes[axis].size) * array->axes[axis].stride;
     number /= array->axes[axis].size;
@@ -54,20 +54,20 @@ static Place numbered_row(Array *array, int64_t number) {
 
 static void order_row(Sorter *sorter, int64_t number) {
   Machine *machine = sorter->machine;
-  const Step *step = sorter->step;
-  Array *keys = step->operands[0].array;
+  const RunStep *step = sorter->step;
+  StridedArray *keys = step->operands[0].array;
   int64_t length = keys->axes[keys->rank - 1].size;
-  Place row = numbered_row(keys, number);
+  ArrayPlace row = numbered_row(keys, number);
   for (int64_t i = 0; i < length; i++) {
-    sorter->entries[i] = (Entry){place_read(machine, place_at(row, i)).bits, i};
+    sorter->entries[i] = (SortEntry){place_read(machine, place_at(row, i)).bits, i};
   }
-  qsort_r(sorter->entries, (size_t)length, sizeof(Entry), compare_entries, sorter);
+  qsort_r(sorter->entries, (size_t)length, sizeof(SortEntry), compare_entries, sorter);
 
   for (size_t result = 0; result < step->op->results.count; result++) {
-    Array *output = step->results[result].array;
+    StridedArray *output = step->results[result].array;
     bool gives_positions = step->code == OP_TOPK && result == 1;
-    Place from = gives_positions ? row : numbered_row(step->operands[result].array, number);
-    Place to = numbered_row(output, number);
+    ArrayPlace from = gives_positions ? row : numbered_row(step->operands[result].array, number);
+    ArrayPlace to = numbered_row(output, number);
     for (int64_t i = 0; i < output->axes[output->rank - 1].size; i++) {
       Cell cell = {.integer = sorter->entries[i].position};
       if (!gives_positions) {
@@ -78,9 +78,9 @@ static void order_row(Sorter *sorter, int64_t number) {
   }
 }
 
-void run_ordering_op(Machine *machine, Step *step) {
+void run_ordering_op(Machine *machine, RunStep *step) {
   const Op *op = step->op;
-  const Array *keys = step->operands[0].array;
+  const StridedArray *keys = step->operands[0].array;
   int64_t sizes[MAX_RANK];
   array_sizes(keys, sizes);
   int64_t length = sizes[keys->rank - 1];
@@ -96,7 +96,7 @@ void run_ordering_op(Machine *machine, Step *step) {
   }
   int64_t rows = 0;
   count_elements(sizes, keys->rank - 1, &rows);
-  Array *room = array_zeros(&machine->heap, SCALAR_U64, (const int64_t[]){length, 2}, 2);
+  StridedArray *room = array_zeros(&machine->heap, SCALAR_U64, (const int64_t[]){length, 2}, 2);
   void *entries = room->data;
   Sorter sorter = {machine, step, op->operands.at[0]->type.scalar, step->code == OP_TOPK, entries};
   for (int64_t number = 0; number < rows; number++) {

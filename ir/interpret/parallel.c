@@ -10,8 +10,8 @@ typedef struct {
   size_t rank;
 } Point;
 
-static Place place_at_point(Array *array, const Point *point) {
-  Place place = place_of(array);
+static ArrayPlace place_at_point(StridedArray *array, const Point *point) {
+  ArrayPlace place = place_of(array);
   for (size_t axis = 0; axis < point->rank; axis++) {
     place = place_at(place, point->at[axis]);
   }
@@ -19,15 +19,15 @@ static Place place_at_point(Array *array, const Point *point) {
 }
 
 // Writes one cell into each of the arrays, and releases the cells.
-static void write_rows(Machine *machine, const Step *step, const Cell *arrays, const Point *point,
-                       Values values, Cell *cells) {
+static void write_rows(Machine *machine, const RunStep *step, const Cell *arrays,
+                       const Point *point, Values values, Cell *cells) {
   for (size_t i = 0; i < values.count; i++) {
     place_write(machine, step, place_at_point(arrays[i].array, point), cells[i]);
   }
   cells_release(machine, values, cells);
 }
 
-static void read_rows(Machine *machine, const Step *step, int64_t position, Cell *cells) {
+static void read_rows(Machine *machine, const RunStep *step, int64_t position, Cell *cells) {
   for (size_t i = 0; i < step->op->group_ends[0]; i++) {
     cells[i] = place_read(machine, place_at(place_of(step->operands[i].array), position));
   }
@@ -39,7 +39,7 @@ static void share_cells(Cell *to, Values values, const Cell *from) {
   }
 }
 
-static void allocate_results(Machine *machine, Step *step) {
+static void allocate_results(Machine *machine, RunStep *step) {
   for (size_t i = 0; i < step->op->results.count; i++) {
     step->results[i].array = zeros_like(machine, step, step->op->results.at[i]);
   }
@@ -57,8 +57,8 @@ static void take_sizes_from_rows(Machine *machine, const Op *map, const Cell *ro
   }
 }
 
-static void run_map(Machine *machine, Step *step) {
-  Block *body = step->blocks[0];
+static void run_map(Machine *machine, RunStep *step) {
+  RunBlock *body = step->blocks[0];
   int64_t length = step->operands[0].array->axes[0].size;
   if (length == 0) {
     find_sizes_of_empty_map(machine, step->op);
@@ -76,10 +76,10 @@ static void run_map(Machine *machine, Step *step) {
 }
 
 // Finds the positions to keep, and then copies those rows.
-static void run_filter(Machine *machine, Step *step) {
-  Block *body = step->blocks[0];
+static void run_filter(Machine *machine, RunStep *step) {
+  RunBlock *body = step->blocks[0];
   int64_t length = step->operands[0].array->axes[0].size;
-  Array *kept = array_zeros(&machine->heap, SCALAR_I64, &length, 1);
+  StridedArray *kept = array_zeros(&machine->heap, SCALAR_I64, &length, 1);
   int64_t count = 0;
   for (int64_t i = 0; i < length; i++) {
     read_rows(machine, step, i, body->arguments);
@@ -101,28 +101,28 @@ static void run_filter(Machine *machine, Step *step) {
 
 // The running total of a reduction or scan lives in its operator's first arguments.
 typedef struct {
-  Block *block;
+  RunBlock *block;
   Values neutral;
   Cell *total;
   Cell *next;
 } Fold;
 
-static Fold step_fold(const Step *step) {
-  Block *block = step->blocks[op_is_segop(step->op) ? 1 : 0];
+static Fold step_fold(const RunStep *step) {
+  RunBlock *block = step->blocks[op_is_segop(step->op) ? 1 : 0];
   Values neutral = op_group(step->op, LABEL_INIT);
   return (Fold){block, neutral, block->arguments, block->arguments + neutral.count};
 }
 
-static void restart(const Step *step, const Fold *fold) {
+static void restart(const RunStep *step, const Fold *fold) {
   share_cells(fold->total, fold->neutral, step_group(step, LABEL_INIT));
 }
 
-static void combine_next(Machine *machine, const Step *step, const Fold *fold) {
+static void combine_next(Machine *machine, const RunStep *step, const Fold *fold) {
   const Cell *total = block_run(machine, step, fold->block);
   memcpy(fold->total, total, fold->neutral.count * sizeof(Cell));
 }
 
-static void run_reduce(Machine *machine, Step *step) {
+static void run_reduce(Machine *machine, RunStep *step) {
   Fold fold = step_fold(step);
   restart(step, &fold);
   for (int64_t i = 0; i < step->operands[0].array->axes[0].size; i++) {
@@ -132,7 +132,7 @@ static void run_reduce(Machine *machine, Step *step) {
   memcpy(step->results, fold.total, fold.neutral.count * sizeof(Cell));
 }
 
-static void run_scan(Machine *machine, Step *step) {
+static void run_scan(Machine *machine, RunStep *step) {
   Fold fold = step_fold(step);
   allocate_results(machine, step);
   restart(step, &fold);
@@ -147,8 +147,8 @@ static void run_scan(Machine *machine, Step *step) {
 }
 
 // Chunks may have any size, so the whole input is one.
-static void run_stream(Machine *machine, Step *step) {
-  Block *body = step->blocks[0];
+static void run_stream(Machine *machine, RunStep *step) {
+  RunBlock *body = step->blocks[0];
   size_t input_count = op_inputs(step->op).count;
   size_t carried_count = step->op->operands.count - input_count;
   body->arguments[0].integer = step->operands[0].array->axes[0].size;
@@ -173,7 +173,7 @@ static bool advance(Point *point, const int64_t *sizes) {
   return false;
 }
 
-static Cell *run_at(Machine *machine, const Step *step, Block *block, const Point *point) {
+static Cell *run_at(Machine *machine, const RunStep *step, RunBlock *block, const Point *point) {
   for (size_t axis = 0; axis < point->rank; axis++) {
     block->arguments[axis].integer = point->at[axis];
   }
@@ -181,7 +181,8 @@ static Cell *run_at(Machine *machine, const Step *step, Block *block, const Poin
 }
 
 // Runs the body, adds its operands to the total, and returns what else it yields.
-static Cell *combine_at(Machine *machine, const Step *step, const Fold *fold, const Point *point) {
+static Cell *combine_at(Machine *machine, const RunStep *step, const Fold *fold,
+                        const Point *point) {
   Cell *yields = run_at(machine, step, step->blocks[0], point);
   memcpy(fold->next, yields, fold->neutral.count * sizeof(Cell));
   combine_next(machine, step, fold);
@@ -190,15 +191,15 @@ static Cell *combine_at(Machine *machine, const Step *step, const Fold *fold, co
 
 // Each of these handles the points along the last axis that start at `point`.
 
-static void map_segment(Machine *machine, Step *step, Point point, int64_t length) {
-  Block *body = step->blocks[0];
+static void map_segment(Machine *machine, RunStep *step, Point point, int64_t length) {
+  RunBlock *body = step->blocks[0];
   for (int64_t *i = &point.at[point.rank++]; *i < length; ++*i) {
     Cell *rows = run_at(machine, step, body, &point);
     write_rows(machine, step, step->results, &point, body->region->yields, rows);
   }
 }
 
-static void reduce_segment(Machine *machine, Step *step, Point point, int64_t length) {
+static void reduce_segment(Machine *machine, RunStep *step, Point point, int64_t length) {
   Fold fold = step_fold(step);
   size_t width = fold.neutral.count;
   Values mapped = values_drop(step->blocks[0]->region->yields, width);
@@ -211,11 +212,11 @@ static void reduce_segment(Machine *machine, Step *step, Point point, int64_t le
   write_rows(machine, step, step->results, &point, fold.neutral, fold.total);
 }
 
-static void scan_segment(Machine *machine, Step *step, Point point, int64_t length) {
+static void scan_segment(Machine *machine, RunStep *step, Point point, int64_t length) {
   Fold fold = step_fold(step);
   size_t width = fold.neutral.count;
   size_t passed_count = step->blocks[0]->region->yields.count - width;
-  Block *post = step->blocks[2];
+  RunBlock *post = step->blocks[2];
   restart(step, &fold);
   for (int64_t *i = &point.at[point.rank++]; *i < length; ++*i) {
     const Cell *passed = combine_at(machine, step, &fold, &point);
@@ -227,8 +228,8 @@ static void scan_segment(Machine *machine, Step *step, Point point, int64_t leng
   cells_release(machine, fold.neutral, fold.total);
 }
 
-static void filter_segment(Machine *machine, Step *step, Point point, int64_t length) {
-  Block *body = step->blocks[0];
+static void filter_segment(Machine *machine, RunStep *step, Point point, int64_t length) {
+  RunBlock *body = step->blocks[0];
   size_t first_mapped = 1 + filter_packed_results(step->op).count;
   Values packed = values_slice(body->region->yields, 1, first_mapped - 1);
   Values mapped = values_drop(body->region->yields, first_mapped);
@@ -245,9 +246,9 @@ static void filter_segment(Machine *machine, Step *step, Point point, int64_t le
 }
 
 // A scalar result, such as a total or a count, has until now been an array of no axes.
-static void unwrap_scalars(Machine *machine, Step *step) {
+static void unwrap_scalars(Machine *machine, RunStep *step) {
   for (size_t i = 0; i < step->op->results.count; i++) {
-    Array *array = step->results[i].array;
+    StridedArray *array = step->results[i].array;
     if (array->rank == 0) {
       step->results[i] = place_read(machine, place_of(array));
       array_release(&machine->heap, array);
@@ -255,8 +256,8 @@ static void unwrap_scalars(Machine *machine, Step *step) {
   }
 }
 
-static void run_segop(Machine *machine, Step *step,
-                      void (*run_segment)(Machine *, Step *, Point, int64_t)) {
+static void run_segop(Machine *machine, RunStep *step,
+                      void (*run_segment)(Machine *, RunStep *, Point, int64_t)) {
   int64_t sizes[MAX_RANK];
   size_t rank = step_integers(step, LABEL_NONE, sizes);
   expect_sizes_not_negative(machine, step, sizes, rank);
@@ -271,7 +272,7 @@ static void run_segop(Machine *machine, Step *step,
   unwrap_scalars(machine, step);
 }
 
-void run_parallel_op(Machine *machine, Step *step) {
+void run_parallel_op(Machine *machine, RunStep *step) {
   switch (step->code) {
   case OP_MAP:
     run_map(machine, step);

@@ -1,6 +1,6 @@
-// Prepares regions for running. Walking each backwards, the first use that is met of an array is
-// its last. An array from outside a loop lives until the loop ends; one from outside a branch is
-// handed to whichever arm runs.
+// Prepares regions for running, and finds each array's last use, by walking backwards. An array
+// from outside a loop lives until the loop ends. One from outside a branch is handed to whichever
+// arm runs.
 #include "ir/interpret/machine.h"
 
 #include "ir/walk.h"
@@ -12,10 +12,10 @@ typedef struct {
   Map bodies;    // From each function to its block.
 } Planner;
 
-static Block *plan_region(Planner *planner, const Region *region);
+static RunBlock *plan_region(Planner *planner, const Region *region);
 
-static Use *plan_uses(Planner *planner, Values values) {
-  Use *uses = ARENA_ARRAY(planner->arena, Use, values.count);
+static SlotUse *plan_uses(Planner *planner, Values values) {
+  SlotUse *uses = ARENA_ARRAY(planner->arena, SlotUse, values.count);
   for (size_t i = values.count; i-- > 0;) {
     const Value *value = values.at[i];
     uses[i].slot = value->id;
@@ -43,7 +43,7 @@ static void collect_dead_arrays(Planner *planner, Values values, Values *dead) {
   }
 }
 
-static void plan_arms(Planner *planner, Step *step) {
+static void plan_arms(Planner *planner, RunStep *step) {
   Values handed_over = NO_VALUES;
   collect_dead_arrays(planner, op_free_values(planner->arena, step->op), &handed_over);
   for (size_t i = 0; i < step->op->regions.count; i++) {
@@ -55,7 +55,7 @@ static void plan_arms(Planner *planner, Step *step) {
 }
 
 // Keeps the arrays that the op's regions use until the step ends.
-static void keep_free_arrays(Planner *planner, Step *step, const Op *op) {
+static void keep_free_arrays(Planner *planner, RunStep *step, const Op *op) {
   for (size_t i = 0; i < op->regions.count; i++) {
     size_t earlier = step->dying.count;
     Values free = region_free_values(planner->arena, op->regions.at[i]);
@@ -64,8 +64,8 @@ static void keep_free_arrays(Planner *planner, Step *step, const Op *op) {
   }
 }
 
-static Block *plan_callee(Planner *planner, const Function *function) {
-  Block *body = map_get(&planner->bodies, function);
+static RunBlock *plan_callee(Planner *planner, const Function *function) {
+  RunBlock *body = map_get(&planner->bodies, function);
   if (!body) {
     body = plan_region(planner, function->body);
     map_put(&planner->bodies, function, body);
@@ -76,9 +76,9 @@ static Block *plan_callee(Planner *planner, const Function *function) {
   return body;
 }
 
-static void plan_blocks(Planner *planner, Step *step) {
+static void plan_blocks(Planner *planner, RunStep *step) {
   const Op *op = step->op;
-  step->blocks = ARENA_ARRAY(planner->arena, Block *, op->callee ? 1 : op->regions.count);
+  step->blocks = ARENA_ARRAY(planner->arena, RunBlock *, op->callee ? 1 : op->regions.count);
   if (op->callee) {
     step->blocks[0] = plan_callee(planner, op->callee);
   } else if (op->code == OP_IF || op->code == OP_MATCH) {
@@ -101,9 +101,9 @@ static void plan_definitions(Planner *planner, Values values, Values *unused) {
   }
 }
 
-static Step plan_op(Planner *planner, const Op *op) {
+static RunStep plan_op(Planner *planner, const Op *op) {
   Arena *arena = planner->arena;
-  Step step = {.op = op, .code = op->code, .is_scalar = opcode_is_scalar(op->code)};
+  RunStep step = {.op = op, .code = op->code, .is_scalar = opcode_is_scalar(op->code)};
   if (step.is_scalar) {
     step.from = op->operands.at[0]->type.scalar;
     step.to = op->results.at[0]->type.scalar;
@@ -120,8 +120,8 @@ static Step plan_op(Planner *planner, const Op *op) {
   return step;
 }
 
-static Block *plan_region(Planner *planner, const Region *region) {
-  Block *block = ARENA_NEW(planner->arena, Block);
+static RunBlock *plan_region(Planner *planner, const Region *region) {
+  RunBlock *block = ARENA_NEW(planner->arena, RunBlock);
   block->region = region;
   block->arguments = ARENA_ARRAY(planner->arena, Cell, region->parameters.count);
   block->yields = ARENA_ARRAY(planner->arena, Cell, region->yields.count);
@@ -129,7 +129,7 @@ static Block *plan_region(Planner *planner, const Region *region) {
   FOR_EACH_OP (op, region) {
     block->step_count++;
   }
-  block->steps = ARENA_ARRAY(planner->arena, Step, block->step_count);
+  block->steps = ARENA_ARRAY(planner->arena, RunStep, block->step_count);
   size_t position = block->step_count;
   FOR_EACH_OP_REVERSE (op, region) {
     block->steps[--position] = plan_op(planner, op);
@@ -138,7 +138,7 @@ static Block *plan_region(Planner *planner, const Region *region) {
   return block;
 }
 
-Block *plan_function(Machine *machine, const Function *function) {
+RunBlock *plan_function(Machine *machine, const Function *function) {
   Arena *arena = &machine->arena;
   size_t value_count = function->module->value_count;
   machine->slots = ARENA_ARRAY(arena, Cell, value_count);

@@ -7,7 +7,7 @@
 
 #include <inttypes.h>
 
-static void gather(Machine *machine, const Use *uses, size_t count, Cell *cells) {
+static void gather(Machine *machine, const SlotUse *uses, size_t count, Cell *cells) {
   for (size_t i = 0; i < count; i++) {
     Cell *slot = &machine->slots[uses[i].slot];
     cells[i] = *slot;
@@ -19,8 +19,9 @@ static void gather(Machine *machine, const Use *uses, size_t count, Cell *cells)
   }
 }
 
-// The entry has no step. What it is given and what it promises are checked at every level.
-static void expect_declared_size(Machine *machine, const Step *step, const Function *entry,
+// Fails unless a size is the declared one. The step is null for the entry's own arguments and
+// results, which are checked at every level.
+static void expect_declared_size(Machine *machine, const RunStep *step, const Function *entry,
                                  int64_t declared, int64_t actual) {
   if (step) {
     expect_equal_sizes(machine, step, declared, actual);
@@ -31,8 +32,8 @@ static void expect_declared_size(Machine *machine, const Step *step, const Funct
 }
 
 // Sets the sizes that the array owns, and checks the others.
-static void bind_sizes(Machine *machine, const Step *step, const Function *function,
-                       const Value *value, const Array *array) {
+static void bind_sizes(Machine *machine, const RunStep *step, const Function *function,
+                       const Value *value, const StridedArray *array) {
   for (size_t axis = 0; axis < array->rank; axis++) {
     Cell *slot = &machine->slots[value_size(value, axis)->id];
     if (value_owns_size(value, axis)) {
@@ -43,7 +44,7 @@ static void bind_sizes(Machine *machine, const Step *step, const Function *funct
   }
 }
 
-static void bind(Machine *machine, const Step *step, const Function *function, Values values,
+static void bind(Machine *machine, const RunStep *step, const Function *function, Values values,
                  const Cell *cells) {
   for (size_t i = 0; i < values.count; i++) {
     machine->slots[values.at[i]->id] = cells[i];
@@ -66,7 +67,7 @@ static void move_cells(Cell *to, Cell *from, size_t count) {
   }
 }
 
-static void run_arm(Machine *machine, Step *step, size_t arm) {
+static void run_arm(Machine *machine, RunStep *step, size_t arm) {
   move_cells(step->results, block_run(machine, step, step->blocks[arm]), step->op->results.count);
 }
 
@@ -79,13 +80,13 @@ size_t match_arm(const Op *match, uint64_t bits) {
   return arm;
 }
 
-static void run_for(Machine *machine, Step *step) {
+static void run_for(Machine *machine, RunStep *step) {
   Scalar counter = step->op->operands.at[0]->type.scalar;
   uint64_t count = step->operands[0].bits;
   if (scalar_is(counter, CLASS_SIGNED) && scalar_to_integer(counter, count) < 0) {
     count = 0;
   }
-  Block *body = step->blocks[0];
+  RunBlock *body = step->blocks[0];
   size_t width = step->op->results.count;
   Cell *carried = step->operands + 1;
   for (uint64_t i = 0; i < count; i++) {
@@ -96,9 +97,9 @@ static void run_for(Machine *machine, Step *step) {
   move_cells(step->results, carried, width);
 }
 
-static void run_while(Machine *machine, Step *step) {
-  Block *condition = step->blocks[0];
-  Block *body = step->blocks[1];
+static void run_while(Machine *machine, RunStep *step) {
+  RunBlock *condition = step->blocks[0];
+  RunBlock *body = step->blocks[1];
   Values results = step->op->results;
   Cell *carried = step->operands;
   for (;;) {
@@ -114,20 +115,20 @@ static void run_while(Machine *machine, Step *step) {
   move_cells(step->results, carried, results.count);
 }
 
-static Cell *run_function(Machine *machine, const Step *call, Block *body) {
+static Cell *run_function(Machine *machine, const RunStep *call, RunBlock *body) {
   const Function *function = body->region->function;
   Cell *results = block_run(machine, call, body);
   bind(machine, call, function, function->results, results);
   return results;
 }
 
-static void run_call(Machine *machine, Step *step) {
-  Block *body = step->blocks[0];
+static void run_call(Machine *machine, RunStep *step) {
+  RunBlock *body = step->blocks[0];
   move_cells(body->arguments, step->operands, step->op->operands.count);
   move_cells(step->results, run_function(machine, step, body), step->op->results.count);
 }
 
-static _Noreturn void fail_assertion(Machine *machine, const Step *step) {
+static _Noreturn void fail_assertion(Machine *machine, const RunStep *step) {
   Values parts = op_group(step->op, LABEL_MESSAGE);
   const Cell *cells = step_group(step, LABEL_MESSAGE);
   Text message = {.arena = &machine->arena};
@@ -141,7 +142,7 @@ static _Noreturn void fail_assertion(Machine *machine, const Step *step) {
              parts.count > 0 ? text_string(&message) : "assertion failed");
 }
 
-static void dispatch(Machine *machine, Step *step) {
+static void dispatch(Machine *machine, RunStep *step) {
   switch (step->code) {
   case OP_IF:
     run_arm(machine, step, step->operands[0].bits ? 0 : 1);
@@ -222,7 +223,7 @@ static void dispatch(Machine *machine, Step *step) {
   }
 }
 
-static void run_step(Machine *machine, Step *step) {
+static void run_step(Machine *machine, RunStep *step) {
   const Op *op = step->op;
   for (size_t i = 0; i < step->typing->agreements.count; i++) {
     Agreement sizes = step->typing->agreements.at[i];
@@ -239,7 +240,7 @@ static void run_step(Machine *machine, Step *step) {
   release_slots(machine, step->dying);
 }
 
-static void run_scalar_step(Machine *machine, const Step *step) {
+static void run_scalar_step(Machine *machine, const RunStep *step) {
   uint64_t operands[3];
   for (size_t i = 0; i < step->op->operands.count; i++) {
     operands[i] = machine->slots[step->uses[i].slot].bits;
@@ -250,7 +251,7 @@ static void run_scalar_step(Machine *machine, const Step *step) {
   }
 }
 
-Cell *block_run(Machine *machine, const Step *step, Block *block) {
+Cell *block_run(Machine *machine, const RunStep *step, RunBlock *block) {
   const Region *region = block->region;
   bind(machine, step, region->function, region->parameters, block->arguments);
   release_slots(machine, block->unused);
@@ -282,7 +283,8 @@ static HostValue export_value(Machine *machine, Arena *arena, const Value *decla
   int64_t count = 0;
   bool fits = count_elements(value.sizes, value.rank, &count);
   value.data = arena_allocate(arena, fits ? (size_t)count : SIZE_MAX, scalar_bytes(value.scalar));
-  Array *target = array_borrow(&machine->heap, value.scalar, value.sizes, value.rank, value.data);
+  StridedArray *target =
+      array_borrow(&machine->heap, value.scalar, value.sizes, value.rank, value.data);
   place_write(machine, NULL, place_of(target), cell);
   array_release(&machine->heap, target);
   return value;
@@ -294,13 +296,13 @@ typedef struct {
   const Function *function;
   const HostValue *arguments;
   HostValue *results;
-} Call;
+} InterpretedCall;
 
 static void run_entry(void *data) {
-  Call *call = data;
+  InterpretedCall *call = data;
   Machine *machine = &call->machine;
   const Function *function = call->function;
-  Block *body = plan_function(machine, function);
+  RunBlock *body = plan_function(machine, function);
   for (size_t i = 0; i < function->body->parameters.count; i++) {
     body->arguments[i] = import_value(machine, call->arguments[i]);
   }
@@ -315,7 +317,7 @@ static void run_entry(void *data) {
 void interpret(Arena *arena, const Function *function, const HostValue *arguments,
                HostValue *results) {
   Machine machine = {.arena.trap = arena->trap, .heap.trap = arena->trap};
-  Call call = {machine, arena, function, arguments, results};
+  InterpretedCall call = {machine, arena, function, arguments, results};
   Status status = trap_run(arena->trap, run_entry, &call);
   heap_free(&call.machine.heap);
   arena_free(&call.machine.arena);

@@ -107,7 +107,8 @@ static void estimate_body(Machine *machine, const Region *body, Values results) 
   flow_all(machine, results, body->yields);
 }
 
-// The total length depends on every row.
+// Finds the inner sizes of a flat_map's results, and the length of its offsets. The total length
+// depends on every row, and stays unknown.
 static void estimate_flat_map(Machine *machine, const Op *op) {
   const Region *body = op->regions.at[0];
   estimate_body(machine, body, NO_VALUES);

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 
 // Checks the least and the greatest position that a window reaches along an axis of the array.
-static void expect_window_inside(Machine *machine, const Step *step, const int64_t *sizes,
+static void expect_window_inside(Machine *machine, const RunStep *step, const int64_t *sizes,
                                  size_t rank, size_t axis) {
   const Cell *axes = step_group(step, LABEL_AXES);
   const Cell *steps = step_group(step, LABEL_STEP);
@@ -27,7 +27,7 @@ static void expect_window_inside(Machine *machine, const Step *step, const int64
   }
 }
 
-static bool may_repeat_elements(const Step *step, const int64_t *sizes, size_t rank) {
+static bool may_repeat_elements(const RunStep *step, const int64_t *sizes, size_t rank) {
   const Cell *axes = step_group(step, LABEL_AXES);
   const Cell *steps = step_group(step, LABEL_STEP);
   bool is_moved_along[MAX_RANK] = {false};
@@ -40,10 +40,11 @@ static bool may_repeat_elements(const Step *step, const int64_t *sizes, size_t r
   return false;
 }
 
-Array *window_view(Machine *machine, const Step *step, const int64_t *sizes, size_t rank) {
+StridedArray *window_view(Machine *machine, const RunStep *step, const int64_t *sizes,
+                          size_t rank) {
   expect_sizes_not_negative(machine, step, sizes, rank);
-  Array *array = step->operands[0].array;
-  Array *view = array_view(&machine->heap, array, array->data, rank);
+  StridedArray *array = step->operands[0].array;
+  StridedArray *view = array_view(&machine->heap, array, array->data, rank);
   for (size_t k = 0; k < rank; k++) {
     view->axes[k] = (Axis){.size = sizes[k]};
   }
@@ -66,16 +67,16 @@ Array *window_view(Machine *machine, const Step *step, const int64_t *sizes, siz
   return view;
 }
 
-static Array *run_view(Machine *machine, const Step *step) {
+static StridedArray *run_view(Machine *machine, const RunStep *step) {
   int64_t sizes[MAX_RANK];
   size_t rank = step_integers(step, LABEL_SHAPE, sizes);
   return window_view(machine, step, sizes, rank);
 }
 
-static Array *run_transpose(Machine *machine, const Step *step) {
-  Array *array = step->operands[0].array;
+static StridedArray *run_transpose(Machine *machine, const RunStep *step) {
+  StridedArray *array = step->operands[0].array;
   const Cell *permutation = step_group(step, LABEL_PERM);
-  Array *view = array_view(&machine->heap, array, array->data, array->rank);
+  StridedArray *view = array_view(&machine->heap, array, array->data, array->rank);
   for (size_t axis = 0; axis < array->rank; axis++) {
     view->axes[axis] = array->axes[permutation[axis].integer];
   }
@@ -97,7 +98,7 @@ static int64_t clamp_bound(int64_t bound, int64_t size, bool is_backwards) {
   return bound < size + least ? bound : size + least;
 }
 
-Range slice_range(const Machine *machine, const Op *slice, int64_t size) {
+SliceRange slice_range(const Machine *machine, const Op *slice, int64_t size) {
   int64_t step = operand_or(machine, slice, LABEL_STEP, 1);
   step = step == 0 ? 1 : step;
   bool is_backwards = step < 0;
@@ -106,13 +107,13 @@ Range slice_range(const Machine *machine, const Op *slice, int64_t size) {
   start = clamp_bound(start, size, is_backwards);
   stop = clamp_bound(stop, size, is_backwards);
   if (is_backwards ? stop >= start : stop <= start) {
-    return (Range){.step = 1};
+    return (SliceRange){.step = 1};
   }
   int64_t count = (stop - start + (is_backwards ? 1 : -1)) / step + 1;
-  return (Range){start, count, count > 1 ? step : 1};
+  return (SliceRange){start, count, count > 1 ? step : 1};
 }
 
-static void expect_strict_bounds(Machine *machine, const Step *step, int64_t size) {
+static void expect_strict_bounds(Machine *machine, const RunStep *step, int64_t size) {
   int64_t start = operand_or(machine, step->op, LABEL_START, 0);
   int64_t stop = operand_or(machine, step->op, LABEL_STOP, size);
   if (start < 0 || start > stop || stop > size) {
@@ -121,19 +122,19 @@ static void expect_strict_bounds(Machine *machine, const Step *step, int64_t siz
   }
 }
 
-static Array *run_slice(Machine *machine, const Step *step) {
-  Array *array = step->operands[0].array;
+static StridedArray *run_slice(Machine *machine, const RunStep *step) {
+  StridedArray *array = step->operands[0].array;
   size_t axis = op_axis(step->op);
   Axis whole = array->axes[axis];
   if (op_has_flag(step->op, FLAG_STRICT)) {
     expect_strict_bounds(machine, step, whole.size);
   }
-  Range range = slice_range(machine, step->op, whole.size);
+  SliceRange range = slice_range(machine, step->op, whole.size);
   if (operand_or(machine, step->op, LABEL_STEP, 1) == 0) {
     step_fail(machine, step, "the step is 0");
   }
   char *data = array->data + range.start * whole.stride;
-  Array *view = array_row(&machine->heap, array, data, array->rank);
+  StridedArray *view = array_row(&machine->heap, array, data, array->rank);
   view->axes[axis] = (Axis){range.count, range.step * whole.stride};
   return view;
 }
@@ -160,7 +161,8 @@ static bool resolve_reshape(int64_t count, int64_t *sizes, size_t rank) {
   return count % others == 0;
 }
 
-static _Noreturn void fail_to_fit(Machine *machine, const Step *step, const Array *array) {
+static _Noreturn void fail_to_fit(Machine *machine, const RunStep *step,
+                                  const StridedArray *array) {
   int64_t from[MAX_RANK];
   int64_t to[MAX_RANK];
   size_t rank = step_integers(step, LABEL_SHAPE, to);
@@ -172,8 +174,8 @@ static _Noreturn void fail_to_fit(Machine *machine, const Step *step, const Arra
             describe_sizes(machine, to, rank));
 }
 
-static Array *run_reshape(Machine *machine, const Step *step) {
-  Array *array = step->operands[0].array;
+static StridedArray *run_reshape(Machine *machine, const RunStep *step) {
+  StridedArray *array = step->operands[0].array;
   int64_t sizes[MAX_RANK];
   array_sizes(array, sizes);
   int64_t count = 0;
@@ -185,18 +187,19 @@ static Array *run_reshape(Machine *machine, const Step *step) {
   return array_reshape(&machine->heap, array, sizes, rank);
 }
 
-static Array *as_array(Machine *machine, const Value *value, Cell cell) {
+static StridedArray *as_array(Machine *machine, const Value *value, Cell cell) {
   if (value_is_array(value)) {
     return array_retain(cell.array);
   }
-  Array *array = array_zeros(&machine->heap, value->type.scalar, NULL, 0);
+  StridedArray *array = array_zeros(&machine->heap, value->type.scalar, NULL, 0);
   element_store(array->data, array->element_bytes, cell.bits);
   return array;
 }
 
-Array *stretch(Machine *machine, const Value *value, Cell cell, const int64_t *sizes, size_t rank) {
-  Array *array = as_array(machine, value, cell);
-  Array *view = array_view(&machine->heap, array, array->data, rank);
+StridedArray *stretch(Machine *machine, const Value *value, Cell cell, const int64_t *sizes,
+                      size_t rank) {
+  StridedArray *array = as_array(machine, value, cell);
+  StridedArray *view = array_view(&machine->heap, array, array->data, rank);
   size_t added = rank - array->rank;
   for (size_t axis = 0; axis < rank; axis++) {
     Axis old = axis < added ? (Axis){.size = 1} : array->axes[axis - added];
@@ -207,9 +210,9 @@ Array *stretch(Machine *machine, const Value *value, Cell cell, const int64_t *s
   return view;
 }
 
-static Array *run_expand(Machine *machine, const Step *step) {
+static StridedArray *run_expand(Machine *machine, const RunStep *step) {
   const Value *input = step->op->operands.at[0];
-  const Array *array = value_is_array(input) ? step->operands[0].array : NULL;
+  const StridedArray *array = value_is_array(input) ? step->operands[0].array : NULL;
   int64_t sizes[MAX_RANK];
   size_t rank = step_integers(step, LABEL_SHAPE, sizes);
   size_t added = rank - value_rank(input);
@@ -226,7 +229,7 @@ static Array *run_expand(Machine *machine, const Step *step) {
   return stretch(machine, input, step->operands[0], sizes, rank);
 }
 
-static int64_t broadcast_size(Machine *machine, const Step *step, size_t from_last) {
+static int64_t broadcast_size(Machine *machine, const RunStep *step, size_t from_last) {
   Values inputs = step->op->operands;
   int64_t size = 1;
   for (size_t i = 0; i < inputs.count; i++) {
@@ -241,7 +244,7 @@ static int64_t broadcast_size(Machine *machine, const Step *step, size_t from_la
   return size;
 }
 
-static void run_broadcast(Machine *machine, Step *step) {
+static void run_broadcast(Machine *machine, RunStep *step) {
   Values inputs = step->op->operands;
   size_t rank = value_rank(step->op->results.at[0]);
   int64_t sizes[MAX_RANK];
@@ -257,7 +260,7 @@ static void run_broadcast(Machine *machine, Step *step) {
   }
 }
 
-void run_view_op(Machine *machine, Step *step) {
+void run_view_op(Machine *machine, RunStep *step) {
   switch (step->code) {
   case OP_VIEW:
     step->results[0].array = run_view(machine, step);

@@ -33,7 +33,9 @@ Value *desugar_scratch(Desugarer *desugarer, const Op *op) {
   return emit_scratch(desugarer->builder, (Type){op->results.at[0]->type.scalar, shape});
 }
 
-// The sum of the quarters cannot wrap, so it is close to a quarter of the total unless that did.
+// Gives size + before + after, and checks that it is not negative and has not wrapped. The sum of
+// the three's quarters cannot wrap, so it differs from a quarter of the total by more than rounding
+// only if the total did.
 static Value *padded_size(Desugarer *desugarer, Value *size, Value *before, Value *after) {
   Builder *builder = desugarer->builder;
   Value *total = emit_add(builder, size, emit_add(builder, before, after));

@@ -1,17 +1,17 @@
 // Rewrites the source level as the segop level, where nothing is checked implicitly, a few general
 // ops stand for the many that front ends use, and no size in a type is ever negative.
 //
-//   zs = map(xs, ys) |x, y| {          s: token = check(eq(n, m); message: "map: sizes differ: "
-//   ...)
+//   zs = map(xs, ys) |x, y| {          s: token = check(eq(n, m); message: "sizes differ")
 //     yield div(x, y)           =>     zs = segmap(n) |i| {
 //   }                                    y = ys[i; guards: s]
-//                                        t: token = check(ne(y, 0); message: "div: division by
-//                                        zero") yield div(xs[i], y; guards: t)
+//                                        t: token = check(ne(y, 0); message: "division by zero")
+//                                        yield div(xs[i], y; guards: t)
 //                                      }
 //
 // This file has functions, control flow and the choice of rule for each op.
 #include "passes/desugar/desugar.h"
 
+#include "ir/guards.h"
 #include "ir/modest.h"
 #include "passes/common/trust.h"
 #include "passes/passes.h"
@@ -51,7 +51,8 @@ static void require_declared_sizes(Desugarer *desugarer, const Value *declared, 
   }
 }
 
-// A map around the loop can know in advance the sizes that the loop does not change.
+// Gives a loop's result its initial value's sizes, along the axes that the loop does not change. A
+// map around the loop then knows those before its body runs.
 static Value *with_kept_sizes(Desugarer *desugarer, const Op *loop, Value *result) {
   Values shape = values_copy(desugarer->scratch, result->type.sizes);
   for (size_t axis = 0; axis < shape.count; axis++) {
@@ -113,9 +114,9 @@ typedef struct {
   Opcode code;
   Value *(*one)(Desugarer *desugarer, const Op *op);
   Values (*several)(Desugarer *desugarer, const Op *op);
-} Rule;
+} DesugarRule;
 
-static const Rule RULES[] = {
+static const DesugarRule RULES[] = {
     {OP_INDEX, .one = desugar_index_or_update},
     {OP_UPDATE, .one = desugar_index_or_update},
     {OP_SIZE, .one = desugar_size},
@@ -149,7 +150,7 @@ static const Rule RULES[] = {
     {OP_ACCUMULATE, .several = desugar_accumulate},
 };
 
-static const Rule *rule_for(Opcode code) {
+static const DesugarRule *rule_for(Opcode code) {
   for (size_t i = 0; i < COUNT_OF(RULES); i++) {
     if (RULES[i].code == code) {
       return &RULES[i];
@@ -164,8 +165,9 @@ static bool has_checked_sizes(const Value *array) {
          !counts_are_modest(array->type.sizes);
 }
 
-// What a rule does not check is safe by construction.
-static void apply_rule(Desugarer *desugarer, const Rule *rule, const Op *op) {
+// Replaces an op by what its rule emits, after checking the sizes that must agree. Whatever a rule
+// does not check is safe by construction.
+static void apply_rule(Desugarer *desugarer, const DesugarRule *rule, const Op *op) {
   require_agreements(desugarer, op);
   Values results = rule->one ? VALUES(rule->one(desugarer, op)) : rule->several(desugarer, op);
   rewrite_bind_all(&desugarer->rewriter, op->results, results);
@@ -183,12 +185,12 @@ static bool desugar_op(Rewriter *rewriter, Op *op) {
   Desugarer *desugarer = rewriter->state;
   const char *outer_subject = desugarer->subject;
   desugarer->subject = op_subject(op);
-  desugarer->builder->attributes.flags |= FLAG_PROVED;
+  emit_as_proved(desugarer->builder);
   // A checked op relies on its own checks, whatever asserts it names.
   if (!op_has_flag(op, FLAG_UNCHECKED)) {
     desugarer->builder->guards = op->guards = NO_VALUES;
   }
-  const Rule *rule = rule_for(op->code);
+  const DesugarRule *rule = rule_for(op->code);
   if (rule) {
     apply_rule(desugarer, rule, op);
   } else if (op->code == OP_CONTRIBUTE) {
@@ -200,7 +202,8 @@ static bool desugar_op(Rewriter *rewriter, Op *op) {
   return rule || op->code == OP_CONTRIBUTE;
 }
 
-// The parameter comes to own all of its sizes, and the code sees it under the declared ones.
+// Makes a parameter own all of its sizes, checks them against the declared ones, and lets the code
+// see the array under those.
 static void desugar_parameter(Desugarer *desugarer, Value *parameter) {
   Values declared = values_copy(desugarer->scratch, parameter->type.sizes);
   for (size_t axis = 0; axis < declared.count; axis++) {

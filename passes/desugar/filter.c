@@ -5,7 +5,7 @@
 // the rows, and a second map gathers those.
 #include "passes/desugar/desugar.h"
 
-#include "ir/analysis/queries.h"
+#include "ir/analysis/segops.h"
 #include "passes/common/filters.h"
 #include "passes/common/idioms.h"
 

@@ -16,8 +16,9 @@ static Values with_first_size(Desugarer *desugarer, Values shape, Value *size) {
   return values_concat(desugarer->scratch, VALUES(size), values_drop(shape, 1));
 }
 
-// Gives the lengths. Each result's other sizes are found and checked as a map's are, and are those
-// of the rest of the arrays that it gives, from their third axis on.
+// Runs the body for its sizes alone. The first result is the vector of the rows' lengths. Then, for
+// each array that the body yields, comes an empty [n][0]... array whose remaining axes have the
+// rows' other sizes, found and checked as a map's are.
 static Values measure_rows(Desugarer *desugarer, const Op *op) {
   Builder *builder = desugarer->builder;
   const Op *outer_measured = desugarer->measured;
@@ -34,6 +35,8 @@ static Values measure_rows(Desugarer *desugarer, const Op *op) {
   return body_end(builder, values_concat(desugarer->scratch, VALUES(length), rows));
 }
 
+// Runs the body again, and writes each row's elements at its place. `ends` has the running sums of
+// the lengths.
 static void write_rows(Desugarer *desugarer, const Op *op, Values accumulators, Value *ends) {
   Builder *builder = desugarer->builder;
   Values rows = begin_body(desugarer, op);

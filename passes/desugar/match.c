@@ -11,13 +11,13 @@ enum {
 typedef struct {
   uint64_t key;
   size_t arm;
-} Case;
+} MatchCase;
 
 typedef struct {
   Desugarer *desugarer;
   const Op *match;
   Value *key; // The subject, as a u64.
-} Search;
+} CaseSearch;
 
 static Values emit_arm(Desugarer *desugarer, const Op *match, size_t arm) {
   return rewrite_ops(&desugarer->rewriter, match->regions.at[arm]);
@@ -38,8 +38,8 @@ static Values test_in_turn(Desugarer *desugarer, const Op *match, Value *subject
 }
 
 static int compare_cases(const void *first, const void *second) {
-  const Case *a = first;
-  const Case *b = second;
+  const MatchCase *a = first;
+  const MatchCase *b = second;
   if (a->key != b->key) {
     return a->key < b->key ? -1 : 1;
   }
@@ -47,7 +47,7 @@ static int compare_cases(const void *first, const void *second) {
 }
 
 // Sorts the cases, keeps the first arm of each key, and gives how many are left.
-static size_t sort_cases(Case *cases, size_t count) {
+static size_t sort_cases(MatchCase *cases, size_t count) {
   qsort(cases, count, sizeof *cases, compare_cases);
   size_t kept = 1;
   for (size_t i = 1; i < count; i++) {
@@ -58,13 +58,13 @@ static size_t sort_cases(Case *cases, size_t count) {
   return kept;
 }
 
-static Op *if_below(const Search *search, uint64_t key) {
+static Op *if_below(const CaseSearch *search, uint64_t key) {
   Builder *builder = search->desugarer->builder;
   return if_begin(builder, emit_immediate(builder, OP_LT, search->key, (int64_t)key));
 }
 
 // Whether the subject is among the cases. A run of keys with no gap takes one test.
-static Value *emit_is_among(const Search *search, const Case *cases, size_t count) {
+static Value *emit_is_among(const CaseSearch *search, const MatchCase *cases, size_t count) {
   Builder *builder = search->desugarer->builder;
   if (cases[count - 1].key - cases[0].key == count - 1) {
     Value *distance = emit_immediate(builder, OP_SUB, search->key, (int64_t)cases[0].key);
@@ -76,8 +76,8 @@ static Value *emit_is_among(const Search *search, const Case *cases, size_t coun
   return body_end(builder, VALUES(emit_is_among(search, cases + half, count - half))).at[0];
 }
 
-// The subject is among the cases.
-static Values emit_its_arm(const Search *search, const Case *cases, size_t count) {
+// Runs the arm of the subject's case, given that the subject is among these cases.
+static Values emit_its_arm(const CaseSearch *search, const MatchCase *cases, size_t count) {
   Builder *builder = search->desugarer->builder;
   if (count == 1) {
     return emit_arm(search->desugarer, search->match, cases[0].arm);
@@ -95,12 +95,12 @@ Values desugar_match(Desugarer *desugarer, const Op *op) {
   if (literals.count <= MAX_CASES_IN_CHAIN) {
     return test_in_turn(desugarer, op, subject);
   }
-  Case *cases = ARENA_ARRAY(desugarer->scratch, Case, literals.count);
+  MatchCase *cases = ARENA_ARRAY(desugarer->scratch, MatchCase, literals.count);
   for (size_t arm = 0; arm < literals.count; arm++) {
-    cases[arm] = (Case){emit_cast(builder, literals.at[arm], SCALAR_U64)->bits, arm};
+    cases[arm] = (MatchCase){emit_cast(builder, literals.at[arm], SCALAR_U64)->bits, arm};
   }
   size_t count = sort_cases(cases, literals.count);
-  Search search = {desugarer, op, emit_cast(builder, subject, SCALAR_U64)};
+  CaseSearch search = {desugarer, op, emit_cast(builder, subject, SCALAR_U64)};
   Op *branch = if_begin(builder, emit_is_among(&search, cases, count));
   if_else(builder, branch, emit_its_arm(&search, cases, count));
   return body_end(builder, emit_arm(desugarer, op, literals.count));

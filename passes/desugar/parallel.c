@@ -17,7 +17,8 @@ Values desugar_map(Desugarer *desugarer, const Op *op) {
   return body_end(desugarer->builder, with_outer_sizes(desugarer, segmap, rows));
 }
 
-// The new operator may take indices before its operands, where the old one takes none.
+// Copies an operator into the op that replaces its own. An `open` gives its operator indices before
+// the operands, which a `hist` does not take.
 static void add_operator(Desugarer *desugarer, Op *replacement, const Region *old) {
   Values parameters = region_begin(desugarer->builder, replacement);
   rewrite_bind_all(&desugarer->rewriter, old->parameters,
@@ -79,8 +80,9 @@ static Value *open_accumulator(Desugarer *desugarer, const Op *op, Values destin
   return op_end(builder, open).at[0];
 }
 
-// An operator combines all destinations at once. Without one, each destination is an accumulator
-// of its own, which takes single scalars.
+// Opens the accumulators of a scatter, a histogram or an `accumulate`. With an operator there is
+// one, which combines all destinations at once. Without, each destination has its own, which takes
+// single scalars.
 static Values open_destinations(Desugarer *desugarer, const Op *op, size_t rank) {
   Values destinations = new_operands(desugarer, op, LABEL_NONE);
   if (op_operator(op)) {

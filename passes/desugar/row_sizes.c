@@ -60,7 +60,8 @@ static bool have_guesses(const Estimate *estimate, Values values) {
   return true;
 }
 
-// Out here nothing guards a division. If its divisor is 0, the body fails or never runs.
+// Repeats a scalar op outside the segmap, where nothing guards a division. A divisor of 0 makes the
+// guess invalid, and then the body fails or never runs.
 static void estimate_scalar(Estimate *estimate, const Op *op) {
   Builder *builder = &estimate->outside;
   Guess guess = {.is_valid = literal_bool(builder, true), .is_certain = true};
@@ -221,6 +222,7 @@ static Values probe(Desugarer *desugarer, Builder *outside, Op *segmap, Values s
   return body_end(outside, values_repeat(desugarer->scratch, zero, sizes.count));
 }
 
+// The sizes of the rows that are not known for certain outside the segmap.
 static Values uncertain_sizes(Estimate *estimate, Arena *scratch, Values rows) {
   Values sizes = NO_VALUES;
   for (size_t i = 0; i < rows.count; i++) {

@@ -31,9 +31,9 @@ Value *stretch_to(Desugarer *desugarer, Value *value, Values shape) {
 typedef struct {
   Value *least;
   Value *greatest;
-} Reach;
+} WindowReach;
 
-static void extend_reach(Builder *builder, Reach *reach, Value *size, Value *step) {
+static void extend_reach(Builder *builder, WindowReach *reach, Value *size, Value *step) {
   Value *moves = emit_immediate(builder, OP_SUB, size, 1);
   Value *distance = emit_mul(builder, moves, step);
   Value *is_forwards = emit_immediate(builder, OP_GT, step, 0);
@@ -54,7 +54,7 @@ static void extend_reach(Builder *builder, Reach *reach, Value *size, Value *ste
   reach->least = emit_select(builder, is_forwards, reach->least, to);
 }
 
-// An empty window may lie anywhere.
+// Checks that a window stays inside its array. An empty window may lie anywhere.
 static void require_window_inside(Desugarer *desugarer, const Value *array, Window window) {
   Builder *builder = desugarer->builder;
   Value *is_empty = literal_bool(builder, false);
@@ -62,7 +62,7 @@ static void require_window_inside(Desugarer *desugarer, const Value *array, Wind
     is_empty = emit_or(builder, is_empty, emit_immediate(builder, OP_EQ, window.shape.at[k], 0));
   }
   for (size_t axis = 0; axis < value_rank(array); axis++) {
-    Reach reach = {window.start.at[axis], window.start.at[axis]};
+    WindowReach reach = {window.start.at[axis], window.start.at[axis]};
     for (size_t k = 0; k < window.shape.count; k++) {
       if (value_is_integer(window.axes.at[k], (int64_t)axis)) {
         extend_reach(builder, &reach, window.shape.at[k], window.step.at[k]);
@@ -132,7 +132,7 @@ static Window require_strict_bounds(Desugarer *desugarer, const Op *op) {
 }
 
 // A negative bound counts from the end.
-static Value *clamp_bound(Builder *builder, Value *bound, Value *size, Reach limits) {
+static Value *clamp_bound(Builder *builder, Value *bound, Value *size, WindowReach limits) {
   Value *is_negative = emit_immediate(builder, OP_LT, bound, 0);
   bound =
       emit_add(builder, bound, emit_select(builder, is_negative, size, literal_i64(builder, 0)));
@@ -172,7 +172,7 @@ Value *desugar_slice(Desugarer *desugarer, const Op *op) {
 
   // Going backwards, bounds lie from -1 to size - 1.
   Value *is_backwards = emit_immediate(builder, OP_LT, step, 0);
-  Reach limits = {.least = emit_immediate(builder, OP_SHR, step, 63)};
+  WindowReach limits = {.least = emit_immediate(builder, OP_SHR, step, 63)};
   limits.greatest = emit_add(builder, size, limits.least);
   start = start ? clamp_bound(builder, start, size, limits)
                 : emit_select(builder, is_backwards, limits.greatest, limits.least);
@@ -207,7 +207,8 @@ static void require_fit(Desugarer *desugarer, Value *fits, const Value *value, V
   require_that(desugarer, fits, message);
 }
 
-// Any size may turn out to be the -1 that is inferred from the others.
+// Spells out every size of a reshape. Any of them may turn out, at run time, to be the -1 that is
+// inferred from the others.
 Value *desugar_reshape(Desugarer *desugarer, const Op *op) {
   Builder *builder = desugarer->builder;
   Value *array = new_operand(desugarer, op, LABEL_NONE);

@@ -13,18 +13,18 @@ enum {
 typedef struct {
   Arena arena;
   heddle_binder parameter;
-  Source source;
+  SourceFile source;
   heddle_value value;
 } Trial;
 
 static void read_source_value(void *data) {
   Trial *trial = data;
-  Reader reader = reader_new(&trial->arena, trial->source);
+  ValueReader reader = reader_new(&trial->arena, trial->source);
   trial->value = read_value(&reader, &trial->parameter);
 }
 
 static Status read_from(Trial *trial, const char *bytes, size_t length) {
-  trial->source = (Source){"fuzzed", arena_string(&trial->arena, bytes, length), length};
+  trial->source = (SourceFile){"fuzzed", arena_string(&trial->arena, bytes, length), length};
   return trap_run(trial->arena.trap, read_source_value, trial);
 }
 

@@ -197,10 +197,11 @@ static void execute(void *data) {
                            {.scalar = SCALAR_PTR, .data = (void *)&trial->results}};
   HostValue result = {.scalar = SCALAR_U64, .rank = trial->is_on_device};
   if (trial->is_on_device) {
-    executable_call(executable, &trial->arena, &(Invocation){"device", arguments, 1, &result, 1});
+    executable_call(executable, &trial->arena,
+                    &(SimulatedCall){"device", arguments, 1, &result, 1});
     trial->results = result.data;
   } else {
-    executable_call(executable, &trial->arena, &(Invocation){"host", arguments, 2, &result, 1});
+    executable_call(executable, &trial->arena, &(SimulatedCall){"host", arguments, 2, &result, 1});
   }
   executable_free(executable);
   device_close(device);

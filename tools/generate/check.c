@@ -36,7 +36,7 @@ typedef struct {
   Module module;
   const Function *entry;
   Executable *executable;
-  Invocation invocation;
+  SimulatedCall invocation;
   HostValue *expected; // Null if the source fails.
   bool must_fail;
   size_t fma_count; // Before the current pass.
@@ -56,7 +56,7 @@ static void begin_stage(Check *check, const char *name) {
   snprintf(check->verdict->stage, sizeof check->verdict->stage, "%s", name);
 }
 
-// All NaNs are one value.
+// An element's bits, with all NaNs made one value.
 static uint64_t element_at(const HostValue *value, size_t position) {
   size_t bytes = scalar_bytes(value->scalar);
   uint64_t bits = 0;
@@ -110,7 +110,8 @@ static bool failed_an_assert(const Check *check) {
   return strncmp(check->trap.message, ASSERTION_TEXT, strlen(ASSERTION_TEXT)) == 0;
 }
 
-// A failing check other than an assert may vanish with its unused result.
+// Runs a stage, and compares what it gives with what is expected. A failing check other than an
+// assert may vanish along with its unused result.
 static void compare(Check *check, void (*run)(void *)) {
   bool succeeded = succeeds(check, run);
   if (succeeded && check->must_fail) {
@@ -142,7 +143,8 @@ static void set_expectation(Check *check) {
   check->invocation.results = blank_results(&check->arena, check->entry);
 }
 
-// The pinned ops are those on small whole numbers.
+// Whether the op is float arithmetic that may round. Pinned ops do not: they work on small whole
+// numbers.
 static bool rounds(Op *op, void *state) {
   (void)state;
   bool is_arithmetic = op->code == OP_ADD || op->code == OP_SUB || op->code == OP_MUL ||
@@ -173,11 +175,11 @@ static void run_source(Check *check) {
   const Function *entry = program_parse(check->program, &check->module);
   check->entry = entry;
   check->invocation =
-      (Invocation){.entry = entry->name,
-                   .arguments = program_arguments(&check->arena, check->program, entry),
-                   .argument_count = entry->body->parameters.count,
-                   .results = blank_results(&check->arena, entry),
-                   .result_count = entry->results.count};
+      (SimulatedCall){.entry = entry->name,
+                      .arguments = program_arguments(&check->arena, check->program, entry),
+                      .argument_count = entry->body->parameters.count,
+                      .results = blank_results(&check->arena, entry),
+                      .result_count = entry->results.count};
   check->verdict->rounds_in_maps = walk_region(entry->body, is_map_that_rounds, NULL);
   set_expectation(check);
 }
@@ -189,7 +191,8 @@ static void before_pass(const PassInfo *pass, void *state) {
   check->fma_count = fma_count(&check->module);
 }
 
-// Small values send small inputs down the paths that are meant for large ones.
+// Gives a tuning op a small value, which sends small inputs down the paths that are meant for large
+// ones.
 static bool retune(Op *op, void *state) {
   Check *check = state;
   const char *name = op->code == OP_TUNING ? op_value(op, LABEL_NAME)->name : NULL;

@@ -3,7 +3,8 @@
 #include "ir/guards.h"
 #include "ir/walk.h"
 
-// A `close` waits for the contributions before it, though it uses none of their results.
+// Whether `later` cannot run before `op`. A `close` waits for the contributions before it, though
+// it uses none of their results.
 static bool must_follow(const Op *later, const Op *op, Arena *scratch) {
   Values used = op_free_values(scratch, later);
   for (size_t i = 0; i < used.count; i++) {

@@ -88,7 +88,7 @@ static void replace_results(Edit *edit, Rewriter *rewriter) {
   }
 }
 
-// Every row of the results is what the first row of the inputs gives.
+// Replaces a map by one run of its body, on the first rows, whose results are repeated.
 static void run_map_once(Edit *edit, Rewriter *rewriter, Values inputs) {
   Builder *builder = rewriter->builder;
   Values rows = NO_VALUES;
@@ -211,10 +211,10 @@ static void remove_unused(Module *module, Function *entry) {
 typedef struct {
   Arena *arena;
   Ops ops;
-} Listing;
+} OpListing;
 
 // Outer ops come before those inside them, and later ones before what they use.
-static void list_ops(Listing *listing, const Region *region) {
+static void list_ops(OpListing *listing, const Region *region) {
   FOR_EACH_OP_REVERSE (op, region) {
     VECTOR_PUSH(listing->arena, &listing->ops, op);
     for (size_t i = 0; i < op->regions.count; i++) {
@@ -224,7 +224,7 @@ static void list_ops(Listing *listing, const Region *region) {
 }
 
 static Ops all_ops(Module *module) {
-  Listing listing = {.arena = &module->arena};
+  OpListing listing = {.arena = &module->arena};
   for (size_t i = 0; i < module->functions.count; i++) {
     list_ops(&listing, module->functions.at[i]->body);
   }

@@ -52,10 +52,10 @@ void device_close(Device *device) {
 typedef struct {
   NewProgramRequest base;
   const Module *module;
-} CopyRequest;
+} ModuleCopyRequest;
 
 static void copy_module(void *data) {
-  CopyRequest *request = data;
+  ModuleCopyRequest *request = data;
   Arena *scratch = &request->base.request.scratch;
   module_copy(&request->base.program->compilation->module, request->module, NULL, scratch);
   program_accept_module(request->base.program, scratch);
@@ -67,7 +67,7 @@ Executable *executable_new(Device *device, Module *module, const char *math_libr
   if (math_library) {
     require(device, heddle_set_option(device->context, "math-library", math_library));
   }
-  CopyRequest request = {.module = module};
+  ModuleCopyRequest request = {.module = module};
   require(device,
           program_create(device->context, &request.base, &executable->program, copy_module));
   return executable;
@@ -90,7 +90,7 @@ static const heddle_binder *binders_like(Arena *arena, const HostValue *values, 
   return binders;
 }
 
-static void declare_entry(Compilation *compilation, Arena *arena, const Invocation *invocation) {
+static void declare_entry(Compilation *compilation, Arena *arena, const SimulatedCall *invocation) {
   for (size_t i = 0; i < compilation->entries.count; i++) {
     heddle_entry *entry = &compilation->entries.at[i];
     if (strcmp(entry->name, invocation->entry) == 0) {
@@ -112,7 +112,7 @@ static void keep_result(Arena *arena, const heddle_value *result, HostValue *kep
   kept->data = arena_string(arena, result->data, bytes);
 }
 
-void executable_call(Executable *executable, Arena *arena, const Invocation *invocation) {
+void executable_call(Executable *executable, Arena *arena, const SimulatedCall *invocation) {
   declare_entry(executable->program->compilation, arena, invocation);
   heddle_value *arguments = ARENA_ARRAY(arena, heddle_value, invocation->argument_count);
   for (size_t i = 0; i < invocation->argument_count; i++) {

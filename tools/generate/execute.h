@@ -25,9 +25,9 @@ typedef struct {
   size_t argument_count;
   HostValue *results;
   size_t result_count;
-} Invocation;
+} SimulatedCall;
 
 // Fills in the results' sizes and data, from `arena`. A failed check raises STATUS_FAILED.
-void executable_call(Executable *executable, Arena *arena, const Invocation *invocation);
+void executable_call(Executable *executable, Arena *arena, const SimulatedCall *invocation);
 
 #endif

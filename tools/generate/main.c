@@ -31,10 +31,10 @@ typedef struct {
   bool takes_only_failing;
   bool keeps_going;
   bool prints;
-} Options;
+} GeneratorOptions;
 
 typedef struct {
-  Options options;
+  GeneratorOptions options;
   Arena arena; // Freed after each program.
   uint64_t seed;
   uint64_t checked;
@@ -43,7 +43,7 @@ typedef struct {
   uint64_t uncontracted; // Those that round in maps, and ran with contract=off.
   uint64_t contracted;
   uint64_t faults;
-} Run;
+} Campaign;
 
 static _Noreturn void reject_usage(void) {
   fputs(USAGE, stderr);
@@ -77,14 +77,14 @@ static const char *parse_switch(const char *text) {
   return text;
 }
 
-static Options parse_options(int count, char **arguments) {
+static GeneratorOptions parse_options(int count, char **arguments) {
   static const struct option table[] = {
       {"seed", required_argument, NULL, 's'},     {"count", required_argument, NULL, 'c'},
       {"simulate", required_argument, NULL, 'm'}, {"versions", required_argument, NULL, 'v'},
       {"failing", no_argument, NULL, 'x'},        {"keep-going", no_argument, NULL, 'k'},
       {"print", no_argument, NULL, 'p'},          {"contract", required_argument, NULL, 'f'},
       {"help", no_argument, NULL, 'h'},           {0}};
-  Options options = {.count = 100};
+  GeneratorOptions options = {.count = 100};
   for (int letter = 0; (letter = getopt_long(count, arguments, "", table, NULL)) != -1;) {
     switch (letter) {
     case 's':
@@ -134,7 +134,7 @@ static Verdict check_with_each_scan(Program *program, const char *simulator) {
   return program_check(program, simulator);
 }
 
-static void check_program(Run *run, Program program) {
+static void check_program(Campaign *run, Program program) {
   const char *simulator = run->checked < run->options.simulated ? SIMULATOR_PATH : NULL;
   Verdict verdict = check_with_each_scan(&program, simulator);
   run->checked++;
@@ -155,8 +155,8 @@ static void check_program(Run *run, Program program) {
 }
 
 static void run_programs(void *data) {
-  Run *run = data;
-  const Options *options = &run->options;
+  Campaign *run = data;
+  const GeneratorOptions *options = &run->options;
   uint64_t taken = 0;
   for (run->seed = options->seed;
        taken < options->count && (run->faults == 0 || options->keeps_going); run->seed++) {
@@ -182,7 +182,7 @@ static void run_programs(void *data) {
 
 int main(int count, char **arguments) {
   Trap trap = {0};
-  Run run = {.options = parse_options(count, arguments), .arena.trap = &trap};
+  Campaign run = {.options = parse_options(count, arguments), .arena.trap = &trap};
   Status status = trap_run(&trap, run_programs, &run);
   arena_free(&run.arena);
   if (status != STATUS_OK) {

@@ -14,10 +14,10 @@ typedef struct {
   const Function *entry;
   const HostValue *arguments;
   HostValue *results;
-} Call;
+} ReferenceCall;
 
 static void call_interpreter(void *data) {
-  Call *call = data;
+  ReferenceCall *call = data;
   reference_run(call->arena, call->entry, call->arguments, call->results);
 }
 
@@ -77,8 +77,8 @@ void program_write_test(FILE *stream, Arena *arena, const Program *program,
   Module module;
   module_init(&module, arena->trap);
   const Function *entry = program_parse(program, &module);
-  Call call = {arena, entry, program_arguments(arena, program, entry),
-               ARENA_ARRAY(arena, HostValue, entry->results.count)};
+  ReferenceCall call = {arena, entry, program_arguments(arena, program, entry),
+                        ARENA_ARRAY(arena, HostValue, entry->results.count)};
   bool succeeds = trap_run(arena->trap, call_interpreter, &call) == STATUS_OK;
   const char *settings = describe_settings(arena, program->settings, verdict);
   if (!program_is_specialized(program)) {

@@ -30,13 +30,14 @@ static heddle_value read_bytes(Job *job, const char *path, const heddle_binder *
                "@%s gives a file's bytes, as [n]u8, but the parameter is %s", path,
                parameter->declaration);
   }
-  Source file = read_source(&job->arena, path);
+  SourceFile file = read_source(&job->arena, path);
   int64_t *size = ARENA_NEW(&job->arena, int64_t);
   *size = (int64_t)file.length;
   return (heddle_value){.scalar = HEDDLE_U8, .rank = 1, .sizes = size, .data = file.bytes};
 }
 
-static heddle_value read_only_value(Reader *reader, const heddle_binder *parameter, bool is_npy) {
+static heddle_value read_only_value(ValueReader *reader, const heddle_binder *parameter,
+                                    bool is_npy) {
   reader->parameter = parameter;
   heddle_value value = is_npy ? read_npy(reader) : read_value(reader, parameter);
   if (reader_has_more(reader)) {
@@ -51,7 +52,7 @@ static bool is_array_type(const char *word) {
 }
 
 // Gives an array that has sizes and no elements.
-static heddle_value read_array_type(Reader *reader, const heddle_binder *parameter) {
+static heddle_value read_array_type(ValueReader *reader, const heddle_binder *parameter) {
   reader->parameter = parameter;
   VECTOR(int64_t) sizes = {0};
   while (reader_accept(reader, "[")) {
@@ -83,7 +84,7 @@ static heddle_value read_word(Job *job, size_t index, const heddle_binder *param
     return read_bytes(job, word + 1, parameter);
   }
   if (has_suffix(word, ".npy")) {
-    Reader reader = reader_new(&job->arena, read_source(&job->arena, word));
+    ValueReader reader = reader_new(&job->arena, read_source(&job->arena, word));
     return read_only_value(&reader, parameter, true);
   }
   if (names_a_file(word)) {
@@ -91,9 +92,9 @@ static heddle_value read_word(Job *job, size_t index, const heddle_binder *param
                "'%s' is a file, not a value: send its values to stdin, or pass its bytes as @%s",
                word, word);
   }
-  Source source = {arena_format(&job->arena, "<argument %zu>", index + 1), word, strlen(word)};
+  SourceFile source = {arena_format(&job->arena, "<argument %zu>", index + 1), word, strlen(word)};
   VECTOR_PUSH(&job->arena, &job->sources, source);
-  Reader reader = reader_new(&job->arena, source);
+  ValueReader reader = reader_new(&job->arena, source);
   Command command = job->options.command;
   if ((command == COMMAND_COMPILE || command == COMMAND_OPT || command == COMMAND_EXPLAIN) &&
       is_array_type(word)) {
@@ -119,7 +120,7 @@ const heddle_value *read_arguments_from(Job *job, const heddle_entry *entry, con
     prepare_stdin(job, entry);
   }
   heddle_value *values = ARENA_ARRAY(&job->arena, heddle_value, entry->parameter_count);
-  Reader reader = reader_new(&job->arena, job_read(job, path));
+  ValueReader reader = reader_new(&job->arena, job_read(job, path));
   for (size_t i = 0; i < entry->parameter_count; i++) {
     if (!reader_has_more(&reader)) {
       trap_raise(&job->trap, STATUS_FAILED, NOWHERE, "%s, but %s holds %zu",

@@ -9,7 +9,7 @@ enum {
   CONTEXT_BYTES = 100
 };
 
-static Line line_at(const Source *source, const char *start) {
+static Line line_at(const SourceFile *source, const char *start) {
   const char *end = start;
   while (end < source->bytes + source->length && *end != '\n' && *end != '\r') {
     end++;
@@ -17,11 +17,11 @@ static Line line_at(const Source *source, const char *start) {
   return (Line){start, (size_t)(end - start)};
 }
 
-Line first_line(const Source *source) {
+Line first_line(const SourceFile *source) {
   return line_at(source, source_text(source));
 }
 
-Line next_line(const Source *source, Line line) {
+Line next_line(const SourceFile *source, Line line) {
   const char *end = source->bytes + source->length;
   const char *mark = line.start + line.length;
   return mark < end ? line_at(source, mark + (ends_line(mark, end) ? 1 : 2)) : (Line){0};
@@ -35,7 +35,7 @@ static bool is_control(char byte) {
   return ((unsigned char)byte < ' ' && byte != '\t') || byte == 0x7F;
 }
 
-void print_excerpt(FILE *stream, const Source *source, Location location) {
+void print_excerpt(FILE *stream, const SourceFile *source, Location location) {
   Line line = first_line(source);
   for (uint32_t number = 1; number < location.line && line.start; number++) {
     line = next_line(source, line);

@@ -10,10 +10,10 @@ typedef struct {
   size_t length;
 } Line;
 
-Line first_line(const Source *source);
-Line next_line(const Source *source, Line line);
+Line first_line(const SourceFile *source);
+Line next_line(const SourceFile *source, Line line);
 
 // Prints the line, or the part of a long one near the column, and a caret under the column.
-void print_excerpt(FILE *stream, const Source *source, Location location);
+void print_excerpt(FILE *stream, const SourceFile *source, Location location);
 
 #endif

@@ -103,12 +103,12 @@ static void print_kernels(const heddle_kernel *kernels, size_t count) {
 
 // The program's text, read once from top to bottom.
 typedef struct {
-  const Source *source;
+  const SourceFile *source;
   Line line;
   uint32_t number;
-} Listing;
+} SourceListing;
 
-static void print_line(Listing *listing, heddle_location place) {
+static void print_line(SourceListing *listing, heddle_location place) {
   if (!place.file) {
     return;
   }
@@ -141,8 +141,8 @@ static size_t print_line_notes(const Note *notes, size_t available) {
   return count;
 }
 
-static void print_notes(const Source *source, Notes notes) {
-  Listing listing = {source, first_line(source), 1};
+static void print_notes(const SourceFile *source, Notes notes) {
+  SourceListing listing = {source, first_line(source), 1};
   for (size_t i = 0; i < notes.count;) {
     heddle_location place = notes.at[i].location;
     if (i == 0 || compare_files(notes.at[i - 1].location.file, place.file) != 0) {

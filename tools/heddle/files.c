@@ -14,7 +14,7 @@ enum {
 };
 
 // Returns false, with errno set, if a read fails.
-static bool read_all(Arena *arena, int descriptor, Source *source) {
+static bool read_all(Arena *arena, int descriptor, SourceFile *source) {
   struct stat status;
   bool has_size = fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode);
   size_t capacity = (has_size ? (size_t)status.st_size : 0) + READ_BYTES;
@@ -31,9 +31,9 @@ static bool read_all(Arena *arena, int descriptor, Source *source) {
   }
 }
 
-Source read_source(Arena *arena, const char *path) {
+SourceFile read_source(Arena *arena, const char *path) {
   bool is_stdin = strcmp(path, "-") == 0;
-  Source source = {.name = is_stdin ? "<stdin>" : path};
+  SourceFile source = {.name = is_stdin ? "<stdin>" : path};
   int descriptor = is_stdin ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC);
   bool is_read = descriptor >= 0 && read_all(arena, descriptor, &source);
   int error = errno;
@@ -77,7 +77,8 @@ static void remove_unfinished(int number) {
   raise(number);
 }
 
-// A signal that is ignored, as under nohup, stays so.
+// Has the signals that end the process remove unfinished files first. One that is ignored, as under
+// nohup, stays so.
 static void clean_up_on_signals(const Outputs *outputs) {
   static const int SIGNALS[] = {SIGHUP, SIGINT, SIGPIPE, SIGTERM, SIGXFSZ};
   unfinished = outputs;
@@ -92,7 +93,8 @@ static const char *temporary_name(Arena *arena, const char *path, size_t number)
   return arena_format(arena, "%s.%d-%zu.tmp", path, getpid(), number);
 }
 
-// The file may not exist yet, but its temporary does, under every spelling of its folder.
+// Whether the path leads to one of the outputs. The file itself may not exist yet, so this looks
+// for its temporary, which is found however the folder is spelt.
 static bool is_being_written(Arena *arena, const Outputs *outputs, const char *path) {
   for (size_t i = 0; i < outputs->count; i++) {
     const char *temporary = outputs->at[i].temporary;

@@ -14,14 +14,14 @@ typedef struct {
   const char *name;
   const char *bytes;
   size_t length;
-} Source;
+} SourceFile;
 
-static inline const char *source_text(const Source *source) {
+static inline const char *source_text(const SourceFile *source) {
   return skip_byte_order_mark(source->bytes, source->length);
 }
 
 // "-" is stdin. A file that cannot be opened is bad usage.
-Source read_source(Arena *arena, const char *path);
+SourceFile read_source(Arena *arena, const char *path);
 bool has_suffix(const char *path, const char *suffix);
 // Whether both paths lead to one regular file.
 bool is_same_file(const char *first, const char *second);

@@ -13,8 +13,8 @@ void job_require(Job *job, heddle_status status) {
              heddle_error_message(job->context));
 }
 
-Source job_read(Job *job, const char *path) {
-  Source source = read_source(&job->arena, path);
+SourceFile job_read(Job *job, const char *path) {
+  SourceFile source = read_source(&job->arena, path);
   VECTOR_PUSH(&job->arena, &job->sources, source);
   return source;
 }
@@ -54,11 +54,11 @@ static void apply_options(Job *job) {
   set_option(job, "cache", option_given(options, OPTION_NO_CACHE) ? "off" : NULL);
 }
 
-// Files come first, so that --set overrides them.
+// Applies the tuning files, and then --set, which overrides them.
 static void apply_tuning(Job *job) {
   Words files = job->options.uses[OPTION_TUNING];
   for (size_t i = 0; i < files.count; i++) {
-    Source file = job_read(job, files.at[i]);
+    SourceFile file = job_read(job, files.at[i]);
     job_require(job, heddle_parse_tuning(job->context, file.name, file.bytes, file.length));
   }
   Words settings = job->options.uses[OPTION_SET];
@@ -92,7 +92,7 @@ static heddle_format choose_format(Job *job) {
 
 static void parse_program(Job *job) {
   heddle_format format = choose_format(job);
-  Source source = job->sources.at[0];
+  SourceFile source = job->sources.at[0];
   job_require(job, heddle_program_parse(job->context, format, source.name, source.bytes,
                                         source.length, &job->program));
 }

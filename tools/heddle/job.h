@@ -13,7 +13,7 @@ typedef struct {
   heddle_context *context;
   heddle_program *program;
   // Every text that an error might point into. The first is the program.
-  VECTOR(Source) sources;
+  VECTOR(SourceFile) sources;
   Outputs outputs;
   heddle_value *results; // Of the latest call.
   size_t result_count;
@@ -24,7 +24,7 @@ typedef struct {
 // Raises the library's error, if the status is one.
 void job_require(Job *job, heddle_status status);
 // Reads a file, and keeps it for errors to quote.
-Source job_read(Job *job, const char *path);
+SourceFile job_read(Job *job, const char *path);
 // As output_open, but refuses to replace the program, or a file that an option reads.
 FILE *job_open_output(Job *job, const char *path);
 // Raises STATUS_REJECTED unless the text is a number of these things.
@@ -50,9 +50,9 @@ typedef struct {
   const heddle_entry *entry;
   const heddle_value *arguments;
   const heddle_value *results;
-} Call;
+} EntryCall;
 
-Call call_entry(Job *job);
+EntryCall call_entry(Job *job);
 
 // One value for each parameter, from the ARGs or, if there are none, from stdin.
 const heddle_value *read_arguments(Job *job, const heddle_entry *entry);

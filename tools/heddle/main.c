@@ -8,7 +8,7 @@ typedef struct {
   Job job;
   int word_count;
   char **words;
-} Invocation;
+} CommandLine;
 
 static void dispatch(Job *job) {
   switch (job->options.command) {
@@ -44,7 +44,7 @@ static void dispatch(Job *job) {
 }
 
 static void work(void *data) {
-  Invocation *invocation = data;
+  CommandLine *invocation = data;
   Job *job = &invocation->job;
   job->options = options_parse(&job->arena, invocation->word_count, invocation->words);
   if (option_given(&job->options, OPTION_HELP)) {
@@ -111,7 +111,7 @@ static int exit_status(Status status) {
 }
 
 int main(int word_count, char **words) {
-  Invocation invocation = {.word_count = word_count, .words = words};
+  CommandLine invocation = {.word_count = word_count, .words = words};
   Job *job = &invocation.job;
   job->arena.trap = &job->trap;
   Status status = trap_run(&job->trap, work, &invocation);

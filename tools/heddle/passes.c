@@ -132,9 +132,9 @@ typedef struct {
   const char *pass;
   double milliseconds;
   size_t op_count;
-} Measurement;
+} PassMeasurement;
 
-static Measurement run_pass(Job *job, const char *pass, bool is_last) {
+static PassMeasurement run_pass(Job *job, const char *pass, bool is_last) {
   const Options *options = &job->options;
   if (option_given(options, OPTION_PRINT_BEFORE_ALL) ||
       contains(listed_passes(job, OPTION_PRINT_BEFORE), pass)) {
@@ -154,10 +154,10 @@ static Measurement run_pass(Job *job, const char *pass, bool is_last) {
   if (is_last || option_given(options, OPTION_VERIFY_EACH)) {
     require_of_pass(job, pass, heddle_program_verify(job->program));
   }
-  return (Measurement){pass, milliseconds, heddle_program_op_count(job->program)};
+  return (PassMeasurement){pass, milliseconds, heddle_program_op_count(job->program)};
 }
 
-static void print_times(const Measurement *measurements, size_t count) {
+static void print_times(const PassMeasurement *measurements, size_t count) {
   double total = 0;
   for (size_t i = 0; i < count; i++) {
     fprintf(stderr, "%10.3f ms  %s\n", measurements[i].milliseconds, measurements[i].pass);
@@ -166,7 +166,7 @@ static void print_times(const Measurement *measurements, size_t count) {
   fprintf(stderr, "%10.3f ms  total\n", total);
 }
 
-static void print_op_counts(size_t at_first, const Measurement *measurements, size_t count) {
+static void print_op_counts(size_t at_first, const PassMeasurement *measurements, size_t count) {
   fprintf(stderr, "%10zu ops as parsed\n", at_first);
   for (size_t i = 0; i < count; i++) {
     fprintf(stderr, "%10zu ops after %s\n", measurements[i].op_count, measurements[i].pass);
@@ -190,7 +190,7 @@ void run_passes(Job *job, bool will_be_lowered) {
   }
   Words passes = chosen_passes(job);
   size_t op_count = heddle_program_op_count(job->program);
-  Measurement *measurements = ARENA_ARRAY(&job->arena, Measurement, passes.count);
+  PassMeasurement *measurements = ARENA_ARRAY(&job->arena, PassMeasurement, passes.count);
   for (size_t i = 0; i < passes.count; i++) {
     measurements[i] = run_pass(job, passes.at[i], i + 1 == passes.count);
   }

@@ -10,9 +10,9 @@ typedef enum {
   CHOICE_SIMULATOR = HEDDLE_DEVICE_SIMULATOR,
   CHOICE_INTERPRETER = HEDDLE_DEVICE_INTERPRETER,
   CHOICE_AUTO
-} DeviceChoice;
+} DeviceOption;
 
-static DeviceChoice choose_device(Job *job) {
+static DeviceOption choose_device(Job *job) {
   static const char *const NAMES[] = {[CHOICE_CUDA] = "cuda",
                                       [CHOICE_SIMULATOR] = "sim",
                                       [CHOICE_INTERPRETER] = "interp",
@@ -20,11 +20,11 @@ static DeviceChoice choose_device(Job *job) {
   const char *variable = getenv("HEDDLE_DEVICE");
   const char *name =
       option_value(&job->options, OPTION_DEVICE, variable && *variable ? variable : "auto");
-  return (DeviceChoice)choose(&job->arena, "device", name, NAMES, COUNT_OF(NAMES));
+  return (DeviceOption)choose(&job->arena, "device", name, NAMES, COUNT_OF(NAMES));
 }
 
 void job_open_device(Job *job) {
-  DeviceChoice choice = choose_device(job);
+  DeviceOption choice = choose_device(job);
   if (choice != CHOICE_AUTO) {
     job_require(job, heddle_context_open(job->context, (heddle_device)choice, 0, NULL));
     return;
@@ -63,8 +63,8 @@ static void write_results(Job *job, const heddle_value *results, size_t count) {
   }
 }
 
-// A call compiles what it needs by itself, so passes run here only to be looked at. Launch-time
-// tuning names are those of the generic code, and may belong to any entry.
+// Runs passes only if an option asks to see them, since a call compiles what it needs by itself.
+// Launch-time tuning names are those of the generic code, and may belong to any entry.
 static void prepare_program(Job *job, const char *name, const heddle_value *arguments, size_t count,
                             bool is_interpreted) {
   bool is_tuned = heddle_has_launch_tuning(job->context);
@@ -87,8 +87,8 @@ static size_t count_calls(Job *job) {
   return calls;
 }
 
-Call call_entry(Job *job) {
-  DeviceChoice device = choose_device(job);
+EntryCall call_entry(Job *job) {
+  DeviceOption device = choose_device(job);
   const char *name = option_value(&job->options, OPTION_ENTRY, "main");
   size_t calls = count_calls(job);
   job_load_program(job);
@@ -109,10 +109,10 @@ Call call_entry(Job *job) {
     job->failed_at_run_time = status == HEDDLE_FAILED;
     job_require(job, status);
   }
-  return (Call){entry, arguments, job->results};
+  return (EntryCall){entry, arguments, job->results};
 }
 
 void command_run(Job *job) {
-  Call call = call_entry(job);
+  EntryCall call = call_entry(job);
   write_results(job, call.results, call.entry->result_count);
 }

@@ -48,7 +48,7 @@ void command_precompile(Job *job) {
   job_load_program(job);
   Words files = job->options.uses[OPTION_SHAPES];
   for (size_t i = 0; i < files.count; i++) {
-    Source list = job_read(job, files.at[i]);
+    SourceFile list = job_read(job, files.at[i]);
     job_require(job,
                 heddle_program_precompile_list(job->program, list.name, list.bytes, list.length));
   }

@@ -137,7 +137,8 @@ static Window odd_window(Generator *generator, const Value *array, size_t axis) 
   return window;
 }
 
-// The shorthands in builder.h would fold some of these away.
+// Emits a `view` or an `update_view` exactly as given. The shorthands in builder.h would fold some
+// away.
 static Value *emit_window_op(Generator *generator, Value *array, Window window, Value *value) {
   Builder *builder = &generator->builder;
   Op *op = op_begin(builder, value ? OP_UPDATE_VIEW : OP_VIEW, VALUES(array));
@@ -271,8 +272,8 @@ static Value *make_sorted(Generator *generator, Type type) {
 }
 
 Value *make_rearranged(Generator *generator, Type type) {
-  static const Rule rules[] = {make_transposed, make_transposed, make_rotated, make_reshaped,
-                               make_reversed,   make_copied,     make_sorted};
+  static const GrammarRule rules[] = {make_transposed, make_transposed, make_rotated, make_reshaped,
+                                      make_reversed,   make_copied,     make_sorted};
   return with_type(generator, RANDOM_ITEM(&generator->random, rules)(generator, type), type);
 }
 
@@ -377,7 +378,8 @@ Value *resize(Generator *generator, Value *array, Value *amount) {
   }
 }
 
-// Nothing else uses the resized array, so it can be fused through the reshape.
+// A digest of an array that is resized and then reshaped. Nothing else uses the resized array, so
+// it can be fused through the reshape.
 Value *make_flattened_digest(Generator *generator, Type type) {
   Value *array = pick_array(generator);
   if (!array) {

@@ -6,7 +6,7 @@ enum {
 };
 
 static void add_arm(Generator *generator, Op *op, Type type, size_t count) {
-  Scope outer = enter_scope(generator, 1);
+  Available outer = enter_scope(generator, 1);
   region_begin(&generator->builder, op);
   Values yields = list_of(generator, make_body(generator, type));
   while (yields.count < count) {
@@ -88,7 +88,7 @@ static Values emit_while(Generator *generator, Value *count, Values inits) {
   Value *zero = literal_integer(builder, count->type.scalar, 0);
   Op *loop = op_begin(builder, OP_WHILE, values_concat(generator->arena, VALUES(zero), inits));
   Values tested = region_begin(builder, loop);
-  Scope outer = enter_scope(generator, 1);
+  Available outer = enter_scope(generator, 1);
   offer_all(generator, tested);
   Type condition = scalar_type(SCALAR_BOOL);
   Value *goes_on = chance(generator, 3) ? make(generator, condition) : literal_bool(builder, true);
@@ -127,7 +127,7 @@ Value *make_loop(Generator *generator, Type type) {
     Type second = chance(generator, 2) ? type : scalar_type(pick_scalar(generator, CLASS_DATA));
     VECTOR_PUSH(generator->arena, &inits, need(generator, second));
   }
-  Scope outer = enter_scope(generator, bound);
+  Available outer = enter_scope(generator, bound);
   Values results = (chance(generator, 3) ? emit_while : emit_for)(generator, count, inits);
   generator->scope = outer;
   offer_all(generator, results);
@@ -139,10 +139,10 @@ typedef struct {
   Function *function;
   Values arguments;
   Map sizes; // From the caller's to the callee's.
-} Callee;
+} NewCallee;
 
 // Sizes that the callee does not have yet become parameters.
-static Type pass_type(Generator *generator, Callee *callee, Type type) {
+static Type pass_type(Generator *generator, NewCallee *callee, Type type) {
   Type inner = {type.scalar, values_copy(generator->arena, type.sizes)};
   for (size_t axis = 0; axis < type.sizes.count; axis++) {
     Value *size = type.sizes.at[axis];
@@ -156,7 +156,7 @@ static Type pass_type(Generator *generator, Callee *callee, Type type) {
   return inner;
 }
 
-static void pass_argument(Generator *generator, Callee *callee, Value *argument) {
+static void pass_argument(Generator *generator, NewCallee *callee, Value *argument) {
   Type type = pass_type(generator, callee, argument->type);
   offer(generator, function_add_parameter(&generator->builder, callee->function, type));
   VECTOR_PUSH(generator->arena, &callee->arguments, argument);
@@ -167,10 +167,10 @@ Value *make_call(Generator *generator, Type type) {
   Value *first = need(generator, pick_type(generator));
   Value *second = need(generator, type);
   Builder caller = *builder;
-  Scope outer = generator->scope;
-  generator->scope = (Scope){.repeats = outer.repeats};
+  Available outer = generator->scope;
+  generator->scope = (Available){.repeats = outer.repeats};
   const char *name = arena_format(generator->arena, "f%zu", builder->module->functions.count);
-  Callee callee = {function_begin(builder, name, LEVEL_SOURCE), .sizes.arena = generator->arena};
+  NewCallee callee = {function_begin(builder, name, LEVEL_SOURCE), .sizes.arena = generator->arena};
   callee.function->attributes.flags = chance(generator, 2) ? FLAG_NOINLINE : 0;
   pass_argument(generator, &callee, first);
   pass_argument(generator, &callee, second);
@@ -202,7 +202,7 @@ Value *make_uneven_branch(Generator *generator, Value *array) {
   Type row = type_row(array->type, 1);
   Type other = array_of(generator, pick_size(generator, row), row);
   Op *branch = if_begin(builder, need_condition(generator));
-  Scope outer = enter_scope(generator, 1);
+  Available outer = enter_scope(generator, 1);
   Value *made = make_body(generator, other);
   generator->scope = outer;
   if_else(builder, branch, VALUES(made));
@@ -211,7 +211,7 @@ Value *make_uneven_branch(Generator *generator, Value *array) {
   return result;
 }
 
-// Each iteration adds a row.
+// A loop that adds a row to the array in each iteration.
 Value *make_growing_loop(Generator *generator, Value *array) {
   Builder *builder = &generator->builder;
   if (!is_affordable(generator, array->type, (int64_t)MAX_TRIPS * MAX_TRIPS)) {
@@ -221,7 +221,7 @@ Value *make_growing_loop(Generator *generator, Value *array) {
   Op *loop = for_begin(builder, need_selector(generator, 0, MAX_TRIPS), VALUES(array));
   Value *carried = loop_carried(loop_body(loop)).at[0];
   value_own_size(builder->module, carried, 0);
-  Scope outer = enter_scope(generator, MAX_TRIPS);
+  Available outer = enter_scope(generator, MAX_TRIPS);
   offer_size(generator, value_size(carried, 0), bound);
   offer_all(generator, loop_body(loop)->parameters);
   Value *kept = make_body(generator, carried->type);

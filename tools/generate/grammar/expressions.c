@@ -8,7 +8,7 @@ enum {
 };
 
 static const struct {
-  Rule rule;
+  GrammarRule rule;
   size_t scalar_weight;
   size_t array_weight;
 } rules[] = {
@@ -41,8 +41,8 @@ static const struct {
     {make_math_agreement, 1, 0},
 };
 
-static Rule pick_rule(Generator *generator, Type type) {
-  Rule picked = NULL;
+static GrammarRule pick_rule(Generator *generator, Type type) {
+  GrammarRule picked = NULL;
   size_t total = 0;
   for (size_t i = 0; i < COUNT_OF(rules); i++) {
     size_t weight = type.sizes.count > 0 ? rules[i].array_weight : rules[i].scalar_weight;

@@ -3,7 +3,7 @@
 
 #include "ir/scalar.h"
 
-// The product is sometimes left in scope, where it may get another use.
+// a * b + c. The product is sometimes left in scope, where it may get another use.
 Value *make_multiply_add(Generator *generator, Type type) {
   if (!scalar_is(type.scalar, CLASS_FLOAT)) {
     return NULL;

@@ -42,28 +42,29 @@ typedef struct {
   OperatorPart parts[MAX_PARTS];
   size_t part_count;
   bool commutes;
-} Operator;
+} RandomOperator;
 
 typedef struct {
   Value *handle;
-  const Operator *combiner; // Null if contributions overwrite; they then all write `constant`.
+  const RandomOperator
+      *combiner; // Null if contributions overwrite; they then all write `constant`.
   Value *constant;
-} Accumulator;
+} OpenAccumulator;
 
 // What can be used at the cursor.
 typedef struct {
   Values values;
   size_t outer_count; // How many of the values come from outside the cursor's region.
   Values sizes;
-  Accumulator accumulator;
+  OpenAccumulator accumulator;
   int64_t repeats; // At most how often the cursor's region runs.
-} Scope;
+} Available;
 
 typedef struct {
   Builder builder;
   Arena *arena;
   Random random;
-  Scope scope;
+  Available scope;
   Map used;   // The values that something has picked.
   Map bounds; // From a size to the most that it can be.
   Map ranges; // From a position to the size that it is known to be below.
@@ -75,13 +76,17 @@ typedef struct {
 } Generator;
 
 // scope.c
+// True one time in `odds`.
 bool chance(Generator *generator, size_t odds);
+// A number from 0 to `count` - 1.
 size_t choose(Generator *generator, size_t count);
 // Whether to leave out what would keep an op from failing.
 bool is_reckless(Generator *generator);
 Value *number(Generator *generator, int64_t integer);
 Values list_of(Generator *generator, Value *value);
+// While this is on, the ops that are made get the attribute PINNED (see program.h).
 void pin(Generator *generator, bool is_pinned);
+// Makes a value available to later rules, and returns it.
 Value *offer(Generator *generator, Value *value);
 void offer_all(Generator *generator, Values values);
 // Makes a size available for new arrays.
@@ -91,10 +96,10 @@ void set_bound(Generator *generator, Value *size, int64_t bound);
 // Whether `count` values of the type can be made each time that the cursor's region runs.
 bool is_affordable(const Generator *generator, Type type, int64_t count);
 // Enters a region that runs up to `repeats` times. Assign what it returns to `scope` to leave.
-Scope enter_scope(Generator *generator, int64_t repeats);
+Available enter_scope(Generator *generator, int64_t repeats);
 // A value in scope that passes the test, or null. Recent and unused ones are the likeliest.
-typedef bool (*Filter)(const Generator *generator, const Value *value, Type like);
-Value *pick_value(Generator *generator, Filter filter, Type like);
+typedef bool (*ValueTest)(const Generator *generator, const Value *value, Type like);
+Value *pick_value(Generator *generator, ValueTest test, Type like);
 Value *pick_array(Generator *generator);
 // A size for an affordable array of such rows.
 Value *pick_size(Generator *generator, Type row);
@@ -104,7 +109,7 @@ Type array_of(Generator *generator, Value *size, Type row);
 
 // expressions.c
 // Gives a value of exactly the type, or null if the rule does not apply.
-typedef Value *(*Rule)(Generator *generator, Type type);
+typedef Value *(*GrammarRule)(Generator *generator, Type type);
 // `need` may reuse a value, and `make` computes a new one.
 Value *need(Generator *generator, Type type);
 Value *make(Generator *generator, Type type);
@@ -166,19 +171,19 @@ Value *make_flat_map(Generator *generator);
 
 // operators.c
 // Its first operand has the type.
-Operator pick_operator(Generator *generator, Type type, bool must_commute);
+RandomOperator pick_operator(Generator *generator, Type type, bool must_commute);
 // Operands with these leading sizes.
-Values need_operands(Generator *generator, const Operator *combiner, Values sizes);
-Values emit_neutral(Generator *generator, const Operator *combiner);
+Values need_operands(Generator *generator, const RandomOperator *combiner, Values sizes);
+Values emit_neutral(Generator *generator, const RandomOperator *combiner);
 // Adds the operator as the op's next region.
-void add_operator(Generator *generator, Op *op, const Operator *combiner);
+void add_operator(Generator *generator, Op *op, const RandomOperator *combiner);
 
 // parallel.c
 // Applies a function to each scalar of a value.
 typedef Value *(*Transform)(Generator *generator, Value *scalar, Value *other);
 Value *transform_elements(Generator *generator, Value *value, Transform transform, Value *other);
 // Opens a map's body, with its rows in scope.
-Scope map_enter(Generator *generator, Op *map);
+Available map_enter(Generator *generator, Op *map);
 Value *make_map(Generator *generator, Type type);
 Value *make_reduce(Generator *generator, Type type);
 Value *make_scan(Generator *generator, Type type);

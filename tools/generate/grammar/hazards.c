@@ -68,7 +68,7 @@ static Value *write_window(Subject subject) {
                           one_element(subject, subject.length));
 }
 
-// Behind the view, the position is the amount alone, whatever the row.
+// Reads through a view in which the position comes to the amount alone, whatever the row.
 static Value *read_through_diagonal(Subject subject) {
   Builder *builder = subject.builder;
   Value *zero = number(subject.generator, 0);
@@ -78,7 +78,8 @@ static Value *read_through_diagonal(Subject subject) {
   return one_element(subject, emit_index(builder, rows, VALUES(zero, subject.amount)));
 }
 
-// The read becomes arithmetic, and only its check keeps the loop short.
+// A loop that counts up to an element of an array. The read simplifies to arithmetic, so only its
+// check keeps the loop short.
 static Value *count_to_element(Subject subject) {
   Builder *builder = subject.builder;
   Value *count =
@@ -151,7 +152,7 @@ static Value *loop_over_array(Subject subject) {
   return body_end(builder, body_end(builder, VALUES(next))).at[0];
 }
 
-// An amount that is not small is never reached.
+// A loop that searches for the amount, and never ends unless that is small.
 static Value *search_for_amount(Subject subject) {
   Builder *builder = subject.builder;
   Op *loop = op_begin(builder, OP_WHILE, VALUES(number(subject.generator, 0)));
@@ -263,7 +264,8 @@ static Value *sum_up(Generator *generator, Opcode code, Value *array) {
   return body_end(builder, VALUES(emit(builder, OP_ADD, region_begin(builder, op)))).at[0];
 }
 
-// What takes the hazard's result has no check of its own, and may become a kernel or a host's read.
+// Uses the hazard's result in an op that has no check of its own, and may become a kernel or a read
+// by the host.
 static Value *consume(Generator *generator, Value *array) {
   Builder *builder = &generator->builder;
   switch (choose(generator, 7)) {

@@ -16,7 +16,7 @@ static int64_t pick_longest(Generator *generator) {
   return lengths[choice];
 }
 
-// Now and then most rows are empty or short.
+// A row's own length, up to `longest`. Half of the time, most rows are empty or short.
 static Value *make_length(Generator *generator, Value *position, int64_t longest) {
   Builder *builder = &generator->builder;
   Value *seed = emit_add(builder, position, need_between(generator, 0, 9));
@@ -46,10 +46,10 @@ static Value *offer_stretch(Generator *generator, Value *length, int64_t longest
 }
 
 // Opens the body of a map or a flat_map, in which most new arrays have the row's own length.
-static Scope irregular_begin(Generator *generator, Opcode code, Value *count, Value **length) {
+static Available irregular_begin(Generator *generator, Opcode code, Value *count, Value **length) {
   Value *rows = need_rows(generator, count);
   Op *op = op_begin(&generator->builder, code, VALUES(rows, emit_iota(generator, count)));
-  Scope outer = map_enter(generator, op);
+  Available outer = map_enter(generator, op);
   int64_t longest = pick_longest(generator);
   Value *drawn = make_length(generator, generator->builder.region->parameters.at[1], longest);
   set_bound(generator, drawn, longest);
@@ -66,7 +66,7 @@ static Scope irregular_begin(Generator *generator, Opcode code, Value *count, Va
 
 Value *make_irregular_map(Generator *generator, Type type) {
   Value *length = NULL;
-  Scope outer = irregular_begin(generator, OP_MAP, type.sizes.at[0], &length);
+  Available outer = irregular_begin(generator, OP_MAP, type.sizes.at[0], &length);
   Value *row = make_body(generator, type_row(type, 1));
   generator->scope = outer;
   return body_end(&generator->builder, VALUES(row)).at[0];
@@ -75,7 +75,7 @@ Value *make_irregular_map(Generator *generator, Type type) {
 Value *make_flat_map(Generator *generator) {
   Value *count = pick_size(generator, scalar_type(SCALAR_I64));
   Value *length = NULL;
-  Scope outer = irregular_begin(generator, OP_FLAT_MAP, count, &length);
+  Available outer = irregular_begin(generator, OP_FLAT_MAP, count, &length);
   Values rows = NO_VALUES;
   do {
     Type row = scalar_type(pick_scalar(generator, CLASS_DATA));

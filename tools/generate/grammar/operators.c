@@ -64,8 +64,8 @@ static OperatorPart pick_part(Generator *generator, Type type, bool must_commute
   return part;
 }
 
-Operator pick_operator(Generator *generator, Type type, bool must_commute) {
-  Operator combiner = {.part_count = chance(generator, 5) ? MAX_PARTS : 1, .commutes = true};
+RandomOperator pick_operator(Generator *generator, Type type, bool must_commute) {
+  RandomOperator combiner = {.part_count = chance(generator, 5) ? MAX_PARTS : 1, .commutes = true};
   for (size_t i = 0; i < combiner.part_count; i++) {
     combiner.parts[i] = pick_part(generator, type, must_commute);
     combiner.commutes &= combiner.parts[i].kind < OPERATOR_LATEST;
@@ -94,7 +94,7 @@ static Value *need_operand(Generator *generator, Type type, Values sizes) {
   return operand;
 }
 
-Values need_operands(Generator *generator, const Operator *combiner, Values sizes) {
+Values need_operands(Generator *generator, const RandomOperator *combiner, Values sizes) {
   Values operands = NO_VALUES;
   for (size_t i = 0; i < combiner->part_count; i++) {
     const OperatorPart *part = &combiner->parts[i];
@@ -143,7 +143,7 @@ static Value *first_neutral(Generator *generator, const OperatorPart *part) {
   }
 }
 
-Values emit_neutral(Generator *generator, const Operator *combiner) {
+Values emit_neutral(Generator *generator, const RandomOperator *combiner) {
   Values neutral = NO_VALUES;
   pin(generator, true);
   for (size_t i = 0; i < combiner->part_count; i++) {
@@ -290,7 +290,7 @@ static Values combine(Generator *generator, const OperatorPart *part, Values lef
                                    values_slice(rows, left.count, right.count)));
 }
 
-void add_operator(Generator *generator, Op *op, const Operator *combiner) {
+void add_operator(Generator *generator, Op *op, const RandomOperator *combiner) {
   if (combiner->commutes && chance(generator, 2)) {
     op->attributes.flags |= FLAG_COMMUTATIVE;
   }

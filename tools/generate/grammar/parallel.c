@@ -26,10 +26,10 @@ Value *transform_elements(Generator *generator, Value *value, Transform transfor
   return body_end(builder, VALUES(transform_elements(generator, row, transform, other))).at[0];
 }
 
-Scope map_enter(Generator *generator, Op *map) {
+Available map_enter(Generator *generator, Op *map) {
   Value *length = value_size(map->operands.at[0], 0);
   Values rows = region_begin(&generator->builder, map);
-  Scope outer = enter_scope(generator, size_bound(generator, length));
+  Available outer = enter_scope(generator, size_bound(generator, length));
   offer_all(generator, rows);
   for (size_t i = 0; i < rows.count; i++) {
     if (value_defined_by(map->operands.at[i], OP_IOTA)) {
@@ -53,7 +53,7 @@ static Op *map_over(Generator *generator, Value *length) {
 Value *make_map(Generator *generator, Type type) {
   Type row = type_row(type, 1);
   Op *map = map_over(generator, type.sizes.at[0]);
-  Scope outer = map_enter(generator, map);
+  Available outer = map_enter(generator, map);
   Values rows = list_of(generator, make_body(generator, row));
   if (generator->fuel > 0 && chance(generator, 5)) {
     Type second = {pick_scalar(generator, CLASS_DATA),
@@ -72,7 +72,7 @@ Value *make_filter(Generator *generator, Value *array) {
     VECTOR_PUSH(generator->arena, &inputs, need_rows(generator, length));
   }
   Op *filter = parallel_begin(generator, OP_FILTER, inputs);
-  Scope outer = map_enter(generator, filter);
+  Available outer = map_enter(generator, filter);
   Value *keep = make_body(generator, scalar_type(SCALAR_BOOL));
   generator->scope = outer;
   region_end(&generator->builder, VALUES(keep));
@@ -83,14 +83,14 @@ Value *make_filter(Generator *generator, Value *array) {
   return first;
 }
 
-// Its rows have one shape, but only its body says which.
+// A map that resizes each row. The new rows have one shape, but only the body says which.
 Value *make_resizing_map(Generator *generator, Value *array) {
   if (value_rank(array) < 2 || value_rank(array) >= MAX_AXES) {
     return array;
   }
   Value *amount = need_between(generator, -2, 3);
   Op *map = parallel_begin(generator, OP_MAP, VALUES(array));
-  Scope outer = map_enter(generator, map);
+  Available outer = map_enter(generator, map);
   if (is_reckless(generator)) {
     amount = need_between(generator, 0, 1);
   } else if (chance(generator, 3)) {
@@ -106,7 +106,8 @@ Value *make_resizing_map(Generator *generator, Value *array) {
   return result;
 }
 
-static Op *fold_begin(Generator *generator, Opcode code, Values inputs, const Operator *combiner) {
+static Op *fold_begin(Generator *generator, Opcode code, Values inputs,
+                      const RandomOperator *combiner) {
   Values neutral = emit_neutral(generator, combiner);
   Op *op = parallel_begin(generator, code, inputs);
   op_add(generator->builder.module, op, LABEL_INIT, neutral);
@@ -114,15 +115,15 @@ static Op *fold_begin(Generator *generator, Opcode code, Values inputs, const Op
 }
 
 static Value *emit_fold(Generator *generator, Opcode code, Values operands,
-                        const Operator *combiner) {
+                        const RandomOperator *combiner) {
   Op *op = fold_begin(generator, code, operands, combiner);
   add_operator(generator, op, combiner);
   return parallel_end(generator, op);
 }
 
-// Now and then a scan and a reduction have one input.
+// A reduction or a scan. Now and then the other of the two takes the same input.
 static Value *make_fold(Generator *generator, Opcode code, Value *length, Type row) {
-  Operator combiner = pick_operator(generator, row, false);
+  RandomOperator combiner = pick_operator(generator, row, false);
   Values operands = need_operands(generator, &combiner, VALUES(length));
   if (chance(generator, 8)) {
     Opcode other = code == OP_SCAN ? OP_REDUCE : OP_SCAN;
@@ -143,7 +144,8 @@ Value *make_scan(Generator *generator, Type type) {
 }
 
 static Value *emit_sum(Generator *generator, Opcode code, Value *vector) {
-  Operator sum = {{{OPERATOR_BASIC, OP_ADD, type_row(vector->type, 1), NULL, false}}, 1, true};
+  RandomOperator sum = {
+      {{OPERATOR_BASIC, OP_ADD, type_row(vector->type, 1), NULL, false}}, 1, true};
   Op *op = fold_begin(generator, code, VALUES(vector), &sum);
   add_operator(generator, op, &sum);
   return op_end(&generator->builder, op).at[0];
@@ -166,7 +168,8 @@ static Value *emit_inner_product(Generator *generator, Value *left, Value *right
   return body_end(builder, VALUES(emit_add(builder, hash, term))).at[0];
 }
 
-// Like a matrix product, it has reads that whole rows and columns share.
+// Combines each row of one matrix with each of another. Like a matrix product, it has reads that
+// whole rows and columns of the result share.
 Value *make_all_pairs(Generator *generator, Type type) {
   Builder *builder = &generator->builder;
   Type vector = array_of(generator, pick_size(generator, type), scalar_type(SCALAR_I64));
@@ -263,7 +266,7 @@ Value *make_histogram(Generator *generator, Type type) {
   Values bins = values_slice(type.sizes, 0, 1 + choose(generator, type.sizes.count));
   Type row = type_row(type, bins.count);
   Value *length = pick_size(generator, row);
-  Operator combiner = pick_operator(generator, row, true);
+  RandomOperator combiner = pick_operator(generator, row, true);
   Values destinations = need_operands(generator, &combiner, bins);
   Values positions = need_positions(generator, length, bins);
   Values values = need_operands(generator, &combiner, VALUES(length));
@@ -276,7 +279,7 @@ Value *make_histogram(Generator *generator, Type type) {
 
 void make_contribution(Generator *generator) {
   Builder *builder = &generator->builder;
-  Accumulator accumulator = generator->scope.accumulator;
+  OpenAccumulator accumulator = generator->scope.accumulator;
   const Op *scope = accumulator_scope(accumulator.handle);
   Type type = scope->operands.at[0]->type;
   size_t rank = op_index_count(scope);
@@ -302,7 +305,7 @@ void make_contribution(Generator *generator) {
 // A map that contributes, and also has a result.
 static Value *make_contributing_map(Generator *generator, Type contributed) {
   Op *map = map_over(generator, pick_size(generator, contributed));
-  Scope outer = map_enter(generator, map);
+  Available outer = map_enter(generator, map);
   Value *row = make_body(generator, scalar_type(pick_scalar(generator, CLASS_DATA)));
   make_contribution(generator);
   generator->scope = outer;
@@ -313,8 +316,8 @@ Value *make_accumulation(Generator *generator, Type type) {
   Builder *builder = &generator->builder;
   Values bins = values_slice(type.sizes, 0, 1 + choose(generator, type.sizes.count));
   Type row = type_row(type, bins.count);
-  Operator combiner = pick_operator(generator, row, true);
-  Accumulator accumulator = {.combiner = chance(generator, 4) ? NULL : &combiner};
+  RandomOperator combiner = pick_operator(generator, row, true);
+  OpenAccumulator accumulator = {.combiner = chance(generator, 4) ? NULL : &combiner};
   Op *op = NULL;
   if (accumulator.combiner) {
     op = fold_begin(generator, OP_ACCUMULATE, need_operands(generator, &combiner, bins), &combiner);
@@ -323,7 +326,7 @@ Value *make_accumulation(Generator *generator, Type type) {
     op = op_begin(builder, OP_ACCUMULATE, VALUES(need(generator, type)));
   }
   op_add(builder->module, op, LABEL_RANK, VALUES(number(generator, (int64_t)bins.count)));
-  Scope outer = enter_scope(generator, 1);
+  Available outer = enter_scope(generator, 1);
   accumulator.handle = region_begin(builder, op).at[0];
   generator->scope.accumulator = accumulator;
   region_end(builder, VALUES(make_contributing_map(generator, row)));
@@ -334,7 +337,8 @@ Value *make_accumulation(Generator *generator, Type type) {
   return parallel_end(generator, op);
 }
 
-// It sums a vector and maps over it. The chunks stay out of scope, so their size cannot show.
+// A stream that sums a vector and maps over it. The chunks stay out of scope, so that their size
+// cannot show in a result.
 Value *make_stream(Generator *generator, Type type) {
   Builder *builder = &generator->builder;
   bool is_scalar = type.sizes.count == 0;
@@ -349,7 +353,7 @@ Value *make_stream(Generator *generator, Type type) {
   Value *chunk = parameters.at[2];
   set_bound(generator, value_size(chunk, 0), size_bound(generator, length));
   Value *total = emit_add(builder, parameters.at[1], emit_sum(generator, OP_REDUCE, chunk));
-  Scope outer = map_enter(generator, op_begin(builder, OP_MAP, VALUES(chunk)));
+  Available outer = map_enter(generator, op_begin(builder, OP_MAP, VALUES(chunk)));
   Value *rows = body_end(builder, VALUES(make_body(generator, row))).at[0];
   generator->scope = outer;
   Values results = body_end(builder, VALUES(total, rows));

@@ -71,18 +71,18 @@ bool is_affordable(const Generator *generator, Type type, int64_t count) {
   return work <= BUDGET;
 }
 
-Scope enter_scope(Generator *generator, int64_t repeats) {
-  Scope outer = generator->scope;
+Available enter_scope(Generator *generator, int64_t repeats) {
+  Available outer = generator->scope;
   generator->scope.repeats *= repeats;
   generator->scope.outer_count = outer.values.count;
   return outer;
 }
 
-Value *pick_value(Generator *generator, Filter filter, Type like) {
+Value *pick_value(Generator *generator, ValueTest test, Type like) {
   Values values = generator->scope.values;
   Value *picked = NULL;
   for (size_t i = values.count; i-- > 0;) {
-    if (!filter(generator, values.at[i], like)) {
+    if (!test(generator, values.at[i], like)) {
       continue;
     }
     picked = values.at[i];

@@ -6,8 +6,8 @@
 #include <string.h>
 
 enum {
-  // A threshold is tried at 0, and at the powers of two up to 2^40.
-  RUNGS = 42,
+  // The candidates for a threshold are 0, and the powers of two up to 2^40.
+  CANDIDATE_COUNT = 42,
 };
 
 // A smaller gain may be noise.
@@ -33,8 +33,8 @@ static bool is_chosen(const Tuner *tuner, const char *name) {
   return false;
 }
 
-static Outcome try_setting(Tuner *tuner, const char *name, const char *value) {
-  Outcome outcome = tuner_measure(tuner);
+static TuningOutcome try_setting(Tuner *tuner, const char *name, const char *value) {
+  TuningOutcome outcome = tuner_measure(tuner);
   if (outcome.problem) {
     fprintf(stderr, "  %s=%s: not used: %s\n", name, value, outcome.problem);
   } else {
@@ -43,7 +43,7 @@ static Outcome try_setting(Tuner *tuner, const char *name, const char *value) {
   return outcome;
 }
 
-static bool beats(Outcome outcome, Outcome best) {
+static bool beats(TuningOutcome outcome, TuningOutcome best) {
   return !outcome.problem && outcome.cost < best.cost * (1 - MIN_GAIN);
 }
 
@@ -57,12 +57,12 @@ static const char *count_text(Tuner *tuner, int64_t count) {
   return arena_format(&tuner->job->arena, "%" PRId64, count);
 }
 
-static Outcome try_count(Tuner *tuner, const char *name, int64_t count) {
+static TuningOutcome try_count(Tuner *tuner, const char *name, int64_t count) {
   job_require(tuner->job, heddle_program_tune(tuner->job->program, name, count));
   return try_setting(tuner, name, count_text(tuner, count));
 }
 
-// A negative count keeps the default.
+// Sets a launch-time value for the rest of the search. A negative count keeps the default.
 static void settle_count(Tuner *tuner, const char *name, int64_t count) {
   job_require(tuner->job, heddle_program_tune(tuner->job->program, name, count));
   if (count >= 0) {
@@ -74,7 +74,7 @@ static void search_amount(Tuner *tuner, const char *name, int64_t fallback) {
   const int64_t counts[] = {fallback / 4, fallback / 2, fallback * 2, fallback * 4};
   int64_t chosen = -1;
   for (size_t i = 0; i < COUNT_OF(counts); i++) {
-    Outcome outcome = try_count(tuner, name, counts[i]);
+    TuningOutcome outcome = try_count(tuner, name, counts[i]);
     if (beats(outcome, tuner->best)) {
       tuner->best = outcome;
       chosen = counts[i];
@@ -87,44 +87,46 @@ typedef struct {
   Tuner *tuner;
   const char *name;
   int64_t chosen;
-} Ladder;
+} ThresholdSearch;
 
-static int64_t rung_value(int rung) {
-  return rung == 0 ? 0 : INT64_C(1) << (rung - 1);
+static int64_t candidate_value(int candidate) {
+  return candidate == 0 ? 0 : INT64_C(1) << (candidate - 1);
 }
 
-// Goes outwards from `near`, and bisects for each rung at which other kernels start to run. So a
-// threshold moves no further than the samples call for. `far_outcome` is that of the rung `far`.
-static void climb(Ladder *ladder, int near, const char *near_kernels, int far,
-                  Outcome far_outcome) {
+// Finds, by bisection, each candidate between `near` and `far` at which other kernels start to run,
+// and keeps the best. It goes outwards from `near`, so a threshold moves no further from its
+// default than the samples call for. `far_outcome` is that of `far`.
+static void bisect(ThresholdSearch *search, int near, const char *near_kernels, int far,
+                   TuningOutcome far_outcome) {
   if (strcmp(near_kernels, far_outcome.kernels) == 0) {
     return;
   }
   int middle = (near + far) / 2;
   if (middle != near && middle != far) {
-    Outcome outcome = try_count(ladder->tuner, ladder->name, rung_value(middle));
-    climb(ladder, near, near_kernels, middle, outcome);
-    climb(ladder, middle, outcome.kernels, far, far_outcome);
-  } else if (beats(far_outcome, ladder->tuner->best)) {
-    ladder->tuner->best = far_outcome;
-    ladder->chosen = rung_value(far);
+    TuningOutcome outcome = try_count(search->tuner, search->name, candidate_value(middle));
+    bisect(search, near, near_kernels, middle, outcome);
+    bisect(search, middle, outcome.kernels, far, far_outcome);
+  } else if (beats(far_outcome, search->tuner->best)) {
+    search->tuner->best = far_outcome;
+    search->chosen = candidate_value(far);
   }
 }
 
 static void search_threshold(Tuner *tuner, const char *name, int64_t fallback) {
-  Ladder ladder = {tuner, name, -1};
+  ThresholdSearch search = {tuner, name, -1};
   const char *kernels = tuner->best.kernels;
   int above = 0;
-  while (above < RUNGS && rung_value(above) < fallback) {
+  while (above < CANDIDATE_COUNT && candidate_value(above) < fallback) {
     above++;
   }
   if (above > 0) {
-    climb(&ladder, above, kernels, 0, try_count(tuner, name, 0));
+    bisect(&search, above, kernels, 0, try_count(tuner, name, 0));
   }
-  if (above < RUNGS) {
-    climb(&ladder, above - 1, kernels, RUNGS - 1, try_count(tuner, name, rung_value(RUNGS - 1)));
+  if (above < CANDIDATE_COUNT) {
+    bisect(&search, above - 1, kernels, CANDIDATE_COUNT - 1,
+           try_count(tuner, name, candidate_value(CANDIDATE_COUNT - 1)));
   }
-  settle_count(tuner, name, ladder.chosen);
+  settle_count(tuner, name, search.chosen);
 }
 
 static Words launch_time_names(Tuner *tuner) {
@@ -134,11 +136,14 @@ static Words launch_time_names(Tuner *tuner) {
   return (Words){(const char **)names, count, 0};
 }
 
+// Whether the value is a number of blocks or chunks, and not a threshold.
 static bool is_amount(const char *name) {
   return has_suffix(name, ".blocks") || has_suffix(name, ".chunks");
 }
 
-// Names come in the order of the code, so a threshold is settled before those that it uncovers.
+// Searches either the amounts or the thresholds among the launch-time values. Names come in the
+// order of the code, so a threshold is settled before those in the versions that it chooses
+// between.
 static void search_launch_time(Tuner *tuner, bool takes_amounts) {
   Words names = launch_time_names(tuner);
   for (size_t i = 0; i < names.count; i++) {
@@ -172,8 +177,8 @@ bool choice_applies(Tuner *tuner, Choice choice) {
   return choice.is_given || is_launch_time(tuner, choice.name);
 }
 
-// A program keeps the settings that it was compiled with, so each needs a new one. If that cannot
-// be compiled, the error comes again when it is called.
+// Makes a new program with a changed setting, since a program keeps those that it was compiled
+// with. If it cannot be compiled, the error comes again when it is called.
 static void recompile(Tuner *tuner, const char *name, const char *value) {
   Job *job = tuner->job;
   job_require(job, heddle_set_tuning(job->context, name, value));
@@ -190,7 +195,7 @@ static void search_setting(Tuner *tuner, const Setting *setting) {
   const char *chosen = setting->values[0];
   for (const char *const *value = setting->values + 1; *value; value++) {
     recompile(tuner, setting->name, *value);
-    Outcome outcome = try_setting(tuner, setting->name, *value);
+    TuningOutcome outcome = try_setting(tuner, setting->name, *value);
     if (beats(outcome, tuner->best)) {
       tuner->best = outcome;
       chosen = *value;

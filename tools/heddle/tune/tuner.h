@@ -21,7 +21,7 @@ typedef struct {
   double cost;         // Over that of the defaults, averaged over the samples.
   const char *kernels; // Tells apart settings that run different code.
   const char *problem; // Why the setting cannot be used, or null.
-} Outcome;
+} TuningOutcome;
 
 typedef struct {
   Job *job;
@@ -29,13 +29,13 @@ typedef struct {
   VECTOR(Sample) samples;
   heddle_value *results;
   VECTOR(Choice) choices;
-  Outcome best;
+  TuningOutcome best;
 } Tuner;
 
-// trial.c
+// measure.c
 void tuner_add_sample(Tuner *tuner, const heddle_value *arguments);
 // Runs the program as it is set now. The first time, that defines the expected results.
-Outcome tuner_measure(Tuner *tuner);
+TuningOutcome tuner_measure(Tuner *tuner);
 void tuner_release(Tuner *tuner);
 
 // search.c

@@ -9,7 +9,7 @@ enum {
   NAME_BYTES = 4
 };
 
-static heddle_scalar read_type(Reader *reader) {
+static heddle_scalar read_type(ValueReader *reader) {
   const char *name = reader_take(reader, NAME_BYTES, "the type");
   size_t padding = 0;
   while (padding < NAME_BYTES && name[padding] == ' ') {
@@ -23,7 +23,7 @@ static heddle_scalar read_type(Reader *reader) {
   return (heddle_scalar)scalar;
 }
 
-heddle_value read_binary(Reader *reader) {
+heddle_value read_binary(ValueReader *reader) {
   reader->has_met_binary = true;
   const char *start = reader_take(reader, 3, "the header");
   if (start[1] != VERSION) {

@@ -25,20 +25,20 @@ typedef struct {
   bool has_type;
   bool is_big_endian;
   bool is_column_major;
-} Header;
+} NpyHeader;
 
-static bool accept(Reader *reader, const char *text) {
+static bool accept(ValueReader *reader, const char *text) {
   reader_has_more(reader);
   return reader_accept(reader, text);
 }
 
-static void expect(Reader *reader, const char *text) {
+static void expect(ValueReader *reader, const char *text) {
   if (!accept(reader, text)) {
     reader_fail(reader, reader->at, "the .npy header is damaged: expected '%s'", text);
   }
 }
 
-static const char *read_string(Reader *reader) {
+static const char *read_string(ValueReader *reader) {
   const char *quote = "\"";
   if (!accept(reader, quote)) {
     quote = "'";
@@ -53,7 +53,7 @@ static const char *read_string(Reader *reader) {
   return string;
 }
 
-static void read_type(Reader *reader, Header *header) {
+static void read_type(ValueReader *reader, NpyHeader *header) {
   const char *start = reader->at;
   if (accept(reader, "[")) {
     reader_fail(reader, start, "this is a structured array; save each field as a file of its own");
@@ -72,7 +72,7 @@ static void read_type(Reader *reader, Header *header) {
               description, reader->parameter->declaration);
 }
 
-static void read_shape(Reader *reader, heddle_value *value) {
+static void read_shape(ValueReader *reader, heddle_value *value) {
   int64_t *sizes = ARENA_ARRAY(reader->arena, int64_t, MAX_AXES);
   value->sizes = sizes;
   value->rank = 0;
@@ -87,8 +87,8 @@ static void read_shape(Reader *reader, heddle_value *value) {
   }
 }
 
-static Header read_dictionary(Reader *reader) {
-  Header header = {0};
+static NpyHeader read_dictionary(ValueReader *reader) {
+  NpyHeader header = {0};
   const char *start = reader->at;
   expect(reader, "{");
   while (!accept(reader, "}")) {
@@ -113,7 +113,7 @@ static Header read_dictionary(Reader *reader) {
   return header;
 }
 
-static Header read_header(Reader *reader) {
+static NpyHeader read_header(ValueReader *reader) {
   if (!reader_accept(reader, NPY_MAGIC)) {
     reader_fail(reader, reader->at, "this is not a .npy file, as numpy.save writes one");
   }
@@ -125,9 +125,9 @@ static Header read_header(Reader *reader) {
   uint32_t length = 0;
   size_t length_bytes = version[0] == 1 ? sizeof(uint16_t) : sizeof(uint32_t);
   memcpy(&length, reader_take(reader, length_bytes, "the header's length"), length_bytes);
-  Reader inside = *reader;
+  ValueReader inside = *reader;
   reader_take(reader, length, "the header");
-  Header header = read_dictionary(&inside);
+  NpyHeader header = read_dictionary(&inside);
   if (inside.at > reader->at) {
     reader_fail(reader, reader->at, "the .npy header is longer than it says");
   }
@@ -162,10 +162,10 @@ static char *to_row_major(Arena *arena, const heddle_value *value, const char *e
   return reordered;
 }
 
-heddle_value read_npy(Reader *reader) {
+heddle_value read_npy(ValueReader *reader) {
   const char *start = reader->at;
   reader->has_met_binary = true;
-  Header header = read_header(reader);
+  NpyHeader header = read_header(reader);
   heddle_value value = header.value;
   reader_check_type(reader, start, &value);
   char *elements = reader_take_elements(reader, &value);

@@ -20,12 +20,12 @@ typedef struct {
 } Word;
 
 typedef struct {
-  Reader *reader;
+  ValueReader *reader;
   Scalar scalar;
   size_t rank;
   int64_t *sizes;
   Text elements;
-} Parser;
+} TextParser;
 
 static int quoted_length(Word word) {
   return word.length < MAX_QUOTED_BYTES ? (int)word.length : MAX_QUOTED_BYTES;
@@ -53,7 +53,7 @@ static bool drop_sign(Word *word) {
   return is_negative;
 }
 
-static Word peek_word(const Reader *reader) {
+static Word peek_word(const ValueReader *reader) {
   const char *end = reader->at;
   while (isalnum((unsigned char)*end) || *end == '.' || *end == '_' || *end == '+' ||
          (*end == '-' && end[1] != '-')) {
@@ -62,7 +62,7 @@ static Word peek_word(const Reader *reader) {
   return (Word){reader->at, (size_t)(end - reader->at)};
 }
 
-static _Noreturn void fail_to_find(const Reader *reader, const char *expected) {
+static _Noreturn void fail_to_find(const ValueReader *reader, const char *expected) {
   Word word = peek_word(reader);
   unsigned char byte = (unsigned char)*reader->at;
   const char *found = "the end of the input";
@@ -76,7 +76,7 @@ static _Noreturn void fail_to_find(const Reader *reader, const char *expected) {
               reader->parameter->declaration);
 }
 
-static _Noreturn void fail_at_scalar(const Parser *parser) {
+static _Noreturn void fail_at_scalar(const TextParser *parser) {
   const char *name = scalar_name(parser->scalar);
   fail_to_find(parser->reader,
                parser->scalar == SCALAR_BOOL
@@ -84,7 +84,7 @@ static _Noreturn void fail_at_scalar(const Parser *parser) {
                    : arena_format(parser->reader->arena, "a number of type %s", name));
 }
 
-static _Noreturn void fail_to_fit(const Parser *parser) {
+static _Noreturn void fail_to_fit(const TextParser *parser) {
   Word word = peek_word(parser->reader);
   reader_fail(parser->reader, word.start, "%.*s does not fit in %s", quoted_length(word),
               word.start, scalar_name(parser->scalar));
@@ -95,7 +95,7 @@ static bool is_hexadecimal(Word word) {
 }
 
 // Takes off the parameter's type as a suffix. Any other suffix stays, and is then not a number.
-static Word drop_suffix(const Parser *parser, Word word) {
+static Word drop_suffix(const TextParser *parser, Word word) {
   const char *suffix = scalar_name(parser->scalar);
   size_t length = strlen(suffix);
   if (word.length <= length || memcmp(word.start + word.length - length, suffix, length) != 0) {
@@ -115,7 +115,7 @@ static unsigned digit_value(char digit) {
                                         : UINT32_MAX;
 }
 
-static uint64_t parse_integer(const Parser *parser, bool is_negative, Word digits) {
+static uint64_t parse_integer(const TextParser *parser, bool is_negative, Word digits) {
   unsigned base = 10;
   if (digits.length > 2 && digits.start[0] == '0') {
     base = drop_prefix(&digits, "0x") ? 16 : (drop_prefix(&digits, "0b") ? 2 : 10);
@@ -160,7 +160,7 @@ static Word drop_underscores(Arena *arena, Word word) {
   return (Word){kept, length};
 }
 
-static uint64_t parse_float(const Parser *parser, bool is_negative, Word number) {
+static uint64_t parse_float(const TextParser *parser, bool is_negative, Word number) {
   Scalar scalar = parser->scalar;
   Word special = number;
   if (drop_prefix(&special, scalar_name(scalar)) && drop_prefix(&special, ".") &&
@@ -182,7 +182,7 @@ static uint64_t parse_float(const Parser *parser, bool is_negative, Word number)
   return is_negative ? bits ^ sign : bits;
 }
 
-static uint64_t parse_scalar(const Parser *parser, Word word) {
+static uint64_t parse_scalar(const TextParser *parser, Word word) {
   if (parser->scalar == SCALAR_BOOL) {
     if (!word_is(word, "true") && !word_is(word, "false")) {
       fail_at_scalar(parser);
@@ -195,25 +195,25 @@ static uint64_t parse_scalar(const Parser *parser, Word word) {
                                                 : parse_integer(parser, is_negative, number);
 }
 
-static void read_scalar(Parser *parser) {
+static void read_scalar(TextParser *parser) {
   Word word = peek_word(parser->reader);
   uint64_t bits = parse_scalar(parser, word);
   text_append_bytes(&parser->elements, (const char *)&bits, scalar_bytes(parser->scalar));
   parser->reader->at += word.length;
 }
 
-static bool accept(Reader *reader, const char *text) {
+static bool accept(ValueReader *reader, const char *text) {
   reader_has_more(reader);
   return reader_accept(reader, text);
 }
 
-static void expect(Reader *reader, const char *text) {
+static void expect(ValueReader *reader, const char *text) {
   if (!accept(reader, text)) {
     fail_to_find(reader, arena_format(reader->arena, "'%s'", text));
   }
 }
 
-static void record_size(Parser *parser, const char *start, size_t axis, int64_t size) {
+static void record_size(TextParser *parser, const char *start, size_t axis, int64_t size) {
   if (parser->sizes[axis] != UNKNOWN_SIZE && parser->sizes[axis] != size) {
     reader_fail(parser->reader, start,
                 "the array is ragged: this row has length %" PRId64
@@ -224,8 +224,8 @@ static void record_size(Parser *parser, const char *start, size_t axis, int64_t 
 }
 
 // What follows `empty`: ([2][0]i32).
-static void read_empty(Parser *parser, const char *start, size_t axis) {
-  Reader *reader = parser->reader;
+static void read_empty(TextParser *parser, const char *start, size_t axis) {
+  ValueReader *reader = parser->reader;
   bool is_empty = false;
   expect(reader, "(");
   for (; axis < parser->rank; axis++) {
@@ -244,8 +244,8 @@ static void read_empty(Parser *parser, const char *start, size_t axis) {
 }
 
 // Recurses no deeper than the parameter's rank.
-static void read_rows(Parser *parser, size_t axis) {
-  Reader *reader = parser->reader;
+static void read_rows(TextParser *parser, size_t axis) {
+  ValueReader *reader = parser->reader;
   reader_has_more(reader);
   const char *start = reader->at;
   if (axis == parser->rank) {
@@ -272,14 +272,14 @@ static void read_rows(Parser *parser, size_t axis) {
   }
 }
 
-heddle_value read_text(Reader *reader) {
+heddle_value read_text(ValueReader *reader) {
   const heddle_binder *parameter = reader->parameter;
   int64_t *sizes = ARENA_ARRAY(reader->arena, int64_t, parameter->rank);
   for (size_t axis = 0; axis < parameter->rank; axis++) {
     sizes[axis] = UNKNOWN_SIZE;
   }
-  Parser parser = {reader, (Scalar)parameter->scalar, parameter->rank, sizes,
-                   .elements.arena = reader->arena};
+  TextParser parser = {reader, (Scalar)parameter->scalar, parameter->rank, sizes,
+                       .elements.arena = reader->arena};
   read_rows(&parser, 0);
   return (heddle_value){.scalar = parameter->scalar,
                         .rank = parameter->rank,

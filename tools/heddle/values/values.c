@@ -8,8 +8,9 @@
 #include <inttypes.h>
 #include <string.h>
 
-Reader reader_new(Arena *arena, Source source) {
-  Reader reader = {arena, source, source_text(&source), source.bytes + source.length, NULL, false};
+ValueReader reader_new(Arena *arena, SourceFile source) {
+  ValueReader reader = {arena, source, source_text(&source), source.bytes + source.length,
+                        NULL,  false};
   if (looks_like_utf16(source.bytes, source.length)) {
     reader.has_met_binary = true;
     reader_fail(&reader, source.bytes, "this is UTF-16 text; save it as UTF-8");
@@ -17,13 +18,14 @@ Reader reader_new(Arena *arena, Source source) {
   return reader;
 }
 
-// Lines are counted only here, so that reading does not pay for them.
-static Location locate(const Reader *reader, const char *at) {
-  Source source = reader->source;
+// The line and column of a position. They are counted only for an error, so that reading does not
+// pay for them.
+static Location locate(const ValueReader *reader, const char *at) {
+  SourceFile source = reader->source;
   return text_locate(source.name, source.bytes, source.length, (size_t)(at - source.bytes));
 }
 
-void reader_fail(const Reader *reader, const char *at, const char *format, ...) {
+void reader_fail(const ValueReader *reader, const char *at, const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
   const char *message = arena_format_list(reader->arena, format, arguments);
@@ -39,7 +41,7 @@ void reader_fail(const Reader *reader, const char *at, const char *format, ...) 
   trap_raise(trap, STATUS_FAILED, file, "at byte %td: %s", at - reader->source.bytes, message);
 }
 
-bool reader_has_more(Reader *reader) {
+bool reader_has_more(ValueReader *reader) {
   for (;;) {
     while (isspace((unsigned char)*reader->at)) {
       reader->at++;
@@ -51,11 +53,11 @@ bool reader_has_more(Reader *reader) {
   }
 }
 
-static bool comes_next(const Reader *reader, const char *text) {
+static bool comes_next(const ValueReader *reader, const char *text) {
   return *reader->at == *text && strncmp(reader->at, text, strlen(text)) == 0;
 }
 
-bool reader_accept(Reader *reader, const char *text) {
+bool reader_accept(ValueReader *reader, const char *text) {
   if (!comes_next(reader, text)) {
     return false;
   }
@@ -63,7 +65,7 @@ bool reader_accept(Reader *reader, const char *text) {
   return true;
 }
 
-const char *reader_take(Reader *reader, size_t count, const char *what) {
+const char *reader_take(ValueReader *reader, size_t count, const char *what) {
   const char *start = reader->at;
   size_t left = (size_t)(reader->end - start);
   if (count > left) {
@@ -74,7 +76,7 @@ const char *reader_take(Reader *reader, size_t count, const char *what) {
   return start;
 }
 
-int64_t reader_take_size(Reader *reader) {
+int64_t reader_take_size(ValueReader *reader) {
   const char *start = reader->at;
   if (!isdigit((unsigned char)*start)) {
     reader_fail(reader, start, "expected a size");
@@ -89,7 +91,7 @@ int64_t reader_take_size(Reader *reader) {
   return size;
 }
 
-void reader_check_type(const Reader *reader, const char *at, const heddle_value *value) {
+void reader_check_type(const ValueReader *reader, const char *at, const heddle_value *value) {
   const heddle_binder *parameter = reader->parameter;
   if (value->scalar == parameter->scalar && value->rank == parameter->rank) {
     return;
@@ -102,7 +104,7 @@ void reader_check_type(const Reader *reader, const char *at, const heddle_value 
               scalar_name((Scalar)value->scalar), parameter->declaration);
 }
 
-char *reader_take_elements(Reader *reader, const heddle_value *value) {
+char *reader_take_elements(ValueReader *reader, const heddle_value *value) {
   size_t bytes = 0;
   if (__builtin_mul_overflow(element_count(value), element_bytes(value), &bytes) ||
       bytes == SIZE_MAX) {
@@ -116,7 +118,7 @@ char *reader_take_elements(Reader *reader, const heddle_value *value) {
   return elements;
 }
 
-heddle_value read_value(Reader *reader, const heddle_binder *parameter) {
+heddle_value read_value(ValueReader *reader, const heddle_binder *parameter) {
   reader->parameter = parameter;
   reader_has_more(reader);
   if (comes_next(reader, NPY_MAGIC)) {

@@ -69,9 +69,9 @@ static bool values_agree(const heddle_value *found, const heddle_value *expected
 typedef struct {
   Tuner *tuner;
   const Sample *sample;
-} Run;
+} SampleRun;
 
-static heddle_status call_with(const Run *run, heddle_value *results, bool stay_on_device) {
+static heddle_status call_with(const SampleRun *run, heddle_value *results, bool stay_on_device) {
   const heddle_entry *entry = &run->tuner->entry;
   release_values(results, entry->result_count);
   for (size_t i = 0; i < entry->result_count; i++) {
@@ -82,13 +82,13 @@ static heddle_status call_with(const Run *run, heddle_value *results, bool stay_
 }
 
 static heddle_status call_for_timing(void *data) {
-  const Run *run = data;
+  const SampleRun *run = data;
   return call_with(run, run->tuner->results, true);
 }
 
 // Returns the problem, if there is one. The simulator's cost is the same each time, so there this
 // one call gives that too.
-static const char *check_sample(const Run *run, Text *kernels, double *cost) {
+static const char *check_sample(const SampleRun *run, Text *kernels, double *cost) {
   Job *job = run->tuner->job;
   heddle_timing timing;
   job_require(job, heddle_timing_start(job->context, true));
@@ -110,13 +110,13 @@ static const char *check_sample(const Run *run, Text *kernels, double *cost) {
   return problem;
 }
 
-Outcome tuner_measure(Tuner *tuner) {
+TuningOutcome tuner_measure(Tuner *tuner) {
   Job *job = tuner->job;
   Text kernels = {.arena = &job->arena};
-  Outcome outcome = {0};
+  TuningOutcome outcome = {0};
   for (size_t i = 0; !outcome.problem && i < tuner->samples.count; i++) {
     Sample *sample = &tuner->samples.at[i];
-    Run run = {tuner, sample};
+    SampleRun run = {tuner, sample};
     bool is_first = sample->default_cost == 0;
     if (is_first) {
       heddle_status status = call_with(&run, sample->expected, false);
