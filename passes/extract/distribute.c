@@ -1,47 +1,42 @@
-// Walks a region of a nest, and emits for each op what its role calls for.
+// Walks the regions of a nest, and emits for each op what its role calls for.
 #include "ir/analysis/queries.h"
 #include "ir/guards.h"
-#include "ir/walk.h"
 #include "passes/common/idioms.h"
 #include "passes/common/positions.h"
-#include "passes/extract/extract.h"
 #include "passes/extract/nest.h"
 
-Nest nest_inside(const Nest *nest, const Op *segop) {
-  Nest inner = *nest;
+MapNest nest_inside(const MapNest *nest, const Op *segop) {
+  MapNest inner = *nest;
   Values space = rewritten_all(nest->host, op_inputs(segop));
   inner.sizes = values_concat(nest->pass->scratch, nest->sizes, space);
   inner.batch = (Ops){0};
   return inner;
 }
 
-void rely_as(const Nest *nest, const Op *op) {
+void rely_as(const MapNest *nest, const Op *op) {
   rely_on(nest->builder, rewritten_guards(nest->host, op->guards));
 }
 
-static void emit_on_host(Nest *nest, Op *op) {
-  if (plan_step(nest->plan, op)->is_late) {
+static void emit_on_host(MapNest *nest, Op *op) {
+  if (op_plan(nest->plan, op)->is_cut) {
     expand_values(nest, NO_VALUES);
   }
-  if (!op_is_guard(op)) {
+  if (op_is_guard(op)) {
+    clone_guard_if(nest->host, op, emit_non_empty(nest));
+  } else {
     rewrite_op(nest->host, op);
-    return;
   }
-  Builder *builder = nest->builder;
-  Value *is_empty = emit_unary(builder, OP_NOT, emit_non_empty(nest));
-  Value *holds = emit_or(builder, rewritten(nest->host, op->operands.at[0]), is_empty);
-  Op *clone = clone_op_begin(nest->host, op);
-  clone->operands.at[0] = holds;
-  op_end(builder, clone);
 }
+
+static void distribute_ops(MapNest *nest, const Region *region);
 
 // A map's results are its own: returning an array from outside would make a later update of either
 // one a copy.
-static Values expand_yields(Nest *nest, const Region *region) {
+static Values expand_yields(MapNest *nest, const Region *region) {
   Values arrays = expand_values(nest, region->yields);
   for (size_t i = 0; i < arrays.count; i++) {
     Value *base = viewed_array(region->yields.at[i]);
-    Place whole = {0};
+    NestPlace whole = {0};
     if (value_is_array(base) && !value_is_inside_op(base, nest->plan->root) &&
         find_whole(nest, region->yields.at[i], &whole) && whole.depth == nest->sizes.count) {
       arrays.at[i] = emit_gather(nest, region->yields.at[i]);
@@ -50,70 +45,55 @@ static Values expand_yields(Nest *nest, const Region *region) {
   return arrays;
 }
 
-Values distribute_mapped(Nest *nest, const Region *region) {
+Values distribute_mapped(MapNest *nest, const Region *region) {
   Builder *builder = nest->builder;
-  Value *non_empty = needs_guard(nest, region) ? emit_non_empty(nest) : NULL;
-  Op *guard = non_empty && !value_is_integer(non_empty, true) ? if_begin(builder, non_empty) : NULL;
+  Value *non_empty = needs_non_empty_test(nest, region) ? emit_non_empty(nest) : NULL;
+  Op *test = non_empty && !value_is_integer(non_empty, true) ? if_begin(builder, non_empty) : NULL;
   if (non_empty) {
     nest->non_empty = nest->sizes.count;
   }
   distribute_ops(nest, region);
   Values arrays = expand_yields(nest, region);
-  if (!guard) {
-    return arrays;
-  }
-  if_else(builder, guard, arrays);
-  for (size_t i = 0; i < arrays.count; i++) {
-    arrays.at[i] = emit_scratch(builder, arrays.at[i]->type);
-  }
-  return body_end(builder, arrays);
+  return test ? if_end_or_scratch(builder, arrays) : arrays;
 }
 
-Op *emit_as_one_kernel(const Nest *nest, const Nest *inner, const Op *segmap) {
-  Op *op = segop_begin_like(nest->builder, segmap, inner->sizes, NO_VALUES);
-  Kernel *kernel = kernel_at(nest, nest->builder->region->parameters);
-  body_end(nest->builder,
-           kernel_inline(kernel, segmap->regions.at[0], kernel_inner_indices(kernel)));
-  return op;
-}
-
-static void distribute_map(const Nest *nest, const Op *op) {
-  Nest inner = nest_inside(nest, op);
+static void distribute_map(const MapNest *nest, const Op *op) {
+  MapNest inner = nest_inside(nest, op);
   place_values(nest, op->results, emit_versions(nest, &inner, op));
 }
 
 // Where in the destination the element at `indices` of an update_view's value goes.
-static Values emit_window_position(Kernel *kernel, const Op *update, Values indices) {
+static Values emit_window_position(NestPoint *point, const Op *update, Values indices) {
   Window window = op_window(update);
-  window.start = kernel_values(kernel, window.start);
-  window.step = kernel_values(kernel, window.step);
-  return position_behind_window(builder_arithmetic(kernel->nest->builder), window, indices);
+  window.start = point_values(point, window.start);
+  window.step = point_values(point, window.step);
+  return position_behind_window(builder_arithmetic(point->host->builder), window, indices);
 }
 
 // An update becomes a scatter into the expanded array, which leaves the rest of it where it is.
-static Value *distribute_update(Nest *nest, const Op *op) {
+static Value *distribute_update(MapNest *nest, const Op *op) {
   Builder *builder = nest->builder;
   Value *destination = expand_values(nest, op_inputs(op)).at[0];
   Value *accumulator = emit_open(builder, VALUES(destination), value_rank(destination));
 
   Value *value = op_value(op, LABEL_VALUE);
-  Kernel *kernel = kernel_over_nest(nest, rewritten_all(nest->host, value->type.sizes));
-  Values inner = kernel_inner_indices(kernel);
-  Values position = op->code == OP_UPDATE ? kernel_values(kernel, op_group(op, LABEL_AT))
-                                          : emit_window_position(kernel, op, inner);
-  Value *element = emit_row(builder, kernel_value(kernel, value), inner);
-  Values outer = values_slice(kernel->indices, 0, nest->sizes.count);
+  NestPoint *point = point_begin(nest, rewritten_all(nest->host, value->type.sizes));
+  Values inner = point_inner_indices(point);
+  Values position = op->code == OP_UPDATE ? point_values(point, op_group(op, LABEL_AT))
+                                          : emit_window_position(point, op, inner);
+  Value *element = emit_row(builder, point_value(point, value), inner);
+  Values outer = values_slice(point->indices, 0, nest->sizes.count);
   emit_contribute(builder, accumulator, values_concat(nest->pass->scratch, outer, position),
                   VALUES(element));
   body_end(builder, NO_VALUES);
   return emit_unary(builder, OP_CLOSE, accumulator);
 }
 
-// A reshape or an opaque is applied to the whole array, without the axes that its operand does not
-// depend on.
-static void distribute_alias(Nest *nest, const Op *op) {
-  Nest outer = *nest;
-  Place whole = {0};
+// A reshape or an opaque is applied to the whole array. The result gains only those axes of the
+// nest that the operand has.
+static void distribute_alias(MapNest *nest, const Op *op) {
+  MapNest outer = *nest;
+  NestPlace whole = {0};
   if (find_whole(nest, op->operands.at[0], &whole)) {
     outer.sizes = values_slice(nest->sizes, 0, whole.depth);
   } else {
@@ -128,19 +108,19 @@ static void distribute_alias(Nest *nest, const Op *op) {
   place_values(&outer, op->results, VALUES(result));
 }
 
-static Value *distribute_scratch(const Nest *nest, const Op *op) {
+static Value *distribute_scratch(const MapNest *nest, const Op *op) {
   Type row = op->results.at[0]->type;
   row.sizes = rewritten_all(nest->host, row.sizes);
   return emit_scratch(nest->builder, type_array_of(nest->pass->scratch, nest->sizes, row));
 }
 
-static void distribute_close(const Nest *nest, const Op *op) {
-  const Place *accumulator = map_get(nest->places, op->operands.at[0]);
+static void distribute_close(const MapNest *nest, const Op *op) {
+  const NestPlace *accumulator = map_get(nest->places, op->operands.at[0]);
   place_values(nest, op->results, emit_close(nest->builder, accumulator->array));
 }
 
 // A sort or a topk works along the last axis, whatever axes come before it.
-static void distribute_ordering(Nest *nest, const Op *op) {
+static void distribute_ordering(MapNest *nest, const Op *op) {
   Values arrays = expand_values(nest, op->code == OP_TOPK ? op_inputs(op) : op->operands);
   Op *whole = clone_op_begin(nest->host, op);
   for (size_t i = 0; i < arrays.count; i++) {
@@ -149,10 +129,53 @@ static void distribute_ordering(Nest *nest, const Op *op) {
   place_values(nest, op->results, op_end(nest->builder, whole));
 }
 
+// The host's form of the values that become the `results` of a loop or a branch.
+static Values expand_for(MapNest *nest, Values values, Values results) {
+  Values varying = NO_VALUES;
+  for (size_t i = 0; i < values.count; i++) {
+    if (!is_invariant(nest->plan, results.at[i])) {
+      VECTOR_PUSH(nest->pass->scratch, &varying, values.at[i]);
+    }
+  }
+  Values arrays = expand_values(nest, varying);
+  Values expanded = rewritten_all(nest->host, values);
+  for (size_t i = 0, next = 0; i < values.count; i++) {
+    if (!is_invariant(nest->plan, results.at[i])) {
+      expanded.at[i] = arrays.at[next++];
+    }
+  }
+  return expanded;
+}
+
+static void interchange_region(void *state, const Region *old) {
+  MapNest *nest = state;
+  Builder *builder = nest->builder;
+  inherit_owned_sizes(builder->module, builder->region->parameters, old->parameters);
+  place_values(nest, old->parameters, builder->region->parameters);
+  distribute_ops(nest, old);
+  bool is_condition = old->parent->code == OP_WHILE && old != loop_body(old->parent);
+  region_end(builder,
+             expand_for(nest, old->yields, is_condition ? old->yields : old->parent->results));
+}
+
+// Interchanges the nest with a loop or a branch that goes the same way at all of its points:
+//
+//   segmap(n) |i| { yield for(k; init: x) |t, y| { yield f(y) } }
+//
+// becomes
+//
+//   for(k; init: segmap(n) |i| { yield x }) |t, ys| { yield segmap(n) |i| { yield f(ys[i]) } }
+//
+// What is carried or yielded gains the nest's axes, unless it is invariant.
+static void interchange_control(MapNest *nest, const Op *op) {
+  Values inits = expand_for(nest, op_is_loop(op) ? loop_inits(op) : NO_VALUES, op->results);
+  place_values(nest, op->results, rebuild_control(nest->host, op, inits, interchange_region, nest));
+}
+
 // The ops that have operands to expand emit the pending batch themselves, along with those.
-static void distribute_op(Nest *nest, const Op *op) {
+static void distribute_op(MapNest *nest, const Op *op) {
   if (op_is_loop(op)) {
-    interchange_loop(nest, op);
+    interchange_control(nest, op);
     return;
   }
   if (op->code == OP_OPEN) {
@@ -174,7 +197,7 @@ static void distribute_op(Nest *nest, const Op *op) {
     distribute_combining(nest, op);
     break;
   case OP_IF:
-    interchange_branch(nest, op);
+    interchange_control(nest, op);
     break;
   case OP_CLOSE:
     distribute_close(nest, op);
@@ -194,8 +217,9 @@ static void distribute_op(Nest *nest, const Op *op) {
   }
 }
 
-// The arrays that extraction makes are read only at the indices that they were made for.
-static void distribute_in_place_of(Nest *nest, const Op *op) {
+// What is emitted takes the op's location. It is #[proved], since the arrays that extraction makes
+// are read only at the indices that they were made for.
+static void distribute_in_place_of(MapNest *nest, const Op *op) {
   Builder *builder = nest->builder;
   Builder outer = *builder;
   const Op *previous = builder_previous(builder);
@@ -207,10 +231,11 @@ static void distribute_in_place_of(Nest *nest, const Op *op) {
   *builder = outer;
 }
 
-void distribute_ops(Nest *nest, const Region *region) {
+// Emits all of a region's ops, but for the last batch, which is left pending.
+static void distribute_ops(MapNest *nest, const Region *region) {
   FOR_EACH_OP (op, region) {
-    switch (plan_step(nest->plan, op)->role) {
-    case ROLE_SERIAL:
+    switch (op_plan(nest->plan, op)->role) {
+    case ROLE_SEQUENTIAL:
       VECTOR_PUSH(nest->pass->scratch, &nest->batch, op);
       break;
     case ROLE_REPEATED:
@@ -218,60 +243,19 @@ void distribute_ops(Nest *nest, const Region *region) {
     case ROLE_HOST:
       emit_on_host(nest, op);
       break;
-    case ROLE_PARALLEL:
+    case ROLE_DISTRIBUTED:
       distribute_in_place_of(nest, op);
       break;
     }
   }
 }
 
-static void remark_on_region(Pass *pass, const Plan *plan, const Region *region);
-
-static void remark_on_op(Pass *pass, const Plan *plan, Op *op) {
-  const Step *step = plan_step(plan, op);
-  Location location = op->attributes.location;
-  if (!op_contains_kernel(op) || (step && step->role == ROLE_HOST)) {
-    return;
-  }
-  if (!step || step->role == ROLE_SERIAL) {
-    pass_remark(pass, REMARK_MISSED, location, "%s runs sequentially in a thread: %s",
-                source_name(op),
-                step ? step->reason : "the op around it is marked #[sequential_inner]");
-    return;
-  }
-  if (op_is_segop(op) || op_is_ordering(op)) {
-    pass_remark(pass, REMARK_DONE, location, "%s runs in parallel across the enclosing map",
-                source_name(op));
-  } else if (step->is_worthwhile) {
-    pass_remark(pass, REMARK_DONE, location, "%s is interchanged with the enclosing map",
-                source_name(op));
-  }
-  for (size_t i = 0; i < op->regions.count; i++) {
-    remark_on_region(pass, plan, op->regions.at[i]);
-  }
-}
-
-static void remark_on_region(Pass *pass, const Plan *plan, const Region *region) {
-  FOR_EACH_OP (op, region) {
-    if (region != op_operator(region->parent)) {
-      remark_on_op(pass, plan, op);
-    } else if (op_contains_kernel(op)) {
-      pass_remark(pass, REMARK_MISSED, op->attributes.location,
-                  "%s runs sequentially in a thread: it is part of an operator", source_name(op));
-    }
-  }
-}
-
-void extract_nest(Pass *pass, Rewriter *host, Op *root) {
-  const Plan *plan = plan_nest(pass->scratch, root);
-  for (size_t i = 0; i < root->regions.count; i++) {
-    remark_on_region(pass, plan, root->regions.at[i]);
-  }
-  Map places = {.arena = pass->scratch};
-  Nest nest = {
-      .pass = pass, .plan = plan, .host = host, .builder = host->builder, .places = &places};
-  const Op *fallback = needs_own_fallback(&nest) ? own_fallback_begin(&nest) : NULL;
-  distribute_in_place_of(&nest, root);
+void distribute_nest(const Distribution *plan, Rewriter *host) {
+  Map places = {.arena = plan->arena};
+  MapNest nest = {
+      .pass = plan->pass, .plan = plan, .host = host, .builder = host->builder, .places = &places};
+  const Op *fallback = own_fallback_begin(&nest);
+  distribute_in_place_of(&nest, plan->root);
   if (fallback) {
     own_fallback_end(&nest, fallback);
   }

@@ -10,21 +10,22 @@
 //     }
 //   }
 //
-// A first sweep rewrites the segops that cannot be kernels as they stand. Then plan.h decides what
-// becomes of each op in a nest, and nest.h emits that.
-#include "passes/extract/extract.h"
-
+// A first round rewrites the segops that cannot be kernels as they stand. Then rules.h decides what
+// becomes of each op in a nest, and nest.h emits that. Only inner ops whose sizes are the same for
+// the whole nest are distributed here; `flatten` takes the others.
 #include "ir/analysis/queries.h"
 #include "ir/walk.h"
 #include "passes/common/chunks.h"
 #include "passes/common/loops.h"
 #include "passes/common/operands.h"
-#include "passes/extract/plan.h"
+#include "passes/extract/nest.h"
 #include "passes/passes.h"
 
 enum {
   DEFAULT_MAX_CHUNKS = 4096
 };
+
+// Preparing.
 
 static const Op *outermost_segop(const Op *op) {
   const Op *outermost = op;
@@ -43,7 +44,8 @@ static bool is_in_operator(const Op *op) {
   return false;
 }
 
-// Chunks pay only if they become a kernel, which a length from outside the nest all but ensures.
+// Whether to cut a reduction or a scan that no parallel algorithm takes into chunks. That pays only
+// if they become a kernel, which is all but certain if its sizes come from outside the nest.
 static bool needs_chunks(Op *op, void *state) {
   (void)state;
   if (!op_is_segop(op) || !why_not_parallel(op) || is_marked_sequential(op) || is_in_operator(op)) {
@@ -69,18 +71,19 @@ static bool needs_preparing(Op *op, void *state) {
 }
 
 // Only the host reads tuning values, so this one is read at the start of the function.
-static Value *emit_most_chunks(const Builder *builder) {
+static Value *emit_max_chunks(const Builder *builder) {
   Builder start = builder_at_start(builder);
   return emit_tuning(&start, "extract.chunks", literal_i64(&start, DEFAULT_MAX_CHUNKS));
 }
 
-// The totals are combined in one thread, so the square root makes both stretches equally long.
+// One thread runs each chunk, and one combines their totals. With the square root of the length as
+// their number, the two take equally long.
 static void split_into_chunks(Rewriter *rewriter, const Op *op) {
   Builder *builder = rewriter->builder;
   Values space = op_inputs(op);
   Value *length = emit_cast(builder, rewritten(rewriter, space.at[space.count - 1]), SCALAR_F64);
   Value *count = emit_cast(builder, emit_unary(builder, OP_SQRT, length), SCALAR_I64);
-  count = emit_binary(builder, OP_MIN, count, emit_most_chunks(builder));
+  count = emit_binary(builder, OP_MIN, count, emit_max_chunks(builder));
   Chunking chunking = {emit_immediate(builder, OP_MAX, count, 1), axes_natural(), axes_natural()};
   Operands operands = op->code == OP_SEGSCAN ? operands_prepare(rewriter, op)
                                              : (Operands){.rewriter = rewriter, .op = op};
@@ -104,7 +107,48 @@ static bool prepare_op(Rewriter *rewriter, Op *op) {
   return false;
 }
 
-// The mark, which may have been on a loop around it, makes sequentialize give the op one thread.
+// Remarks.
+
+static void remark_on_regions(const Distribution *plan, const Op *outer);
+
+static void remark_on_op(const Distribution *plan, Op *op) {
+  Pass *pass = plan->pass;
+  const OpPlan *planned = op_plan(plan, op);
+  Location location = op->attributes.location;
+  if (!op_contains_kernel(op) || has_role(plan, op, ROLE_HOST)) {
+    return;
+  }
+  if (!planned || planned->role == ROLE_SEQUENTIAL) {
+    remark_sequential(pass, op,
+                      planned ? planned->reason : "the op around it is marked #[sequential_inner]");
+    return;
+  }
+  if (op_is_segop(op) || op_is_ordering(op)) {
+    pass_remark(pass, REMARK_DONE, location, "%s runs in parallel across the enclosing map",
+                source_name(op));
+  } else if (planned->is_worthwhile) {
+    pass_remark(pass, REMARK_DONE, location, "%s is interchanged with the enclosing map",
+                source_name(op));
+  }
+  remark_on_regions(plan, op);
+}
+
+static void remark_on_regions(const Distribution *plan, const Op *outer) {
+  for (size_t i = 0; i < outer->regions.count; i++) {
+    FOR_EACH_OP (op, outer->regions.at[i]) {
+      if (op->parent != op_operator(outer)) {
+        remark_on_op(plan, op);
+      } else if (op_contains_kernel(op)) {
+        remark_sequential(plan->pass, op, "it is part of an operator");
+      }
+    }
+  }
+}
+
+// Finding the nests.
+
+// The op was marked sequential, or a loop around it was. With the mark on the op itself,
+// `sequentialize` gives it one thread.
 static void keep_sequential(Rewriter *rewriter, Op *op) {
   RewriteHook hook = rewriter->hook;
   rewriter->hook = NULL;
@@ -121,7 +165,9 @@ static bool extract_op(Rewriter *rewriter, Op *op) {
   if (is_marked_sequential(op)) {
     keep_sequential(rewriter, op);
   } else {
-    extract_nest(pass, rewriter, op);
+    const Distribution *plan = plan_extraction(pass, op);
+    remark_on_regions(plan, op);
+    distribute_nest(plan, rewriter);
   }
   return true;
 }

@@ -29,11 +29,11 @@ static bool is_irregular_segop(Op *op, void *plan) {
   return op_is_segop(op) && !is_marked_sequential(op) && !are_invariant(plan, op_inputs(op));
 }
 
-// Distribution leaves such a loop to one thread, however much parallel work each iteration has.
-static bool has_loop_for_teams(const Plan *plan, const Region *body) {
+// Whether the body has a loop of varying length around large, regular segops. Distribution leaves
+// such a loop to one thread, whereas a team can run each iteration in parallel.
+static bool has_loop_for_teams(const Distribution *plan, const Region *body) {
   FOR_EACH_OP (op, body) {
-    const Step *step = plan_step(plan, op);
-    if (step && step->role == ROLE_SERIAL && step->reason == UNEVEN_LOOP &&
+    if (has_role(plan, op, ROLE_SEQUENTIAL) && op_plan(plan, op)->reason == UNEVEN_LOOP &&
         walk_op(op, is_large_segop, NULL) && !walk_op(op, is_irregular_segop, (void *)plan)) {
       return true;
     }
@@ -42,11 +42,11 @@ static bool has_loop_for_teams(const Plan *plan, const Region *body) {
 }
 
 // Roughly how many launches the distributed region has, where a loop counts for two.
-static size_t count_launches(const Plan *plan, const Region *region) {
+static size_t count_launches(const Distribution *plan, const Region *region) {
   size_t count = 0;
   FOR_EACH_OP (op, region) {
-    const Step *step = plan_step(plan, op);
-    if (step->role != ROLE_PARALLEL || !step->is_worthwhile) {
+    const OpPlan *planned = op_plan(plan, op);
+    if (planned->role != ROLE_DISTRIBUTED || !planned->is_worthwhile) {
       continue;
     }
     if (op->code == OP_IF) {
@@ -60,21 +60,19 @@ static size_t count_launches(const Plan *plan, const Region *region) {
   return count;
 }
 
-// The other versions would repeat that work for every element.
+// Distribution runs such a segop once, whereas the other versions would run it for every element.
 static bool is_hoisted_segop(Op *op, void *plan) {
-  const Step *step = plan_step(plan, op);
-  return step && step->role == ROLE_HOST && op_contains_kernel(op);
+  return has_role(plan, op, ROLE_HOST) && op_contains_kernel(op);
 }
 
 // A team would keep a long segment to itself, where the flatten pass shares it out.
-static bool has_irregular_work(const Plan *plan, const Region *region) {
+static bool has_irregular_work(const Distribution *plan, const Region *region) {
   FOR_EACH_OP (op, region) {
     if (is_irregular_segop(op, (void *)plan)) {
       return true;
     }
-    const Step *step = plan_step(plan, op);
-    for (size_t i = 0; step && step->role == ROLE_PARALLEL && i < op->regions.count; i++) {
-      if (plan_scope(plan, op->regions.at[i]) && has_irregular_work(plan, op->regions.at[i])) {
+    for (size_t i = 0; has_role(plan, op, ROLE_DISTRIBUTED) && i < op->regions.count; i++) {
+      if (region_plan(plan, op->regions.at[i]) && has_irregular_work(plan, op->regions.at[i])) {
         return true;
       }
     }
@@ -82,8 +80,9 @@ static bool has_irregular_work(const Plan *plan, const Region *region) {
   return false;
 }
 
+// A team cannot sort, or keep its contributions in a fixed order.
 static bool is_beyond_teams(Op *op, void *nest) {
-  bool has_no_order = op->code == OP_CONTRIBUTE && ((Nest *)nest)->pass->settings->deterministic;
+  bool has_no_order = op->code == OP_CONTRIBUTE && ((MapNest *)nest)->pass->settings->deterministic;
   return has_no_order || op_is_ordering(op);
 }
 
@@ -96,14 +95,14 @@ static bool is_in_kernel(const Builder *builder) {
   return false;
 }
 
-static bool has_versions(const Nest *nest, const Op *op) {
+static bool has_versions(const MapNest *nest, const Op *op) {
   const Region *body = op->regions.at[0];
   Versions forced = nest->pass->settings->versions;
   if (forced == VERSIONS_FLAT || forced == VERSIONS_TILED || is_in_kernel(nest->builder)) {
     return false;
   }
   bool has_loop = has_loop_for_teams(nest->plan, body);
-  if (plan_scope(nest->plan, body)->is_flat && !has_loop) {
+  if (region_plan(nest->plan, body)->is_flat && !has_loop) {
     return false;
   }
   if (forced != VERSIONS_ALL || op_has_flag(op, FLAG_TEAM_VERSION)) {
@@ -124,8 +123,9 @@ static bool makes_more_than_tiny_array(Op *op, void *state) {
   return false;
 }
 
-// A thread does well on its own if it stores nothing, and reads beside its neighbours.
-static bool suits_threads(const Nest *nest, const Op *kernel) {
+// A thread for each element does well if it makes no arrays, and its reads coalesce along some
+// axis.
+static bool suits_threads(const MapNest *nest, const Op *kernel) {
   Rewriter plain = rewriter_new(nest->builder, nest->pass->scratch, NULL, NULL);
   Strides strides = count_strided_accesses(&plain, kernel);
   bool coalesces = false;
@@ -135,14 +135,15 @@ static bool suits_threads(const Nest *nest, const Op *kernel) {
   return coalesces && !walk_region(kernel->regions.at[0], makes_more_than_tiny_array, NULL);
 }
 
-static Op *version_begin(const Nest *inner, const Op *op, const char *kind, int64_t fallback) {
+// Opens the branch that is taken if the nest has at least as many points as a tuning value says.
+static Op *version_begin(const MapNest *inner, const Op *op, const char *kind, int64_t from) {
   Builder *builder = inner->builder;
   Value *count = emit_product(builder, inner->sizes);
-  return if_begin(builder, emit_threshold(builder, op, kind, count, fallback));
+  return if_begin(builder, emit_threshold(builder, op, kind, count, from));
 }
 
-// The arms may have other names for one size.
-static Values version_end(const Nest *inner, const Op *branch, Values arrays) {
+// Ends that branch. Its arms may use different values for one size, so the first arm's are imposed.
+static Values version_end(const MapNest *inner, const Op *branch, Values arrays) {
   Builder *builder = inner->builder;
   Values first = branch->regions.at[0]->yields;
   arrays = values_copy(inner->pass->scratch, arrays);
@@ -154,16 +155,24 @@ static Values version_end(const Nest *inner, const Op *branch, Values arrays) {
   return body_end(builder, arrays);
 }
 
-static Values emit_flat(const Nest *nest, Nest *inner, const Op *op) {
+// The segmap over the axes of `inner`, with its body as it is.
+static Op *emit_as_one_kernel(const MapNest *nest, const MapNest *inner, const Op *segmap) {
+  Op *op = segop_begin_like(nest->builder, segmap, inner->sizes, NO_VALUES);
+  NestPoint *point = point_at(nest, nest->builder->region->parameters);
+  body_end(nest->builder, point_inline(point, segmap->regions.at[0], point_inner_indices(point)));
+  return op;
+}
+
+static Values emit_flat(const MapNest *nest, MapNest *inner, const Op *op) {
   const Region *body = op->regions.at[0];
-  if (plan_scope(nest->plan, body)->is_flat) {
+  if (region_plan(nest->plan, body)->is_flat) {
     return emit_as_one_kernel(nest, inner, op)->results;
   }
   place_indices(inner, body->parameters);
   return distribute_mapped(inner, body);
 }
 
-static Values emit_team_or_flat(const Nest *nest, Nest *inner, const Op *op) {
+static Values emit_team_or_flat(const MapNest *nest, MapNest *inner, const Op *op) {
   const Region *body = op->regions.at[0];
   if (op_has_flag(op, FLAG_NO_TEAM_VERSION) || walk_region(body, is_beyond_teams, inner)) {
     return emit_flat(nest, inner, op);
@@ -183,13 +192,12 @@ static Values emit_team_or_flat(const Nest *nest, Nest *inner, const Op *op) {
   return version_end(inner, branch, emit_flat(nest, inner, op));
 }
 
-static bool has_thread_version(const Nest *nest, const Op *op) {
+static bool has_thread_version(const MapNest *nest, const Op *op) {
   return op->code == OP_SEGMAP && has_versions(nest, op) &&
          !op_has_flag(op, FLAG_NO_THREAD_VERSION | FLAG_TEAM_VERSION);
 }
 
-// The threshold's default depends on the kernel, and so is filled in afterwards.
-Values emit_versions(const Nest *nest, Nest *inner, const Op *op) {
+Values emit_versions(const MapNest *nest, MapNest *inner, const Op *op) {
   Versions forced = nest->pass->settings->versions;
   if (!has_versions(nest, op)) {
     return emit_flat(nest, inner, op);
@@ -208,6 +216,7 @@ Values emit_versions(const Nest *nest, Nest *inner, const Op *op) {
   if (suits_threads(nest, kernel)) {
     pass_remark(nest->pass, REMARK_DONE, op->attributes.location,
                 "map has a version with a thread for each element, which runs if there are enough");
+    // The default depends on the kernel, and so is filled in only now.
     Op *threshold = branch->operands.at[0]->op->operands.at[1]->op;
     threshold->operands.at[0] = literal_i64(nest->builder, DEFAULT_THREAD_FROM);
   }
@@ -216,7 +225,7 @@ Values emit_versions(const Nest *nest, Nest *inner, const Op *op) {
 }
 
 // Whether the value is only a row of one of the nest's results.
-static bool is_result_row(const Plan *plan, Value *value) {
+static bool is_result_row(const Distribution *plan, Value *value) {
   const Region *region = value_region(value);
   for (size_t i = 0; region->parent->code == OP_SEGMAP && i < region->yields.count; i++) {
     if (region->yields.at[i] == value) {
@@ -228,14 +237,14 @@ static bool is_result_row(const Plan *plan, Value *value) {
 
 // Whether distributing the op keeps an array of its own for every point of the nest.
 static bool expands_array(Op *op, void *state) {
-  const Plan *plan = state;
-  const Step *step = plan_step(plan, op);
-  if (!step || plan_scope(plan, op->parent)->is_flat) {
+  const Distribution *plan = state;
+  const OpPlan *planned = op_plan(plan, op);
+  if (!planned || region_plan(plan, op->parent)->is_flat) {
     return false;
   }
   for (size_t i = 0; i < op->results.count; i++) {
     Value *result = op->results.at[i];
-    bool is_kept = step->role == ROLE_PARALLEL || set_has(&plan->stored, result);
+    bool is_kept = planned->role == ROLE_DISTRIBUTED || is_stored(plan, result);
     if (is_kept && value_is_array(result) && !is_tiny(result->type.sizes) &&
         !is_result_row(plan, result)) {
       return true;
@@ -244,29 +253,32 @@ static bool expands_array(Op *op, void *state) {
   return false;
 }
 
-bool needs_own_fallback(const Nest *nest) {
+static bool needs_own_fallback(const MapNest *nest) {
   Op *root = nest->plan->root;
   if (is_in_kernel(nest->builder) || has_thread_version(nest, root) ||
       !may_fall_back(nest->pass->settings, root)) {
     return false;
   }
   bool stores_operands =
-      root->code == OP_SEGREDUCE && !plan_scope(nest->plan, root->regions.at[0])->is_flat;
+      root->code == OP_SEGREDUCE && !region_plan(nest->plan, root->regions.at[0])->is_flat;
   return stores_operands || walk_op(root, expands_array, (void *)nest->plan);
 }
 
-Op *own_fallback_begin(const Nest *nest) {
+Op *own_fallback_begin(const MapNest *nest) {
+  if (!needs_own_fallback(nest)) {
+    return NULL;
+  }
   Op *root = nest->plan->root;
   Op *branch = fallback_begin(nest->builder, NULL);
-  Kernel *copier = kernel_at(nest, NO_VALUES);
-  kernel_values(copier, op_free_values(nest->pass->scratch, root));
+  NestPoint *copier = point_at(nest, NO_VALUES);
+  point_values(copier, op_free_values(nest->pass->scratch, root));
   Op *kernel = clone_op(&copier->rewriter, root);
   kernel->attributes.flags |= FLAG_SEQUENTIAL_INNER;
   if_else(nest->builder, branch, kernel->results);
   return branch;
 }
 
-void own_fallback_end(const Nest *nest, const Op *branch) {
+void own_fallback_end(const MapNest *nest, const Op *branch) {
   Values results = nest->plan->root->results;
   place_values(nest, results, version_end(nest, branch, rewritten_all(nest->host, results)));
 }

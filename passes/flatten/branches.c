@@ -1,10 +1,10 @@
-// A branch around irregular work gives way to both of its arms, in which the sizes are 0 for the
-// segments that would not have gone that way.
+// Takes apart a branch around irregular work. Both arms then run for every segment, with sizes that
+// are 0 for the segments that would not have gone that way:
 //
 //   total = if(c) {                          own = select(c, length, 0)
 //     yield segreduce(length; ...) ...  =>   first = segreduce(own; ...) ...
 //   } else { yield 7 }                       total = select(c, first, 7)
-#include "passes/flatten/flatten.h"
+#include "passes/flatten/prepare.h"
 
 #include "ir/walk.h"
 
@@ -15,7 +15,7 @@ typedef struct {
   Rewriter *rewriter;
   Value *is_taken;
   Map sizes; // From a size to the same or 0, so that equal sizes stay equal.
-} Arm;
+} PredicatedArm;
 
 static bool gives_only_scalars(const Op *op) {
   return op->code != OP_OPEN && !values_contain_array(op->results);
@@ -49,7 +49,7 @@ static bool can_take_apart(const Op *branch) {
   return true;
 }
 
-static Value *size_if_taken(Arm *arm, Value *size) {
+static Value *size_if_taken(PredicatedArm *arm, Value *size) {
   if (!map_get(&arm->sizes, size)) {
     Value *own = emit_select(arm->builder, arm->is_taken, size, literal_i64(arm->builder, 0));
     map_put(&arm->sizes, size, own);
@@ -58,14 +58,14 @@ static Value *size_if_taken(Arm *arm, Value *size) {
   return map_get(&arm->sizes, size);
 }
 
-static Value *array_if_taken(Arm *arm, Value *array) {
+static Value *array_if_taken(PredicatedArm *arm, Value *array) {
   Value *size = size_if_taken(arm, value_size(array, 0));
   Values shape =
       values_concat(arm->preparer->arena, VALUES(size), values_drop(array->type.sizes, 1));
   return emit_with_shape(arm->builder, array, shape);
 }
 
-static void run_on_nothing_unless_taken(Arm *arm, Op *op) {
+static void run_on_nothing_unless_taken(PredicatedArm *arm, Op *op) {
   if (updates_box(op)) {
     Value *array = array_if_taken(arm, rewritten(arm->rewriter, op->operands.at[0]));
     rewrite_bind(arm->rewriter, op->results.at[0], update_by_map(arm->preparer, op, array));
@@ -88,7 +88,8 @@ static void run_on_nothing_unless_taken(Arm *arm, Op *op) {
   rewrite_bind_all(arm->rewriter, op->results, op_end(arm->builder, clone));
 }
 
-static void skip_unless_taken(const Arm *arm, Op *op) {
+// Puts scalar code that is not safe to speculate under a branch of its own.
+static void skip_unless_taken(const PredicatedArm *arm, Op *op) {
   Builder *builder = arm->builder;
   Op *guard = if_begin(builder, arm->is_taken);
   guard->attributes.location = op->attributes.location;
@@ -100,17 +101,10 @@ static void skip_unless_taken(const Arm *arm, Op *op) {
   rewrite_bind_emitted(arm->rewriter, op, guard->previous);
 }
 
-static void hold_unless_taken(const Arm *arm, const Op *guard) {
-  Op *clone = clone_op_begin(arm->rewriter, guard);
-  Value *is_skipped = emit_unary(arm->builder, OP_NOT, arm->is_taken);
-  clone->operands.at[0] = emit_or(arm->builder, clone->operands.at[0], is_skipped);
-  op_end(arm->builder, clone);
-}
-
 static void take_apart(Preparer *preparer, const Op *branch, Value *is_reached);
 
 static Values flatten_arm(Preparer *preparer, const Region *region, Value *is_taken) {
-  Arm arm = {
+  PredicatedArm arm = {
       preparer, preparer->builder, &preparer->rewriter, is_taken, {.arena = preparer->arena}};
   FOR_EACH_OP (op, region) {
     bool matters = !gives_only_scalars(op) || holds_irregular(op, preparer->root);
@@ -121,7 +115,7 @@ static Values flatten_arm(Preparer *preparer, const Region *region, Value *is_ta
     } else if (matters && can_run_on_nothing(op)) {
       run_on_nothing_unless_taken(&arm, op);
     } else if (op_is_guard(op)) {
-      hold_unless_taken(&arm, op);
+      clone_guard_if(arm.rewriter, op, is_taken);
     } else if (op_is_speculatable(op)) {
       rewrite_op(arm.rewriter, op);
     } else {
@@ -131,6 +125,7 @@ static Values flatten_arm(Preparer *preparer, const Region *region, Value *is_ta
   return rewritten_all(arm.rewriter, region->yields);
 }
 
+// A map that copies one of two arrays. `choice` is the condition and the two.
 static Value *choose_array(Preparer *preparer, const Value *old, Value *is_reached, Values choice) {
   Builder *builder = preparer->builder;
   Values shape = rewritten_all(&preparer->rewriter, old->type.sizes);
@@ -148,6 +143,7 @@ static Value *choose_array(Preparer *preparer, const Value *old, Value *is_reach
   return body_end(builder, element).at[0];
 }
 
+// `is_reached` says whether the segment takes all the arms that were around this branch.
 static void take_apart(Preparer *preparer, const Op *branch, Value *is_reached) {
   Builder *builder = preparer->builder;
   Value *condition = rewritten(&preparer->rewriter, branch->operands.at[0]);

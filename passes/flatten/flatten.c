@@ -9,22 +9,22 @@
 //                                              #[ragged] segmap(length) |j| { ... tops[i] ... }
 //                                            }
 //
-// Each element of the outer map is a *segment*. A kernel is left with one ragged op, whose elements
-// are divided evenly as passes/lower/ragged/ragged.h describes.
-#include "passes/flatten/flatten.h"
+// Each element of the outer map is a *segment*. Each kernel is left with one *ragged* op, whose
+// elements the kernel divides evenly among its threads. prepare.h rewrites the nest, rules.c plans
+// its distribution, and distribute.c emits that.
+#include "passes/flatten/prepare.h"
 
 #include "ir/analysis/queries.h"
 #include "ir/walk.h"
 #include "passes/common/fallback.h"
-#include "passes/common/idioms.h"
 #include "passes/common/loops.h"
 #include "passes/common/operands.h"
 #include "passes/passes.h"
 
 enum {
-  // Up to these lengths a thread does the whole nest for a segment: one kernel in place of several,
+  // Up to this length, one kernel with a thread for each segment beats several ragged kernels.
   DEFAULT_NEST_LENGTH = 8,
-  // or one whose neighbouring threads stay in step, since their segments are equally long.
+  // Up to this one it does if neighbouring segments are equally long, so that threads stay in step.
   DEFAULT_SHARED_LENGTH = 256,
 };
 
@@ -35,13 +35,12 @@ static void retract_miss(Pass *pass, const Op *op) {
   pass_retract_misses(pass, "extract", op->attributes.location);
 }
 
-static void remark_sequential(Pass *pass, const Op *op, const char *reason) {
+static void remark_still_sequential(Pass *pass, const Op *op, const char *reason) {
   retract_miss(pass, op);
-  pass_remark(pass, REMARK_MISSED, op->attributes.location, "%s runs sequentially in a thread: %s",
-              source_name(op), reason);
+  remark_sequential(pass, op, reason);
 }
 
-static void remark_on_ragged(const Flattening *plan, const Op *op) {
+static void remark_on_ragged(const Distribution *plan, const Op *op) {
   retract_miss(plan->pass, op);
   pass_remark(plan->pass, REMARK_DONE, op->attributes.location,
               "%s is flattened: its elements are divided evenly among all threads",
@@ -49,29 +48,32 @@ static void remark_on_ragged(const Flattening *plan, const Op *op) {
   for (size_t i = 0; i < op->regions.count; i++) {
     FOR_EACH_OP (inner, op->regions.at[i]) {
       if (holds_irregular(inner, plan->root)) {
-        remark_sequential(plan->pass, inner,
-                          any_varies(plan, op_inputs(op))
-                              ? "only one irregular level is flattened"
-                              : "the reduction or scan around it is flattened instead");
+        remark_still_sequential(plan->pass, inner,
+                                any_varies(op_inputs(op), plan->root)
+                                    ? "only one irregular level is flattened"
+                                    : "the reduction or scan around it is flattened instead");
       } else if (op_is_segop(inner) && !is_marked_sequential(inner)) {
-        remark_sequential(plan->pass, inner, "each element of the flattened op gets one thread");
+        remark_still_sequential(plan->pass, inner,
+                                "each element of the flattened op gets one thread");
       }
     }
   }
 }
 
-static void remark_on_region(const Flattening *plan, const Region *region, bool is_flattened) {
+static void remark_on_region(const Distribution *plan, const Region *region, bool is_flattened) {
   FOR_EACH_OP (op, region) {
-    const Casting *casting = casting_of(plan, op);
-    if (casting->part == PART_RAGGED && is_flattened) {
-      remark_on_ragged(plan, op);
-    } else if (casting->part == PART_NEST) {
-      retract_miss(plan->pass, op);
-    } else if (casting->part == PART_LOOP) {
+    const char *reason = op_plan(plan, op)->reason;
+    if (!has_role(plan, op, ROLE_DISTRIBUTED)) {
+      if (reason && *reason && holds_irregular(op, plan->root)) {
+        remark_still_sequential(plan->pass, op, reason);
+      }
+    } else if (op_is_loop(op)) {
       retract_miss(plan->pass, op);
       remark_on_region(plan, loop_body(op), is_flattened);
-    } else if (casting->reason && holds_irregular(op, plan->root)) {
-      remark_sequential(plan->pass, op, casting->reason);
+    } else if (is_inner_nest(plan, op)) {
+      retract_miss(plan->pass, op);
+    } else if (op_is_segop(op) && is_flattened) {
+      remark_on_ragged(plan, op);
     }
   }
 }
@@ -93,44 +95,58 @@ static void remark_on_recomputed(Pass *pass, Ops maps) {
 
 // Versions.
 
-static bool neighbours_share_lengths(const Flattening *plan, const Value *last_index) {
+// Whether no ragged op's size depends on the last index of a nest that had several axes.
+static bool neighbours_share_lengths(const Distribution *plan, const Value *last_index) {
   Map seen = {.arena = plan->arena};
+  Ops ragged = ragged_ops(plan);
   Values pending = NO_VALUES; // What the lengths are computed from.
-  for (size_t i = 0; i < plan->ragged.count; i++) {
-    values_append(plan->arena, &pending, op_inputs(plan->ragged.at[i]));
+  for (size_t i = 0; i < ragged.count; i++) {
+    values_append(plan->arena, &pending, op_inputs(ragged.at[i]));
   }
   while (pending.count > 0) {
     const Value *value = pending.at[--pending.count];
     if (value == last_index) {
       return false;
     }
-    const Op *op = value->owner ? value->owner->op : value->op;
-    if (op && varies(plan, value) && !value_is_token(value) && set_add(&seen, op)) {
+    const Op *op = value_binder(value)->op;
+    if (op && value_is_inside_op(value, plan->root) && !value_is_token(value) &&
+        set_add(&seen, op)) {
       values_append(plan->arena, &pending, op_free_values(plan->arena, op));
     }
   }
   return last_index->kind != VALUE_PARAMETER;
 }
 
-// A thread would keep them on the heap.
-static bool has_irregular_intermediates(const Flattening *plan) {
-  for (size_t i = 0; i < plan->ragged.count; i++) {
-    const Op *op = plan->ragged.at[i];
-    if (values_contain_array(op->results) && any_varies(plan, op_inputs(op))) {
+// Whether the nest makes arrays of varying size, which a thread would keep on the heap.
+static bool has_irregular_intermediates(const Distribution *plan) {
+  Ops ragged = ragged_ops(plan);
+  for (size_t i = 0; i < ragged.count; i++) {
+    const Op *op = ragged.at[i];
+    if (values_contain_array(op->results) && any_varies(op_inputs(op), plan->root)) {
       return true;
     }
   }
   return false;
 }
 
-// Whether a thread for each segment is better, or null if only the ragged kernels should ask that.
-static Value *emit_suits_threads(Builder *builder, const Flattening *plan, const Value *last_index,
-                                 Values space) {
-  if (plan->pass->settings->versions == VERSIONS_FLAT || plan->nest_count > 0) {
+static bool has_inner_nest(const Distribution *plan) {
+  for (size_t i = 0; i < plan->distributed.count; i++) {
+    if (is_inner_nest(plan, plan->distributed.at[i])) {
+      return true;
+    }
+  }
+  return false;
+}
+
+// Emits the test of whether a thread for each segment should run the whole nest. Returns null if
+// the nest has no such version, and each ragged kernel is left to choose for itself.
+static Value *emit_suits_threads(Builder *builder, const Distribution *plan,
+                                 const Value *last_index, Values space) {
+  if (plan->pass->settings->versions == VERSIONS_FLAT || has_inner_nest(plan)) {
     return NULL;
   }
   bool is_shared = neighbours_share_lengths(plan, last_index) && !has_irregular_intermediates(plan);
-  if (!is_shared && plan->ragged.count == 1) {
+  if (!is_shared && ragged_ops(plan).count == 1) {
     return NULL;
   }
   Value *sharers = is_shared ? emit_immediate(builder, OP_MAX, space.at[space.count - 1], 1)
@@ -146,16 +162,18 @@ static Value *emit_suits_threads(Builder *builder, const Flattening *plan, const
   return emit_binary(builder, OP_LE, longest, limit);
 }
 
-static bool has_irregular_ragged(const Flattening *plan) {
-  for (size_t i = 0; i < plan->ragged.count; i++) {
-    if (any_varies(plan, op_inputs(plan->ragged.at[i]))) {
+// Whether the plan spreads any irregular work. If it spreads only regular work, it is dropped.
+static bool is_worth_flattening(const Distribution *plan) {
+  for (size_t i = 0; i < plan->distributed.count; i++) {
+    Op *op = plan->distributed.at[i];
+    if (is_inner_nest(plan, op) || (op_is_segop(op) && any_varies(op_inputs(op), plan->root))) {
       return true;
     }
   }
   return false;
 }
 
-static bool stores_arrays(const Flattening *plan) {
+static bool stores_arrays(const Distribution *plan) {
   FOR_EACH_OP (op, plan->root->regions.at[0]) {
     if (makes_large_arrays(op)) {
       return true;
@@ -164,6 +182,7 @@ static bool stores_arrays(const Flattening *plan) {
   return false;
 }
 
+// The flattened nest has one axis, so its results are given the segmap's again.
 static Values in_shapes_of(Builder *builder, const Op *segmap, Values arrays) {
   for (size_t i = 0; op_inputs(segmap).count > 1 && i < arrays.count; i++) {
     arrays.at[i] = emit_with(builder, OP_RESHAPE, VALUES(arrays.at[i]), LABEL_SHAPE,
@@ -173,9 +192,9 @@ static Values in_shapes_of(Builder *builder, const Op *segmap, Values arrays) {
 }
 
 Values flatten_segmap(Pass *pass, Builder *builder, Op *segmap) {
-  Prepared prepared = prepare_nest(builder, pass->scratch, segmap);
-  const Flattening *plan = plan_flattening(pass, prepared.nest);
-  bool is_flattened = has_irregular_ragged(plan) || plan->nest_count > 0;
+  PreparedNest prepared = prepare_nest(builder, pass->scratch, segmap);
+  const Distribution *plan = plan_flattening(pass, prepared.nest);
+  bool is_flattened = is_worth_flattening(plan);
   if (is_flattened) {
     walk_op(segmap, retract_for_branch, pass);
     remark_on_recomputed(pass, prepared.recomputed);

@@ -1,53 +1,19 @@
-// Brings a nest into the shape that the planner expects, in rounds that each copy it.
+// Brings a nest into the shape that rules.c expects, in rounds that each copy it.
 //
 // 1. Branches around irregular work are taken apart; see branches.c.
 // 2. Whatever else makes an irregular array becomes a map. So does the destination of a scatter or
 //    histogram that is irregular in any way, which thereby gets storage of its own.
-// 3. Cheap irregular maps are left out; see recompute.c.
-#include "passes/flatten/flatten.h"
+// 3. Cheap irregular maps are left out, and each read of one computes its element.
+#include "passes/flatten/prepare.h"
 
 #include "ir/analysis/queries.h"
 #include "ir/guards.h"
 #include "ir/walk.h"
-#include "passes/common/idioms.h"
 #include "passes/common/positions.h"
 
-static bool any_is_inside(Values values, const Op *root) {
-  for (size_t i = 0; i < values.count; i++) {
-    if (value_is_inside_op(values.at[i], root)) {
-      return true;
-    }
-  }
-  return false;
-}
-
-static bool is_irregular(Op *op, void *root) {
-  return op != root && op_is_segop(op) && !is_marked_sequential(op) &&
-         any_is_inside(op_inputs(op), root);
-}
-
-bool holds_irregular(Op *op, const Op *root) {
-  return walk_op(op, is_irregular, (void *)root);
-}
-
-bool has_irregular_array(Values values, const Op *root) {
-  for (size_t i = 0; i < values.count; i++) {
-    if (any_is_inside(values.at[i]->type.sizes, root)) {
-      return true;
-    }
-  }
-  return false;
-}
-
-const char *why_not_on_host(const Op *loop, const Op *root) {
-  if (loop->code == OP_WHILE) {
-    return "the number of its iterations may vary within the enclosing map";
-  }
-  if (value_is_inside_op(loop->operands.at[0], root)) {
-    return "the number of its iterations varies within the enclosing map";
-  }
-  return values_contain_array(loop->results) ? "it carries an array" : NULL;
-}
+enum {
+  MAX_RECOMPUTED_OPS = 40
+};
 
 // Making maps.
 
@@ -63,6 +29,7 @@ static bool is_open_around_irregular(const Preparer *preparer, const Op *open) {
   return false;
 }
 
+// Clones the `open`, with each destination that is not yet a map of this region copied by one.
 static void open_on_copies(Preparer *preparer, const Op *open) {
   Builder *builder = preparer->builder;
   Op *clone = clone_op_begin(&preparer->rewriter, open);
@@ -136,8 +103,7 @@ static Value *as_map(Preparer *preparer, const Op *op) {
   case OP_RESHAPE:
     return reshape_by_map(builder, inputs.at[0], shape);
   case OP_SCRATCH:
-    return emit_filled(builder, module_literal(builder->module, op->results.at[0]->type.scalar, 0),
-                       shape);
+    return emit_zeros(builder, op->results.at[0]->type.scalar, shape);
   default:
     return updates_box(op) ? update_by_map(preparer, op, inputs.at[0]) : NULL;
   }
@@ -157,7 +123,104 @@ static bool make_map(Preparer *preparer, Op *op) {
   return array != NULL;
 }
 
-// Rounds.
+// Recomputing. An array of varying size costs a scan, a buffer and a kernel. One that a cheap map
+// makes, and that is only read an element at a time, is not made at all.
+
+typedef struct {
+  const Op *segmap;
+  const Map *recomputed;
+} RecomputedMap;
+
+static bool is_read_of(const Op *op, Values arrays) {
+  return op->code == OP_INDEX && values_contain(arrays, op->operands.at[0]);
+}
+
+static bool has_result_of(Values values, const Op *op) {
+  for (size_t i = 0; i < values.count; i++) {
+    if (values.at[i]->op == op && value_is_array(values.at[i])) {
+      return true;
+    }
+  }
+  return false;
+}
+
+static bool needs_whole_result(Op *op, void *state) {
+  const Op *segmap = state;
+  for (size_t i = 0; i < op->regions.count; i++) {
+    if (has_result_of(op->regions.at[i]->yields, segmap)) {
+      return true;
+    }
+  }
+  return has_result_of(op->operands, segmap) && !is_read_of(op, segmap->results);
+}
+
+static bool uses_result(Op *op, void *segmap) {
+  return has_result_of(op->operands, segmap) || needs_whole_result(op, segmap);
+}
+
+// A chain of recomputed maps could multiply the work at every link.
+static bool is_costly(Op *op, void *state) {
+  const RecomputedMap *candidate = state;
+  switch (op->code) {
+  case OP_SEGMAP:
+    return op != candidate->segmap && (op->token || op->parent->parent->code != OP_SEGMAP ||
+                                       walk_region(op->parent, uses_result, op));
+  case OP_INDEX:
+    return op->operands.at[0]->op && set_has(candidate->recomputed, op->operands.at[0]->op);
+  case OP_IF:
+    return values_contain_array(op->results);
+  default:
+    return !opcode_is_scalar(op->code) && op->code != OP_VIEW && !op_is_guard(op);
+  }
+}
+
+// `recomputed` has the earlier segmaps that are.
+static bool is_worth_recomputing(Op *op, const Map *recomputed) {
+  if (op->code != OP_SEGMAP || op->results.count == 0 || op_has_flag(op, FLAG_DENSE) ||
+      region_op_count(op->regions.at[0]) > MAX_RECOMPUTED_OPS) {
+    return false;
+  }
+  return !walk_op(op, is_costly, &(RecomputedMap){op, recomputed}) &&
+         !walk_op(op->parent->parent, needs_whole_result, op);
+}
+
+// Replaces the segmap by one with no results. An assert must run even for an element that nothing
+// reads, and so must a check that is relied on.
+static void keep_only_asserts(Rewriter *rewriter, const Op *segmap) {
+  if (!segmap->token && !region_contains(segmap->regions.at[0], OP_ASSERT)) {
+    return;
+  }
+  Builder *builder = rewriter->builder;
+  segop_begin_like(builder, segmap, rewritten_all(rewriter, op_inputs(segmap)), NO_VALUES);
+  rewrite_bind_all(rewriter, segmap->regions.at[0]->parameters, builder->region->parameters);
+  FOR_EACH_OP (op, segmap->regions.at[0]) {
+    if (op->code == OP_SEGMAP) {
+      keep_only_asserts(rewriter, op);
+    } else {
+      rewrite_op(rewriter, op);
+    }
+  }
+  body_end(builder, NO_VALUES);
+}
+
+// The indices are new values, and the array is a result of an old segmap.
+static Value *recompute_element(Rewriter *rewriter, const Value *array, Values indices) {
+  const Region *body = array->op->regions.at[0];
+  rewrite_bind_all(rewriter, body->parameters, values_slice(indices, 0, body->parameters.count));
+  Inheritance outer = rewrite_inherit(rewriter);
+  FOR_EACH_OP (op, body) {
+    if (op->code != OP_SEGMAP) {
+      rewrite_op(rewriter, op);
+    }
+  }
+  rewriter->inherited = outer;
+  Value *row = body->yields.at[array->position];
+  indices = values_drop(indices, body->parameters.count);
+  if (value_defined_by(row, OP_SEGMAP) && row->op->parent == body) {
+    return recompute_element(rewriter, row, indices);
+  }
+  return emit_row(rewriter->builder, rewritten(rewriter, row), indices);
+}
 
 static bool leave_out_map(Preparer *preparer, Op *op) {
   if (!has_irregular_array(op->results, preparer->root) ||
@@ -169,6 +232,8 @@ static bool leave_out_map(Preparer *preparer, Op *op) {
   keep_only_asserts(&preparer->rewriter, op);
   return true;
 }
+
+// Rounds.
 
 // Only the ops of the nest's own body, and of the loops that the host may run, can become kernels.
 static bool is_at_top(const Op *op, const Op *root) {
@@ -193,10 +258,10 @@ static bool prepare_op(Rewriter *rewriter, Op *op) {
          preparer->rule(preparer, op);
 }
 
-// The copy has one axis.
+// Replaces the nest by a copy with one axis, in which the rule has rewritten the ops that it takes.
 static void run_round(Preparer *preparer, bool (*rule)(Preparer *preparer, Op *op)) {
   Builder *builder = preparer->builder;
-  Prepared *prepared = &preparer->prepared;
+  PreparedNest *prepared = &preparer->prepared;
   const Op *old = prepared->nest;
   preparer->root = old;
   preparer->rule = rule;
@@ -208,7 +273,7 @@ static void run_round(Preparer *preparer, bool (*rule)(Preparer *preparer, Op *o
   prepared->last_index = rewritten(&preparer->rewriter, prepared->last_index);
 }
 
-Prepared prepare_nest(Builder *builder, Arena *arena, Op *segmap) {
+PreparedNest prepare_nest(Builder *builder, Arena *arena, Op *segmap) {
   Values indices = segmap->regions.at[0]->parameters;
   Preparer preparer = {.builder = builder,
                        .arena = arena,

@@ -2,159 +2,137 @@
 // its arrays through accumulators, and has an operator and a neutral element that all segments
 // share.
 //
-// Where they would differ, each operand is *tagged*: it starts with a bool that says that it is not
-// the neutral element, and with the values of its segment that the operator uses.
+// Where those would differ, the operator is tagged (see ir/tagged.h). Its context is then the
+// values of the segment that it uses.
 #include "passes/flatten/flatten.h"
 
 #include "ir/analysis/queries.h"
+#include "ir/tagged.h"
 #include "ir/walk.h"
 #include "passes/common/positions.h"
 
-typedef struct {
-  Stage *stage;
-  Builder *builder;
-  Arena *arena;
-  const Op *old;
-  Values space;
-  Values neutral;  // The segment's own.
-  Values captured; // Old values that the operator takes from the tags.
-  Values tags;     // Of the segment's operands; none if they need none.
-} Rewriting;
-
-static void find_tags(Rewriting *rewriting) {
-  const Flattening *plan = rewriting->stage->flattener->plan;
-  const Op *old = rewriting->old;
-  Values used =
-      op_operator(old) ? region_free_values(rewriting->arena, op_operator(old)) : NO_VALUES;
+// The scalars of the nest that the op's operator uses.
+static Values operator_context(const Distribution *plan, const Op *op) {
+  Values used = op_operator(op) ? region_free_values(plan->arena, op_operator(op)) : NO_VALUES;
+  Values context = NO_VALUES;
   for (size_t i = 0; i < used.count; i++) {
-    if (varies(plan, used.at[i]) && !value_is_token(used.at[i])) {
-      VECTOR_PUSH(rewriting->arena, &rewriting->captured, used.at[i]);
+    if (value_is_inside_op(used.at[i], plan->root) && !value_is_token(used.at[i])) {
+      VECTOR_PUSH(plan->arena, &context, used.at[i]);
     }
   }
-  if (rewriting->captured.count > 0 || any_varies(plan, op_group(old, LABEL_INIT))) {
-    rewriting->tags =
-        values_concat(rewriting->arena, VALUES(literal_bool(rewriting->builder, true)),
-                      stage_values(rewriting->stage, rewriting->captured));
+  return context;
+}
+
+// The tags of this segment's operands; none if the op needs none.
+static Values emit_tags(const Flattener *flattener, const Op *op) {
+  Values context = operator_context(flattener->plan, op);
+  if (context.count == 0 && !any_varies(op_group(op, LABEL_INIT), flattener->plan->root)) {
+    return NO_VALUES;
   }
+  return values_concat(flattener->arena, VALUES(literal_bool(flattener->builder, true)),
+                       point_values(flattener->point, context));
 }
 
-static Values shared_neutral(const Rewriting *rewriting) {
-  Values neutral = values_concat(rewriting->arena, rewriting->tags, rewriting->neutral);
-  return rewriting->tags.count > 0 ? literal_zeros(rewriting->builder, neutral) : neutral;
-}
-
-static void add_operator(const Rewriting *rewriting, Op *op) {
-  Builder *builder = rewriting->builder;
-  size_t tag_count = rewriting->tags.count;
-  Values operands = region_begin(builder, op);
-  Values left = values_slice(operands, 0, operands.count / 2);
-  Values right = values_drop(operands, left.count);
-  Rewriter rewriter = rewriter_new(builder, rewriting->arena, NULL, NULL);
-  rewriter.outer = &rewriting->stage->rewriter;
-  if (tag_count == 0) {
-    region_end(builder, inline_region(&rewriter, op_operator(rewriting->old), operands));
-    return;
+static void add_operator(const Flattener *flattener, const Op *old, Op *op) {
+  Builder *builder = flattener->builder;
+  Rewriter rewriter = rewriter_new(builder, flattener->arena, NULL, NULL);
+  rewriter.outer = &flattener->point->rewriter;
+  FlaggedPair pair =
+      tagged_begin(builder, region_begin(builder, op), op_group(old, LABEL_INIT).count);
+  if (pair.right_tags.count > 0) {
+    rewrite_bind_all(&rewriter, operator_context(flattener->plan, old),
+                     values_drop(pair.right_tags, 1));
   }
-  Op *are_both_real = if_begin(builder, emit_and(builder, left.at[0], right.at[0]));
-  rewrite_bind_all(&rewriter, rewriting->captured, values_slice(right, 1, tag_count - 1));
-  Values plain =
-      values_concat(rewriting->arena, values_drop(left, tag_count), values_drop(right, tag_count));
-  Values combined = inline_region(&rewriter, op_operator(rewriting->old), plain);
-  if_else(builder, are_both_real,
-          values_concat(rewriting->arena, values_slice(right, 0, tag_count), combined));
-  Values either = emit_selects(builder, left.at[0], left, right);
-  region_end(builder, body_end(builder, either));
+  Values operands = values_concat(flattener->arena, pair.left, pair.right);
+  region_end(builder,
+             tagged_end(builder, pair, inline_region(&rewriter, op_operator(old), operands)));
 }
 
-static void store_rows(const Rewriting *rewriting, Values indices, Values rows) {
-  Builder *builder = rewriting->builder;
-  Values results = values_drop(rewriting->old->results, reduction_count(rewriting->old));
+// Writes the rows that the old op's arrays have at these indices to their homes.
+static void store_rows(Flattener *flattener, const Op *old, Values indices, Values rows) {
+  Builder *builder = flattener->builder;
+  Values results = values_drop(old->results, reduction_count(old));
   for (size_t i = 0; i < rows.count; i++) {
     Value *row = rows.at[i];
     Values within = NO_VALUES;
     if (value_is_array(row)) {
       within = segmap_begin(builder, row->type.sizes)->regions.at[0]->parameters;
     }
-    const Home *home = map_get(&rewriting->stage->flattener->homes, results.at[i]);
-    Values at = home_indices(rewriting->stage, results.at[i],
-                             values_concat(rewriting->arena, indices, within));
-    emit_contribute(builder, home->array, at, VALUES(emit_row(builder, row, within)));
+    Values at =
+        home_indices(flattener, results.at[i], values_concat(flattener->arena, indices, within));
+    emit_contribute(builder, home_of(flattener, results.at[i])->array, at,
+                    VALUES(emit_row(builder, row, within)));
     if (value_is_array(row)) {
       body_end(builder, NO_VALUES);
     }
   }
 }
 
-static void add_body(const Rewriting *rewriting, Op *op) {
-  Builder *builder = rewriting->builder;
-  Values indices = emit_indices(builder, region_begin(builder, op).at[0], rewriting->space);
-  Values yields =
-      inline_region(&rewriting->stage->rewriter, rewriting->old->regions.at[0], indices);
-  if (op->code != OP_SEGSCAN) {
-    store_rows(rewriting, indices, values_drop(yields, rewriting->neutral.count));
-    yields = values_slice(yields, 0, rewriting->neutral.count);
+static void add_body(Flattener *flattener, const Op *old, Op *op, Values tags) {
+  Builder *builder = flattener->builder;
+  Values space = point_values(flattener->point, op_inputs(old));
+  Values indices = emit_indices(builder, region_begin(builder, op).at[0], space);
+  Values yields = inline_region(&flattener->point->rewriter, old->regions.at[0], indices);
+  Values operands =
+      values_concat(flattener->arena, values_take(&yields, op_group(old, LABEL_INIT).count), tags);
+  if (op->code == OP_SEGSCAN) {
+    values_append(flattener->arena, &operands, yields);
+  } else {
+    store_rows(flattener, old, indices, yields);
   }
-  region_end(builder, values_concat(rewriting->arena, rewriting->tags, yields));
+  region_end(builder, operands);
 }
 
-static void add_last_region(const Rewriting *rewriting, Op *op) {
-  Values given = region_begin(rewriting->builder, op);
-  Values index = values_slice(given, 0, 1);
-  given = values_concat(rewriting->arena, index, values_drop(given, 1 + rewriting->tags.count));
-  store_rows(rewriting, index,
-             inline_region(&rewriting->stage->rewriter, scan_last_region(rewriting->old), given));
-  region_end(rewriting->builder, NO_VALUES);
+static void add_last_region(Flattener *flattener, const Op *old, Op *op, Values tags) {
+  Values parameters = region_begin(flattener->builder, op);
+  Values given = values_take(&parameters, 1 + op_group(old, LABEL_INIT).count);
+  given = values_concat(flattener->arena, given, values_drop(parameters, tags.count));
+  store_rows(flattener, old, values_slice(given, 0, 1),
+             inline_region(&flattener->point->rewriter, scan_last_region(old), given));
+  region_end(flattener->builder, NO_VALUES);
 }
 
-static void bind_totals(const Rewriting *rewriting, Values totals) {
-  size_t tag_count = rewriting->tags.count;
-  for (size_t i = 0; i < reduction_count(rewriting->old); i++) {
-    Value *total = totals.at[tag_count + i];
-    if (tag_count > 0) {
-      total = emit_select(rewriting->builder, totals.at[0], total, rewriting->neutral.at[i]);
-    }
-    rewrite_bind(&rewriting->stage->rewriter, rewriting->old->results.at[i], total);
-  }
-}
-
-// Brings in what the op uses, and the places of its results.
-static Rewriting rewriting_begin(Stage *stage, const Op *old) {
-  Flattener *flattener = stage->flattener;
-  stage_values(stage, op_free_values(flattener->arena, old));
+// Brings into the kernel what the op uses, and the places of its results.
+static void fetch_for(Flattener *flattener, const Op *old) {
+  point_values(flattener->point, op_plan(flattener->plan, old)->free);
   for (size_t i = reduction_count(old); i < old->results.count; i++) {
-    locate(stage, old->results.at[i],
-           *(const Home *)map_get(&flattener->homes, old->results.at[i]));
+    locate(flattener, old->results.at[i]);
   }
-  return (Rewriting){
-      .stage = stage, .builder = stage->builder, .arena = flattener->arena, .old = old};
 }
 
-void emit_point(Stage *stage, const Op *segmap, Values indices) {
-  Rewriting rewriting = rewriting_begin(stage, segmap);
-  store_rows(&rewriting, indices, inline_region(&stage->rewriter, segmap->regions.at[0], indices));
+void emit_nest_element(Flattener *flattener, const Op *segmap, Values indices) {
+  fetch_for(flattener, segmap);
+  store_rows(flattener, segmap, indices,
+             inline_region(&flattener->point->rewriter, segmap->regions.at[0], indices));
 }
 
-void emit_ragged(Stage *stage, const Op *old) {
-  Builder *builder = stage->builder;
-  Rewriting rewriting = rewriting_begin(stage, old);
-  rewriting.space = stage_values(stage, op_inputs(old));
-  rewriting.neutral = stage_values(stage, op_group(old, LABEL_INIT));
-  find_tags(&rewriting);
+void emit_ragged(Flattener *flattener, Op *old) {
+  Builder *builder = flattener->builder;
+  NestPoint *point = flattener->point;
+  fetch_for(flattener, old);
+  Values neutral = point_values(point, op_group(old, LABEL_INIT));
+  Values tags = emit_tags(flattener, old);
+  Values tagged = values_concat(flattener->arena, neutral, tags);
 
-  Op *op = op_begin(builder, old->code, VALUES(emit_product(builder, rewriting.space)));
+  Value *length = emit_product(builder, point_values(point, op_inputs(old)));
+  Op *op = op_begin(builder, old->code, VALUES(length));
   op->attributes = old->attributes;
   op->attributes.flags |= FLAG_RAGGED;
-  op->guards = rewritten_guards(&stage->rewriter, old->guards);
-  op_add(builder->module, op, LABEL_INIT, shared_neutral(&rewriting));
-  add_body(&rewriting, op);
+  op->guards = rewritten_guards(&point->rewriter, old->guards);
+  op_add(builder->module, op, LABEL_INIT,
+         tags.count > 0 ? literal_zeros(builder, tagged) : neutral);
+  add_body(flattener, old, op, tags);
   if (op->code != OP_SEGMAP) {
-    add_operator(&rewriting, op);
+    add_operator(flattener, old, op);
   }
   if (op->code == OP_SEGSCAN) {
-    add_last_region(&rewriting, op);
+    add_last_region(flattener, old, op, tags);
   }
   Values totals = op_end(builder, op);
-  rewrite_bind_emitted(&stage->rewriter, old, op->previous);
-  VECTOR_PUSH(rewriting.arena, &stage->ops, (Op *)old);
-  bind_totals(&rewriting, totals);
+  rewrite_bind_emitted(&point->rewriter, old, op->previous);
+  VECTOR_PUSH(flattener->arena, &point->ops, old);
+  if (op->code == OP_SEGREDUCE) {
+    rewrite_bind_all(&point->rewriter, values_slice(old->results, 0, neutral.count),
+                     emit_untagged(builder, totals, neutral));
+  }
 }

@@ -1,31 +1,32 @@
-// Brings the values of an old nest into new kernels, and stores them for later ones.
+// Expands the values of a nest: stores each for all points, as the rows of one array, and reads it
+// again in later kernels. No kernel is spent on a value that some array already holds in that form.
 #include "ir/guards.h"
 #include "ir/modest.h"
 #include "ir/walk.h"
 #include "passes/extract/nest.h"
 
 enum {
-  // Beside rows of this many elements, running their checks twice costs nothing.
+  // From this size on, the checks that may bound it run before anything is allocated by it.
   MIN_SUSPECT_SIZE = 1 << 24
 };
 
-static const Place *place_of(const Nest *nest, const Value *old) {
+static const NestPlace *place_of(const MapNest *nest, const Value *old) {
   return map_get(nest->places, old);
 }
 
-static void place(const Nest *nest, const Value *old, Value *array, size_t depth) {
-  Place *place = ARENA_NEW(nest->pass->scratch, Place);
-  *place = (Place){array, depth};
+static void place(const MapNest *nest, const Value *old, Value *array, size_t depth) {
+  NestPlace *place = ARENA_NEW(nest->pass->scratch, NestPlace);
+  *place = (NestPlace){array, depth};
   map_put(nest->places, old, place);
 }
 
-void place_indices(const Nest *nest, Values old) {
+void place_indices(const MapNest *nest, Values old) {
   for (size_t i = 0; i < old.count; i++) {
     place(nest, old.at[i], NULL, nest->sizes.count - old.count + i);
   }
 }
 
-void place_values(const Nest *nest, Values old, Values arrays) {
+void place_values(const MapNest *nest, Values old, Values arrays) {
   size_t depth = nest->sizes.count;
   for (size_t i = 0; i < old.count; i++) {
     Value *value = old.at[i];
@@ -43,18 +44,18 @@ void place_values(const Nest *nest, Values old, Values arrays) {
   }
 }
 
-// An accumulator that has gained the nest's axes takes the nest's indices first. One that has
-// gained a last destination, for flags, takes a set flag too.
+// A contribution to an expanded accumulator starts with the nest's indices. If the accumulator's
+// operator is tagged, it also ends with a set flag.
 static bool widen_contribution(Rewriter *rewriter, Op *op) {
-  const Kernel *kernel = rewriter->state;
+  const NestPoint *point = rewriter->state;
   Builder *builder = rewriter->builder;
-  const Place *wider =
-      op->code == OP_CONTRIBUTE ? place_of(kernel->nest, op->operands.at[0]) : NULL;
+  const NestPlace *wider =
+      op->code == OP_CONTRIBUTE ? place_of(point->state, op->operands.at[0]) : NULL;
   if (!wider) {
     return false;
   }
   Arena *arena = rewriter->values.arena;
-  Values position = values_concat(arena, values_slice(kernel->indices, 0, wider->depth),
+  Values position = values_concat(arena, values_slice(point->indices, 0, wider->depth),
                                   rewritten_all(rewriter, op_group(op, LABEL_AT)));
   Values values = rewritten_all(rewriter, op_group(op, LABEL_VALUES));
   if (op_inputs(wider->array->op).count > values.count) {
@@ -64,73 +65,40 @@ static bool widen_contribution(Rewriter *rewriter, Op *op) {
   return true;
 }
 
-Kernel *kernel_at(const Nest *nest, Values indices) {
-  Kernel *kernel = ARENA_NEW(nest->pass->scratch, Kernel);
-  *kernel = (Kernel){nest, indices,
-                     rewriter_new(nest->builder, nest->pass->scratch, widen_contribution, kernel)};
-  kernel->rewriter.outer = nest->host;
-  return kernel;
-}
-
-Kernel *kernel_over_nest(const Nest *nest, Values inner_sizes) {
-  segmap_begin(nest->builder, values_concat(nest->pass->scratch, nest->sizes, inner_sizes));
-  return kernel_at(nest, nest->builder->region->parameters);
-}
-
-Values kernel_inner_indices(const Kernel *kernel) {
-  return values_drop(kernel->indices, kernel->nest->sizes.count);
-}
-
-static const Op *repeated_op(const Nest *nest, const Value *old) {
-  const Step *step = old->op ? plan_step(nest->plan, old->op) : NULL;
-  return step && step->role == ROLE_REPEATED ? old->op : NULL;
-}
-
-Value *kernel_value(Kernel *kernel, Value *old) {
-  const Nest *nest = kernel->nest;
-  Value *value = map_get(&kernel->rewriter.values, old);
-  if (value || value_is_token(old)) {
-    return value ? value : old;
-  }
-  if (repeated_op(nest, old)) {
-    kernel_values(kernel, old->op->operands);
-    rewrite_op(&kernel->rewriter, old->op);
-    return rewritten(&kernel->rewriter, old);
-  }
-  const Place *found = place_of(nest, old);
+static Value *read_place(NestPoint *point, Value *old) {
+  const MapNest *nest = point->state;
+  const NestPlace *found = place_of(nest, old);
   if (!found) {
-    value = rewritten(nest->host, old);
-  } else if (!found->array) {
-    value = kernel->indices.at[found->depth];
-    value->name = value->name ? value->name : old->name;
-  } else if (old->type.scalar == SCALAR_ACC) {
-    value = found->array;
-  } else {
-    value = emit_row(nest->builder, found->array, values_slice(kernel->indices, 0, found->depth));
+    return NULL;
   }
-  rewrite_bind(&kernel->rewriter, old, value);
-  return value;
+  if (!found->array) {
+    Value *index = point->indices.at[found->depth];
+    index->name = index->name ? index->name : old->name;
+    return index;
+  }
+  if (old->type.scalar == SCALAR_ACC) {
+    return found->array;
+  }
+  return emit_row(nest->builder, found->array, values_slice(point->indices, 0, found->depth));
 }
 
-Values kernel_values(Kernel *kernel, Values old) {
-  Values values = values_copy(kernel->nest->pass->scratch, old);
-  for (size_t i = 0; i < old.count; i++) {
-    values.at[i] = kernel_value(kernel, old.at[i]);
-  }
-  return values;
+NestPoint *point_at(const MapNest *nest, Values indices) {
+  return point_new((NestPoint){nest->plan, nest->host, indices, read_place, .state = (void *)nest},
+                   widen_contribution);
 }
 
-Values kernel_inline(Kernel *kernel, const Region *region, Values arguments) {
-  kernel_values(kernel, region_free_values(kernel->nest->pass->scratch, region));
-  for (size_t i = 0; i < arguments.count; i++) {
-    Value *argument = arguments.at[i];
-    argument->name = argument->name ? argument->name : region->parameters.at[i]->name;
-  }
-  return inline_region(&kernel->rewriter, region, arguments);
+NestPoint *point_begin(const MapNest *nest, Values inner_sizes) {
+  segmap_begin(nest->builder, values_concat(nest->pass->scratch, nest->sizes, inner_sizes));
+  return point_at(nest, nest->builder->region->parameters);
+}
+
+Values point_inner_indices(const NestPoint *point) {
+  const MapNest *nest = point->state;
+  return values_drop(point->indices, nest->sizes.count);
 }
 
 // Whether the view is the row of a whole array at the next indices of the nest. If so, adds those.
-static bool descend_to_row(const Nest *nest, const Op *view, Place *whole) {
+static bool descend_to_row(const MapNest *nest, const Op *view, NestPlace *whole) {
   Window window = op_window(view);
   if (window.shape.count > window.start.count) {
     return false;
@@ -138,7 +106,7 @@ static bool descend_to_row(const Nest *nest, const Op *view, Place *whole) {
   size_t fixed = window.start.count - window.shape.count;
   Values sizes = values_drop(whole->array->type.sizes, whole->depth);
   for (size_t axis = 0; axis < fixed; axis++) {
-    const Place *index = place_of(nest, window.start.at[axis]);
+    const NestPlace *index = place_of(nest, window.start.at[axis]);
     if (!index || index->array || index->depth != whole->depth + axis ||
         nest->sizes.at[index->depth] != sizes.at[axis]) {
       return false;
@@ -157,7 +125,7 @@ static bool descend_to_row(const Nest *nest, const Op *view, Place *whole) {
 }
 
 // A window that is the same for every row is a window onto the whole array.
-static void view_all_rows(const Nest *nest, const Op *view, Place *whole) {
+static void view_all_rows(const MapNest *nest, const Op *view, NestPlace *whole) {
   Arena *arena = nest->pass->scratch;
   Window rows = op_window(view);
   Window window = window_of_row(nest->builder, whole->array, NO_VALUES);
@@ -179,17 +147,16 @@ static void view_all_rows(const Nest *nest, const Op *view, Place *whole) {
   *nest->builder = outer;
 }
 
-bool find_whole(const Nest *nest, Value *old, Place *whole) {
-  const Place *found = place_of(nest, old);
+bool find_whole(const MapNest *nest, Value *old, NestPlace *whole) {
+  const NestPlace *found = place_of(nest, old);
   if (found) {
     *whole = *found;
     return found->array != NULL;
   }
-  const Op *op = repeated_op(nest, old);
-  if (!op) {
-    const Step *step = old->op ? plan_step(nest->plan, old->op) : NULL;
-    *whole = (Place){rewritten(nest->host, old), 0};
-    return value_is_array(old) && (!step || step->role != ROLE_SERIAL);
+  const Op *op = old->op;
+  if (!has_role(nest->plan, op, ROLE_REPEATED)) {
+    *whole = (NestPlace){rewritten(nest->host, old), 0};
+    return value_is_array(old) && !has_role(nest->plan, op, ROLE_SEQUENTIAL);
   }
   if (op->code != OP_VIEW || !find_whole(nest, op->operands.at[0], whole)) {
     return false;
@@ -205,43 +172,21 @@ bool find_whole(const Nest *nest, Value *old, Place *whole) {
   return true;
 }
 
-Value *emit_gather(const Nest *nest, Value *old) {
-  Kernel *kernel = kernel_over_nest(nest, rewritten_all(nest->host, old->type.sizes));
-  Value *row = kernel_value(kernel, old);
-  Value *element = emit_row(nest->builder, row, kernel_inner_indices(kernel));
+Value *emit_gather(const MapNest *nest, Value *old) {
+  NestPoint *point = point_begin(nest, rewritten_all(nest->host, old->type.sizes));
+  Value *row = point_value(point, old);
+  Value *element = emit_row(nest->builder, row, point_inner_indices(point));
   return body_end(nest->builder, VALUES(element)).at[0];
 }
 
-static Values stored_results(const Nest *nest) {
-  Values stored = NO_VALUES;
-  for (size_t i = 0; i < nest->batch.count; i++) {
-    Values results = with_owned_sizes(nest->pass->scratch, nest->batch.at[i]->results);
-    for (size_t k = 0; k < results.count; k++) {
-      if (set_has(&nest->plan->stored, results.at[k])) {
-        VECTOR_PUSH(nest->pass->scratch, &stored, results.at[k]);
-      }
-    }
-  }
-  return stored;
-}
-
-static void run_batch(Kernel *kernel) {
-  const Nest *nest = kernel->nest;
-  for (size_t i = 0; i < nest->batch.count; i++) {
-    kernel_values(kernel, plan_step(nest->plan, nest->batch.at[i])->free);
-    rewrite_op(&kernel->rewriter, nest->batch.at[i]);
-  }
-}
-
 // Whether the batch can fail, and could run twice with no other effect.
-static bool is_worth_a_dry_run(const Nest *nest) {
+static bool is_worth_a_dry_run(const MapNest *nest) {
   bool can_fail = false;
   for (size_t i = 0; i < nest->batch.count; i++) {
-    Values used = plan_step(nest->plan, nest->batch.at[i])->free;
+    Values used = op_plan(nest->plan, nest->batch.at[i])->free;
     for (size_t k = 0; k < used.count; k++) {
       const Op *open = value_defined_by(used.at[k], OP_OPEN);
-      const Step *step = open ? plan_step(nest->plan, open) : NULL;
-      if (open && (!step || step->role != ROLE_SERIAL)) {
+      if (open && !has_role(nest->plan, open, ROLE_SEQUENTIAL)) {
         return false;
       }
     }
@@ -252,7 +197,7 @@ static bool is_worth_a_dry_run(const Nest *nest) {
 
 // A kernel's results are allocated before it runs, and so before the checks that may bound their
 // sizes. Where one of those is huge, the batch first runs for its checks alone.
-static void check_before_allocating(const Nest *nest, Values values) {
+static void check_before_allocating(const MapNest *nest, Values values) {
   Builder *builder = nest->builder;
   if (!is_worth_a_dry_run(nest)) {
     return;
@@ -269,7 +214,7 @@ static void check_before_allocating(const Nest *nest, Values values) {
   }
   if (!value_is_integer(is_suspect, false)) {
     Op *branch = if_begin(builder, is_suspect);
-    run_batch(kernel_over_nest(nest, NO_VALUES));
+    point_run(point_begin(nest, NO_VALUES), nest->batch);
     body_end(builder, NO_VALUES);
     if_end_void(builder, branch);
     rely_on(builder, VALUES(op_token(branch)));
@@ -277,32 +222,30 @@ static void check_before_allocating(const Nest *nest, Values values) {
 }
 
 // Emits the batch as one kernel, which gives arrays of the values.
-static Values emit_batch(Nest *nest, Values values) {
+static Values emit_batch(MapNest *nest, Values values) {
   if (nest->batch.count == 0 && values.count == 0) {
     return NO_VALUES;
   }
   Values outer_guards = nest->builder->guards;
   check_before_allocating(nest, values);
-  const Op *previous = builder_previous(nest->builder);
-  Kernel *kernel = kernel_over_nest(nest, NO_VALUES);
+  NestPoint *point = point_begin(nest, NO_VALUES);
   nest->builder->guards = outer_guards;
-  run_batch(kernel);
-  Values arrays = body_end(nest->builder, kernel_values(kernel, values));
-  for (size_t i = 0; i < nest->batch.count; i++) {
-    rewrite_bind_emitted(nest->host, nest->batch.at[i], previous);
-  }
+  point_run(point, nest->batch);
   nest->batch.count = 0;
-  return arrays;
+  return point_end(point, values);
 }
 
-Values expand_values(Nest *nest, Values old) {
+// Each value is an array that exists already, or a result of the batch's kernel, or is gathered.
+Values expand_values(MapNest *nest, Values old) {
   Arena *arena = nest->pass->scratch;
-  size_t batch = nest->batch.count > 0 ? plan_step(nest->plan, nest->batch.at[0])->batch : 0;
-  Values stored = stored_results(nest);
+  const OpPlan *first = nest->batch.count > 0 ? op_plan(nest->plan, nest->batch.at[0]) : NULL;
+  size_t batch = first ? first->batch : 0;
+  Values stored =
+      first ? results_needed_after(nest->plan, nest->batch, first->next_cut - 1) : NO_VALUES;
   Values yielded = values_copy(arena, stored);
   Values arrays = values_repeat(arena, NULL, old.count);
   for (size_t i = 0; i < old.count; i++) {
-    Place whole = {0};
+    NestPlace whole = {0};
     if (find_whole(nest, old.at[i], &whole) && whole.depth == nest->sizes.count) {
       arrays.at[i] = whole.array;
     } else if (!is_gathered(nest->plan, old.at[i], batch) && !values_contain(yielded, old.at[i])) {

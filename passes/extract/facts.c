@@ -1,23 +1,18 @@
-// What the planner knows about values: which are invariant, regular, small, or updated in place.
+// What the rules of `extract` know about values: which are invariant, regular, or updated in place.
 #include "ir/analysis/queries.h"
 #include "ir/walk.h"
-#include "passes/extract/plan.h"
-
-enum {
-  // Up to this many elements cost a thread less than storing them for another kernel does.
-  MAX_TINY_ELEMENTS = 8
-};
+#include "passes/extract/rules.h"
 
 // Contributions must be made by every point of the nest, so no accumulator counts as invariant.
-bool is_invariant(const Plan *plan, const Value *value) {
+bool is_invariant(const Distribution *plan, const Value *value) {
   if (value_is_constant(value)) {
     return true;
   }
   return value->type.scalar != SCALAR_ACC &&
-         (set_has(&plan->invariant, value) || !value_is_inside_op(value, plan->root));
+         (set_has(&facts_of(plan)->invariant, value) || !value_is_inside_op(value, plan->root));
 }
 
-bool are_invariant(const Plan *plan, Values values) {
+bool are_invariant(const Distribution *plan, Values values) {
   for (size_t i = 0; i < values.count; i++) {
     if (!is_invariant(plan, values.at[i])) {
       return false;
@@ -26,22 +21,21 @@ bool are_invariant(const Plan *plan, Values values) {
   return true;
 }
 
-static Op *defining_op(const Value *value) {
-  return value->owner ? value->owner->op : value->op;
+// Whether the host could run the op, and so far does not.
+static bool is_hoistable(const Distribution *plan, const Op *op) {
+  return op && set_has(&facts_of(plan)->invariant, op) && !has_role(plan, op, ROLE_HOST);
 }
 
-bool are_on_host(const Plan *plan, Values values) {
+bool are_on_host(const Distribution *plan, Values values) {
   for (size_t i = 0; i < values.count; i++) {
-    const Op *op = defining_op(values.at[i]);
-    const Step *step = op ? plan_step(plan, op) : NULL;
-    if (step && step->is_invariant && step->role != ROLE_HOST) {
+    if (is_hoistable(plan, value_binder(values.at[i])->op)) {
       return false;
     }
   }
   return are_invariant(plan, values);
 }
 
-bool are_regular(const Plan *plan, Values values, size_t depth) {
+bool are_regular(const Distribution *plan, Values values, size_t depth) {
   for (size_t i = 0; i < values.count; i++) {
     if (!are_invariant(plan, values.at[i]->type.sizes) ||
         depth + value_rank(values.at[i]) > MAX_SOURCE_RANK) {
@@ -51,60 +45,35 @@ bool are_regular(const Plan *plan, Values values, size_t depth) {
   return true;
 }
 
-bool is_tiny(Values sizes) {
-  int64_t elements = 1;
-  for (size_t i = 0; i < sizes.count && elements <= MAX_TINY_ELEMENTS; i++) {
-    if (sizes.at[i]->kind != VALUE_LITERAL || sizes.at[i]->bits > MAX_TINY_ELEMENTS) {
-      return false;
-    }
-    elements *= value_integer(sizes.at[i]);
-  }
-  return elements <= MAX_TINY_ELEMENTS;
-}
-
-bool is_made_in_batch(const Plan *plan, Value *array, size_t batch) {
+bool is_made_in_batch(const Distribution *plan, Value *array, size_t batch) {
   const Op *op = viewed_array(array)->op;
-  const Step *step = op ? plan_step(plan, op) : NULL;
-  return step && step->role == ROLE_SERIAL && step->batch == batch;
+  return has_role(plan, op, ROLE_SEQUENTIAL) && op_plan(plan, op)->batch == batch;
 }
 
-bool is_gathered(const Plan *plan, Value *value, size_t batch) {
+bool is_gathered(const Distribution *plan, Value *value, size_t batch) {
   return !is_tiny(value->type.sizes) && !is_made_in_batch(plan, value, batch);
 }
 
-void hoist_op(Plan *plan, const Op *op) {
+void hoist_op(Distribution *plan, const Op *op) {
   Ops pending = {0};
   VECTOR_PUSH(plan->arena, &pending, (Op *)op);
   while (pending.count > 0) {
     const Op *next = pending.at[--pending.count];
-    Step *step = next ? plan_step(plan, next) : NULL;
-    if (!step || !step->is_invariant || step->role == ROLE_HOST) {
+    if (!is_hoistable(plan, next)) {
       continue;
     }
-    step->role = ROLE_HOST;
-    for (size_t i = 0; i < step->free.count; i++) {
-      VECTOR_PUSH(plan->arena, &pending, defining_op(step->free.at[i]));
+    OpPlan *planned = op_plan(plan, next);
+    planned->role = ROLE_HOST;
+    for (size_t i = 0; i < planned->free.count; i++) {
+      VECTOR_PUSH(plan->arena, &pending, value_binder(planned->free.at[i])->op);
     }
   }
 }
 
-void hoist_values(Plan *plan, Values values) {
+void hoist_values(Distribution *plan, Values values) {
   for (size_t i = 0; i < values.count; i++) {
-    hoist_op(plan, defining_op(values.at[i]));
+    hoist_op(plan, value_binder(values.at[i])->op);
   }
-}
-
-Values with_owned_sizes(Arena *arena, Values values) {
-  Values all = NO_VALUES;
-  for (size_t i = 0; i < values.count; i++) {
-    VECTOR_PUSH(arena, &all, values.at[i]);
-    for (size_t axis = 0; axis < value_rank(values.at[i]); axis++) {
-      if (value_owns_size(values.at[i], axis)) {
-        VECTOR_PUSH(arena, &all, value_size(values.at[i], axis));
-      }
-    }
-  }
-  return all;
 }
 
 typedef struct {

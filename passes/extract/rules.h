@@ -1,0 +1,50 @@
+// The rules by which `extract` distributes a nest; see passes/common/distribution/plan.h.
+//
+// A value is *invariant* if it is the same at every point of the maps around it, and an array is
+// *regular* if its sizes are. Scalars and regular arrays are stored between kernels by *expanding*
+// them: they gain the nest's axes. Nothing else can be stored.
+#ifndef HEDDLE_PASSES_EXTRACT_RULES_H
+#define HEDDLE_PASSES_EXTRACT_RULES_H
+
+#include "passes/common/distribution/plan.h"
+
+// rules.c
+
+Distribution *plan_extraction(Pass *pass, Op *root);
+// The reason for a loop that a team could still run, though the host cannot.
+extern const char UNEVEN_LOOP[];
+
+// facts.c
+
+// What the rules know about the values of a nest.
+typedef struct {
+  Map updated; // The arrays whose storage an update may take over.
+  Map varying; // Results of loops that an earlier attempt found not to be invariant.
+  // Of the latest attempt:
+  Map invariant; // Values, and the ops that the host could run.
+  Map claimed;   // The arrays that sequential ops update.
+} NestFacts;
+
+static inline NestFacts *facts_of(const Distribution *plan) {
+  return plan->state;
+}
+
+bool is_invariant(const Distribution *plan, const Value *value);
+bool are_invariant(const Distribution *plan, Values values);
+// Whether the host has them already, as the plan stands.
+bool are_on_host(const Distribution *plan, Values values);
+// Also requires that they have room for `depth` more axes.
+bool are_regular(const Distribution *plan, Values values, size_t depth);
+// Whether the array, or the one that it views, is a result of that batch.
+bool is_made_in_batch(const Distribution *plan, Value *array, size_t batch);
+// Whether a kernel of its own should copy the array into a result, and not that batch's threads.
+bool is_gathered(const Distribution *plan, Value *value, size_t batch);
+// Moves the op, or those that give the values, to the host with all that they use. Does nothing to
+// what is not invariant.
+void hoist_op(Distribution *plan, const Op *op);
+void hoist_values(Distribution *plan, Values values);
+// Adds to `seen` each array whose storage may be taken over by an update in the op, and returns the
+// ones that are new to it.
+Values find_updated(Map *seen, Op *op);
+
+#endif
