@@ -13,8 +13,8 @@
 //
 // An accumulator gains an axis instead, and each contribution becomes a map of contributions. Each
 // round takes one axis off the operands, so the rounds end. The interchanges of a map with loops
-// and branches depend on what is invariant in a nest, and are in extract/control.c.
-#include "ir/analysis/queries.h"
+// and branches depend on what is invariant in a nest, and are in extract/distribute.c.
+#include "ir/analysis/segops.h"
 #include "ir/guards.h"
 #include "ir/walk.h"
 #include "passes/common/axes.h"
@@ -46,6 +46,7 @@ static bool view_stays_in_row(const Op *view, const Value *index) {
   return window.start.at[0] == index;
 }
 
+// Whether these values make the operator of one row differ from that of another, where it must not.
 static bool tells_rows_apart(const RowSearch *search, Values used) {
   return search->must_be_uniform && values_contain(used, search->index);
 }
@@ -164,6 +165,7 @@ static void forget_rows(Interchange *interchange, Values arrays) {
   }
 }
 
+// Row `index` of a map's results, without the other rows.
 static Values emit_row_of_map(Rewriter *rewriter, const Op *map, Value *index) {
   Builder *builder = rewriter->builder;
   Values inner_space = rewritten_all(rewriter, values_drop(op_inputs(map), 1));
@@ -257,25 +259,26 @@ static Values emit_map_of_rows(Rewriter *rewriter, const Operands *operands) {
 }
 
 // Runs a scan's last region over what was scanned.
-static Values emit_post(Rewriter *rewriter, const Operands *operands, Values scanned) {
+static Values emit_last_region_as_map(Rewriter *rewriter, const Operands *operands,
+                                      Values scanned) {
   Builder *builder = rewriter->builder;
   Arena *arena = rewriter->values.arena;
   const Op *scan = operands->op;
-  const Region *post = scan_last_region(scan);
+  const Region *last = scan_last_region(scan);
   Values space = rewritten_all(rewriter, op_inputs(scan));
   if (scan_is_plain(scan)) {
-    Values results = values_copy(arena, post->yields);
+    Values results = values_copy(arena, last->yields);
     for (size_t i = 0; i < results.count; i++) {
-      results.at[i] = scanned.at[post->yields.at[i]->position - space.count];
+      results.at[i] = scanned.at[last->yields.at[i]->position - space.count];
     }
     return results;
   }
   Values indices = segmap_begin(builder, space)->regions.at[0]->parameters;
   Values arguments = values_concat(arena, indices, emit_rows(builder, scanned, indices));
-  if (arguments.count < post->parameters.count) {
+  if (arguments.count < last->parameters.count) {
     values_append(arena, &arguments, values_drop(operands_at(operands, indices), scanned.count));
   }
-  return body_end(builder, inline_region(rewriter, post, arguments));
+  return body_end(builder, inline_region(rewriter, last, arguments));
 }
 
 static void interchange_segop(Rewriter *rewriter, const Op *op) {
@@ -291,15 +294,16 @@ static void interchange_segop(Rewriter *rewriter, const Op *op) {
   if (op->code == OP_SEGSCAN) {
     size_t rank = op_inputs(op).count;
     results = emit_all_permuted(rewriter->builder, results, axes_moving(rank - 1, rank));
-    results = emit_post(rewriter, &operands, results);
+    results = emit_last_region_as_map(rewriter, &operands, results);
   } else if (operands.arrays.count > 0) {
     values_append(rewriter->values.arena, &results, values_drop(operands.arrays, results.count));
   }
   rewrite_bind_all(rewriter, op->results, results);
 }
 
-// An accumulator has one init for all positions. The old init is filled, or else all rows have one
-// operator and so one neutral element. Any row will do, and with none nothing is ever combined.
+// An accumulator has one neutral element for all of its bins. Here either the old one is filled
+// with one scalar, or all rows have the same operator, so its first row serves. If it has no rows,
+// nothing is ever combined.
 static Values emit_shared_init(Rewriter *rewriter, const Op *open, Value *length) {
   Builder *builder = rewriter->builder;
   Values inits = op_group(open, LABEL_INIT);
@@ -311,8 +315,7 @@ static Values emit_shared_init(Rewriter *rewriter, const Op *open, Value *length
   Values rows = emit_init_rows(rewriter, open, zero);
   if_else(builder, branch, rows);
   for (size_t i = 0; i < rows.count; i++) {
-    Type type = rows.at[i]->type;
-    rows.at[i] = emit_filled(builder, module_literal(builder->module, type.scalar, 0), type.sizes);
+    rows.at[i] = emit_zeros(builder, rows.at[i]->type.scalar, rows.at[i]->type.sizes);
   }
   return body_end(builder, rows);
 }
@@ -330,6 +333,7 @@ static void widen_accumulator(Rewriter *rewriter, const Op *open) {
   set_add(&interchange->widened, open->results.at[0]);
 }
 
+// A contribution of rows becomes a map of contributions of their elements.
 static void spread_contribution(Rewriter *rewriter, const Op *op) {
   Builder *builder = rewriter->builder;
   Values rows = rewritten_all(rewriter, op_group(op, LABEL_VALUES));
@@ -348,7 +352,7 @@ static void spread_contribution(Rewriter *rewriter, const Op *op) {
   body_end(builder, NO_VALUES);
 }
 
-static bool is_vectorised(Op *op, void *arena) {
+static bool has_map_as_operator(Op *op, void *arena) {
   return op_operator(op) && !is_marked_sequential(op) && is_elementwise(arena, op);
 }
 
@@ -363,12 +367,14 @@ static bool interchange_op(Rewriter *rewriter, Op *op) {
     return row != NULL;
   }
   // The rows of operands, inits and destinations have one length.
-  rewriter->builder->attributes.flags |= op_is_access_or_division(op) ? 0 : FLAG_PROVED;
+  if (!op_is_access_or_division(op)) {
+    emit_as_proved(rewriter->builder);
+  }
   if (op->code == OP_CONTRIBUTE && set_has(&interchange->widened, op->operands.at[0])) {
     spread_contribution(rewriter, op);
     return true;
   }
-  if (!is_vectorised(op, pass->scratch)) {
+  if (!has_map_as_operator(op, pass->scratch)) {
     return false;
   }
   pass_remark(pass, REMARK_DONE, op->attributes.location,
@@ -382,7 +388,7 @@ static bool interchange_op(Rewriter *rewriter, Op *op) {
 }
 
 void pass_interchange(Pass *pass, Function *function) {
-  while (walk_region(function->body, is_vectorised, pass->scratch)) {
+  while (walk_region(function->body, has_map_as_operator, pass->scratch)) {
     Interchange interchange = {pass, {.arena = pass->scratch}, {.arena = pass->scratch}};
     rewrite_function(pass->module, function, pass->scratch, interchange_op, &interchange);
   }

@@ -1,11 +1,18 @@
-// For deterministic results: takes the schedule out of contributions whose order can show.
+// Makes contributions to accumulators deterministic, under --deterministic. They have no order of
+// their own, so a result can depend on how threads are scheduled in two ways.
 //
-// A scatter runs twice. The first run finds the last element that writes to each place, as a
-// histogram of the greatest position, and in the second only that element writes.
+// A scatter may write to one place twice. It now runs twice itself, and the last element wins:
 //
-// A histogram whose operator rounds is cut into chunks. One thread goes through each chunk in order
-// with bins of its own, and one thread for each bin then combines the chunks in order.
+//   segmap(n) |i| {                      winners = a histogram of max(i) over the places is[i]
+//     contribute(acc; at: is[i])   =>    segmap(n) |i| {
+//   }                                      if(eq(winners[is[i]], i)) { contribute(acc; at: is[i]) }
+//                                        }
+//
+// A histogram's operator may round. Its elements are then cut into chunks. One thread goes through
+// each chunk in order with bins of its own, and one thread for each bin combines the chunks in
+// order.
 #include "ir/analysis/operators.h"
+#include "ir/guards.h"
 #include "ir/rewrite.h"
 #include "ir/walk.h"
 #include "passes/common/dead.h"
@@ -18,15 +25,16 @@ enum {
   MAX_CHUNKS = 4096
 };
 
-// How one kernel's contributions are being rewritten.
+// A kernel is cloned once for each accumulator that needs ordering, and then a last time. This says
+// what becomes of its contributions to outer accumulators in the clone that is being made.
 typedef struct {
   const Op *kernel;
   Map winners;     // From a scatter's accumulator to the array of the positions that write.
-  Value *selected; // If not null, the only outer accumulator that is contributed to,
-  Value *stand_in; // through this one,
-  Value *chunk;    // with this leading index, or else with the element's position as the value.
-  bool is_muted;   // Every contribution to an outer accumulator is left out.
-} Ordering;
+  Value *selected; // The one accumulator that this clone is for, or null in the last clone.
+  Value *stand_in; // The accumulator that takes the selected one's contributions.
+  Value *chunk;    // For a histogram, the index of the thread's chunk. Null for a scatter.
+  bool is_muted;   // Every contribution is left out.
+} Determinizer;
 
 static Values bin_sizes(const Rewriter *rewriter, const Op *open) {
   Values sizes = values_slice(open->operands.at[0]->type.sizes, 0, op_index_count(open));
@@ -51,10 +59,10 @@ static Value *element_position(Rewriter *rewriter, const Op *kernel, const Op *c
 
 static void contribute_if_last(Rewriter *rewriter, Op *op, Value *winners, Values indices) {
   Builder *builder = rewriter->builder;
-  const Ordering *ordering = rewriter->state;
+  const Determinizer *state = rewriter->state;
   Op *outer = if_begin(builder, emit_all_in_range(builder, indices, winners->type.sizes));
-  builder->attributes.flags |= FLAG_PROVED;
-  Value *position = element_position(rewriter, ordering->kernel, op);
+  emit_as_proved(builder);
+  Value *position = element_position(rewriter, state->kernel, op);
   Op *inner = if_begin(
       builder, emit_binary(builder, OP_EQ, emit_index(builder, winners, indices), position));
   clone_op(rewriter, op);
@@ -63,27 +71,28 @@ static void contribute_if_last(Rewriter *rewriter, Op *op, Value *winners, Value
 }
 
 static bool rewrite_contribution(Rewriter *rewriter, Op *op) {
-  const Ordering *ordering = rewriter->state;
-  if (op->code != OP_CONTRIBUTE || value_is_inside_op(op->operands.at[0], ordering->kernel)) {
+  const Determinizer *state = rewriter->state;
+  if (op->code != OP_CONTRIBUTE || value_is_inside_op(op->operands.at[0], state->kernel)) {
     return false;
   }
-  if (ordering->is_muted) {
+  if (state->is_muted) {
     return true;
   }
   Value *accumulator = op->operands.at[0];
   Values indices = rewritten_all(rewriter, op_group(op, LABEL_AT));
-  Value *winners = map_get(&ordering->winners, accumulator);
-  if (accumulator == ordering->selected && ordering->chunk) {
-    emit_contribute(rewriter->builder, ordering->stand_in,
-                    values_concat(rewriter->values.arena, VALUES(ordering->chunk), indices),
+  Value *winners = map_get(&state->winners, accumulator);
+  if (accumulator == state->selected && state->chunk) {
+    emit_contribute(rewriter->builder, state->stand_in,
+                    values_concat(rewriter->values.arena, VALUES(state->chunk), indices),
                     rewritten_all(rewriter, op_group(op, LABEL_VALUES)));
-  } else if (accumulator == ordering->selected) {
-    emit_contribute(rewriter->builder, ordering->stand_in, indices,
-                    VALUES(element_position(rewriter, ordering->kernel, op)));
-  } else if (!ordering->selected && winners) {
+  } else if (accumulator == state->selected) {
+    emit_contribute(rewriter->builder, state->stand_in, indices,
+                    VALUES(element_position(rewriter, state->kernel, op)));
+  } else if (!state->selected && winners) {
     contribute_if_last(rewriter, op, winners, indices);
   } else {
-    return ordering->selected || rounds(accumulator);
+    // It is dropped if another clone makes it.
+    return state->selected || rounds(accumulator);
   }
   return true;
 }
@@ -96,42 +105,44 @@ static Values open_filled(Builder *builder, Values sizes, Values neutral) {
   return region_begin(builder, open);
 }
 
+// Emits a clone of the kernel that finds, for each place of a scatter, the last element to write
+// it.
 static void find_winners(Rewriter *rewriter, Op *kernel, Value *accumulator) {
   Builder *builder = rewriter->builder;
-  Ordering *ordering = rewriter->state;
+  Determinizer *state = rewriter->state;
   Values sizes = bin_sizes(rewriter, accumulator->op);
   Values operands = open_filled(builder, sizes, VALUES(literal_i64(builder, -1)));
   Value *later = emit(builder, OP_MAX, values_drop(operands, sizes.count));
-  ordering->stand_in = body_end(builder, VALUES(later)).at[0];
-  ordering->selected = accumulator;
-  ordering->chunk = NULL;
+  state->stand_in = body_end(builder, VALUES(later)).at[0];
+  state->selected = accumulator;
+  state->chunk = NULL;
   clone_op(rewriter, kernel);
-  map_put(&ordering->winners, accumulator, emit_unary(builder, OP_CLOSE, ordering->stand_in));
+  map_put(&state->winners, accumulator, emit_unary(builder, OP_CLOSE, state->stand_in));
 }
 
 // The arrays of what a scan gives to its last region.
 static Values scan_without_last_region(Rewriter *rewriter, const Op *scan) {
-  Ordering *ordering = rewriter->state;
-  ordering->is_muted = true;
+  Determinizer *state = rewriter->state;
+  state->is_muted = true;
   Op *clone = clone_op_begin(rewriter, scan);
   clone_region(rewriter, clone, scan->regions.at[0]);
   clone_region(rewriter, clone, scan->regions.at[1]);
-  Values given = region_begin(rewriter->builder, clone);
-  ordering->is_muted = false;
-  return body_end(rewriter->builder, values_drop(given, op_inputs(scan).count));
+  state->is_muted = false;
+  return segop_end_plainly(rewriter->builder, clone);
 }
 
+// Emits the kernel as a loop over each chunk, in a thread of its own.
 static void run_chunks(Rewriter *rewriter, const Op *kernel, Value *chunks, Value *total) {
   Builder *builder = rewriter->builder;
-  Ordering *ordering = rewriter->state;
+  Determinizer *state = rewriter->state;
   Values scanned =
       kernel->code == OP_SEGSCAN ? scan_without_last_region(rewriter, kernel) : NO_VALUES;
   // Each chunk stays within the kernel's space.
-  builder->attributes.flags |= FLAG_PROVED;
+  emit_as_proved(builder);
   Value *share = emit_divide_up(builder, total, chunks);
   segmap_begin(builder, VALUES(chunks));
-  ordering->chunk = builder->region->parameters.at[0];
-  Value *first = emit_mul(builder, ordering->chunk, share);
+  state->chunk = builder->region->parameters.at[0];
+  Value *first = emit_mul(builder, state->chunk, share);
   for_begin(builder, emit_binary(builder, OP_MIN, share, emit_sub(builder, total, first)),
             NO_VALUES);
   Value *position = emit_add(builder, first, builder->region->parameters.at[0]);
@@ -146,6 +157,7 @@ static void run_chunks(Rewriter *rewriter, const Op *kernel, Value *chunks, Valu
   body_end(builder, NO_VALUES);
 }
 
+// Emits a kernel that combines each bin over the chunks, and makes one contribution of that.
 static void merge_chunks(Rewriter *rewriter, Value *accumulator, Values private_bins,
                          Value *chunks) {
   Builder *builder = rewriter->builder;
@@ -164,10 +176,10 @@ static void merge_chunks(Rewriter *rewriter, Value *accumulator, Values private_
   body_end(builder, NO_VALUES);
 }
 
-// The chunks' bins take no more room than the elements would.
+// There are so few chunks that their bins take no more room than the elements would.
 static void accumulate_in_chunks(Rewriter *rewriter, const Op *kernel, Value *accumulator) {
   Builder *builder = rewriter->builder;
-  Ordering *ordering = rewriter->state;
+  Determinizer *state = rewriter->state;
   const Op *open = accumulator->op;
   Values sizes = bin_sizes(rewriter, open);
   Value *total = emit_product(builder, rewritten_all(rewriter, op_inputs(kernel)));
@@ -180,10 +192,10 @@ static void accumulate_in_chunks(Rewriter *rewriter, const Op *kernel, Value *ac
       open_filled(builder, values_concat(rewriter->values.arena, VALUES(chunks), sizes),
                   rewritten_all(rewriter, op_group(open, LABEL_INIT)));
   Values combined = inline_region(rewriter, op_operator(open), values_drop(operands, 1));
-  ordering->stand_in = body_end(builder, combined).at[0];
-  ordering->selected = accumulator;
+  state->stand_in = body_end(builder, combined).at[0];
+  state->selected = accumulator;
   run_chunks(rewriter, kernel, chunks, total);
-  Values private_bins = emit_close(builder, ordering->stand_in);
+  Values private_bins = emit_close(builder, state->stand_in);
   merge_chunks(rewriter, accumulator, private_bins, chunks);
 }
 
@@ -192,8 +204,8 @@ static bool order_kernel(Rewriter *rewriter, Op *op) {
   if (!op_is_segop(op)) {
     return false;
   }
-  Ordering ordering = {.kernel = op, .winners.arena = rewriter->values.arena};
-  rewriter->state = &ordering;
+  Determinizer state = {.kernel = op, .winners.arena = rewriter->values.arena};
+  rewriter->state = &state;
   rewriter->hook = rewrite_contribution;
   // A filter writes each place once.
   bool is_filter = op->code == OP_SEGSCAN && compaction_match(op, &form);
@@ -206,7 +218,7 @@ static bool order_kernel(Rewriter *rewriter, Op *op) {
       accumulate_in_chunks(rewriter, op, used.at[i]);
     }
   }
-  ordering.selected = NULL;
+  state.selected = NULL;
   clone_op(rewriter, op);
   rewriter->hook = order_kernel;
   rewriter->state = NULL;

@@ -163,35 +163,36 @@ typedef struct {
   const PassInfo *info;
   Pass pass;
   Arena arena; // Lasts for all functions.
-} Step;
+} PassRun;
 
-static void run_step(void *data) {
-  Step *step = data;
-  Module *module = step->pass.module;
+static void run_on_functions(void *data) {
+  PassRun *run = data;
+  Module *module = run->pass.module;
   size_t count = module->functions.count;
-  Function **functions = ARENA_ARRAY(&step->arena, Function *, count);
+  Function **functions = ARENA_ARRAY(&run->arena, Function *, count);
   for (size_t i = 0; i < count; i++) {
     functions[i] = module->functions.at[i];
   }
-  pass_begin_remarks(&step->pass, &step->arena);
+  pass_begin_remarks(&run->pass, &run->arena);
   for (size_t i = 0; i < count; i++) {
-    if ((step->info->levels & (1U << functions[i]->level)) && still_has(module, functions[i], i)) {
-      step->info->run(&step->pass, functions[i]);
-      arena_free(step->pass.scratch);
+    if ((run->info->levels & (1U << functions[i]->level)) && still_has(module, functions[i], i)) {
+      run->info->run(&run->pass, functions[i]);
+      arena_free(run->pass.scratch);
     }
   }
-  pass_end_remarks(&step->pass);
-  if (step->info->drops_functions) {
-    drop_unreached_functions(module, step->pass.scratch);
+  pass_end_remarks(&run->pass);
+  if (run->info->drops_functions) {
+    drop_unreached_functions(module, run->pass.scratch);
   }
 }
 
 static void run_pass(Module *module, const PassInfo *info, const Settings *settings) {
   Arena scratch = {.trap = module->trap};
-  Step step = {info, {info->name, module, &scratch, .settings = settings}, {.trap = module->trap}};
-  Status status = trap_run(module->trap, run_step, &step);
+  PassRun run = {
+      info, {info->name, module, &scratch, .settings = settings}, {.trap = module->trap}};
+  Status status = trap_run(module->trap, run_on_functions, &run);
   arena_free(&scratch);
-  arena_free(&step.arena);
+  arena_free(&run.arena);
   if (status != STATUS_OK) {
     trap_raise_again(module->trap);
   }

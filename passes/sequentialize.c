@@ -1,4 +1,4 @@
-// Turns the segmented ops inside kernels into loops that fill arrays element by element.
+// Turns the segops inside kernels into loops that fill arrays element by element.
 //
 //   ys = segmap(m) |j| {          empty = scratch(; type: f32; shape: m)
 //     yield f(j)            =>    ys = for(m; init: empty) |j, ys| {
@@ -9,7 +9,7 @@
 // becomes a kernel with one thread for each segment.
 #include "passes/common/loops.h"
 
-#include "ir/analysis/queries.h"
+#include "ir/analysis/segops.h"
 #include "passes/passes.h"
 
 typedef struct {
@@ -17,7 +17,8 @@ typedef struct {
   bool is_in_kernel;
 } Sequentializer;
 
-// A single segment gets a space of one thread, whose results then lose that axis again.
+// Makes the op a segmap over its segments, with loops inside. A single segment gets a segmap of one
+// point, whose results then lose that axis again.
 static void give_segments_a_thread_each(Rewriter *rewriter, Op *op) {
   Builder *builder = rewriter->builder;
   Values sizes = rewritten_all(rewriter, op_inputs(op));

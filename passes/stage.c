@@ -1,4 +1,5 @@
-// Copies into a team's shared memory each row of its input that it would read more than once:
+// Promotes rows to shared memory, which is called staging them. Each row of a team's input that the
+// team would read more than once is copied there first:
 //
 //   #[team] segmap(n) |i| {                     #[team] segmap(n) |i| {
 //     top = segreduce(m) |j| { xs[i, j] }   =>    row = copy(view(xs; start: i, 0; ...))
@@ -7,23 +8,23 @@
 //                                               }
 //
 // A row is staged only if it certainly exists, and is no larger than what the team iterates over.
-#include "ir/analysis/queries.h"
+#include "ir/analysis/segops.h"
 #include "ir/rewrite.h"
 #include "ir/walk.h"
 #include "passes/passes.h"
 
 typedef struct {
   Value *array;
-  Values leading;
-  size_t reads; // One that is repeated counts for two.
+  Values leading; // The indices that select the row.
+  size_t reads; // How often the team reads all of it. A read inside a further loop counts for two.
   Value *copy;
-} Row;
+} StagedRow;
 
 typedef struct {
   Pass *pass;
   const Op *team;
   Values extents; // The sizes of the team's segops and loops.
-  VECTOR(Row *) rows;
+  VECTOR(StagedRow *) rows;
   Map row_of_read;
 } Stager;
 
@@ -55,18 +56,19 @@ static size_t depth_in_team(const Stager *stager, const Op *op) {
   return depth;
 }
 
-static Row *row_for(Stager *stager, Value *array, Values leading) {
+static StagedRow *row_for(Stager *stager, Value *array, Values leading) {
   for (size_t i = 0; i < stager->rows.count; i++) {
     if (stager->rows.at[i]->array == array && values_equal(stager->rows.at[i]->leading, leading)) {
       return stager->rows.at[i];
     }
   }
-  Row *row = ARENA_NEW(stager->pass->scratch, Row);
-  *row = (Row){.array = array, .leading = leading};
+  StagedRow *row = ARENA_NEW(stager->pass->scratch, StagedRow);
+  *row = (StagedRow){.array = array, .leading = leading};
   VECTOR_PUSH(stager->pass->scratch, &stager->rows, row);
   return row;
 }
 
+// Counts a read of an outer array towards its row, if that row may be staged.
 static bool note_read(Op *op, void *state) {
   Stager *stager = state;
   if (op->code != OP_INDEX || value_is_inside_op(op->operands.at[0], stager->team)) {
@@ -84,7 +86,7 @@ static bool note_read(Op *op, void *state) {
       return false;
     }
   }
-  Row *row = row_for(stager, array, leading);
+  StagedRow *row = row_for(stager, array, leading);
   row->reads += (depth >= row_sizes.count) + (depth > row_sizes.count);
   map_put(&stager->row_of_read, op, row);
   return false;
@@ -100,7 +102,7 @@ static void stage_team(Rewriter *rewriter, const Op *team) {
   Op *clone = clone_op_begin(rewriter, team);
   clone_region_begin(rewriter, clone, body);
   for (size_t i = 0; i < stager->rows.count; i++) {
-    Row *row = stager->rows.at[i];
+    StagedRow *row = stager->rows.at[i];
     if (row->reads > 1) {
       Value *view =
           emit_row(builder, rewritten(rewriter, row->array), rewritten_all(rewriter, row->leading));
@@ -118,7 +120,7 @@ static bool stage_op(Rewriter *rewriter, Op *op) {
     stage_team(rewriter, op);
     return true;
   }
-  const Row *row = map_get(&stager->row_of_read, op);
+  const StagedRow *row = map_get(&stager->row_of_read, op);
   if (!row || !row->copy) {
     return false;
   }

@@ -1,6 +1,7 @@
 #include "passes/common/chunks.h"
 
-#include "ir/analysis/queries.h"
+#include "ir/analysis/segops.h"
+#include "ir/guards.h"
 #include "passes/common/idioms.h"
 #include "passes/common/loops.h"
 
@@ -149,7 +150,7 @@ Values emit_in_chunks(const Operands *operands, Chunking chunking) {
                    .inits = rewritten_all(rewriter, op_group(op, LABEL_INIT)),
                    .length = space.at[space.count - 1]};
   // There is at least one chunk, and each stays within its segment.
-  chunks.builder->attributes.flags |= FLAG_PROVED;
+  emit_as_proved(chunks.builder);
   chunks.chunk_length = emit_divide_up(chunks.builder, chunks.length, chunking.count);
   chunks.output = open_output(&chunks, values_drop(op->results, reduction_count(op)));
   Values totals = NO_VALUES;

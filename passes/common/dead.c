@@ -31,7 +31,7 @@ static void need_all(Liveness *liveness, Values values) {
   }
 }
 
-// Whether its results are needed one by one.
+// Whether the op can lose some of its results and keep others.
 static bool is_divisible(const Op *op) {
   return op->code == OP_IF || op_is_loop(op) || op_is_segop(op);
 }
@@ -118,7 +118,7 @@ static void trace(Liveness *liveness, const Value *value) {
   }
 }
 
-// The op without which this effect does not matter, or null.
+// The op that must be live for this effect to matter, or null if it always does.
 static const Op *reason_for(const Op *op) {
   if (op->code == OP_CONTRIBUTE || op->code == OP_CLOSE) {
     return accumulator_scope(op->operands.at[0]);
@@ -149,7 +149,8 @@ static bool note_effect(Op *op, void *state) {
   return false;
 }
 
-// An operator with no operands left would go, and its effects with it.
+// A root is an effect that is always needed. If it is in an operator, that operator must keep one
+// of its operands, or it would be removed.
 static void need_root(Liveness *liveness, Op *root) {
   need_op(liveness, root);
   for (const Region *region = root->parent; region->parent; region = region->parent->parent) {
@@ -159,8 +160,9 @@ static void need_root(Liveness *liveness, Op *root) {
   }
 }
 
-// The first `fixed` values stay. Each of the rest stays if its witness is live; the witnesses
-// repeat if they run out.
+// The values that stay: the first `fixed`, and each of the rest for which the value at the same
+// place in `witnesses` is live. The witnesses repeat if they run out, as for an operator's two
+// tuples.
 static Values surviving(const Liveness *liveness, Arena *arena, Values values, size_t fixed,
                         Values witnesses) {
   Values kept = values_slice(values, 0, fixed);

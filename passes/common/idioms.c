@@ -1,6 +1,6 @@
 #include "passes/common/idioms.h"
 
-#include "ir/analysis/queries.h"
+#include "ir/analysis/segops.h"
 
 #define MAX_TOTAL_LENGTH (INT64_C(1) << 61)
 

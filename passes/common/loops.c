@@ -1,7 +1,7 @@
 #include "passes/common/loops.h"
 
 #include "ir/analysis/operators.h"
-#include "ir/analysis/queries.h"
+#include "ir/analysis/segops.h"
 
 // A segop that is being turned into loops.
 typedef struct {

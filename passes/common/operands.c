@@ -1,6 +1,6 @@
 #include "passes/common/operands.h"
 
-#include "ir/analysis/queries.h"
+#include "ir/analysis/segops.h"
 #include "ir/walk.h"
 #include "passes/common/idioms.h"
 

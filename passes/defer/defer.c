@@ -9,7 +9,7 @@
 // Every kernel that needs a cheap scalar op, such as that division, repeats it. Costlier scalar ops
 // and reads of arrays are collected, and run together in a kernel of one thread. deferred.c finds
 // the scalars, and this file rewrites the host's code.
-#include "ir/analysis/queries.h"
+#include "ir/analysis/segops.h"
 #include "ir/rewrite.h"
 #include "ir/walk.h"
 #include "passes/defer/deferred.h"

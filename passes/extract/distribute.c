@@ -1,5 +1,5 @@
 // Walks the regions of a nest, and emits for each op what its role calls for.
-#include "ir/analysis/queries.h"
+#include "ir/analysis/aliases.h"
 #include "ir/guards.h"
 #include "passes/common/idioms.h"
 #include "passes/common/positions.h"

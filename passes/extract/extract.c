@@ -13,7 +13,7 @@
 // A first round rewrites the segops that cannot be kernels as they stand. Then rules.h decides what
 // becomes of each op in a nest, and nest.h emits that. Only inner ops whose sizes are the same for
 // the whole nest are distributed here; `flatten` takes the others.
-#include "ir/analysis/queries.h"
+#include "ir/analysis/segops.h"
 #include "ir/walk.h"
 #include "passes/common/chunks.h"
 #include "passes/common/loops.h"
@@ -156,10 +156,11 @@ static void keep_sequential(Rewriter *rewriter, Op *op) {
   rewriter->hook = hook;
 }
 
-// An accumulator's operator runs in the threads that contribute, so its segops are not kernels.
+// A filter is a flat kernel already. An accumulator's operator runs in the threads that contribute,
+// so its segops are not kernels.
 static bool extract_op(Rewriter *rewriter, Op *op) {
   Pass *pass = rewriter->state;
-  if (!op_is_segop(op) || is_in_operator(op)) {
+  if (!op_is_segop(op) || op->code == OP_SEGFILTER || is_in_operator(op)) {
     return false;
   }
   if (is_marked_sequential(op)) {

@@ -1,5 +1,5 @@
 // What the rules of `extract` know about values: which are invariant, regular, or updated in place.
-#include "ir/analysis/queries.h"
+#include "ir/analysis/aliases.h"
 #include "ir/walk.h"
 #include "passes/extract/rules.h"
 

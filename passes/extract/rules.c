@@ -2,7 +2,7 @@
 // host, is repeated, is distributed, or stays sequential.
 #include "passes/extract/rules.h"
 
-#include "ir/analysis/queries.h"
+#include "ir/analysis/aliases.h"
 #include "ir/guards.h"
 #include "ir/walk.h"
 #include "passes/common/loops.h"

@@ -8,7 +8,7 @@
 // gets one for that purpose alone if distribution expands arrays.
 //
 // Each level of a nest adds two copies of its body, so code grows linearly with the depth.
-#include "ir/analysis/queries.h"
+#include "ir/analysis/segops.h"
 #include "ir/walk.h"
 #include "passes/common/fallback.h"
 #include "passes/common/idioms.h"

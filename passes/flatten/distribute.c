@@ -3,7 +3,7 @@
 // safe.
 #include "passes/flatten/flatten.h"
 
-#include "ir/analysis/queries.h"
+#include "ir/analysis/segops.h"
 #include "ir/guards.h"
 #include "ir/walk.h"
 

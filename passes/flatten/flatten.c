@@ -14,7 +14,8 @@
 // its distribution, and distribute.c emits that.
 #include "passes/flatten/prepare.h"
 
-#include "ir/analysis/queries.h"
+#include "ir/analysis/segops.h"
+#include "ir/guards.h"
 #include "ir/walk.h"
 #include "passes/common/fallback.h"
 #include "passes/common/loops.h"
@@ -279,7 +280,7 @@ static bool flatten_op(Rewriter *rewriter, Op *op) {
     return false;
   }
   // The pass reads its own storage only where it has written it.
-  rewriter->builder->attributes.flags |= FLAG_PROVED;
+  emit_as_proved(rewriter->builder);
   Values results = op->code == OP_SEGMAP
                        ? flatten_segmap(pass, rewriter->builder, clone_op(rewriter, op))
                        : flatten_combining(pass, rewriter, op);

@@ -6,7 +6,6 @@
 // 3. Cheap irregular maps are left out, and each read of one computes its element.
 #include "passes/flatten/prepare.h"
 
-#include "ir/analysis/queries.h"
 #include "ir/guards.h"
 #include "ir/walk.h"
 #include "passes/common/positions.h"
@@ -253,7 +252,9 @@ static bool prepare_op(Rewriter *rewriter, Op *op) {
     return true;
   }
   // The maps that the rules write stay within the arrays that the op was given.
-  rewriter->builder->attributes.flags |= op_is_access_or_division(op) ? 0 : FLAG_PROVED;
+  if (!op_is_access_or_division(op)) {
+    emit_as_proved(rewriter->builder);
+  }
   return is_at_top(op, preparer->root) && !op_has_flag(op, SCHEDULE_FLAGS) &&
          preparer->rule(preparer, op);
 }

@@ -6,7 +6,7 @@
 // values of the segment that it uses.
 #include "passes/flatten/flatten.h"
 
-#include "ir/analysis/queries.h"
+#include "ir/analysis/segops.h"
 #include "ir/tagged.h"
 #include "ir/walk.h"
 #include "passes/common/positions.h"

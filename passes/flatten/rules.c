@@ -11,7 +11,7 @@
 
 #include "ir/analysis/costs.h"
 #include "ir/analysis/operators.h"
-#include "ir/analysis/queries.h"
+#include "ir/analysis/segops.h"
 #include "ir/walk.h"
 #include "passes/common/loops.h"
 

@@ -6,9 +6,10 @@ typedef struct {
   const Ordering *ordering;
   Builder *builder;
   Values row;
-} Heap;
+} RowHeap;
 
-static Value *precedes(const Heap *heap, Value *first, Value *second) {
+// Whether the row's element at one position sorts before that at another.
+static Value *precedes(const RowHeap *heap, Value *first, Value *second) {
   const Ordering *ordering = heap->ordering;
   Value *positions[] = {first, second};
   Value *keys[2];
@@ -20,8 +21,8 @@ static Value *precedes(const Heap *heap, Value *first, Value *second) {
   return emit_precedes(heap->builder, VALUES(keys[0], first), VALUES(keys[1], second));
 }
 
-// The child of a node that should take its place from `position`, or -1.
-static Value *rising_child(const Heap *heap, Value *nodes, Value *size, Value *node,
+// The child of a node that should move up into it, in preference to `position`, or -1.
+static Value *rising_child(const RowHeap *heap, Value *nodes, Value *size, Value *node,
                            Value *position) {
   Builder *builder = heap->builder;
   Value *none = literal_i64(builder, -1);
@@ -39,7 +40,8 @@ static Value *rising_child(const Heap *heap, Value *nodes, Value *size, Value *n
 }
 
 // Puts a position at a node, or below it if its children come first.
-static Value *sift_down(const Heap *heap, Value *nodes, Value *size, Value *node, Value *position) {
+static Value *sift_down(const RowHeap *heap, Value *nodes, Value *size, Value *node,
+                        Value *position) {
   Builder *builder = heap->builder;
   Value *first_child = rising_child(heap, nodes, size, node, position);
   Op *loop = op_begin(builder, OP_WHILE, VALUES(nodes, node, first_child));
@@ -55,8 +57,8 @@ static Value *sift_down(const Heap *heap, Value *nodes, Value *size, Value *node
   return emit_update_row(builder, state.at[0], VALUES(state.at[1]), position);
 }
 
-// Nodes are filled from the last, each at first with the position that has its number.
-static Value *build_heap(const Heap *heap) {
+// Builds the heap bottom-up. Node k starts with position k, which then sifts down.
+static Value *build_heap(const RowHeap *heap) {
   Builder *builder = heap->builder;
   Value *length = heap->ordering->length;
   Value *last = emit_immediate(builder, OP_SUB, length, 1);
@@ -79,7 +81,8 @@ static Values empty_results(const Ordering *ordering) {
   return arrays;
 }
 
-static Values order_row(const Heap *heap) {
+// Takes the top of the heap for each element of the results.
+static Values order_row(const RowHeap *heap) {
   Builder *builder = heap->builder;
   const Ordering *ordering = heap->ordering;
   Value *nodes = build_heap(heap);
@@ -103,8 +106,8 @@ static Values order_row(const Heap *heap) {
 Values order_by_heap(const Ordering *ordering) {
   Builder *builder = ordering->builder;
   if (ordering->rows.count == 0) {
-    return order_row(&(Heap){ordering, builder, NO_VALUES});
+    return order_row(&(RowHeap){ordering, builder, NO_VALUES});
   }
   segmap_begin(builder, ordering->rows);
-  return body_end(builder, order_row(&(Heap){ordering, builder, builder->region->parameters}));
+  return body_end(builder, order_row(&(RowHeap){ordering, builder, builder->region->parameters}));
 }

@@ -3,17 +3,16 @@
 // before it, and as many of its equals as there is room for, and those are sorted.
 #include "passes/sort/sort.h"
 
-#include "passes/common/idioms.h"
-
 enum {
   MAX_DIGIT_BITS = 11
 };
 
-// For each row, as arrays with a last axis of one element.
+// What is known of the last key that each row keeps. Both are arrays with a last axis of one
+// element.
 typedef struct {
   Value *key;    // The digits found so far, in the low bits.
   Value *wanted; // How many of the keys that start with them are kept.
-} Boundary;
+} SelectBoundary;
 
 static Value *key_at(const Ordering *ordering, Values indices) {
   return emit_key(ordering->builder, OP_TOPK,
@@ -34,7 +33,8 @@ static Value *fill_rows(const Ordering *ordering, Value *length, Value *element)
   return emit_filled(ordering->builder, element, along_row(ordering, ordering->rows, length));
 }
 
-static Value *count_digits(const Ordering *ordering, Boundary boundary, Value *shift,
+// A histogram, for each row, of the next digit of the keys that start with the digits found so far.
+static Value *count_digits(const Ordering *ordering, SelectBoundary boundary, Value *shift,
                            int64_t bits) {
   Builder *builder = ordering->builder;
   Value *zero = literal_i64(builder, 0);
@@ -56,8 +56,9 @@ static Value *count_digits(const Ordering *ordering, Boundary boundary, Value *s
   return emit_close(builder, counts).at[0];
 }
 
-static Boundary find_next_digit(const Ordering *ordering, Boundary boundary, Value *counts,
-                                int64_t bits) {
+// Scans that histogram for the digit at which the count reaches the number of keys that are wanted.
+static SelectBoundary find_next_digit(const Ordering *ordering, SelectBoundary boundary,
+                                      Value *counts, int64_t bits) {
   Builder *builder = ordering->builder;
   Value *zero = literal_i64(builder, 0);
   Value *next_key = open_new_array(builder, boundary.key->type);
@@ -81,10 +82,10 @@ static Boundary find_next_digit(const Ordering *ordering, Boundary boundary, Val
   if_end_void(builder, guard);
   body_end(builder, NO_VALUES);
   next_key = emit_close(builder, next_key).at[0];
-  return (Boundary){next_key, emit_close(builder, next_wanted).at[0]};
+  return (SelectBoundary){next_key, emit_close(builder, next_wanted).at[0]};
 }
 
-static Boundary find_boundary(const Ordering *ordering) {
+static SelectBoundary find_boundary(const Ordering *ordering) {
   Builder *builder = ordering->builder;
   Scalar scalar = ordering->keys->type.scalar;
   int64_t rounds = (int64_t)(key_bits(scalar) + MAX_DIGIT_BITS - 1) / MAX_DIGIT_BITS;
@@ -94,18 +95,18 @@ static Boundary find_boundary(const Ordering *ordering) {
   Value *wanted = fill_rows(ordering, one, ordering->kept);
   for_begin(builder, literal_integer(builder, key_type(scalar), rounds), VALUES(no_digits, wanted));
   Values state = builder->region->parameters;
-  Boundary boundary = {state.at[1], state.at[2]};
+  SelectBoundary boundary = {state.at[1], state.at[2]};
   Value *left =
       emit_sub(builder, literal_integer(builder, key_type(scalar), rounds - 1), state.at[0]);
   Value *counts =
       count_digits(ordering, boundary, emit_immediate(builder, OP_MUL, left, bits), bits);
   boundary = find_next_digit(ordering, boundary, counts, bits);
   state = body_end(builder, VALUES(boundary.key, boundary.wanted));
-  return (Boundary){state.at[0], state.at[1]};
+  return (SelectBoundary){state.at[0], state.at[1]};
 }
 
 // Gives the kept keys and their positions. Equal keys are in the order of their positions.
-static Values pack_kept(const Ordering *ordering, Boundary boundary) {
+static Values pack_kept(const Ordering *ordering, SelectBoundary boundary) {
   Builder *builder = ordering->builder;
   Value *zero = literal_i64(builder, 0);
   Values shape = along_row(ordering, ordering->rows, ordering->kept);

@@ -7,17 +7,16 @@
 //   an element goes to its digit's start, plus that digit's byte in a scan of its chunk
 #include "passes/sort/sort.h"
 
-#include "passes/common/idioms.h"
-
 enum {
   DIGIT_BITS = 4,
   DIGITS = 1 << DIGIT_BITS,
   COUNT_BITS = 8,
   COUNTS_PER_WORD = 64 / COUNT_BITS,
-  // A whole number of sectors for every type.
+  // Below 256, so that a count fits a byte, and a whole number of 32-byte sectors for every type.
   CHUNK_LENGTH = 224,
 };
 
+// The pass over one digit.
 typedef struct {
   const Ordering *ordering;
   Builder *builder;
@@ -25,7 +24,7 @@ typedef struct {
   Value *shift;
   Value *chunks;
   Values space; // Rows, chunks, and the elements of a chunk.
-} Round;
+} RadixRound;
 
 // An element of the round's space. The last chunk may reach past the row's end.
 typedef struct {
@@ -33,19 +32,19 @@ typedef struct {
   Value *chunk;
   Value *position;
   Value *in_bounds;
-} Element;
+} ChunkElement;
 
-static Element element_at(const Round *round, Values indices) {
+static ChunkElement element_at(const RadixRound *round, Values indices) {
   Builder *builder = round->builder;
   size_t rank = round->ordering->rows.count;
-  Element element = {.row = values_slice(indices, 0, rank), .chunk = indices.at[rank]};
+  ChunkElement element = {.row = values_slice(indices, 0, rank), .chunk = indices.at[rank]};
   Value *first = emit_immediate(builder, OP_MUL, element.chunk, CHUNK_LENGTH);
   element.position = emit_add(builder, first, indices.at[rank + 1]);
   element.in_bounds = emit_binary(builder, OP_LT, element.position, round->ordering->length);
   return element;
 }
 
-static Value *digit_of(const Round *round, Value *key) {
+static Value *digit_of(const RadixRound *round, Value *key) {
   Builder *builder = round->builder;
   Value *shifted = emit_binary(builder, OP_SHR, emit_key(builder, OP_SORT, key), round->shift);
   return emit_immediate(builder, OP_AND, emit_cast(builder, shifted, SCALAR_U32), DIGITS - 1);
@@ -66,12 +65,13 @@ static Value *count_of_digit(Builder *builder, Values words, Value *digit) {
   return emit_cast(builder, emit_immediate(builder, OP_AND, word, UINT8_MAX), SCALAR_I64);
 }
 
-// Opens a reduction or a scan over the elements, and gives it all but its last region.
-static Op *begin_counting(const Round *round, Opcode code) {
+// Begins a reduction or a scan of each chunk, whose two words count every digit. A scan still lacks
+// its last region, to which it also passes the key.
+static Op *begin_counting(const RadixRound *round, Opcode code) {
   Builder *builder = round->builder;
   Value *zero = literal_integer(builder, SCALAR_U64, 0);
   Op *op = combining_begin(builder, code, round->space, VALUES(zero, zero));
-  Element element = element_at(round, builder->region->parameters);
+  ChunkElement element = element_at(round, builder->region->parameters);
   Value *last = emit_immediate(builder, OP_SUB, round->ordering->length, 1);
   Value *position = emit_binary(builder, OP_MIN, element.position, last);
   Value *key =
@@ -87,7 +87,8 @@ static Op *begin_counting(const Round *round, Opcode code) {
   return op;
 }
 
-static Value *find_starts(const Round *round, Values counts) {
+// For each row, chunk and digit: where the chunk's first element with that digit goes.
+static Value *find_starts(const RadixRound *round, Values counts) {
   Builder *builder = round->builder;
   const Ordering *ordering = round->ordering;
   size_t rank = ordering->rows.count;
@@ -113,7 +114,8 @@ static Value *find_starts(const Round *round, Values counts) {
   return emit_close(builder, starts).at[0];
 }
 
-static Values move_elements(const Round *round, Value *starts) {
+// Scatters the keys and values to their places for this digit.
+static Values move_elements(const RadixRound *round, Value *starts) {
   Builder *builder = round->builder;
   const Ordering *ordering = round->ordering;
   Values moved = values_copy(ordering->arena, round->arrays);
@@ -121,7 +123,7 @@ static Values move_elements(const Round *round, Value *starts) {
     moved.at[i] = open_new_array(builder, moved.at[i]->type);
   }
   Values given = region_begin(builder, begin_counting(round, OP_SEGSCAN));
-  Element element = element_at(round, given);
+  ChunkElement element = element_at(round, given);
   Values counts = values_drop(given, round->space.count);
   Value *key = counts.at[2];
   Op *guard = if_begin(builder, element.in_bounds);
@@ -147,7 +149,7 @@ Values sort_by_digits(const Ordering *ordering) {
   Builder *builder = ordering->builder;
   Scalar scalar = ordering->keys->type.scalar;
   Value *chunk_length = literal_i64(builder, CHUNK_LENGTH);
-  Round round = {.ordering = ordering, .builder = builder};
+  RadixRound round = {.ordering = ordering, .builder = builder};
   round.chunks = emit_divide_up(builder, ordering->length, chunk_length);
   round.space = values_concat(ordering->arena, ordering->rows, VALUES(round.chunks, chunk_length));
 

@@ -6,10 +6,10 @@
 // One that is still inside a kernel, or is marked sequential, becomes a heap sort.
 #include "passes/sort/sort.h"
 
-#include "ir/analysis/queries.h"
+#include "ir/analysis/segops.h"
+#include "ir/guards.h"
 #include "ir/rewrite.h"
 #include "ir/walk.h"
-#include "passes/common/idioms.h"
 #include "passes/passes.h"
 
 Ordering ordering_new(Builder *builder, Arena *arena, Opcode code, Values arrays, Value *kept) {
@@ -36,6 +36,7 @@ Values ordering_results_at(const Ordering *ordering, Values row, Value *position
   return ordering->code == OP_TOPK ? along_row(ordering, elements, position) : elements;
 }
 
+// Leaves the op to the kernels that sort in shared memory.
 static Values order_in_blocks(const Ordering *ordering) {
   Builder *builder = ordering->builder;
   Op *op = op_begin(builder, ordering->code, VALUES(ordering->keys));
@@ -76,7 +77,7 @@ static bool expand_op(Rewriter *rewriter, Op *op) {
   }
   Pass *pass = rewriter->state;
   // The algorithms stay within their arrays, whatever the keys are.
-  rewriter->builder->attributes.flags |= FLAG_PROVED;
+  emit_as_proved(rewriter->builder);
   Values arrays = rewritten_all(rewriter, op->code == OP_TOPK ? op_inputs(op) : op->operands);
   Value *kept = op->code == OP_TOPK ? rewritten(rewriter, op_value(op, LABEL_K)) : NULL;
   Ordering ordering = ordering_new(rewriter->builder, pass->scratch, op->code, arrays, kept);

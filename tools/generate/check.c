@@ -52,8 +52,8 @@ static _Noreturn PRINTF_LIKE(3) void conclude(Check *check, Outcome outcome, con
   _exit(EXIT_SUCCESS);
 }
 
-static void begin_stage(Check *check, const char *name) {
-  snprintf(check->verdict->stage, sizeof check->verdict->stage, "%s", name);
+static void begin_checkpoint(Check *check, const char *name) {
+  snprintf(check->verdict->checkpoint, sizeof check->verdict->checkpoint, "%s", name);
 }
 
 // An element's bits, with all NaNs made one value.
@@ -110,8 +110,8 @@ static bool failed_an_assert(const Check *check) {
   return strncmp(check->trap.message, ASSERTION_TEXT, strlen(ASSERTION_TEXT)) == 0;
 }
 
-// Runs a stage, and compares what it gives with what is expected. A failing check other than an
-// assert may vanish along with its unused result.
+// Runs a checkpoint, and compares what it gives with what is expected. A failing check other than
+// an assert may vanish along with its unused result.
 static void compare(Check *check, void (*run)(void *)) {
   bool succeeded = succeeds(check, run);
   if (succeeded && check->must_fail) {
@@ -135,7 +135,7 @@ static HostValue *blank_results(Arena *arena, const Function *entry) {
   return results;
 }
 
-// What the entry gives now is what every later stage must give.
+// What the entry gives now is what every later checkpoint must give.
 static void set_expectation(Check *check) {
   bool succeeded = succeeds(check, run_interpreter);
   check->expected = succeeded ? check->invocation.results : NULL;
@@ -171,7 +171,7 @@ static size_t fma_count(const Module *module) {
 }
 
 static void run_source(Check *check) {
-  begin_stage(check, "source");
+  begin_checkpoint(check, "source");
   const Function *entry = program_parse(check->program, &check->module);
   check->entry = entry;
   check->invocation =
@@ -186,7 +186,7 @@ static void run_source(Check *check) {
 
 static void before_pass(const PassInfo *pass, void *state) {
   Check *check = state;
-  begin_stage(check, pass->name);
+  begin_checkpoint(check, pass->name);
   check->verdict->passes++;
   check->fma_count = fma_count(&check->module);
 }
@@ -243,7 +243,7 @@ static void after_pass(const PassInfo *pass, void *state) {
 }
 
 static void simulate(Check *check) {
-  begin_stage(check, STAGE_SIMULATOR);
+  begin_checkpoint(check, CHECKPOINT_SIMULATOR);
   setenv("PTXSIM_CHECK", "1", true);
   setenv("PTXSIM_SEED", arena_format(&check->arena, "%" PRIu64, check->program->seed), true);
   Device *device = device_open(&check->trap, check->simulator);
@@ -266,7 +266,7 @@ static void specialize(Check *check) {
   module_find_function(&check->module, check->invocation.entry)->specialization = specialization;
 }
 
-static void run_stages(void *data) {
+static void run_checkpoints(void *data) {
   Check *check = data;
   run_source(check);
   if (program_is_specialized(check->program)) {
@@ -286,7 +286,7 @@ static _Noreturn void run_child(const Program *program, const char *simulator, V
   Check check = {.program = program, .simulator = simulator, .verdict = verdict};
   check.arena.trap = &check.trap;
   module_init(&check.module, &check.trap);
-  if (trap_run(&check.trap, run_stages, &check) != STATUS_OK) {
+  if (trap_run(&check.trap, run_checkpoints, &check) != STATUS_OK) {
     conclude(&check, OUTCOME_ERROR, "%s", check.trap.message);
   }
   _exit(EXIT_SUCCESS);

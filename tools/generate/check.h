@@ -1,4 +1,4 @@
-// Compares what a program gives at each stage of the compiler with what its source means.
+// Compares what a program gives at each checkpoint of the compiler with what its source means.
 #ifndef HEDDLE_TOOLS_GENERATE_CHECK_H
 #define HEDDLE_TOOLS_GENERATE_CHECK_H
 
@@ -8,7 +8,8 @@
 
 typedef enum {
   OUTCOME_SAME_RESULTS,
-  OUTCOME_SOURCE_FAILS, // A check fails, and no stage loses an assert or breaks without the check.
+  OUTCOME_SOURCE_FAILS, // A check fails, and no checkpoint loses an assert or breaks without the
+                        // check.
   // The rest are faults.
   OUTCOME_WRONG_RESULT,
   OUTCOME_LOST_ASSERT,
@@ -19,20 +20,20 @@ typedef enum {
 } Outcome;
 
 enum {
-  STAGE_BYTES = 64
+  CHECKPOINT_BYTES = 64
 };
 
 typedef struct {
   Outcome outcome;
-  size_t passes;           // How many had started.
-  char stage[STAGE_BYTES]; // "source", the name of a pass, or "simulator".
+  size_t passes;                     // How many had started.
+  char checkpoint[CHECKPOINT_BYTES]; // "source", the name of a pass, or "simulator".
   char detail[TRAP_MESSAGE_BYTES];
   char tuned[TRAP_MESSAGE_BYTES]; // The tuning values that it replaced, as options.
   bool rounds_in_maps;            // The source has float arithmetic in a map.
   bool is_contracted;             // Some of its products have become part of an fma.
 } Verdict;
 
-#define STAGE_SIMULATOR "simulator"
+#define CHECKPOINT_SIMULATOR "simulator"
 
 // Works in a process of its own, so that a crash or a hang is only another verdict. With no
 // simulator's path, it stops once the program is lowered.

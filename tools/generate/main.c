@@ -147,7 +147,7 @@ static void check_program(Campaign *run, Program program) {
     return;
   }
   run->faults++;
-  fprintf(stderr, "seed %" PRIu64 ": %s: %s\n", program.seed, verdict.stage, verdict.detail);
+  fprintf(stderr, "seed %" PRIu64 ": %s: %s\n", program.seed, verdict.checkpoint, verdict.detail);
   if (!run->options.keeps_going) {
     program = program_shrink(&run->arena, program, simulator, &verdict);
     program_write_test(stdout, &run->arena, &program, &verdict);

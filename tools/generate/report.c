@@ -87,9 +87,9 @@ void program_write_test(FILE *stream, Arena *arena, const Program *program,
   size_t argument_count = entry->body->parameters.count;
   fprintf(stream, "// Seed %" PRIu64 ".", program->seed);
   if (verdict) {
-    fprintf(stream, " In %s: %s", verdict->stage, verdict->detail);
+    fprintf(stream, " In %s: %s", verdict->checkpoint, verdict->detail);
   }
-  if (verdict && verdict->passes > 0 && strcmp(verdict->stage, STAGE_SIMULATOR) != 0) {
+  if (verdict && verdict->passes > 0 && strcmp(verdict->checkpoint, CHECKPOINT_SIMULATOR) != 0) {
     fprintf(stream, "\n// RUN: heddle opt %%s --opt-bisect-limit %zu --verify-each%s",
             verdict->passes, settings);
     write_values(stream, " \\\n// RUN:   '", "'", call.arguments, argument_count);

@@ -15,7 +15,7 @@ typedef struct {
 static bool try_program(Shrinker *shrinker, Program program) {
   Verdict verdict = program_check(&program, shrinker->simulator);
   if (verdict.outcome != shrinker->verdict.outcome ||
-      strcmp(verdict.stage, shrinker->verdict.stage) != 0) {
+      strcmp(verdict.checkpoint, shrinker->verdict.checkpoint) != 0) {
     return false;
   }
   shrinker->program = program;
@@ -78,7 +78,7 @@ static bool shrink_once(Shrinker *shrinker) {
 }
 
 Program program_shrink(Arena *arena, Program program, const char *simulator, Verdict *verdict) {
-  bool needs_simulator = strcmp(verdict->stage, STAGE_SIMULATOR) == 0;
+  bool needs_simulator = strcmp(verdict->checkpoint, CHECKPOINT_SIMULATOR) == 0;
   Shrinker shrinker = {arena, needs_simulator ? simulator : NULL, program, *verdict,
                        program_edit(arena, &program, SIZE_MAX, EDIT_ZERO).op_count};
   program.settings = (Settings){0};

@@ -3,7 +3,7 @@
 // taken back, so the attempts end, and the first that learns nothing new is the plan.
 #include "passes/common/distribution/plan.h"
 
-#include "ir/analysis/queries.h"
+#include "ir/analysis/segops.h"
 #include "ir/walk.h"
 
 enum {
