@@ -8,7 +8,7 @@
 #include "api/saved_file.h"
 
 #include "api/jit/binary.h"
-#include "api/jit/digest.h"
+#include "ir/digest.h"
 #include "support/text.h"
 
 #include <stdlib.h>

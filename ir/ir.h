@@ -52,7 +52,7 @@ struct Value {
   uint32_t id; // Unique in the module, in order of creation.
   Type type;
   const char *name; // A hint for the printer, or null. For a string, its text.
-  uint64_t bits;    // Of a literal; for a string, its length.
+  uint64_t bits;    // Of a literal; for a string, its length; for a parameter, see ir/modest.h.
   Op *op;           // Of a result or a token.
   Region *region;   // Of a parameter.
   Value *owner;     // Of a size.
@@ -106,6 +106,8 @@ typedef struct {
   const char *hints; // Other attributes as they print, such as "#[unroll] #[bound(3)]", or null.
 } Attributes;
 
+typedef VECTOR(Location) Places;
+
 struct Op {
   Opcode code;
   Attributes attributes;
@@ -116,6 +118,7 @@ struct Op {
   Value *token; // Null if nothing relies on it.
   VECTOR(Region *) regions;
   Function *callee;
+  const Places *places; // Of a call of shared code, or null; see ir/places.h. They are not printed.
   Region *parent;
   Op *previous;
   Op *next;
@@ -146,7 +149,10 @@ struct Function {
   Values results;
   // What an entry is being specialised for, or null. It is not printed. See ir/specialization.h.
   const struct Specialization *specialization;
-  unsigned hazards; // What ir/guards.c has found a call of it to risk, or 0 before it has looked.
+  // Of a launcher that is not lowered yet, and so has no code. See passes/lower/outline.h.
+  const struct Outline *outline;
+  bool is_simplified; // At the kernel level, where no pass but `simplify` changes code.
+  unsigned hazards;   // What ir/guards.c has found a call of it to risk, or 0 before it has looked.
 };
 
 typedef enum {
@@ -170,6 +176,8 @@ typedef struct Module {
   VECTOR(Remark) remarks;
   Dictionary constants;
   uint32_t value_count;
+  // If not null, `lower` puts here the segops that may never run, in place of lowering them.
+  struct Module *outlines;
 } Module;
 
 // The body may remove or move the current op.

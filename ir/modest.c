@@ -87,6 +87,9 @@ static unsigned bounds_of(const Value *value, int depth) {
   if (scalar_bytes(value->type.scalar) <= sizeof(int16_t)) {
     return BOUNDED;
   }
+  if (value->kind == VALUE_PARAMETER && value->bits != 0) {
+    return (unsigned)value->bits;
+  }
   if (depth < 0) {
     return 0;
   }
@@ -103,6 +106,10 @@ static unsigned bounds_of(const Value *value, int depth) {
 
 bool count_is_modest(const Value *count) {
   return bounds_of(count, MAX_DEPTH) & BOUNDED_ABOVE;
+}
+
+void inherit_modesty(Value *parameter, const Value *argument) {
+  parameter->bits = bounds_of(argument, MAX_DEPTH);
 }
 
 bool counts_are_modest(Values counts) {

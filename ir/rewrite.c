@@ -148,6 +148,7 @@ static Op *op_begin_like(Rewriter *rewriter, const Op *op) {
     rewrite_bind_token(rewriter, op, VALUES(clone->token));
   }
   clone->callee = op->callee;
+  clone->places = op->places;
   return clone;
 }
 

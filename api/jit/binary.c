@@ -2,7 +2,7 @@
 // host's order, and a string is its length and its bytes.
 #include "api/jit/binary.h"
 
-#include "api/jit/digest.h"
+#include "ir/digest.h"
 #include "support/text.h"
 
 #include <inttypes.h>

@@ -3,8 +3,8 @@
 #ifndef HEDDLE_API_JIT_DISK_H
 #define HEDDLE_API_JIT_DISK_H
 
-#include "api/jit/digest.h"
 #include "api/jit/policy.h"
+#include "ir/digest.h"
 
 typedef struct {
   const char *folder; // Null if there is no cache.

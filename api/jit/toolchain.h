@@ -2,8 +2,8 @@
 #ifndef HEDDLE_API_JIT_TOOLCHAIN_H
 #define HEDDLE_API_JIT_TOOLCHAIN_H
 
-#include "api/jit/digest.h"
 #include "backend/backend.h"
+#include "ir/digest.h"
 #include "passes/common/pass.h"
 
 // Covers this build of heddle, LLVM's version, the settings, the architecture and the math library.

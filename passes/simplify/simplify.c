@@ -243,6 +243,9 @@ static bool run_round(Pass *pass, Function *function) {
 }
 
 void pass_simplify(Pass *pass, Function *function) {
+  if (function->is_simplified) {
+    return;
+  }
   remove_dead_code(function, pass->scratch);
   size_t op_count = region_op_count(function->body);
   for (size_t round = 0; round < MAX_ROUNDS; round++) {

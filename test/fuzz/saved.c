@@ -3,7 +3,7 @@
 #include "fuzz.h"
 
 #include "api/jit/binary.h"
-#include "api/jit/digest.h"
+#include "ir/digest.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 // Saved programs: when their code is used, and when their source is compiled again.
-#include "api/jit/digest.h"
 #include "api/saved_file.h"
+#include "ir/digest.h"
 #include "test/unit/harness/embedding.h"
 
 #include <stdlib.h>
