@@ -188,17 +188,16 @@ static bool hoists_a_segop(const Distribution *plan, const Region *region) {
 // Plans a region that a segop runs at each point of its space. Returns whether it has parallelism.
 static bool plan_mapped_region(Distribution *plan, const Op *op, const Region *region,
                                size_t depth) {
-  RegionPlan *whole = NULL;
   if (op_has_flag(op, FLAG_SEQUENTIAL_INNER)) {
-    whole = ARENA_NEW(plan->arena, RegionPlan);
-    whole->is_flat = true;
-    map_put(&plan->regions, region, whole);
-  } else {
-    whole = plan_inner_roles(plan, region, depth);
-    plan_storage(plan, region);
-    whole->is_worthwhile = whole->is_worthwhile || gathers(plan, region);
-    whole->is_flat = !whole->is_worthwhile && !hoists_a_segop(plan, region);
+    RegionPlan *unplanned = ARENA_NEW(plan->arena, RegionPlan);
+    unplanned->is_flat = true;
+    map_put(&plan->regions, region, unplanned);
+    return false;
   }
+  RegionPlan *whole = plan_inner_roles(plan, region, depth);
+  plan_storage(plan, region);
+  whole->is_worthwhile |= gathers(plan, region);
+  whole->is_flat = !whole->is_worthwhile && !hoists_a_segop(plan, region);
   return whole->is_worthwhile;
 }
 

@@ -87,12 +87,8 @@ static bool is_beyond_teams(Op *op, void *nest) {
 }
 
 static bool is_in_kernel(const Builder *builder) {
-  for (const Op *op = builder->region->parent; op; op = op->parent->parent) {
-    if (op_is_segop(op)) {
-      return true;
-    }
-  }
-  return false;
+  const Op *outer = builder->region->parent;
+  return outer && (op_is_segop(outer) || op_is_inside_segop(outer));
 }
 
 static bool has_versions(const MapNest *nest, const Op *op) {

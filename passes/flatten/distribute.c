@@ -241,7 +241,7 @@ Values emit_flattened(Builder *builder, const Distribution *plan) {
 
 Value *emit_longest(Builder *builder, const Distribution *plan, Value *stride) {
   Flattener flattener = flattener_new(builder, plan);
-  Ops ragged = ragged_ops(plan);
+  Ops ragged = find_spread_work(plan).ragged;
   Map early = {.arena = plan->arena}; // The leading ops, which can run once more for this.
   Op *op = plan->root->regions.at[0]->first;
   for (; op_is_guard(op) || is_repeatable(op); op = op->next) {

@@ -97,9 +97,9 @@ static void remark_on_recomputed(Pass *pass, Ops maps) {
 // Versions.
 
 // Whether no ragged op's size depends on the last index of a nest that had several axes.
-static bool neighbours_share_lengths(const Distribution *plan, const Value *last_index) {
+static bool neighbours_share_lengths(const Distribution *plan, Ops ragged,
+                                     const Value *last_index) {
   Map seen = {.arena = plan->arena};
-  Ops ragged = ragged_ops(plan);
   Values pending = NO_VALUES; // What the lengths are computed from.
   for (size_t i = 0; i < ragged.count; i++) {
     values_append(plan->arena, &pending, op_inputs(ragged.at[i]));
@@ -118,36 +118,17 @@ static bool neighbours_share_lengths(const Distribution *plan, const Value *last
   return last_index->kind != VALUE_PARAMETER;
 }
 
-// Whether the nest makes arrays of varying size, which a thread would keep on the heap.
-static bool has_irregular_intermediates(const Distribution *plan) {
-  Ops ragged = ragged_ops(plan);
-  for (size_t i = 0; i < ragged.count; i++) {
-    const Op *op = ragged.at[i];
-    if (values_contain_array(op->results) && any_varies(op_inputs(op), plan->root)) {
-      return true;
-    }
-  }
-  return false;
-}
-
-static bool has_inner_nest(const Distribution *plan) {
-  for (size_t i = 0; i < plan->distributed.count; i++) {
-    if (is_inner_nest(plan, plan->distributed.at[i])) {
-      return true;
-    }
-  }
-  return false;
-}
-
 // Emits the test of whether a thread for each segment should run the whole nest. Returns null if
 // the nest has no such version, and each ragged kernel is left to choose for itself.
 static Value *emit_suits_threads(Builder *builder, const Distribution *plan,
                                  const Value *last_index, Values space) {
-  if (plan->pass->settings->versions == VERSIONS_FLAT || has_inner_nest(plan)) {
+  SpreadWork work = find_spread_work(plan);
+  if (plan->pass->settings->versions == VERSIONS_FLAT || work.has_inner_nest) {
     return NULL;
   }
-  bool is_shared = neighbours_share_lengths(plan, last_index) && !has_irregular_intermediates(plan);
-  if (!is_shared && ragged_ops(plan).count == 1) {
+  bool is_shared =
+      neighbours_share_lengths(plan, work.ragged, last_index) && !work.has_irregular_arrays;
+  if (!is_shared && work.ragged.count == 1) {
     return NULL;
   }
   Value *sharers = is_shared ? emit_immediate(builder, OP_MAX, space.at[space.count - 1], 1)
@@ -161,17 +142,6 @@ static Value *emit_suits_threads(Builder *builder, const Distribution *plan,
                            : emit_tuning(builder, "flatten.nest_length",
                                          literal_i64(builder, DEFAULT_NEST_LENGTH));
   return emit_binary(builder, OP_LE, longest, limit);
-}
-
-// Whether the plan spreads any irregular work. If it spreads only regular work, it is dropped.
-static bool is_worth_flattening(const Distribution *plan) {
-  for (size_t i = 0; i < plan->distributed.count; i++) {
-    Op *op = plan->distributed.at[i];
-    if (is_inner_nest(plan, op) || (op_is_segop(op) && any_varies(op_inputs(op), plan->root))) {
-      return true;
-    }
-  }
-  return false;
 }
 
 static bool stores_arrays(const Distribution *plan) {
@@ -195,7 +165,7 @@ static Values in_shapes_of(Builder *builder, const Op *segmap, Values arrays) {
 Values flatten_segmap(Pass *pass, Builder *builder, Op *segmap) {
   PreparedNest prepared = prepare_nest(builder, pass->scratch, segmap);
   const Distribution *plan = plan_flattening(pass, prepared.nest);
-  bool is_flattened = is_worth_flattening(plan);
+  bool is_flattened = find_spread_work(plan).is_irregular;
   if (is_flattened) {
     walk_op(segmap, retract_for_branch, pass);
     remark_on_recomputed(pass, prepared.recomputed);
@@ -219,15 +189,6 @@ Values flatten_segmap(Pass *pass, Builder *builder, Op *segmap) {
 }
 
 // Finding the nests.
-
-static bool region_holds_irregular(const Region *region) {
-  FOR_EACH_OP (op, region) {
-    if (holds_irregular(op, region->parent)) {
-      return true;
-    }
-  }
-  return false;
-}
 
 // Runs a region of a reduction or a scan as a map of its own. `given` has its other parameters.
 static Values run_as_map(Pass *pass, Rewriter *rewriter, const Region *region, Values given) {

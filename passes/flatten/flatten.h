@@ -18,6 +18,8 @@ bool any_varies(Values values, const Op *root);
 bool has_irregular_array(Values values, const Op *root);
 // Whether the op is, or holds, a segop that may run in parallel and whose size varies.
 bool holds_irregular(Op *op, const Op *root);
+// The same for a segop's region, where that segop is the nest.
+bool region_holds_irregular(const Region *region);
 // Why the segments cannot all go through a loop in step, or null.
 const char *why_not_on_host(const Op *loop, const Op *root);
 // Whether the op only reads and computes scalars, so that it could run in several kernels.
@@ -27,7 +29,16 @@ bool makes_large_arrays(Op *op);
 // A distributed segop is either such a regular map around irregular work, whose axes join the
 // segments' in a new nest, or it is ragged.
 bool is_inner_nest(const Distribution *plan, Op *op);
-Ops ragged_ops(const Distribution *plan);
+
+// What a plan spreads over all threads.
+typedef struct {
+  Ops ragged;
+  bool has_inner_nest;
+  bool is_irregular;         // Some of it is. Otherwise the plan is not worth carrying out.
+  bool has_irregular_arrays; // A thread for each segment would keep those on the heap.
+} SpreadWork;
+
+SpreadWork find_spread_work(const Distribution *plan);
 
 // distribute.c
 

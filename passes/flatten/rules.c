@@ -40,6 +40,10 @@ bool holds_irregular(Op *op, const Op *root) {
   return walk_op(op, is_irregular, (void *)root);
 }
 
+bool region_holds_irregular(const Region *region) {
+  return walk_region(region, is_irregular, region->parent);
+}
+
 bool has_irregular_array(Values values, const Op *root) {
   for (size_t i = 0; i < values.count; i++) {
     if (any_varies(values.at[i]->type.sizes, root)) {
@@ -199,18 +203,20 @@ bool is_inner_nest(const Distribution *plan, Op *op) {
          holds_irregular(op, plan->root) && !must_keep_order(plan, op);
 }
 
-static bool is_ragged(const Distribution *plan, Op *op) {
-  return has_role(plan, op, ROLE_DISTRIBUTED) && op_is_segop(op) && !is_inner_nest(plan, op);
-}
-
-Ops ragged_ops(const Distribution *plan) {
-  Ops ragged = {0};
+SpreadWork find_spread_work(const Distribution *plan) {
+  SpreadWork work = {0};
   for (size_t i = 0; i < plan->distributed.count; i++) {
-    if (is_ragged(plan, plan->distributed.at[i])) {
-      VECTOR_PUSH(plan->arena, &ragged, plan->distributed.at[i]);
+    Op *op = plan->distributed.at[i];
+    if (is_inner_nest(plan, op)) {
+      work.has_inner_nest = work.is_irregular = true;
+    } else if (op_is_segop(op)) {
+      VECTOR_PUSH(plan->arena, &work.ragged, op);
+      bool size_varies = any_varies(op_inputs(op), plan->root);
+      work.is_irregular |= size_varies;
+      work.has_irregular_arrays |= size_varies && values_contain_array(op->results);
     }
   }
-  return ragged;
+  return work;
 }
 
 // The destinations must have storage of one layout, with a scalar in each bin. The operator must be
@@ -219,8 +225,9 @@ static bool can_share_accumulator(const Distribution *plan, const Op *open) {
   Values destinations = op_inputs(open);
   Values sizes = destinations.at[0]->type.sizes;
   for (size_t i = 0; i < destinations.count; i++) {
-    if (!is_ragged(plan, destinations.at[i]->op) ||
-        !values_equal(destinations.at[i]->type.sizes, sizes)) {
+    Op *maker = destinations.at[i]->op;
+    if (!has_role(plan, maker, ROLE_DISTRIBUTED) || !op_is_segop(maker) ||
+        is_inner_nest(plan, maker) || !values_equal(destinations.at[i]->type.sizes, sizes)) {
       return false;
     }
   }
