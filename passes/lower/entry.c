@@ -26,13 +26,12 @@ static Array with_layout(Builder *builder, Array array, ArgumentLayout layout) {
   if (layout == LAYOUT_STRIDED) {
     return array;
   }
-  Value *address = array.address;
+  Pointer first = {array.address, .scalar = array.scalar};
   if (layout == LAYOUT_ALIGNED) {
-    Value *bits = emit_bitcast(builder, address, SCALAR_U64);
-    bits = emit_immediate(builder, OP_AND, bits, -ALIGNMENT_BYTES);
-    address = emit_bitcast(builder, bits, SCALAR_PTR);
+    Value *bits = round_down(builder, bitcast(builder, first.address, SCALAR_U64), ALIGNMENT_BYTES);
+    first.address = bitcast(builder, bits, SCALAR_PTR);
   }
-  Array dense = array_packed(builder, array.scalar, address, array.sizes, literal_i64(builder, 1));
+  Array dense = array_dense(builder, first, array.sizes);
   dense.buffer = array.buffer;
   return dense;
 }
@@ -41,7 +40,7 @@ static void bind_argument(Lowering *host, Function *entry, Value *parameter) {
   if (!value_is_array(parameter)) {
     Value *word = add_words(host, entry, parameter->type.scalar, 1).at[0];
     word->name = parameter->name;
-    rewrite_bind(&host->rewriter, parameter, word);
+    bind_scalar(host, parameter, word);
     return;
   }
   Values pointers = add_words(host, entry, SCALAR_PTR, 2);
@@ -120,7 +119,9 @@ void pass_lower(Pass *pass, Function *function) {
   function->body = ARENA_NEW(&pass->module->arena, Region);
   function->body->function = function;
   function->results = NO_VALUES;
-  Lowering *host = lowering_new(pass, builder_at_end(pass->module, function->body));
+  Builder builder = builder_at_end(pass->module, function->body);
+  HostCode *code = host_code_begin(pass->scratch, builder, pass->settings);
+  Lowering *host = code->lowering;
   host->builder->attributes.location = function->attributes.location;
 
   for (size_t i = 0; i < body->parameters.count; i++) {
@@ -135,4 +136,7 @@ void pass_lower(Pass *pass, Function *function) {
     function_add_result(host->builder, function, words.at[i]->type);
   }
   region_end(host->builder, words);
+  for (size_t i = 0; i < code->missed.count; i++) {
+    pass_remark(pass, REMARK_MISSED, code->missed.at[i].location, "%s", code->missed.at[i].message);
+  }
 }

@@ -4,6 +4,7 @@
 #include "passes/lower/lower.h"
 
 #include "ir/walk.h"
+#include "kernels/thread/accumulate.h"
 
 enum {
   // A destination is saved if the copy costs about what a launch does, or little beside the arrays
@@ -19,30 +20,9 @@ typedef struct {
   // destinations are too large to be saved.
   Array *parts;
   Array *copies;
-} Saved;
+} SavedAccumulator;
 
-typedef VECTOR(Saved) Savings;
-
-void announce_write(Lowering *lowering, Array array) {
-  if (lowering->trial_depth > 0) {
-    emit_unary(lowering->builder, OP_OVERWRITE, array.buffer);
-  }
-}
-
-void announce_contributions(Lowering *host, const Accumulator *accumulator) {
-  if (host->trial_depth == 0) {
-    return;
-  }
-  Builder *builder = host->builder;
-  bool all_allow = accumulator->allowing_trials == host->trial_depth;
-  Op *guard = all_allow ? if_begin(builder, accumulator->is_too_large) : NULL;
-  for (size_t i = 0; i < op_inputs(accumulator->open).count; i++) {
-    announce_write(host, accumulator->destinations[i]);
-  }
-  if (guard) {
-    if_end_void(builder, guard);
-  }
-}
+typedef VECTOR(SavedAccumulator) SavedAccumulators;
 
 static bool contributes_to(Op *op, void *handle) {
   return op->code == OP_CONTRIBUTE && op->operands.at[0] == handle;
@@ -66,15 +46,15 @@ static bool contributes_early(const Region *region, Value *handle) {
   return false;
 }
 
-// As an f64, which cannot overflow. It is 0 if a size is not known before the arm runs.
+// The bytes of an array that the arm makes, as an f64, which cannot overflow. It is 0 if a size is
+// not known before the arm runs.
 static Value *foreseen_bytes(Lowering *host, const Region *arm, const Value *array) {
   Builder *builder = host->builder;
-  Value *bytes = literal_i64(builder, (int64_t)scalar_bytes(array->type.scalar));
-  bytes = emit_cast(builder, bytes, SCALAR_F64);
+  Value *bytes = cast(builder, scalar_bytes(array->type.scalar), SCALAR_F64);
   for (size_t axis = 0; axis < value_rank(array); axis++) {
     Value *size = value_size(array, axis);
-    size = value_is_inside(size, arm) ? literal_i64(builder, 0) : lowered(host, size);
-    bytes = emit_mul(builder, bytes, emit_cast(builder, size, SCALAR_F64));
+    size = value_is_inside(size, arm) ? i64(builder, 0) : lowered(host, size);
+    bytes = mul(builder, bytes, cast(builder, size, SCALAR_F64));
   }
   return bytes;
 }
@@ -83,7 +63,7 @@ static Value *foreseen_bytes(Lowering *host, const Region *arm, const Value *arr
 static Value *add_written(Lowering *host, const Region *arm, const Region *part, Value *bytes) {
   FOR_EACH_OP (op, part) {
     for (size_t i = 0; op_is_segop(op) && i < op->results.count; i++) {
-      bytes = emit_add(host->builder, bytes, foreseen_bytes(host, arm, op->results.at[i]));
+      bytes = add(host->builder, bytes, foreseen_bytes(host, arm, op->results.at[i]));
     }
     for (size_t i = 0; !op_is_segop(op) && i < op->regions.count; i++) {
       bytes = add_written(host, arm, op->regions.at[i], bytes);
@@ -94,70 +74,69 @@ static Value *add_written(Lowering *host, const Region *arm, const Region *part,
 
 static Value *most_saved_bytes(Lowering *host, const Region *arm) {
   Builder *builder = host->builder;
-  Value *none = emit_cast(builder, literal_i64(builder, 0), SCALAR_F64);
-  Value *written = emit_cast(builder, add_written(host, arm, arm, none), SCALAR_I64);
-  Value *share = emit_immediate(builder, OP_DIV, written, MIN_WRITTEN_PER_SAVED_BYTE);
-  return emit_immediate(builder, OP_MAX, share, FEW_BYTES);
+  Value *written = i64(builder, add_written(host, arm, arm, cast(builder, 0, SCALAR_F64)));
+  return max(builder, divide(builder, written, MIN_WRITTEN_PER_SAVED_BYTE), FEW_BYTES);
 }
 
-static Saved save_destinations(Lowering *host, const Region *arm, Accumulator *accumulator) {
+static SavedAccumulator save_destinations(Lowering *host, const Region *arm,
+                                          Accumulator *accumulator) {
   Builder *builder = host->builder;
   Values destinations = op_inputs(accumulator->open);
-  Value *bytes = literal_i64(builder, 0);
+  Value *bytes = i64(builder, 0);
   for (size_t i = 0; i < destinations.count; i++) {
     Array whole = accumulator->destinations[i];
-    Value *count = emit_product(builder, whole.sizes);
-    bytes = emit_add(builder, bytes, emit_vector_bytes(builder, count, whole.scalar));
+    bytes = add(builder, bytes, vector_bytes(builder, product(builder, whole.sizes), whole.scalar));
   }
   if (accumulator->allowing_trials == 0) {
-    accumulator->is_too_large = emit_binary(builder, OP_GT, bytes, most_saved_bytes(host, arm));
+    accumulator->is_too_large = gt(builder, bytes, most_saved_bytes(host, arm));
   }
-  Saved saved = {accumulator, ARENA_ARRAY(host->arena, Array, destinations.count),
-                 ARENA_ARRAY(host->arena, Array, destinations.count)};
+  SavedAccumulator saved = {accumulator, ARENA_ARRAY(host->arena, Array, destinations.count),
+                            ARENA_ARRAY(host->arena, Array, destinations.count)};
   for (size_t i = 0; i < destinations.count; i++) {
     Array part = accumulator->destinations[i];
     part.sizes = values_copy(host->arena, part.sizes);
-    part.sizes.at[0] =
-        emit_select(builder, accumulator->is_too_large, literal_i64(builder, 0), part.sizes.at[0]);
+    part.sizes.at[0] = choose(builder, accumulator->is_too_large, 0, part.sizes.at[0]);
     saved.parts[i] = part;
     saved.copies[i] = copy_array(host, destinations.at[i], part);
   }
   return saved;
 }
 
-static Savings allow_contributions(Lowering *host, const Region *arm) {
-  Savings savings = {0};
+// Makes ready to take back the arm's contributions to accumulators from outside, where that is
+// needed and possible.
+static SavedAccumulators allow_contributions(Lowering *host, const Region *arm) {
+  SavedAccumulators all = {0};
   Values used = region_free_values(host->arena, arm);
   for (size_t i = 0; i < used.count; i++) {
-    Accumulator *accumulator = map_get(&host->accumulators, used.at[i]);
+    Accumulator *accumulator = accumulator_of(host, used.at[i]);
     if (accumulator && accumulator_is_idempotent(accumulator->open)) {
-      accumulator->is_too_large = literal_bool(host->builder, false);
-      VECTOR_PUSH(host->arena, &savings, (Saved){.accumulator = accumulator});
+      accumulator->is_too_large = boolean(host->builder, false);
+      VECTOR_PUSH(host->arena, &all, (SavedAccumulator){.accumulator = accumulator});
       accumulator->allowing_trials++;
     } else if (accumulator && contributes_early(arm, used.at[i])) {
-      Saved saved = save_destinations(host, arm, accumulator);
-      VECTOR_PUSH(host->arena, &savings, saved);
+      VECTOR_PUSH(host->arena, &all, save_destinations(host, arm, accumulator));
       accumulator->allowing_trials++;
     }
   }
-  return savings;
+  return all;
 }
 
-static void restore_unless(Lowering *host, Value *has_finished, Saved saved) {
-  Builder *builder = host->builder;
+static void restore_unless(Lowering *host, Value *has_finished, SavedAccumulator saved) {
   saved.accumulator->allowing_trials--;
   for (size_t i = 0; saved.copies && i < op_inputs(saved.accumulator->open).count; i++) {
-    Op *guard = if_begin(builder, emit_unary(builder, OP_NOT, has_finished));
-    host_copy(host, saved.parts[i], saved.copies[i]);
-    if_end_void(builder, guard);
+    IF (host->builder, is_false(host->builder, has_finished)) {
+      host->executor->copy(host, saved.parts[i], saved.copies[i]);
+    }
     release_array(host, saved.copies[i]);
   }
 }
 
-Values lower_trial(Lowering *host, Value *is_wanted, const Region *arm) {
+// Runs an arm if `is_wanted`. Gives whether it has run to its end, and then the words of its
+// yields.
+static Values lower_trial(Lowering *host, Value *is_wanted, const Region *arm) {
   Builder *builder = host->builder;
   Op *choice = if_begin(builder, is_wanted);
-  Savings savings = allow_contributions(host, arm);
+  SavedAccumulators saved = allow_contributions(host, arm);
   emit(builder, OP_BEGIN_TRIAL, NO_VALUES);
   Op *attempt = op_begin(builder, OP_ATTEMPT, NO_VALUES);
   region_begin(builder, attempt);
@@ -170,18 +149,29 @@ Values lower_trial(Lowering *host, Value *is_wanted, const Region *arm) {
   for (size_t i = 0; i < words.count; i++) {
     missing.at[i] = value_is_inside(words.at[i], builder->region) ? missing.at[i] : words.at[i];
   }
-  missing = values_concat(host->arena, VALUES(literal_bool(builder, false)), missing);
+  missing = values_concat(host->arena, VALUES(boolean(builder, false)), missing);
   op_add(builder->module, attempt, LABEL_NONE, missing);
-  words = values_concat(host->arena, VALUES(literal_bool(builder, true)), words);
+  words = values_concat(host->arena, VALUES(boolean(builder, true)), words);
   Values outcome = values_copy(host->arena, body_end(builder, words));
   for (size_t i = 0; i < words.count; i++) {
     outcome.at[i] = words.at[i] == missing.at[i] ? words.at[i] : outcome.at[i];
   }
 
   emit(builder, OP_END_TRIAL, NO_VALUES);
-  for (size_t i = 0; i < savings.count; i++) {
-    restore_unless(host, outcome.at[0], savings.at[i]);
+  for (size_t i = 0; i < saved.count; i++) {
+    restore_unless(host, outcome.at[0], saved.at[i]);
   }
   if_else(builder, choice, outcome);
   return body_end(builder, missing);
+}
+
+void lower_with_fallback(Lowering *host, Op *branch) {
+  Builder *builder = host->builder;
+  Value *is_wanted = is_false(builder, lowered(host, branch->operands.at[0]));
+  Values words = lower_trial(host, is_wanted, branch->regions.at[1]);
+  Value *has_finished = values_take(&words, 1).at[0];
+  IF (builder, is_false(builder, has_finished), VAR(words)) {
+    words = lower_arm(host, branch->regions.at[0]);
+  }
+  bind_words(host, branch->results, words);
 }

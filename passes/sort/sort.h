@@ -3,7 +3,7 @@
 #define HEDDLE_PASSES_SORT_SORT_H
 
 #include "passes/common/idioms.h"
-#include "passes/sort/key.h"
+#include "kernels/sort/key.h"
 
 // A `sort` or a `topk` that is being replaced.
 typedef struct {

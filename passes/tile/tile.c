@@ -16,7 +16,7 @@
 #include "ir/walk.h"
 #include "passes/common/idioms.h"
 #include "passes/passes.h"
-#include "passes/tile/tiling.h"
+#include "kernels/contraction/tiling.h"
 
 enum {
   DEFAULT_TILE_FROM = 16384,

@@ -1,0 +1,109 @@
+#include "kernels/common/collectives.h"
+
+#include "ir/tagged.h"
+
+Combiner combiner_of(Kernel *k, const Op *op, bool is_segmented) {
+  Values flag = values_repeat(k->arena, boolean(k, false), is_segmented);
+  Values neutral = values_concat(k->arena, flag, lowered_all(k, op_group(op, LABEL_INIT)));
+  return (Combiner){k, op_operator(op), .neutral = neutral, .is_segmented = is_segmented};
+}
+
+Combiner combiner_for(Kernel *k, Opcode opcode, Scalar scalar) {
+  return (Combiner){k, .opcode = opcode, .neutral = values_repeat(k->arena, cast(k, 0, scalar), 1)};
+}
+
+Combiner without_flag(Combiner combiner) {
+  combiner.neutral = values_drop(combiner.neutral, combiner.is_segmented);
+  combiner.is_segmented = false;
+  return combiner;
+}
+
+Values combine(Combiner combiner, Values left, Values right) {
+  Kernel *k = combiner.kernel;
+  if (combiner.is_segmented) {
+    FlaggedPair pair = segmented_begin(k->builder, left, right);
+    return segmented_end(k->builder, pair, combine(without_flag(combiner), pair.left, pair.right));
+  }
+  if (!combiner.region) {
+    return values_repeat(k->arena, BINARY(k, combiner.opcode, left.at[0], right.at[0]), 1);
+  }
+  return apply_operator(k, combiner.region, NO_VALUES, left, right);
+}
+
+Values combine_all(Combiner combiner, const Values *tuples, size_t count) {
+  Values total = tuples[0];
+  for (size_t i = 1; i < count; i++) {
+    total = combine(combiner, total, tuples[i]);
+  }
+  return total;
+}
+
+// Gives an op its `init`, if it takes one, and its operator, and ends it.
+static Values end_collective(Combiner combiner, Op *op) {
+  Builder *builder = combiner.kernel->builder;
+  if (opcode_has_label(op->code, LABEL_INIT)) {
+    op_add(builder->module, op, LABEL_INIT, combiner.neutral);
+  }
+  Values right = region_begin(builder, op);
+  Values left = values_take(&right, combiner.neutral.count);
+  return body_end(builder, combine(combiner, left, right));
+}
+
+// `lanes` may be null.
+static Values collective(Combiner combiner, Opcode code, Values own, Value *lanes) {
+  Builder *builder = combiner.kernel->builder;
+  Op *op = op_begin(builder, code, own);
+  if (lanes) {
+    op_add(builder->module, op, LABEL_LANES, VALUES(lanes));
+  }
+  return end_collective(combiner, op);
+}
+
+Scanned block_scan(Combiner combiner, Values own) {
+  return team_scan(combiner, own, NULL);
+}
+
+Values block_reduce(Combiner combiner, Values own) {
+  return collective(combiner, OP_BLOCK_REDUCE, own, NULL);
+}
+
+Values warp_reduce_lanes(Combiner combiner, Values own, Value *lanes) {
+  return collective(combiner, OP_WARP_REDUCE, own, lanes);
+}
+
+Scanned team_scan(Combiner combiner, Values own, Value *lanes) {
+  Values results = collective(combiner, lanes ? OP_TEAM_SCAN : OP_BLOCK_SCAN, own, lanes);
+  return (Scanned){values_slice(results, 0, own.count), values_drop(results, own.count)};
+}
+
+Values team_reduce(Combiner combiner, Values own, Value *lanes) {
+  return collective(combiner, OP_TEAM_REDUCE, own, lanes);
+}
+
+Value *any_lane(Kernel *k, Value *condition, Value *lanes) {
+  Values votes = team_reduce(combiner_for(k, OP_OR, SCALAR_U32), VALUES(u32(k, condition)), lanes);
+  return boolean(k, votes.at[0]);
+}
+
+Value *take_ticket(Kernel *k) {
+  Pointer counter = zeroed_counters(k, i64(k->host, 1));
+  return BINARY(k, OP_TICKET, counter.address, block_count(k));
+}
+
+// backend/device/look_back.c has the protocol.
+Values look_back(Combiner combiner, Values total, LookBackTile tile) {
+  Kernel *k = combiner.kernel;
+  Module *module = k->builder->module;
+  Host words = mul(k->host, k->blocks, look_back_words(total));
+  Hosts descriptors_and_epoch = hosts_of(UNARY(k->host, OP_DESCRIPTORS, words).value->op->results);
+  Op *op = op_begin(k->builder, OP_LOOK_BACK, total);
+  op->attributes.flags |= tile.has_fixed_order ? FLAG_SEQUENTIAL : 0;
+  op_add(module, op, LABEL_AT, imported_all(k, descriptors_and_epoch));
+  op_add(module, op, LABEL_AT, VALUES(tile.number));
+  op_add(module, op, LABEL_SEGMENT, VALUES(tile.starts, tile.holds_start));
+  return end_collective(combiner, op);
+}
+
+Value *arrives_last(Kernel *k, Pointer counter, Value *blocks) {
+  return BINARY(k, OP_ARRIVE, counter.address, blocks);
+}

@@ -1,0 +1,176 @@
+#include "kernels/common/reads.h"
+
+#include "ir/walk.h"
+
+static bool is_space_index(const Value *value, const Region *body, size_t rank) {
+  return value->kind == VALUE_PARAMETER && value->region == body && value->position < rank;
+}
+
+// Fills in the read's axis and shift, if the index is an index of the space, shifted or not.
+static bool match_moving_index(AffineRead *found, Value *index, const Region *body, size_t rank) {
+  const Op *sum = value_defined_by(index, OP_ADD);
+  for (size_t side = 0; sum && side < 2; side++) {
+    if (!value_is_inside(sum->operands.at[side], body)) {
+      found->shift = sum->operands.at[side];
+      index = sum->operands.at[1 - side];
+    }
+  }
+  found->axis = index->position;
+  return is_space_index(index, body, rank);
+}
+
+static void classify_read(Arena *arena, AccessPattern *pattern, Op *read, size_t rank) {
+  const Region *body = read->parent;
+  Values indices = op_group(read, LABEL_AT);
+  Values leading = values_slice(indices, 0, indices.count - 1);
+  AffineRead found = {.op = read};
+  if (value_is_inside(read->operands.at[0], body) ||
+      !match_moving_index(&found, indices.at[leading.count], body, rank)) {
+    return;
+  }
+  for (size_t i = 0; i < leading.count; i++) {
+    if (value_is_inside(leading.at[i], body) && !is_space_index(leading.at[i], body, rank)) {
+      return;
+    }
+  }
+  bool leads_with_last = values_contain(leading, body->parameters.at[rank - 1]);
+  if (found.axis == rank - 1 && !leads_with_last) {
+    VECTOR_PUSH(arena, &pattern->along, found);
+  } else if (found.axis != rank - 1 && leads_with_last) {
+    VECTOR_PUSH(arena, &pattern->across, found);
+  }
+}
+
+static bool is_among(AffineReads reads, const Op *op) {
+  for (size_t i = 0; i < reads.count; i++) {
+    if (reads.at[i].op == op) {
+      return true;
+    }
+  }
+  return false;
+}
+
+typedef struct {
+  AccessPattern *pattern;
+  Values indices;
+  Map moving; // Values that are computed from the last index.
+} AccessSurvey;
+
+static bool uses_any(Values operands, Values values) {
+  for (size_t i = 0; i < values.count; i++) {
+    if (values_contain(operands, values.at[i])) {
+      return true;
+    }
+  }
+  return false;
+}
+
+static void survey_region(AccessSurvey *survey, const Region *region);
+
+static void survey_op(AccessSurvey *survey, Op *op) {
+  AccessPattern *pattern = survey->pattern;
+  if (is_among(pattern->along, op)) {
+    pattern->is_flat &= values_equal(op_group(op, LABEL_AT), survey->indices);
+    return;
+  }
+  pattern->is_flat &= !uses_any(op->operands, survey->indices);
+  bool moves = false;
+  for (size_t i = 0; i < op->operands.count; i++) {
+    moves |= set_has(&survey->moving, op->operands.at[i]);
+  }
+  for (size_t i = 0; i < op->regions.count; i++) {
+    survey_region(survey, op->regions.at[i]);
+    moves = true;
+  }
+  for (size_t i = 0; moves && i < op->results.count; i++) {
+    set_add(&survey->moving, op->results.at[i]);
+  }
+  bool overwrites =
+      op->code == OP_CONTRIBUTE && !op_operator(accumulator_scope(op->operands.at[0]));
+  pattern->is_scattered |= overwrites || (moves && op->code == OP_INDEX);
+}
+
+static void survey_region(AccessSurvey *survey, const Region *region) {
+  FOR_EACH_OP (op, region) {
+    survey_op(survey, op);
+  }
+  survey->pattern->is_flat &= !uses_any(region->yields, survey->indices);
+}
+
+AccessPattern find_access_pattern(Arena *arena, const Region *body, size_t rank) {
+  AccessPattern pattern = {.is_flat = true, .widest_bytes = 1, .weight = region_weight(body)};
+  FOR_EACH_OP (op, body) {
+    if (op->code == OP_INDEX) {
+      classify_read(arena, &pattern, op, rank);
+    }
+  }
+  for (size_t i = 0; i < pattern.along.count; i++) {
+    size_t bytes = scalar_bytes(pattern.along.at[i].op->results.at[0]->type.scalar);
+    pattern.widest_bytes = bytes > pattern.widest_bytes ? bytes : pattern.widest_bytes;
+  }
+  AccessSurvey survey = {&pattern, values_slice(body->parameters, 0, rank), {.arena = arena}};
+  set_add(&survey.moving, survey.indices.at[rank - 1]);
+  survey_region(&survey, body);
+  return pattern;
+}
+
+// A read is made ahead of the checks that guard it, so the host makes sure that none would fail.
+static Host read_is_in_bounds(HostCode *host, AffineRead read, Hosts sizes, Host shift) {
+  HostArray array = lowered_array(host, read.op->operands.at[0]);
+  Values indices = op_group(read.op, LABEL_AT);
+  Host room = sub(host, hosts_last(array.sizes), shift);
+  Host holds = both(host, le(host, sizes.at[read.axis], room), ge(host, shift, 0));
+  for (size_t axis = 0; axis + 1 < indices.count; axis++) {
+    Value *index = indices.at[axis];
+    Host fits = index->region == read.op->parent
+                    ? le(host, sizes.at[index->position], array.sizes.at[axis])
+                    : in_range(host, lowered(host, index), array.sizes.at[axis]);
+    holds = both(host, holds, fits);
+  }
+  return holds;
+}
+
+Host read_is_vectorisable(HostCode *host, AffineRead read, Hosts sizes, bool is_flat,
+                          size_t width) {
+  HostArray array = lowered_array(host, read.op->operands.at[0]);
+  Host shift = read.shift ? lowered(host, read.shift) : i64(host, 0);
+  Host holds = read_is_in_bounds(host, read, sizes, shift);
+  holds = both(host, holds, eq(host, hosts_last(array.strides), 1));
+  for (size_t axis = 0; axis + 1 < array.strides.count; axis++) {
+    Host stride = array.strides.at[axis];
+    Host suits = is_flat ? eq(host, stride, product(host, hosts_drop(sizes, axis + 1)))
+                         : is_multiple(host, stride, width);
+    holds = both(host, holds, suits);
+  }
+  Pointer start = {array.address.value, .scalar = array.scalar};
+  Host first = as_host(advance(host, start, shift).address);
+  return both(host, holds, is_aligned(host, first, width * scalar_bytes(array.scalar)));
+}
+
+Values read_indices(Kernel *k, AffineRead read, Values indices) {
+  Values at = values_copy(k->arena, op_group(read.op, LABEL_AT));
+  size_t last = at.count - 1;
+  for (size_t axis = 0; axis < last; axis++) {
+    Value *index = at.at[axis];
+    at.at[axis] =
+        index->region == read.op->parent ? indices.at[index->position] : lowered(k, index);
+  }
+  at.at[last] = add(k, indices.at[read.axis], read.shift ? lowered(k, read.shift) : i64(k, 0));
+  return at;
+}
+
+Values read_vector(Kernel *k, AffineRead read, Values indices, size_t width) {
+  Array array = lowered_array(k, read.op->operands.at[0]);
+  array.strides = values_copy(k->arena, array.strides);
+  array.strides.at[array.strides.count - 1] = i64(k, 1);
+  return load_vector(k, element_to_read(k->lowering, array, read_indices(k, read, indices)), 0,
+                     width);
+}
+
+void lower_body(Kernel *k, const Region *body, AffineReads reads) {
+  FOR_EACH_OP (op, body) {
+    if (!is_among(reads, op)) {
+      lower_op(k->lowering, op);
+    }
+  }
+}

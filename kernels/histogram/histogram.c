@@ -1,0 +1,240 @@
+// A map that contributes to histograms. If their bins fit in shared memory, and get enough
+// contributions to repay it, each block keeps private copies there:
+//
+//   extern __shared__ T private[BINS][copies] = neutral;
+//   __syncthreads();
+//   for (stretch = the warp's first; stretch < n; stretch += those of all warps) {
+//     if (copies < 8 && lanes have equal keys among the stretch's first 32 elements) {
+//       for (i in stretch) body(i), with contributions to one bin aggregated first;
+//     } else {
+//       for (i in stretch) body(i), which does atomicAdd(&private[key][lane % copies], x);
+//     }
+//   }
+//   __syncthreads();
+//   for (bin = threadIdx.x; bin < BINS; bin += blockDim.x)
+//     atomicAdd(&bins[bin], private[bin][0] + ... + private[bin][copies - 1]);
+//
+// Otherwise the kernel is just the loop, and contributions go straight to global memory.
+//
+// If the leading axes of the map are those of the bins, and the segments that they make are long,
+// each block stays within one segment and copies only the bins of that one.
+#include "kernels/histogram/histogram.h"
+
+#include "ir/walk.h"
+#include "kernels/common/collectives.h"
+#include "kernels/common/private_bins.h"
+
+enum {
+  // For a light body. Few, large blocks leave the fewest copies to merge.
+  LARGE_BLOCK_SIZE = 1024,
+  // The device is filled only if the elements pay for this many copies in each block, and otherwise
+  // half filled.
+  MIN_COPIES_TO_FILL = 8,
+  // With this many copies, equal keys collide too seldom to look for them.
+  MIN_COPIES_WITHOUT_SAMPLE = 8,
+  MAX_BYTES_IN_COPIES = 32 * 1024,
+  // How many elements a lane takes on the strength of one sample.
+  MAX_PER_SAMPLE = 128,
+  // A lane has at most this many elements in flight while it aggregates,
+  MAX_AGGREGATED_ITEMS = 8,
+  // and otherwise twice as many as in a plain map, if that has no more than this.
+  MAX_DOUBLED_ITEMS = 8,
+  // A shorter segment would leave most of a block idle.
+  MIN_SEGMENT_LENGTH = 4 * LARGE_BLOCK_SIZE,
+};
+
+typedef struct {
+  Op *op;
+  Sweep sweep;
+  Values handles;
+  bool is_light; // Its body is short enough to unroll.
+} HistogramMap;
+
+// The flat positions that some blocks divide among themselves.
+typedef struct {
+  Value *start; // Null for 0.
+  Host length;
+  Host blocks;
+  Value *thread; // This one's number among those of the blocks, as an i64.
+} HistogramRange;
+
+// Runs the body on the stretch's first 32 elements, with no effect, and gives the whole warp
+// whether any two had equal keys.
+static Value *sample_has_equal_keys(Kernel *k, const HistogramMap *map, Stretch stretch) {
+  Sweep sample = {map->sweep.body, map->sweep.sizes, .items = 1};
+  stretch.count = min(k, stretch.count, WARP_SIZE);
+  probe_begin(k, map->handles);
+  sweep_stretch(k, &sample, stretch, NO_VALUES);
+  return any_lane(k, probe_end(k, map->handles), stretch.lanes);
+}
+
+static void sweep_aggregating(Kernel *k, const HistogramMap *map, Stretch stretch) {
+  Sweep sweep = map->sweep;
+  sweep.items = sweep.items < MAX_AGGREGATED_ITEMS ? sweep.items : MAX_AGGREGATED_ITEMS;
+  aggregation_begin(k, map->handles);
+  sweep_stretch(k, &sweep, stretch, NO_VALUES);
+  aggregation_end(k, map->handles);
+}
+
+// Aggregates only if a sample shows the need. The two arms give an element to different lanes, so
+// the whole warp must take the same one.
+static void sweep_by_sample(Kernel *k, const HistogramMap *map, Stretch stretch, Host may_collide) {
+  Value *has_equal_keys = boolean(k, false);
+  IF (k, may_collide, VAR(has_equal_keys)) {
+    has_equal_keys = sample_has_equal_keys(k, map, stretch);
+  }
+  IF (k, has_equal_keys) {
+    sweep_aggregating(k, map, stretch);
+  } else {
+    Sweep sweep = map->sweep;
+    sweep.items *= sweep.items <= MAX_DOUBLED_ITEMS ? 2 : 1;
+    sweep_stretch(k, &sweep, stretch, NO_VALUES);
+  }
+}
+
+// The warps take equal stretches in turn, each a whole number of vectors for every lane.
+static void sweep_range(Kernel *k, const HistogramMap *map, HistogramRange range,
+                        Host may_collide) {
+  HostCode *host = k->host;
+  size_t items = map->sweep.items;
+  Host threads = mul(host, range.blocks, k->threads);
+  Host rounds = divide_up(host, range.length, max(host, mul(host, threads, items), 1));
+  Host per_lane = min(host, mul(host, rounds, items), MAX_PER_SAMPLE);
+  Host per_warp = mul(host, per_lane, WARP_SIZE);
+  Value *first = mul(k, shr(k, range.thread, LOG_WARP_SIZE), per_warp);
+  FOR (k, offset, first, range.length, mul(host, threads, per_lane)) {
+    Stretch stretch = {.start = range.start ? add(k, range.start, offset) : offset,
+                       .count = i32(k, min(k, per_warp, sub(k, range.length, offset))),
+                       .lane = lane_id(k),
+                       .lanes = i32(k, WARP_SIZE),
+                       .starts_aligned = !range.start};
+    // Beside a heavy body, aggregating costs little and a sample would cost much.
+    if (map->is_light) {
+      sweep_by_sample(k, map, stretch, may_collide);
+    } else {
+      sweep_aggregating(k, map, stretch);
+    }
+  }
+}
+
+static HistogramRange whole_space(Kernel *k, const HistogramMap *map) {
+  return (HistogramRange){NULL, product(k->host, map->sweep.sizes), k->blocks, global_thread_id(k)};
+}
+
+// The range of a block that stays within a segment, with `sharers` blocks for each. Sets `indices`
+// to those of the segment on the first `axes` axes.
+static HistogramRange own_segment(Kernel *k, const HistogramMap *map, size_t axes, Host sharers,
+                                  Values *indices) {
+  Hosts leading = hosts_slice(map->sweep.sizes, 0, axes);
+  Host segments = product(k->host, leading);
+  Host length = product(k->host, hosts_drop(map->sweep.sizes, axes));
+  Values at = indices_at(k, HOSTS(segments, sharers), block_id(k));
+  *indices = indices_at(k, leading, at.at[0]);
+  return (HistogramRange){mul(k, at.at[0], length), length, sharers,
+                          add(k, mul(k, at.at[1], k->threads), widen(k, thread_id(k)))};
+}
+
+// How many blocks of this size it takes for each thread to have `items` elements.
+static Host blocks_for(HostCode *host, const HistogramMap *map, uint32_t threads, size_t items) {
+  return divide_up(host, product(host, map->sweep.sizes), threads * items);
+}
+
+static void launch_global(HostCode *host, const HistogramMap *map) {
+  uint32_t threads = block_size(host);
+  Host blocks = blocks_for(host, map, threads, map->sweep.items);
+  // Once the device is full, lanes take more elements, so that each sample serves more of them.
+  if (map->is_light) {
+    Host fewest = blocks_for(host, map, threads, MAX_PER_SAMPLE);
+    blocks =
+        min(host, blocks, max(host, fewest, resident_blocks(host, threads, "histogram.blocks")));
+  }
+  KERNEL (k, host, map->op, "histogram_global", threads, blocks) {
+    sweep_range(k, map, whole_space(k, map), boolean(host, true));
+  }
+}
+
+// Each block needs one of the `affordable` copies, and some elements.
+static Host choose_private_blocks(HostCode *host, const HistogramMap *map, uint32_t threads,
+                                  Host affordable) {
+  Host resident = resident_blocks(host, threads, "histogram.blocks");
+  Host has_few_copies = lt(host, divide(host, affordable, MIN_COPIES_TO_FILL), resident);
+  Host blocks = choose(host, has_few_copies, divide_up(host, resident, 2), resident);
+  return min(host, min(host, blocks, affordable), blocks_for(host, map, threads, map->sweep.items));
+}
+
+// `axes` is how many leading axes make the segments that blocks stay within, or 0.
+static void launch_private(HostCode *host, const HistogramMap *map, size_t axes) {
+  uint32_t threads =
+      map->is_light && !host->settings->block_size ? LARGE_BLOCK_SIZE : block_size(host);
+  BinFootprint footprint = measure_histograms(host, map->handles, axes);
+  Host affordable = affordable_copies(host, map->op, footprint);
+  Host segments = product(host, hosts_slice(map->sweep.sizes, 0, axes));
+  Host wanted = choose_private_blocks(host, map, threads, affordable);
+  Host sharers = max(host, divide(host, wanted, segments), 1);
+  Host blocks = mul(host, segments, sharers);
+  Host fitting = divide(host, MAX_BYTES_IN_COPIES, footprint.bytes);
+  Host copies = round_copies(host, min(host, fitting, divide(host, affordable, blocks)));
+
+  KERNEL (k, host, map->op, "histogram", threads, blocks) {
+    Values segment = NO_VALUES;
+    HistogramRange range =
+        axes > 0 ? own_segment(k, map, axes, sharers, &segment) : whole_space(k, map);
+    // From here the body contributes to the private bins, which are merged at the kernel's end.
+    for (size_t i = 0; i < map->handles.count; i++) {
+      Value *handle = map->handles.at[i];
+      map_put(&k->lowering->accumulators, handle, begin_private_bins(k, handle, copies, segment));
+    }
+    sync_block(k);
+    sweep_range(k, map, range, lt(host, copies, MIN_COPIES_WITHOUT_SAMPLE));
+  }
+}
+
+// Whether a copy of a segment's bins fits, and the elements pay for one in each segment.
+static Host suits_private_bins(HostCode *host, const HistogramMap *map, size_t axes) {
+  BinFootprint footprint = measure_histograms(host, map->handles, axes);
+  Host segments = max(host, product(host, hosts_slice(map->sweep.sizes, 0, axes)), 1);
+  return both(host, ge(host, affordable_copies(host, map->op, footprint), segments),
+              le(host, footprint.bytes, room_for_bins(host, footprint)));
+}
+
+static Host suits_segments(HostCode *host, const HistogramMap *map, size_t axes) {
+  if (axes == 0) {
+    return boolean(host, false);
+  }
+  Host length = product(host, hosts_drop(map->sweep.sizes, axes));
+  return both(host, ge(host, length, MIN_SEGMENT_LENGTH), suits_private_bins(host, map, axes));
+}
+
+typedef struct {
+  const HistogramMap *map;
+  size_t axes; // How many of the map's indices every contribution so far begins with.
+} SegmentAxesSearch;
+
+// A segment leaves out at least the last axis of the map, and that of the bins.
+static bool narrow_segment_axes(Op *op, void *state) {
+  SegmentAxesSearch *search = state;
+  if (op->code == OP_CONTRIBUTE && values_contain(search->map->handles, op->operands.at[0])) {
+    Values indices = search->map->sweep.body->parameters;
+    Values bin = op_group(op, LABEL_AT);
+    size_t common = 0;
+    while (common < search->axes && common + 1 < bin.count &&
+           bin.at[common] == indices.at[common]) {
+      common++;
+    }
+    search->axes = common;
+  }
+  return false;
+}
+
+void lower_histograms(HostCode *host, Op *segmap, Sweep sweep, Values handles) {
+  HistogramMap map = {segmap, sweep, handles, .is_light = sweep.items > 1};
+  SegmentAxesSearch search = {&map, sweep.body->parameters.count - 1};
+  walk_region(sweep.body, narrow_segment_axes, &search);
+  IF (host, suits_segments(host, &map, search.axes)) {
+    launch_private(host, &map, search.axes);
+  } else IF (host, suits_private_bins(host, &map, 0)) {
+    launch_private(host, &map, 0);
+  } else {
+    launch_global(host, &map);
+  }
+}

@@ -1,0 +1,92 @@
+// The map. Each block sweeps one tile of the op's space, laid out flat:
+//
+//   share = blockIdx.x * TILE + warp * 32 * ITEMS;           // the warp's elements
+//   if (all of the share is in the space && the arrays are aligned) {
+//     for (r < ROUNDS) in[r] = *(float4 *)&xs[share + (r * 32 + lane) * 4];      // unrolled
+//     for (r < ROUNDS) {
+//       for (j < 4) out[j] = body(in[r][j]);
+//       *(float4 *)&ys[share + (r * 32 + lane) * 4] = out;
+//     }
+//   } else {
+//     for (i = share + lane; i < min(share + 32 * ITEMS, n); i += 32) ys[i] = body(xs[i]);
+//   }
+//
+// Three kinds of map have kernels of their own: contractions, those that contribute to histograms,
+// and those that read an array transposed.
+#include "kernels/map/map.h"
+
+#include "kernels/common/private_bins.h"
+#include "kernels/contraction/contraction.h"
+#include "kernels/histogram/histogram.h"
+#include "kernels/map/transpose.h"
+
+enum {
+  // Two 128-bit loads in flight for each array, or four scalar ones.
+  VECTOR_ROUNDS = 2,
+  SCALAR_ROUNDS = 4,
+  MIN_TRANSPOSED_PLANE = 256,
+};
+
+static size_t choose_items(HostCode *host, const Sweep *sweep) {
+  size_t width = sweep_width(host->arena, sweep);
+  size_t chosen = host->settings->items_per_thread;
+  size_t items = chosen ? chosen : (width > 1 ? width * VECTOR_ROUNDS : SCALAR_ROUNDS);
+  size_t weight = region_weight(sweep->body);
+  while (items > 1 && items * weight > MAX_UNROLLED_WEIGHT / 2) {
+    items /= 2;
+  }
+  return items;
+}
+
+static void map_by_tiles(HostCode *host, Op *segmap, const Sweep *sweep) {
+  uint32_t threads = block_size(host);
+  size_t tile_size = threads * sweep->items;
+  Host total = product(host, sweep->sizes);
+  Host tiles = divide_up(host, total, tile_size);
+  // Scratch is allocated for each thread of the grid. So an op that needs some gets no more blocks
+  // than fill the device, and they take the tiles in turn.
+  bool is_bounded = needs_scratch(segmap);
+  Host blocks = is_bounded ? min(host, tiles, resident_blocks(host, threads, "map.blocks")) : tiles;
+  KERNEL (k, host, segmap, "map", threads, blocks) {
+    privatise_histograms(k);
+    Value *end = imported(k, total);
+    if (is_bounded) {
+      FOR (k, number, block_id(k), tiles, blocks) {
+        sweep_tile(k, sweep, tile_at(k, number, tile_size, end), NO_VALUES);
+      }
+    } else {
+      sweep_tile(k, sweep, tile_at(k, block_id(k), tile_size, end), NO_VALUES);
+    }
+  }
+}
+
+// A transposing block stays within one plane of the two axes that it swaps, so many small planes
+// would leave it nearly idle. Those are read directly, and the cache makes up for the order.
+static Host repays_transposing(HostCode *host, Hosts sizes, size_t axis) {
+  if (sizes.count == 2) {
+    return boolean(host, true);
+  }
+  return ge(host, mul(host, sizes.at[axis], hosts_last(sizes)), MIN_TRANSPOSED_PLANE);
+}
+
+void lower_segmap(HostCode *host, Op *segmap) {
+  allocate_results(host, segmap->results);
+  if (op_has_flag(segmap, FLAG_TILED) && lower_by_tiling(host, segmap)) {
+    return;
+  }
+  Hosts sizes = lowered_all(host, op_inputs(segmap));
+  Sweep sweep = {segmap->regions.at[0], sizes, .results = segmap->results};
+  sweep.items = choose_items(host, &sweep);
+  AccessPattern pattern = find_access_pattern(host->arena, sweep.body, sizes.count);
+  Values histograms = find_histograms(host->arena, segmap);
+  bool has_scratch = needs_scratch(segmap);
+  if (!has_scratch && histograms.count > 0) {
+    lower_histograms(host, segmap, sweep, histograms);
+  } else if (has_scratch || pattern.across.count == 0 || pattern.weight >= HEAVY_WEIGHT) {
+    map_by_tiles(host, segmap, &sweep);
+  } else IF (host, repays_transposing(host, sizes, pattern.across.at[0].axis)) {
+    map_by_transposing(host, segmap, &sweep, pattern.across);
+  } else {
+    map_by_tiles(host, segmap, &sweep);
+  }
+}

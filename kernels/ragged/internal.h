@@ -1,0 +1,80 @@
+// What the files of the ragged kernels share. ragged.c explains the algorithm and its words.
+#ifndef HEDDLE_KERNELS_RAGGED_INTERNAL_H
+#define HEDDLE_KERNELS_RAGGED_INTERNAL_H
+
+#include "kernels/common/collectives.h"
+
+// The values of the prologue that some later code uses. Only the scalars are kept, and the views
+// are made again from them.
+typedef struct {
+  Values scalars;
+  Ops views;
+} PrologueValues;
+
+typedef struct {
+  Op *segmap;
+  Op *inner; // The #[ragged] op.
+  PrologueValues for_elements;
+  PrologueValues for_epilogue; // It starts with all of those for the elements.
+  // Scalars such as `offset` in xs[offset + j]. The list is empty unless the elements use their
+  // index j only in such sums, and these scalars for nothing else.
+  Values bases;
+  // The operator rounds, and the results must not depend on the schedule or on addresses.
+  bool has_fixed_order;
+  uint32_t threads;    // In a block, and so segments in a group.
+  size_t thread_slots; // Of a work item, for each thread.
+  size_t slots;        // Of a work item.
+} RaggedPlan;
+
+// A group, as one thread sees it after the prologue of its own segment.
+typedef struct {
+  const RaggedPlan *plan;
+  Combiner combiner; // For a map it has no operands.
+  Value *segment;
+  Value *is_valid; // The segment exists, and its prologue has not failed. If not, its length is 0.
+  Value *length;
+  Values scalars; // Those of `for_epilogue`.
+  // An i32: the low bits of the address, counted in elements, at which the segment's first affine
+  // read starts. Null if the elements have no such read.
+  Value *first_address;
+} SegmentGroup;
+
+// Where a thread's segment is when the group's elements are laid end to end.
+typedef struct {
+  Value *begin;
+  Value *rank;      // An i32: how many of the segments before it have elements.
+  Value *group_end; // Where the last segment ends.
+  Value *nonempty;  // An i32: how many of the group's segments have elements.
+} SegmentPlacement;
+
+// group.c
+
+// Whether an op comes before the #[ragged] one in the segmap's body. It may be null.
+bool is_in_prologue(const RaggedPlan *plan, const Op *op);
+void bind_prologue_values(Kernel *k, const PrologueValues *values, Values scalars);
+// Runs a region of the #[ragged] op for one element, and gives what it yields.
+Values run_element(Kernel *k, const SegmentGroup *group, const Region *region, Values arguments);
+
+// Each thread runs the prologue of one segment of the group with this number.
+SegmentGroup begin_group(Kernel *k, const RaggedPlan *plan, Value *number);
+// Whether every segment is better left to its own thread.
+Value *group_suits_threads(Kernel *k, const SegmentGroup *group);
+// Each thread goes through its own segment. Gives the totals of a reduction.
+Values run_in_threads(Kernel *k, const SegmentGroup *group);
+// Scans the lengths, as i32 or as i64. The first is cheaper, but for a group of several work items
+// it shows only that the end is beyond the first.
+SegmentPlacement place_segments(Kernel *k, const SegmentGroup *group, Scalar scalar);
+// Runs the epilogue of the thread's segment, if `is_complete`, and stores the results.
+void finish_segment(Kernel *k, const SegmentGroup *group, Value *is_complete, Values totals);
+
+// work_item.c
+
+// The shared memory that a block needs to run one.
+size_t work_item_bytes(const RaggedPlan *plan);
+// Runs the group's work item with this number, and gives the totals of a reduction to each thread
+// whose segment ends in it. `ticket` numbers it among those of the launch, or is null if it is the
+// whole group.
+Values run_work_item(Kernel *k, const SegmentGroup *group, SegmentPlacement placement,
+                     Value *number, Value *ticket);
+
+#endif

@@ -1,0 +1,288 @@
+// The reduction. An op with one segment, or with long ones, gives each segment to several blocks,
+// and the last of them to finish combines their parts:
+//
+//   segment, sharer = blockIdx.x / sharers, blockIdx.x % sharers;
+//   T own = neutral;
+//   for (i in the block's share of the segment) own = own op body(i);     // coalesced
+//   T part = BlockReduce(own);
+//   if (sharers == 1) {
+//     totals[segment] = part;
+//   } else {
+//     parts[blockIdx.x] = part;
+//     __threadfence();
+//     if (atomicInc(&arrived[segment], sharers - 1) == sharers - 1)
+//       totals[segment] = BlockReduce(the segment's parts);
+//   }
+//
+// If the operator does not commute, the elements go through shared memory a tile at a time, so that
+// each thread can combine neighbours.
+//
+// The host chooses another kernel for shorter segments. Very short ones get a thread each
+// (kernels/short_rows/). Middling ones get a group of lanes, which reads its segment directly if
+// the operator commutes (below), and otherwise from shared memory (packed.c). Segments that lie
+// side by side in memory have a kernel of their own (columns.c).
+#include "kernels/reduce/reduce.h"
+
+#include "kernels/common/private_bins.h"
+#include "kernels/reduce/reduction.h"
+#include "kernels/short_rows/short_rows.h"
+
+enum {
+  // Four 128-bit loads in flight for each thread.
+  COMMUTATIVE_ROUNDS = 4,
+  // Scalar loads need more in flight.
+  MIN_SCALAR_ITEMS = 8,
+  TILES_PER_BLOCK = 4,
+  // The most elements that a Stretch can have.
+  MAX_SHARE = 1 << 30,
+  MAX_LENGTH_FOR_GROUP = 128 * WARP_SIZE,
+};
+
+// How many elements a thread has in flight when it combines them as they arrive.
+static size_t commutative_items(HostCode *host, const Reduction *reduction) {
+  size_t chosen = host->settings->items_per_thread;
+  size_t items = sweep_width(host->arena, &reduction->sweep) * COMMUTATIVE_ROUNDS;
+  items = chosen ? chosen : (items < MIN_SCALAR_ITEMS ? MIN_SCALAR_ITEMS : items);
+  while (items > 1 && items * reduction->weight > MAX_UNROLLED_WEIGHT) {
+    items /= 2;
+  }
+  return items;
+}
+
+// The combination of the elements of a stretch that fall to this thread, for an operator that
+// commutes.
+static Values reduce_stretch(Kernel *k, const Reduction *reduction, Stretch stretch) {
+  Sweep sweep = reduction->sweep;
+  sweep.items = commutative_items(k->host, reduction);
+  sweep.neutral = combiner_of(k, k->op, false).neutral;
+  sweep.operator = op_operator(k->op);
+  return sweep_stretch(k, &sweep, stretch, sweep.neutral);
+}
+
+Sweep sweep_into_shared(Kernel *k, const Reduction *reduction) {
+  Sweep sweep = reduction->sweep;
+  sweep.items = reduction->blocking.items;
+  sweep.neutral = combiner_of(k, k->op, false).neutral;
+  sweep.outputs = shared_tuples(k, sweep.neutral, k->threads * sweep.items);
+  return sweep;
+}
+
+void finish_in_last_block(Kernel *k, const Reduction *reduction, const Sharer *self, Values own) {
+  HostCode *host = k->host;
+  // A block that has its segments to itself needs no memory.
+  Host is_shared = i64(host, gt(host, self->sharers, 1));
+  Host part_count = mul(host, mul(host, reduction->segments, self->sharers), is_shared);
+  Pointers parts = temporary_tuples(k, op_group(k->op, LABEL_INIT), part_count);
+  Pointer arrived = zeroed_counters(k, mul(host, self->groups, is_shared));
+  Pointers totals = imported_pointers(k, reduction->totals);
+
+  Value *sharers = imported(k, self->sharers);
+  IF (k, eq(k, sharers, 1)) {
+    self->store_result(k, self, totals, self->total_position, own);
+  } else {
+    self->store_result(k, self, parts, self->part_position, own);
+    Pointer counter = advance(k, arrived, self->group);
+    IF (k, arrives_last(k, counter, i32(k, sharers))) {
+      self->store_result(k, self, totals, self->total_position, self->reduce_parts(k, self, parts));
+    }
+  }
+}
+
+// Long segments.
+
+// Gives thread 0 the combination of the positions from `first` up to `end`, in their order.
+static Values reduce_in_order(Kernel *k, const Reduction *reduction, Value *first, Value *end) {
+  Combiner combiner = combiner_of(k, k->op, false);
+  Sweep sweep = sweep_into_shared(k, reduction);
+  size_t tile_size = k->threads * sweep.items;
+  Value *tiles = divide_up(k, sub(k, end, round_down(k, first, WARP_SIZE)), tile_size);
+  Values total = combiner.neutral;
+  REPEAT (k, number, tiles, VAR(total)) {
+    sweep_tile(k, &sweep, tile_within(k, number, tile_size, first, end), NO_VALUES);
+    // A warp's threads take just the elements that the warp has swept.
+    sync_warp(k);
+    Values own = combine_all(combiner, load_blocked(k, sweep.outputs, sweep.items), sweep.items);
+    sync_warp(k);
+    Values tile_total = block_reduce(combiner, own);
+    IF (k, is_first_thread(k), VAR(total)) {
+      total = combine(combiner, total, tile_total);
+    }
+  }
+  return total;
+}
+
+// The same for an operator that commutes.
+static Values reduce_in_any_order(Kernel *k, const Reduction *reduction, Value *first, Value *end) {
+  Stretch share = {first, i32(k, sub(k, end, first)), thread_id(k), i32(k, k->threads),
+                   .starts_aligned = reduction->sweep.sizes.count == 1};
+  return block_reduce(combiner_of(k, k->op, false), reduce_stretch(k, reduction, share));
+}
+
+static void store_from_first_thread(Kernel *k, const Sharer *self, Pointers to, Value *position,
+                                    Values own) {
+  (void)self;
+  IF (k, is_first_thread(k)) {
+    store_tuple(k, to, position, own);
+  }
+}
+
+// Gives thread 0 the total of a segment's parts. Each thread takes a run of them, to keep the
+// order.
+static Values reduce_segment_parts(Kernel *k, const Sharer *self, Pointers parts) {
+  Combiner combiner = combiner_of(k, k->op, false);
+  Value *first = mul(k, self->group, self->sharers);
+  Value *run = divide_up(k, self->sharers, k->threads);
+  Value *start = mul(k, i64(k, thread_id(k)), run);
+  Values own = combiner.neutral;
+  REPEAT (k, i, min(k, run, sub(k, self->sharers, start)), VAR(own)) {
+    own = combine(combiner, own, load_tuple(k, parts, add(k, add(k, first, start), i)));
+  }
+  return block_reduce(combiner, own);
+}
+
+// How many elements of a segment each block takes, which is whole tiles. Finishing costs a block as
+// much as several tiles do. So blocks take one tile each only until a quarter of the device is
+// busy, then up to four, and only then is the rest of the device filled.
+static Host choose_share(HostCode *host, const Reduction *reduction, Blocking blocking) {
+  size_t tile_size = blocking.threads * blocking.items;
+  Host tiles = divide_up(host, max(host, reduction->length, 1), tile_size);
+  Host segments = max(host, reduction->segments, 1);
+  Host resident = resident_blocks(host, blocking.threads, "reduce.blocks");
+  Host fewest = divide_up(host, resident, TILES_PER_BLOCK);
+  Host worthwhile = divide(host, mul(host, segments, tiles), TILES_PER_BLOCK);
+  Host blocks = min(host, resident, max(host, fewest, worthwhile));
+  Host sharers = max(host, divide(host, blocks, segments), 1);
+  return mul(host, min(host, divide_up(host, tiles, sharers), MAX_SHARE / tile_size), tile_size);
+}
+
+static void reduce_long_segments(HostCode *host, const Reduction *reduction) {
+  Blocking blocking = reduction->commutes
+                          ? (Blocking){block_size(host), commutative_items(host, reduction)}
+                          : reduction->blocking;
+  Host segments = reduction->segments;
+  Host share = choose_share(host, reduction, blocking);
+  Host sharers = max(host, divide_up(host, reduction->length, share), 1);
+  KERNEL (k, host, reduction->op, "reduce", blocking.threads, mul(host, segments, sharers)) {
+    privatise_histograms(k);
+    Value *block = block_id(k);
+    Values at = reduction->sweep.sizes.count == 1 ? VALUES(i64(k, 0), block)
+                                                  : indices_at(k, HOSTS(segments, sharers), block);
+    Value *segment = at.at[0];
+    Value *skipped = mul(k, at.at[1], share);
+    Value *first = add(k, mul(k, segment, reduction->length), skipped);
+    Value *end = add(k, first, min(k, share, sub(k, reduction->length, skipped)));
+    Values part = reduction->commutes ? reduce_in_any_order(k, reduction, first, end)
+                                      : reduce_in_order(k, reduction, first, end);
+    Sharer self = {.sharers = sharers,
+                   .groups = segments,
+                   .group = segment,
+                   .total_position = segment,
+                   .part_position = block,
+                   .store_result = store_from_first_thread,
+                   .reduce_parts = reduce_segment_parts};
+    finish_in_last_block(k, reduction, &self, part);
+  }
+}
+
+// Middling segments, for an operator that commutes. Each gets a group of 2 to 32 lanes, which
+// between them read whole sectors:
+//
+//   segment, lane = global_thread / lanes, global_thread % lanes;
+//   for (i = lane; i < length; i += lanes) own = own op body(segment, i);
+//   T total = WarpReduce<lanes>(own);
+//   if (lane == 0) totals[segment] = total;
+static void reduce_by_groups(HostCode *host, const Reduction *reduction) {
+  Host busy_lanes = divide(host, reduction->length, commutative_items(host, reduction));
+  Host lanes_log2 = lanes_log2_within(host, max(host, busy_lanes, 2));
+  Host group_size = power_of_two(host, lanes_log2);
+  uint32_t threads = block_size(host);
+  Host blocks = divide_up(host, mul(host, reduction->segments, group_size), threads);
+  KERNEL (k, host, reduction->op, "reduce_by_group", threads, blocks) {
+    privatise_histograms(k);
+    // The mask spares the backend from handling an oversized shift.
+    Value *segment = shr(k, global_thread_id(k), bit_and(k, lanes_log2, WARP_SIZE - 1));
+    Value *in_bounds = lt(k, segment, reduction->segments);
+    Value *lanes = i32(k, group_size);
+    Value *lane = bit_and(k, thread_id(k), sub(k, lanes, 1));
+    Stretch elements = {.start = mul(k, segment, reduction->length),
+                        .count = choose(k, in_bounds, i32(k, reduction->length), 0),
+                        .lane = lane,
+                        .lanes = lanes};
+    Values own = reduce_stretch(k, reduction, elements);
+    Values total = warp_reduce_lanes(combiner_of(k, k->op, false), own, lanes);
+    IF (k, both(k, in_bounds, eq(k, lane, 0))) {
+      store_tuple(k, imported_pointers(k, reduction->totals), segment, total);
+    }
+  }
+}
+
+// Choosing the kernel.
+
+static void reduce_by_groups_or_blocks(HostCode *host, const Reduction *reduction) {
+  IF (host, le(host, reduction->length, MAX_LENGTH_FOR_GROUP)) {
+    reduce_by_groups(host, reduction);
+  } else {
+    reduce_long_segments(host, reduction);
+  }
+}
+
+// Segments are packed if two fit a tile, less what aligning the tile's start may cost.
+static void reduce_packed_or_by_blocks(HostCode *host, const Reduction *reduction) {
+  size_t longest = (reduction->blocking.threads * reduction->blocking.items - WARP_SIZE) / 2;
+  IF (host, longest > 0 ? le(host, reduction->length, longest) : boolean(host, false)) {
+    reduce_packed_segments(host, reduction);
+  } else {
+    reduce_long_segments(host, reduction);
+  }
+}
+
+// The reads that are contiguous from one segment to the next, if they outnumber those that are
+// contiguous along a segment; otherwise none.
+static AffineReads find_column_reads(Arena *arena, const Reduction *reduction) {
+  size_t rank = reduction->sweep.sizes.count;
+  AccessPattern pattern = find_access_pattern(arena, reduction->sweep.body, rank);
+  AffineReads reads = {0};
+  for (size_t i = 0; i < pattern.across.count; i++) {
+    if (pattern.across.at[i].axis == rank - 2) {
+      VECTOR_PUSH(arena, &reads, pattern.across.at[i]);
+    }
+  }
+  return reads.count > pattern.along.count ? reads : (AffineReads){0};
+}
+
+// Allocates the results too.
+static Reduction plan_reduction(HostCode *host, Op *op) {
+  const Region *body = op->regions.at[0];
+  Values neutral = op_group(op, LABEL_INIT);
+  Hosts sizes = lowered_all(host, op_inputs(op));
+  size_t weight = region_weight(body) + region_weight(op_operator(op));
+  Reduction reduction = {.op = op,
+                         .commutes = op_has_flag(op, FLAG_COMMUTATIVE),
+                         .weight = weight,
+                         .segments = product(host, hosts_leading(sizes)),
+                         .length = hosts_last(sizes),
+                         .totals = allocate_results(host, op->results),
+                         .sweep = {body, sizes, .results = values_drop(op->results, neutral.count)},
+                         .blocking = choose_blocking(host, neutral, neutral, weight)};
+  // The other results have a value for each element.
+  reduction.totals.count = neutral.count;
+  return reduction;
+}
+
+void lower_segreduce(HostCode *host, Op *segreduce) {
+  Reduction reduction = plan_reduction(host, segreduce);
+  AffineReads column_reads = find_column_reads(host->arena, &reduction);
+  if (reduction.sweep.sizes.count == 1) {
+    reduce_long_segments(host, &reduction);
+  } else if (needs_scratch(segreduce)) {
+    reduce_packed_or_by_blocks(host, &reduction);
+  } else if (column_reads.count > 0) {
+    reduce_columns(host, &reduction, column_reads);
+  } else IF (host, rows_are_short(host, segreduce)) {
+    reduce_short_rows(host, segreduce, reduction.totals);
+  } else if (reduction.commutes) {
+    reduce_by_groups_or_blocks(host, &reduction);
+  } else {
+    reduce_packed_or_by_blocks(host, &reduction);
+  }
+}

@@ -1,0 +1,286 @@
+// The scan: one launch that reads and writes each element once, after Merrill and Garland,
+// "Single-pass Parallel Prefix Scan with Decoupled Look-back". It is CUB's DeviceScan, with the
+// op's body in place of the load and its last region in place of the store.
+//
+//   tile = atomicAdd(&ticket, 1);                    // blocks take tiles in the order they start
+//   for (slot in tile) shared[slot] = body(slot);    // coalesced: BlockLoad
+//   T items[ITEMS] = shared[thread * ITEMS ...];     // each thread takes neighbours
+//   T own = items[0] op ... op items[ITEMS - 1];
+//   T before, total = BlockScan(own);
+//   T prefix = look_back(tile, total);               // publishes total, and waits for earlier
+//   tiles T running = prefix op before; for (i < ITEMS) items[i] = running = running op items[i];
+//   shared[thread * ITEMS ...] = items;
+//   for (slot in tile) last_region(slot, shared[slot]);      // coalesced: BlockStore
+//
+// An op with several segments is one of three kernels, which the host chooses by their length. Very
+// short ones get a thread each. Long ones get tiles of their own. The rest are scanned as one flat
+// sequence, in which each element carries a flag that says whether it starts a segment.
+//
+// The two-pass scan, at the end of this file, uses the same tiles, and finds their prefixes with
+// two more launches in place of the look-back.
+#include "kernels/scan/scan.h"
+
+#include "ir/analysis/queries.h"
+#include "kernels/common/blocked.h"
+#include "kernels/common/collectives.h"
+#include "kernels/common/private_bins.h"
+#include "kernels/short_rows/short_rows.h"
+
+enum {
+  // With fewer, the segment's partial tile would cost more than flags do.
+  MIN_TILES_IN_SEGMENT = 3
+};
+
+// How a segscan is cut into tiles.
+typedef struct {
+  HostCode *host;
+  Op *op;
+  Hosts sizes;
+  Host length;    // Of a segment.
+  Host total;     // Of all segments.
+  bool has_flags; // A tile may hold several segments.
+  uint32_t threads;
+  size_t items; // For each thread.
+  size_t tile_size;
+  Host tiles; // That cover `total`.
+} Scan;
+
+// A tile between the two halves of its scan, as one thread sees it.
+typedef struct {
+  const Scan *scan;
+  Combiner combiner;
+  Tile tile;
+  Pointers shared;   // For all that the body yields.
+  Pointers operands; // The first of those, which are scanned. The rest pass to the last region.
+  Values *items;     // The thread's neighbouring elements.
+  Scanned threads;   // The scan of the threads' totals.
+} TileScan;
+
+// A heavy body or last region is swept in a loop, so only the operator limits the unrolling. Flags
+// take registers too.
+static Scan plan_scan(HostCode *host, Op *op, bool has_flags) {
+  Hosts sizes = lowered_all(host, op_inputs(op));
+  Values flag = values_repeat(host->arena, boolean(host->builder, false), has_flags);
+  Values held = values_concat(host->arena, flag, op_group(op, LABEL_INIT));
+  Blocking blocking =
+      choose_blocking(host, held, op->regions.at[0]->yields, 2 * region_weight(op_operator(op)));
+  Scan scan = {.host = host,
+               .op = op,
+               .sizes = sizes,
+               .length = hosts_last(sizes),
+               .total = product(host, sizes),
+               .has_flags = has_flags,
+               .threads = blocking.threads,
+               .items = blocking.items,
+               .tile_size = blocking.threads * blocking.items};
+  scan.tiles = divide_up(host, scan.total, scan.tile_size);
+  return scan;
+}
+
+// A word with a bit at every multiple of the segments' length, as far as a thread's items reach.
+static Host start_pattern(const Scan *scan) {
+  HostCode *host = scan->host;
+  Host distance = u64(host, min(host, scan->length, 64));
+  Host pattern = u64(host, 1);
+  for (size_t covered = 1; covered < scan->items; covered *= 2) {
+    pattern = bit_or(host, pattern, shl(host, pattern, distance));
+    distance = add(host, distance, distance);
+  }
+  return pattern;
+}
+
+// Puts before each item the flag `position % length == 0`, and returns whether any is set. A thread
+// divides once, to find the first start among its items, and shifts the pattern there.
+static Value *flag_segment_starts(Kernel *k, const Scan *scan, Tile tile, Values *items) {
+  Value *first = add(k, tile.start, i64(k, mul(k, thread_id(k), scan->items)));
+  Value *place = divide_by_uniform(k, first, scan->length).remainder;
+  Value *first_start = choose(k, eq(k, place, 0), place, sub(k, scan->length, place));
+  Value *starts = shl(k, start_pattern(scan), u64(k, first_start));
+  starts = scan->items <= 32 ? u32(k, starts) : starts;
+  for (size_t i = 0; i < scan->items; i++) {
+    Value *flag = ne(k, bit_and(k, starts, INT64_C(1) << i), 0);
+    items[i] = values_concat(k->arena, VALUES(flag), items[i]);
+  }
+  return ne(k, bit_and(k, starts, (INT64_C(1) << scan->items) - 1), 0);
+}
+
+// The first half: runs the body on the tile, and finds the tile's total.
+static TileScan reduce_tile(Kernel *k, const Scan *scan, Tile tile) {
+  const Region *body = scan->op->regions.at[0];
+  Combiner combiner = combiner_of(k, scan->op, scan->has_flags);
+  Values neutral = without_flag(combiner).neutral;
+  Pointers shared = shared_tuples(k, body->yields, scan->tile_size);
+  Pointers operands = pointers_slice(shared, 0, neutral.count);
+
+  Sweep in = {body, scan->sizes, scan->items, .outputs = shared, .neutral = neutral};
+  sweep_tile(k, &in, tile, NO_VALUES);
+  // A warp's threads take just the elements that the warp has swept.
+  sync_warp(k);
+  Values *items = load_blocked(k, operands, scan->items);
+  Value *holds_start = scan->has_flags ? flag_segment_starts(k, scan, tile, items) : NULL;
+  Values own = combine_all(combiner, items, scan->items);
+  // One test of the bits is cheaper than the fold of the flags.
+  if (scan->has_flags) {
+    own = values_concat(k->arena, VALUES(holds_start), values_drop(own, 1));
+  }
+  return (TileScan){scan, combiner, tile, shared, operands, items, block_scan(combiner, own)};
+}
+
+// The second half: scans each thread's items, and runs the last region on them. `prefix` is the
+// combination of everything before the tile.
+static void finish_tile(Kernel *k, const TileScan *state, Values prefix) {
+  const Scan *scan = state->scan;
+  Values running = combine(state->combiner, prefix, state->threads.before);
+  for (size_t i = 0; i < scan->items; i++) {
+    running = combine(state->combiner, running, state->items[i]);
+    state->items[i] = values_drop(running, scan->has_flags);
+  }
+  store_blocked(k, state->operands, scan->items, state->items);
+  sync_warp(k);
+
+  Sweep out = {scan_last_region(scan->op), scan->sizes, scan->items, .inputs = state->shared,
+               .results = scan->op->results};
+  // After a refusal of memory the launch is repeated, and meanwhile wrong prefixes must do no harm.
+  IF (k, heap_has_sufficed(k)) {
+    sweep_tile(k, &out, state->tile, NO_VALUES);
+  }
+}
+
+// The single-pass scan of one tile. `place` is 0 if the tile starts a segment.
+static void scan_tile(Kernel *k, const Scan *scan, Value *number, Tile tile, Value *place) {
+  TileScan state = reduce_tile(k, scan, tile);
+  Values total = state.threads.total;
+  // The look-back knows of segments itself, so the flag comes off the total and a false one goes
+  // back on the prefix.
+  Value *starts = eq(k, place, 0);
+  LookBackTile self = {number, starts, .holds_start = scan->has_flags ? total.at[0] : starts};
+  Values prefix =
+      look_back(without_flag(state.combiner), values_drop(total, scan->has_flags), self);
+  Values no_flag = values_slice(state.combiner.neutral, 0, scan->has_flags);
+  finish_tile(k, &state, values_concat(k->arena, no_flag, prefix));
+}
+
+// Tiles cover all the elements, end to end.
+static void scan_flat_sequence(const Scan *scan) {
+  KERNEL (k, scan->host, scan->op, "scan", scan->threads, scan->tiles) {
+    privatise_histograms(k);
+    Value *number = take_ticket(k);
+    Tile tile = tile_at(k, widen(k, number), scan->tile_size, imported(k, scan->total));
+    Value *place =
+        scan->has_flags ? divide_by_uniform(k, tile.start, scan->length).remainder : number;
+    scan_tile(k, scan, number, tile, place);
+  }
+}
+
+// No tile crosses from one segment to the next, so there are no flags.
+static void scan_long_segments(HostCode *host, Op *op) {
+  Scan scan = plan_scan(host, op, false);
+  Host segments = product(host, hosts_leading(scan.sizes));
+  // A segment's first tile may start up to 31 elements early, where accesses are aligned.
+  Host tiles = divide_up(host, add(host, scan.length, WARP_SIZE - 1), scan.tile_size);
+  KERNEL (k, host, op, "scan_long", scan.threads, mul(host, segments, tiles)) {
+    privatise_histograms(k);
+    Value *number = take_ticket(k);
+    Values at = indices_at(k, HOSTS(segments, tiles), number);
+    Value *first = mul(k, at.at[0], scan.length);
+    Tile tile = tile_within(k, at.at[1], scan.tile_size, first, add(k, first, scan.length));
+    scan_tile(k, &scan, number, tile, at.at[1]);
+  }
+}
+
+// The two-pass scan reads its input twice, but no block waits for another, its order of operations
+// is fixed, and its grid is bounded. Each block has a *chunk* of consecutive tiles:
+//
+//   scan_reduce:  totals[block] = the reduction of the block's chunk;
+//   scan_totals:  prefixes = the exclusive scan of totals, by one block;
+//   scan_apply:   scan the block's chunk, starting from prefixes[block];
+
+// Goes through the block's chunk of `share` tiles, and returns `prefix` combined with all of it.
+static Values scan_chunk(Kernel *k, const Scan *scan, Host share, Values prefix, bool is_final) {
+  Value *first = mul(k, block_id(k), share);
+  REPEAT (k, i, min(k, share, sub(k, scan->tiles, first)), VAR(prefix)) {
+    Tile tile = tile_at(k, add(k, first, i), scan->tile_size, imported(k, scan->total));
+    TileScan state = reduce_tile(k, scan, tile);
+    if (is_final) {
+      finish_tile(k, &state, prefix);
+    }
+    sync_warp(k);
+    prefix = combine(state.combiner, prefix, state.threads.total);
+  }
+  return prefix;
+}
+
+// The totals stay as they are, since the launch may be repeated.
+static void scan_totals(const Scan *scan, HostArrays totals, HostArrays prefixes, Host chunks) {
+  KERNEL (k, scan->host, scan->op, "scan_totals", scan->threads, min(scan->host, chunks, 1)) {
+    Combiner combiner = combiner_of(k, scan->op, scan->has_flags);
+    Values prefix = combiner.neutral;
+    REPEAT (k, round, divide_up(k, chunks, k->threads), VAR(prefix)) {
+      Value *chunk = add(k, mul(k, round, k->threads), i64(k, thread_id(k)));
+      Value *in_bounds = lt(k, chunk, chunks);
+      Values own = combiner.neutral;
+      IF (k, in_bounds, VAR(own)) {
+        own = load_tuple(k, imported_pointers(k, totals), chunk);
+      }
+      Scanned scanned = block_scan(combiner, own);
+      IF (k, in_bounds) {
+        Values before = combine(combiner, prefix, scanned.before);
+        store_tuple(k, imported_pointers(k, prefixes), chunk, before);
+      }
+      prefix = combine(combiner, prefix, scanned.total);
+    }
+  }
+}
+
+static void scan_in_two_passes(const Scan *scan) {
+  HostCode *host = scan->host;
+  Host share = divide_up(host, scan->tiles, resident_blocks(host, scan->threads, "scan.blocks"));
+  Host chunks = divide_up(host, scan->tiles, max(host, share, 1));
+  Values flag = values_repeat(host->arena, boolean(host->builder, false), scan->has_flags);
+  Values tuple = values_concat(host->arena, flag, op_group(scan->op, LABEL_INIT));
+
+  HostArrays totals = host_allocate_tuples(host, tuple, chunks);
+  KERNEL (k, host, scan->op, "scan_reduce", scan->threads, chunks) {
+    k->lowering->skips_contributions = true;
+    Values neutral = combiner_of(k, scan->op, scan->has_flags).neutral;
+    Values total = scan_chunk(k, scan, share, neutral, false);
+    IF (k, is_first_thread(k)) {
+      store_tuple(k, imported_pointers(k, totals), block_id(k), total);
+    }
+  }
+  HostArrays prefixes = host_allocate_tuples(host, tuple, chunks);
+  scan_totals(scan, totals, prefixes, chunks);
+  KERNEL (k, host, scan->op, "scan_apply", scan->threads, chunks) {
+    privatise_histograms(k);
+    scan_chunk(k, scan, share, load_tuple(k, imported_pointers(k, prefixes), block_id(k)), true);
+  }
+  host_release_tuples(host, totals);
+  host_release_tuples(host, prefixes);
+}
+
+// A thread that waits for its turn at the heap must not hold up the tiles after its own.
+bool may_look_back(const Settings *settings, Op *segscan) {
+  return settings->scan == SCAN_SINGLE_PASS && !needs_scratch(segscan) &&
+         !scan_must_fail_early(segscan);
+}
+
+void lower_segscan(HostCode *host, Op *segscan) {
+  Scan scan = plan_scan(host, segscan, op_inputs(segscan).count > 1);
+  allocate_results(host, segscan->results);
+  // A look-back groups the tiles' totals as they happen to arrive.
+  bool needs_fixed_order =
+      host->settings->deterministic && !operator_is_exact(op_operator(segscan));
+  if (!may_look_back(host->settings, segscan) || needs_fixed_order) {
+    scan_in_two_passes(&scan);
+  } else if (!scan.has_flags) {
+    scan_flat_sequence(&scan);
+  } else {
+    IF (host, rows_are_short(host, segscan)) {
+      scan_short_rows(host, segscan);
+    } else IF (host, ge(host, scan.length, MIN_TILES_IN_SEGMENT * scan.tile_size)) {
+      scan_long_segments(host, segscan);
+    } else {
+      scan_flat_sequence(&scan);
+    }
+  }
+}

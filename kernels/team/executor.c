@@ -1,0 +1,219 @@
+// How a team runs the statements of its body. Its arrays are in shared memory, where each place in
+// the code has its own storage. Whatever writes an array is followed by a barrier, and whatever
+// overwrites one is also preceded by one.
+#include "kernels/team/internal.h"
+
+#include "ir/walk.h"
+#include "kernels/thread/accumulate.h"
+
+enum {
+  UNROLLED_VECTORS = 4,
+};
+
+Host count_team_elements(HostCode *host, Hosts sizes) {
+  Host count = i64(host, 1);
+  for (size_t axis = 0; axis < sizes.count; axis++) {
+    Host size = clamp(host, sizes.at[axis], 0, MAX_TEAM_ELEMENTS);
+    count = min(host, mul(host, count, size), MAX_TEAM_ELEMENTS);
+  }
+  return count;
+}
+
+Array team_allocate(Kernel *k, Team *team, Type type, Values sizes) {
+  HostCode *host = k->host;
+  TeamNeeds *needs = &team->needs;
+  Hosts host_sizes;
+  if (!find_on_host(k, type.sizes, &host_sizes)) {
+    needs->obstacle = "it makes an array whose size is known only inside it";
+    return array_dense(k->builder, pointer_as(team->memory, type.scalar), sizes);
+  }
+  Pointer first = pointer_as(advance(k, team->memory, i32(k, needs->bytes)), type.scalar);
+  Host count = count_team_elements(host, host_sizes);
+  needs->bytes = add(host, needs->bytes, vector_bytes(host, count, type.scalar));
+  needs->width = max(host, needs->width, count);
+  return array_dense(k->builder, first, imported_all(k, host_sizes));
+}
+
+void sync_team(Kernel *k, const Team *team) {
+  const Op *previous = builder_previous(k->builder);
+  if (previous && previous->code == (team->lanes ? OP_WARP_BARRIER : OP_BARRIER)) {
+    return;
+  }
+  if (team->lanes) {
+    emit_with(k->builder, OP_WARP_BARRIER, NO_VALUES, LABEL_LANES, VALUES(team->lanes));
+  } else {
+    sync_block(k);
+  }
+}
+
+// Copies.
+
+// A thread copies `count` vectors: from `offset` on, and `stride` apart, both in bytes.
+static void copy_vectors(Kernel *k, Array to, Array from, Value *offset, Value *stride,
+                         size_t count) {
+  Pointer target = advance(k, ((Pointer){to.address, SCALAR_U8, false}), offset);
+  Pointer source = advance(k, ((Pointer){from.address, SCALAR_U8, from.is_read_only}), offset);
+  Values vectors[UNROLLED_VECTORS];
+  for (size_t i = 0; i < count; i++) {
+    vectors[i] = load_vector(k, pointer_as(source, SCALAR_U32), 0, VECTOR_BYTES / sizeof(uint32_t));
+    source = advance(k, source, stride);
+  }
+  for (size_t i = 0; i < count; i++) {
+    store_vector(k, pointer_as(target, SCALAR_U32), 0, vectors[i]);
+    target = advance(k, target, stride);
+  }
+}
+
+static Value *suits_vectors(Kernel *k, Array array) {
+  return both(k, is_aligned(k, array.address, VECTOR_BYTES), array_is_dense(k->builder, array));
+}
+
+void team_copy(Kernel *k, const Team *team, Array to, Array from) {
+  sync_team(k, team);
+  Value *count = i32(k, product(k, to.sizes));
+  Value *bytes = mul(k, count, scalar_bytes(to.scalar));
+  Value *is_whole = is_multiple(k, bytes, VECTOR_BYTES);
+  IF (k, both(k, both(k, is_whole, suits_vectors(k, to)), suits_vectors(k, from))) {
+    Value *own = mul(k, team->lane, VECTOR_BYTES);
+    Value *stride = mul(k, team->size, VECTOR_BYTES);
+    Value *offset = own;
+    // Only loads from global memory gain by being in flight together.
+    if (from.is_read_only) {
+      Value *step = mul(k, stride, UNROLLED_VECTORS);
+      FOR_WHOLE_STEPS (k, offset, own, bytes, step) {
+        copy_vectors(k, to, from, offset, stride, UNROLLED_VECTORS);
+      }
+    }
+    FOR_FROM (k, offset, bytes, stride) {
+      copy_vectors(k, to, from, offset, stride, 1);
+    }
+  } else {
+    FOR (k, position, team->lane, count, team->size) {
+      copy_element(k, to, from, indices_within(k, to.sizes, position));
+    }
+  }
+  sync_team(k, team);
+}
+
+// Accumulators.
+
+// Bins in shared memory have the same addresses in every block, so all teams would queue for the
+// same few of the device's locks. A team has its own instead, one for each bin.
+static Array make_bin_locks(Kernel *k, Team *team, const Accumulator *accumulator) {
+  size_t axes = op_index_count(accumulator->open);
+  Type type = {SCALAR_U32, values_slice(op_inputs(accumulator->open).at[0]->type.sizes, 0, axes)};
+  Array locks =
+      team_allocate(k, team, type, values_slice(accumulator->destinations[0].sizes, 0, axes));
+  FOR (k, bin, team->lane, i32(k, product(k, locks.sizes)), team->size) {
+    store(k, array_element(k->builder, locks, NO_VALUES), bin, u32(k, 0));
+  }
+  return locks;
+}
+
+// Prepares a new accumulator for the contributions of all the team's threads.
+static void share_accumulator(Kernel *k, Team *team, Accumulator *accumulator) {
+  const Op *open = accumulator->open;
+  const Region *operator_region = op_operator(open);
+  accumulator->is_shared = accumulator->is_in_block = true;
+  for (size_t i = 0; i < op_inputs(open).count; i++) {
+    accumulator->destinations[i].is_contended = !operator_region;
+    // Compare-and-swap would take the whole word, part of which may be past the array's end.
+    if (operator_region && scalar_bytes(accumulator->destinations[i].scalar) < sizeof(uint32_t)) {
+      team->needs.obstacle = "it has a histogram of elements narrower than 32 bits";
+    }
+  }
+  if (operator_region && region_can_fail(operator_region)) {
+    team->needs.obstacle = "an operator in it can fail";
+  }
+  if (operator_region && accumulator_needs_locks(open)) {
+    accumulator->bin_locks = make_bin_locks(k, team, accumulator);
+  }
+  sync_team(k, team);
+}
+
+// The executor.
+
+static Array allocate_array(Lowering *lowering, const Value *like, Values sizes) {
+  return team_allocate(lowering->kernel, lowering->executor_state, like->type, sizes);
+}
+
+static void copy_elements(Lowering *lowering, Array to, Array from) {
+  team_copy(lowering->kernel, lowering->executor_state, to, from);
+}
+
+// For an op that writes single elements. The team's first thread runs it as a thread on its own,
+// and the rest wait.
+static void lower_in_leader(Kernel *k, const Team *team, Op *op) {
+  sync_team(k, team);
+  k->lowering->executor = &THREAD_EXECUTOR;
+  IF (k, eq(k, team->lane, 0)) {
+    if (op->code == OP_ARRAY) {
+      fill_array_literal(k->lowering, op);
+    } else {
+      lower_statement(k->lowering, op);
+    }
+  }
+  k->lowering->executor = &TEAM_EXECUTOR;
+  sync_team(k, team);
+}
+
+static bool lower_team_op(Lowering *lowering, Op *op) {
+  Kernel *k = lowering->kernel;
+  Team *team = lowering->executor_state;
+  switch (op->code) {
+  case OP_SEGMAP:
+  case OP_SEGREDUCE:
+  case OP_SEGSCAN:
+    lower_segop_in_team(k, team, op);
+    return true;
+  case OP_ARRAY: {
+    Value *result = op->results.at[0];
+    bind_array(lowering, result, allocate_array(lowering, result, result->type.sizes));
+    lower_in_leader(k, team, op);
+    return true;
+  }
+  case OP_UPDATE:
+    lower_in_leader(k, team, op);
+    return true;
+  case OP_OPEN:
+    lower_statement(lowering, op);
+    share_accumulator(k, team, accumulator_of(lowering, op->results.at[0]));
+    return true;
+  case OP_CONTRIBUTE:
+    if (needs_scratch(op)) {
+      team->needs.obstacle = "it contributes through an operator on arrays";
+    }
+    lower_in_leader(k, team, op);
+    return true;
+  case OP_CLOSE:
+    lower_statement(lowering, op);
+    sync_team(k, team);
+    return true;
+  default:
+    return lower_statement(lowering, op);
+  }
+}
+
+static Carry choose_carry(Op *loop, const Value *parameter) {
+  (void)loop;
+  (void)parameter;
+  return CARRY_FIXED;
+}
+
+static bool gives_array(Op *op, void *state) {
+  (void)state;
+  return op->code != OP_VIEW && values_contain_array(op->results);
+}
+
+// The next iteration overwrites the arrays that this one made, which a thread may still be reading.
+static void end_iteration(Lowering *lowering, Op *loop) {
+  if (walk_op(loop, gives_array, NULL)) {
+    sync_team(lowering->kernel, lowering->executor_state);
+  }
+}
+
+const Executor TEAM_EXECUTOR = {.lower_op = lower_team_op,
+                                .allocate = allocate_array,
+                                .copy = copy_elements,
+                                .choose_carry = choose_carry,
+                                .end_iteration = end_iteration};

@@ -1,0 +1,49 @@
+// What the files of the team kernels share. team.c explains the algorithm.
+#ifndef HEDDLE_KERNELS_TEAM_INTERNAL_H
+#define HEDDLE_KERNELS_TEAM_INTERNAL_H
+
+#include "kernels/common/collectives.h"
+#include "kernels/thread/statements.h"
+
+enum {
+  // No team has as many elements in an array or a segop, so their positions fit 32 bits.
+  MAX_TEAM_ELEMENTS = 1 << 24
+};
+
+// What one team needs, for the code that has been generated so far.
+typedef struct {
+  Host bytes;              // Of dynamic shared memory.
+  size_t collective_bytes; // Of static shared memory, at most.
+  Host width;              // The most elements that its threads could share at once.
+  Host work;               // The most points of any segop, or elements of a row of the results.
+  const char *obstacle;    // Why the kernel cannot be used, or null.
+} TeamNeeds;
+
+typedef struct {
+  Value *lane; // The thread's number in the team. This and the next two are i32.
+  Value *size;
+  Value *lanes;   // As collectives take it: the size for part of a warp, and null for a block.
+  Pointer memory; // To the bytes of the team's part of shared memory.
+  Map rows;       // From the results of segops to the global Arrays that they are written to.
+  TeamNeeds needs;
+} Team;
+
+// executor.c
+
+// Its state is a Team.
+extern const Executor TEAM_EXECUTOR;
+
+// The product of the sizes, cut to MAX_TEAM_ELEMENTS.
+Host count_team_elements(HostCode *host, Hosts sizes);
+// An array in shared memory. `type` is of the segop level, and `sizes` are lowered.
+Array team_allocate(Kernel *k, Team *team, Type type, Values sizes);
+// A barrier, unless the last op was one.
+void sync_team(Kernel *k, const Team *team);
+// Waits for the team before and after.
+void team_copy(Kernel *k, const Team *team, Array to, Array from);
+
+// segops.c
+
+void lower_segop_in_team(Kernel *k, Team *team, Op *op);
+
+#endif
