@@ -39,6 +39,13 @@ foreach(source ${units})
   add_test(NAME unit.${name} COMMAND unit_${name})
 endforeach()
 
+add_test(NAME unit.sides_do_not_mix
+  COMMAND ${CMAKE_C_COMPILER} -fsyntax-only -DDEVICE_VALUE_IN_HOST_CODE -I. -Iinclude
+          test/unit/vocabulary.c
+  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+set_tests_properties(unit.sides_do_not_mix PROPERTIES
+  PASS_REGULAR_EXPRESSION "too many arguments to function")
+
 # The runtime's own functions are hidden in its shared library.
 target_link_libraries(unit_runtime PRIVATE heddle_runtime)
 

@@ -50,19 +50,19 @@ static bool can_overtake(const Emitter *emitter, const Op *collective) {
 }
 
 // A collective's shared memory: an array for each scalar, so that lanes read consecutive banks.
-static Terms board_of(Emitter *emitter, const Op *collective, Terms tuple, unsigned slots) {
-  Terms *board = map_get(&emitter->frame->storage, collective);
-  if (board) {
-    return *board;
+static Terms storage_of(Emitter *emitter, const Op *collective, Terms tuple, unsigned slots) {
+  Terms *storage = map_get(&emitter->frame->storage, collective);
+  if (storage) {
+    return *storage;
   }
-  board = ARENA_NEW(emitter->code->arena, Terms);
-  *board = terms_new(emitter->code, tuple.count);
+  storage = ARENA_NEW(emitter->code->arena, Terms);
+  *storage = terms_new(emitter->code, tuple.count);
   for (size_t i = 0; i < tuple.count; i++) {
     unsigned bytes = (term_bits(tuple.at[i]) + 7) / 8;
-    board->at[i] = ptx_static_shared(emitter->code, (size_t)slots * bytes, bytes);
+    storage->at[i] = ptx_static_shared(emitter->code, (size_t)slots * bytes, bytes);
   }
-  map_put(&emitter->frame->storage, collective, board);
-  return *board;
+  map_put(&emitter->frame->storage, collective, storage);
+  return *storage;
 }
 
 typedef struct {
@@ -72,15 +72,16 @@ typedef struct {
   Term read_slot;
 } Exchange;
 
+// Some threads write a tuple to the collective's shared memory, and after a barrier all read one.
 static Terms exchange(Emitter *emitter, const Op *collective, Terms tuple, Exchange plan) {
   Code *code = emitter->code;
-  Terms board = board_of(emitter, collective, tuple, plan.slots);
+  Terms storage = storage_of(emitter, collective, tuple, plan.slots);
   if (can_overtake(emitter, collective)) {
     ptx_barrier(code);
   }
   CODE_IF (code, plan.is_writer) {
     for (size_t i = 0; i < tuple.count; i++) {
-      Term slot = code_offset(code, board.at[i], LLVMTypeOf(tuple.at[i]), plan.write_slot);
+      Term slot = code_offset(code, storage.at[i], LLVMTypeOf(tuple.at[i]), plan.write_slot);
       code_store(code, slot, tuple.at[i]);
     }
   }
@@ -88,7 +89,7 @@ static Terms exchange(Emitter *emitter, const Op *collective, Terms tuple, Excha
   Terms received = terms_new(code, tuple.count);
   for (size_t i = 0; i < tuple.count; i++) {
     LLVMTypeRef type = LLVMTypeOf(tuple.at[i]);
-    received.at[i] = code_load(code, type, code_offset(code, board.at[i], type, plan.read_slot));
+    received.at[i] = code_load(code, type, code_offset(code, storage.at[i], type, plan.read_slot));
   }
   return received;
 }
@@ -164,7 +165,8 @@ Terms generate_block_scan(Emitter *emitter, const Op *op) {
   return terms_concat(code, prefix, warp_last_of(&combiner, running, code_i32(code, warps)));
 }
 
-// Gives every thread the number of blocks that have counted before this one.
+// Counts this block at the op's counter, and gives every thread the number of blocks that have
+// counted before this one.
 static Term count_block(Emitter *emitter, const Op *op, Term last, bool acquires_and_releases) {
   Code *code = emitter->code;
   Term counter = emitter_operand(emitter, op, LABEL_NONE);

@@ -2,11 +2,24 @@
 //
 // A tile publishes its own total, the aggregate, before it waits for anything. Lane k then polls
 // the tile k + 1 places back, so the warp sees a window of 32. It combines them up to the nearest
-// that knows its whole prefix, moves to the next window if none does, and publishes its own prefix.
+// that knows its whole prefix, moves to the next window if none does, and publishes its own prefix:
+//
+//   if (thread == 0) descriptors[tile] = {AGGREGATE, total};     // or PREFIX, if a segment starts
+//   if (warp == 0 && the tile's first element does not start a segment) {
+//     T before = init;
+//     for (watched = tile - 1 - lane;; watched -= 32) {
+//       do seen = descriptors[watched]; while (a lane up to the nearest PREFIX has seen nothing);
+//       before = WarpReduce(the values up to that lane) op before;
+//       if (some lane has seen a PREFIX) break;
+//     }
+//     if (thread == 0) descriptors[tile] = {PREFIX, before op total};
+//   }
+//   return thread 0's `before`, to the whole block;
 //
 // Each 64-bit word of a descriptor has 32 bits of the value and a tag of epoch and status, so
 // relaxed accesses suffice. A tile writes its words at most twice, with different tags: if all the
-// tags that a lane has read agree, it has one consistent value.
+// tags that a lane has read agree, it has one consistent value. Each launch has a new epoch, so
+// what an earlier one left reads as nothing, and descriptors need no clearing.
 #include "backend/device/collective.h"
 
 enum {

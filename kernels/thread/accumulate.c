@@ -233,7 +233,7 @@ void lower_contribute(Kernel *k, Op *contribute) {
   Accumulator *accumulator = accumulator_of(k->lowering, contribute->operands.at[0]);
   Values indices = lowered_all(k, op_group(contribute, LABEL_AT));
   Values values = op_group(contribute, LABEL_VALUES);
-  if (accumulator->aggregate) {
+  if (accumulator->aggregation) {
     aggregate_contribution(k, accumulator, indices, lowered_all(k, values));
   } else if (!accumulator->is_shared || !k->lowering->skips_contributions) {
     IF (k, array_holds(k->builder, accumulator->destinations[0], indices)) {

@@ -4,17 +4,17 @@
 
 #include "kernels/thread/thread.h"
 
-typedef struct Aggregate Aggregate;
+typedef struct WarpAggregation WarpAggregation;
 
 struct Accumulator {
   const Op *open;
   Array *destinations;
-  bool is_shared;       // Other threads contribute too.
-  bool is_in_block;     // Its destinations are in shared memory.
-  Pointer locks;        // Which the bins of a shared one have in common, once it needs them.
-  int64_t lock_count;   // A power of two.
-  Array bin_locks;      // In their place in a team: one for each bin.
-  Aggregate *aggregate; // While equal keys are looked for or merged.
+  bool is_shared;     // Other threads contribute too.
+  bool is_in_block;   // Its destinations are in shared memory.
+  Pointer locks;      // Which the bins of a shared one have in common, once it needs them.
+  int64_t lock_count; // A power of two.
+  Array bin_locks;    // In their place in a team: one for each bin.
+  WarpAggregation *aggregation; // While equal keys are looked for or merged.
   // If not null, whether contributions go to the block's private bins instead.
   Value *prefers_private;
   Accumulator *private;
@@ -37,7 +37,7 @@ void lower_close(Lowering *lowering, Op *close);
 // The indices are lowered, and in range.
 void contribute_at(Kernel *k, Accumulator *accumulator, Values indices, Values values);
 
-// aggregate.c, for accumulators of scalars.
+// warp_aggregation.c, for accumulators of scalars.
 
 // Between these two, contributions to the handles are not made. The second gives whether several
 // lanes had equal keys.

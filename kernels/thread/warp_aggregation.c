@@ -17,7 +17,7 @@
 #include "ir/walk.h"
 
 // Variables of the thread. Indices that are out of range hold nothing.
-struct Aggregate {
+struct WarpAggregation {
   Pointers has_equal_keys; // For a probe, which has none of the others.
   Pointers indices;
   Pointers values;
@@ -47,8 +47,8 @@ static Values merge_lanes(Kernel *k, Accumulator *accumulator, Values indices, V
 static void let_go(Kernel *k, Accumulator *accumulator, Values indices, Values values) {
   IF (k, array_holds(k->builder, accumulator->destinations[0], indices)) {
     Values merged = merge_lanes(k, accumulator, indices, values);
-    if (accumulator->aggregate->has_equal_keys.count > 0) {
-      set(k, accumulator->aggregate->has_equal_keys, values_slice(merged, 1, 1));
+    if (accumulator->aggregation->has_equal_keys.count > 0) {
+      set(k, accumulator->aggregation->has_equal_keys, values_slice(merged, 1, 1));
     } else {
       IF (k, merged.at[0]) {
         contribute_at(k, accumulator, indices, values_drop(merged, 2));
@@ -58,14 +58,14 @@ static void let_go(Kernel *k, Accumulator *accumulator, Values indices, Values v
 }
 
 void aggregate_contribution(Kernel *k, Accumulator *accumulator, Values indices, Values values) {
-  const Aggregate *aggregate = accumulator->aggregate;
+  const WarpAggregation *aggregation = accumulator->aggregation;
   const Region *operator = op_operator(accumulator->open);
-  if (aggregate->has_equal_keys.count > 0) {
+  if (aggregation->has_equal_keys.count > 0) {
     let_go(k, accumulator, indices, values);
     return;
   }
-  Values held_indices = get(k, aggregate->indices);
-  Values held = get(k, aggregate->values);
+  Values held_indices = get(k, aggregation->indices);
+  Values held = get(k, aggregation->values);
   // Only an operator that can do no harm may see what is out of range.
   Value *is_same = region_contains_trait(operator, TRAIT_UNSAFE | TRAIT_DIVIDES)
                        ? array_holds(k->builder, accumulator->destinations[0], indices)
@@ -77,17 +77,17 @@ void aggregate_contribution(Kernel *k, Accumulator *accumulator, Values indices,
     values = apply_operator(k, operator, indices, held, values);
   } else {
     let_go(k, accumulator, held_indices, held);
-    set(k, aggregate->indices, indices);
+    set(k, aggregation->indices, indices);
   }
-  set(k, aggregate->values, values);
+  set(k, aggregation->values, values);
 }
 
 void probe_begin(Kernel *k, Values handles) {
   k->lowering->skips_contributions = true;
   for (size_t i = 0; i < handles.count; i++) {
-    Aggregate *probe = ARENA_NEW(k->arena, Aggregate);
+    WarpAggregation *probe = ARENA_NEW(k->arena, WarpAggregation);
     probe->has_equal_keys = local_tuple(k, VALUES(boolean(k, false)));
-    accumulator_of(k->lowering, handles.at[i])->aggregate = probe;
+    accumulator_of(k->lowering, handles.at[i])->aggregation = probe;
   }
 }
 
@@ -96,8 +96,8 @@ Value *probe_end(Kernel *k, Values handles) {
   Value *has_any = boolean(k, false);
   for (size_t i = 0; i < handles.count; i++) {
     Accumulator *accumulator = accumulator_of(k->lowering, handles.at[i]);
-    has_any = either(k, has_any, get(k, accumulator->aggregate->has_equal_keys).at[0]);
-    accumulator->aggregate = NULL;
+    has_any = either(k, has_any, get(k, accumulator->aggregation->has_equal_keys).at[0]);
+    accumulator->aggregation = NULL;
   }
   return has_any;
 }
@@ -105,19 +105,19 @@ Value *probe_end(Kernel *k, Values handles) {
 void aggregation_begin(Kernel *k, Values handles) {
   for (size_t i = 0; i < handles.count; i++) {
     Accumulator *accumulator = accumulator_of(k->lowering, handles.at[i]);
-    Aggregate *aggregate = accumulator->aggregate = ARENA_NEW(k->arena, Aggregate);
+    WarpAggregation *aggregation = accumulator->aggregation = ARENA_NEW(k->arena, WarpAggregation);
     size_t rank = accumulator->destinations[0].sizes.count;
     Hosts neutral = lowered_all(k->host, op_group(accumulator->open, LABEL_INIT));
-    aggregate->indices = local_tuple(k, values_repeat(k->arena, i64(k, -1), rank));
-    aggregate->values = local_tuple(k, imported_all(k, neutral));
+    aggregation->indices = local_tuple(k, values_repeat(k->arena, i64(k, -1), rank));
+    aggregation->values = local_tuple(k, imported_all(k, neutral));
   }
 }
 
 void aggregation_end(Kernel *k, Values handles) {
   for (size_t i = 0; i < handles.count; i++) {
     Accumulator *accumulator = accumulator_of(k->lowering, handles.at[i]);
-    Values indices = get(k, accumulator->aggregate->indices);
-    let_go(k, accumulator, indices, get(k, accumulator->aggregate->values));
-    accumulator->aggregate = NULL;
+    Values indices = get(k, accumulator->aggregation->indices);
+    let_go(k, accumulator, indices, get(k, accumulator->aggregation->values));
+    accumulator->aggregation = NULL;
   }
 }
