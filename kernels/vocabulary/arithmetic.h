@@ -57,7 +57,7 @@
 #define in_range(code, index, size)                                                                \
   RESULT(code, operand_in_range(BUILDER(code), OPERANDS_2(code, index, size)))
 // Of a list of i64 values, which are Hosts in host code; 1 for none.
-#define product(code, factors) RESULT(code, emit_product(BUILDER(code), LIST(code, factors)))
+#define product(code, factors) RESULT(code, emit_product(BUILDER(code), VALUE_LIST(code, factors)))
 
 // Powers of two, for i32 and i64 values.
 #define is_multiple(code, a, power) eq(code, bit_and(code, a, (int64_t)(power) - 1), 0)
@@ -101,7 +101,7 @@ void host_value_outside_host_code_or_kernel(void);
 #define BUILDER(code)                                                                              \
   _Generic((code), HostCode *: host_builder, Kernel *: kernel_builder, Builder *: same_builder)(code)
 #define RESULT(code, value) _Generic((code), HostCode *: as_host, default: same_value)(value)
-#define LIST(code, list) _Generic((code), HostCode *: values_of, default: same_values)(list)
+#define VALUE_LIST(code, list) _Generic((code), HostCode *: values_of, default: same_values)(list)
 // clang-format on
 
 #define VALUE(code, a) operand_value(BUILDER(code), OPERAND(code, a), NULL)
