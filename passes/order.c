@@ -18,7 +18,6 @@
 #include "passes/common/dead.h"
 #include "passes/common/idioms.h"
 #include "passes/common/positions.h"
-#include "passes/compact/form.h"
 #include "passes/passes.h"
 
 enum {
@@ -200,16 +199,13 @@ static void accumulate_in_chunks(Rewriter *rewriter, const Op *kernel, Value *ac
 }
 
 static bool order_kernel(Rewriter *rewriter, Op *op) {
-  Compaction form;
   if (!op_is_segop(op)) {
     return false;
   }
   Determinizer state = {.kernel = op, .winners.arena = rewriter->values.arena};
   rewriter->state = &state;
   rewriter->hook = rewrite_contribution;
-  // A filter writes each place once.
-  bool is_filter = op->code == OP_SEGSCAN && compaction_match(op, &form);
-  Values used = is_filter ? NO_VALUES : op_free_values(rewriter->values.arena, op);
+  Values used = op_free_values(rewriter->values.arena, op);
   for (size_t i = 0; i < used.count; i++) {
     const Op *open = value_defined_by(used.at[i], OP_OPEN);
     if (open && !op_operator(open) && !op_has_flag(open, FLAG_DISJOINT)) {

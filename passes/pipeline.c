@@ -61,7 +61,6 @@ static const char *const DEFAULT_PIPELINE[] = {
     "fuse",
     "simplify",
     // From nests to flat kernels.
-    "expand-filters",
     "interchange",
     "extract",
     "expand-sorts",
@@ -79,6 +78,7 @@ static const char *const DEFAULT_PIPELINE[] = {
     "stage",
     "sequentialize",
     "place-copies",
+    "expand-filters",
     "lower",
     "simplify",
 };

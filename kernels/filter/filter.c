@@ -1,20 +1,20 @@
 // The filter: one launch that stores no ranks, like CUB's DeviceSelect.
 //
 //   tile = atomicAdd(&ticket, 1);
-//   for (slot in tile) keep[slot], shared[slot] = body(slot);     // coalesced
+//   for (slot in tile) keep[slot], shared[slot] = body(slot);              // coalesced
 //   T items[ITEMS] = shared[thread * ITEMS ...];
 //   flags = a bit for each of keep[thread * ITEMS ...];
-//   rank, survivors = BlockScan(__popc(flags));
-//   for (i < ITEMS) if (flags >> i & 1) shared[rank++] = items[i];
-//   first = look_back(tile, survivors);
 //   __syncthreads();
-//   for (i = thread; i < survivors; i += THREADS) out[first + i] = shared[i];     // coalesced
-//   if (tile is the last && thread == 0) *count = first + survivors;
+//   rank, kept = BlockScan(__popc(flags));
+//   for (i < ITEMS) if (flags >> i & 1) shared[rank++] = items[i];
+//   first = look_back(tile, kept);
+//   __syncthreads();
+//   for (i = thread; i < kept; i += THREADS) out[first + i] = shared[i];   // coalesced
+//   if (tile is the last && thread == 0) *count = first + kept;
 #include "kernels/filter/filter.h"
 
 #include "kernels/common/blocked.h"
 #include "kernels/common/collectives.h"
-#include "kernels/thread/accumulate.h"
 
 enum {
   // A thread's flags fit one word.
@@ -54,31 +54,40 @@ static void pack(Kernel *k, Pointers shared, const Values *items, size_t count, 
   }
 }
 
+// Copies the tile's kept elements from shared memory to the results, from position `first` on.
 // Threads are shifted so that each warp's stores start on a multiple of 32 in the output.
-static void write_out(Kernel *k, Accumulator *output, Pointers shared, Value *first, Value *count) {
+static void write_out(Kernel *k, const HostArray *results, Pointers shared, Value *first,
+                      Value *kept) {
   Value *start = sub(k, thread_id(k), bit_and(k, i32(k, first), WARP_SIZE - 1));
   start = choose(k, lt(k, start, 0), add(k, start, k->threads), start);
-  FOR (k, i, start, count, k->threads) {
+  FOR (k, i, start, kept, k->threads) {
     Value *position = add(k, first, widen(k, i));
-    contribute_at(k, output, VALUES(position), load_tuple(k, shared, i));
+    Values element = load_tuple(k, shared, i);
+    for (size_t j = 0; j < element.count; j++) {
+      store(k, imported_pointer(k, results[j]), position, element.at[j]);
+    }
   }
 }
 
-void lower_compaction(HostCode *host, Op *segscan, const Op *survivors, const Op *count) {
-  // The body less its first yield, which only repeats the second as a number.
-  Region *body = segscan->regions.at[0];
-  Values all_yields = body->yields;
-  body->yields = values_drop(all_yields, 1);
-  Blocking blocking =
-      choose_blocking(host, body->yields, body->yields, MAX_UNROLLED_WEIGHT / FLAG_BITS);
+void lower_segfilter(HostCode *host, Op *segfilter) {
+  const Region *body = segfilter->regions.at[0];
+  size_t packed_count = filter_packed_results(segfilter).count;
+  // The flag and the elements to pack go through shared memory. Other yields are stored at once.
+  Values staged = values_slice(body->yields, 0, 1 + packed_count);
+  Blocking blocking = choose_blocking(host, staged, staged, MAX_UNROLLED_WEIGHT / FLAG_BITS);
   size_t tile_size = blocking.threads * blocking.items;
-  Host length = lowered(host, segscan->operands.at[0]);
+  Host length = lowered(host, segfilter->operands.at[0]);
+  HostArrays results = allocate_results(host, segfilter->results);
 
-  KERNEL (k, host, segscan, "filter", blocking.threads, divide_up(host, length, tile_size)) {
-    Pointers shared = shared_tuples(k, body->yields, tile_size);
-    Pointers packed = pointers_slice(shared, 1, shared.count - 1);
-    Sweep sweep = {body, HOSTS(length), blocking.items, .outputs = shared,
-                   .neutral = VALUES(boolean(k, false))};
+  KERNEL (k, host, segfilter, "filter", blocking.threads, divide_up(host, length, tile_size)) {
+    Pointers shared = shared_tuples(k, staged, tile_size);
+    Pointers packed = pointers_slice(shared, 1, packed_count);
+    Sweep sweep = {body,
+                   HOSTS(length),
+                   blocking.items,
+                   .outputs = shared,
+                   .neutral = VALUES(boolean(k, false)),
+                   .results = values_drop(segfilter->results, staged.count)};
     Value *number = take_ticket(k);
     sweep_tile(k, &sweep, tile_at(k, i64(k, number), tile_size, imported(k, length)), NO_VALUES);
     sync_warp(k);
@@ -89,19 +98,16 @@ void lower_compaction(HostCode *host, Op *segscan, const Op *survivors, const Op
     sync_block(k);
     Scanned ranks = block_scan(combiner_for(k, OP_ADD, SCALAR_I32), VALUES(own));
     pack(k, packed, items, blocking.items, flags, ranks.before.at[0]);
-    Value *total = i64(k, ranks.total.at[0]);
+    Value *kept = i64(k, ranks.total.at[0]);
     Value *is_first_tile = eq(k, number, 0);
     LookBackTile self = {number, is_first_tile, .holds_start = is_first_tile};
-    Value *first = look_back(combiner_for(k, OP_ADD, SCALAR_I64), VALUES(total), self).at[0];
+    Value *first = look_back(combiner_for(k, OP_ADD, SCALAR_I64), VALUES(kept), self).at[0];
     sync_block(k);
-    write_out(k, accumulator_of(k->lowering, survivors->operands.at[0]), packed, first,
-              ranks.total.at[0]);
+    write_out(k, results.at + 1, packed, first, ranks.total.at[0]);
     IF (k, eq(k, number, sub(k, block_count(k), 1))) {
       IF (k, is_first_thread(k)) {
-        contribute_at(k, accumulator_of(k->lowering, count->operands.at[0]), VALUES(i64(k, 0)),
-                      VALUES(add(k, first, total)));
+        store(k, imported_pointer(k, results.at[0]), 0, add(k, first, kept));
       }
     }
   }
-  body->yields = all_yields;
 }

@@ -258,8 +258,9 @@ static void scan_in_two_passes(const Scan *scan) {
   host_release_tuples(host, prefixes);
 }
 
-// A thread that waits for its turn at the heap must not hold up the tiles after its own.
-bool may_look_back(const Settings *settings, Op *segscan) {
+// Whether it may run in one launch, in which tiles wait for earlier ones. A thread that waits for
+// its turn at the heap must not hold up the tiles after its own.
+static bool may_look_back(const Settings *settings, Op *segscan) {
   return settings->scan == SCAN_SINGLE_PASS && !needs_scratch(segscan) &&
          !scan_must_fail_early(segscan);
 }

@@ -4,8 +4,6 @@
 
 #include "kernels/vocabulary/kernel.h"
 
-// Whether it may run in one launch, in which tiles wait for earlier ones.
-bool may_look_back(const Settings *settings, Op *segscan);
 void lower_segscan(HostCode *host, Op *segscan);
 
 #endif

@@ -11,7 +11,6 @@
 #include "kernels/scan/scan.h"
 #include "kernels/sort/sort.h"
 #include "kernels/team/team.h"
-#include "passes/compact/form.h"
 
 static bool needs_device(Op *op, void *state) {
   (void)state;
@@ -99,8 +98,23 @@ static void hand_over_totals(Lowering *host, const Op *segreduce) {
   }
 }
 
+// Launches a filter, and reads its count.
+static void run_filter(HostCode *host, Op *segfilter) {
+  if (needs_scratch(segfilter)) {
+    trap_raise(host->arena->trap, STATUS_REJECTED, segfilter->attributes.location,
+               "this segfilter needs the heap; run expand-filters before lower");
+  }
+  lower_segfilter(host, segfilter);
+  HostArray cell = lowered_array(host, segfilter->results.at[0]);
+  Host count = i64(host, 0);
+  IF (host, gt(host, lowered(host, segfilter->operands.at[0]), 0), VAR(count)) {
+    count.value = emit_typed(host->builder, OP_READ, VALUES(cell.address.value), SCALAR_I64);
+  }
+  bind_scalar(host->lowering, segfilter->results.at[0], count.value);
+  host_release(host, cell);
+}
+
 bool lower_on_device(HostCode *host, Op *op) {
-  Compaction form;
   if (runs_in_one_thread(op)) {
     lower_in_one_thread(host, op);
   } else if (op_is_ordering(op)) {
@@ -118,8 +132,8 @@ bool lower_on_device(HostCode *host, Op *op) {
     if (op_inputs(op).count == 1) {
       hand_over_totals(host->lowering, op);
     }
-  } else if (may_look_back(host->settings, op) && compaction_match(op, &form)) {
-    lower_compaction(host, op, form.survivors, form.count);
+  } else if (op->code == OP_SEGFILTER) {
+    run_filter(host, op);
   } else {
     lower_segscan(host, op);
   }
