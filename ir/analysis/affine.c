@@ -181,7 +181,7 @@ static bool keeps_neighbours_close(Opcode code) {
   }
 }
 
-// For an op that has no regions. It leaves out `uses`.
+// For an op that has no regions. It leaves `uses` and `direct` to its caller.
 static AffineFacts facts_of_result(const AffineAnalysis *analysis, const Op *op) {
   AffineForm form = form_of_term(analysis->facts.arena, (AffineTerm){0});
   if (opcode_is_scalar(op->code) && op->results.at[0]->type.scalar == SCALAR_I64 &&
@@ -210,28 +210,35 @@ static void record(AffineAnalysis *analysis, Values values, AffineFacts facts) {
   }
 }
 
+static void add_uses(Motion *motion, Motion more) {
+  motion->uses |= more.uses;
+  motion->direct |= more.direct;
+}
+
 // `outer` counts the indices around the region. Returns those of them that anything in it uses.
-static IndexSet analyse_region(AffineAnalysis *analysis, const Region *region, size_t outer) {
+static Motion analyse_region(AffineAnalysis *analysis, const Region *region, size_t outer) {
   size_t count = outer;
   Values parameters = region->parameters;
   while (parameters.count > 0) {
     IndexSet bit = index_bit(count++);
     bool is_index = counter_limit(parameters.at[0]) != NULL;
     record(analysis, values_take(&parameters, is_index ? 1 : parameters.count),
-           (AffineFacts){.motion = {.uses = bit, .moves = is_index ? bit : 0}});
+           (AffineFacts){.motion = {.uses = bit, .direct = bit, .moves = is_index ? bit : 0}});
   }
-  IndexSet all_uses = 0;
+  Motion all = {0};
   FOR_EACH_OP (op, region) {
     AffineFacts facts = op->regions.count == 0 ? facts_of_result(analysis, op) : (AffineFacts){0};
-    facts.motion.uses = affine_motion(analysis, op->operands).uses;
+    add_uses(&facts.motion, affine_motion(analysis, op->operands));
     for (size_t i = 0; i < op->regions.count; i++) {
-      facts.motion.uses |= analyse_region(analysis, op->regions.at[i], count);
+      add_uses(&facts.motion, analyse_region(analysis, op->regions.at[i], count));
     }
+    facts.motion.direct = op->code == OP_INDEX ? 0 : facts.motion.direct;
     record(analysis, op->results, facts);
-    all_uses |= facts.motion.uses;
+    add_uses(&all, facts.motion);
   }
-  all_uses |= affine_motion(analysis, region->yields).uses;
-  return outer > LAST_INDEX_BIT ? all_uses : all_uses & (index_bit(outer) - 1);
+  add_uses(&all, affine_motion(analysis, region->yields));
+  IndexSet around = outer > LAST_INDEX_BIT ? UINT64_MAX : index_bit(outer) - 1;
+  return (Motion){.uses = all.uses & around, .direct = all.direct & around};
 }
 
 AffineAnalysis affine_analyse(Arena *arena, const Region *region) {
@@ -259,7 +266,7 @@ Motion affine_motion(const AffineAnalysis *analysis, Values values) {
   for (size_t i = 0; i < values.count; i++) {
     const AffineFacts *facts = map_get(&analysis->facts, value_binder(values.at[i]));
     if (facts) {
-      all.uses |= facts->motion.uses;
+      add_uses(&all, facts->motion);
       all.moves |= facts->motion.moves;
       all.jumps |= facts->motion.jumps;
     }

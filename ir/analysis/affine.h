@@ -34,11 +34,13 @@ typedef VECTOR(AffineTerm) AffineForm;
 // beyond the 64th share the last bit.
 typedef uint64_t IndexSet;
 
-// Each set is part of the one before it. Only the first is certain; the others are for estimates.
+// The first two sets are certain. The last two are for estimates, and hold only what is known.
 typedef struct {
-  IndexSet uses; // The value is computed from these, by way of operands or regions, but not guards.
-  IndexSet moves; // It is known to change, as a rule, when one of these goes up by one.
-  IndexSet jumps; // It then changes by more than about one.
+  IndexSet uses; // The value is computed from these, by operands or regions, but not by guards.
+  IndexSet
+      direct; // Those that reach it other than through an element that was read, as in a gather.
+  IndexSet moves; // Those of `uses` with which it changes, as a rule, from each step to the next.
+  IndexSet jumps; // Those of `moves` with which it changes by more than about one.
 } Motion;
 
 // Describes a region as it was when affine_analyse ran.

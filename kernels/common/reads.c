@@ -6,26 +6,22 @@ static bool is_space_index(const Value *value, const Region *body, size_t rank) 
   return value->kind == VALUE_PARAMETER && value->region == body && value->position < rank;
 }
 
-// Fills in the read's axis and shift, if the index is an index of the space, shifted or not.
-static bool match_moving_index(AffineRead *found, Value *index, const Region *body, size_t rank) {
-  const Op *sum = value_defined_by(index, OP_ADD);
-  for (size_t side = 0; sum && side < 2; side++) {
-    if (!value_is_inside(sum->operands.at[side], body)) {
-      found->shift = sum->operands.at[side];
-      index = sum->operands.at[1 - side];
-    }
-  }
-  found->axis = index->position;
-  return is_space_index(index, body, rank);
-}
+typedef struct {
+  AccessPattern *pattern;
+  Values indices;
+  AffineAnalysis affine;
+} AccessSurvey;
 
-static void classify_read(Arena *arena, AccessPattern *pattern, Op *read, size_t rank) {
+// Adds a read to those along or across the space, if it is an AffineRead of either kind.
+static void classify_read(Arena *arena, const AccessSurvey *survey, Op *read) {
   const Region *body = read->parent;
+  size_t rank = survey->indices.count;
   Values indices = op_group(read, LABEL_AT);
   Values leading = values_slice(indices, 0, indices.count - 1);
-  AffineRead found = {.op = read};
-  if (value_is_inside(read->operands.at[0], body) ||
-      !match_moving_index(&found, indices.at[leading.count], body, rank)) {
+  AffineForm last = affine_form(&survey->affine, indices.at[leading.count]);
+  const Value *moving = affine_shifted_variable(last);
+  if (value_is_inside(read->operands.at[0], body) || !moving ||
+      !is_space_index(moving, body, rank)) {
     return;
   }
   for (size_t i = 0; i < leading.count; i++) {
@@ -33,11 +29,12 @@ static void classify_read(Arena *arena, AccessPattern *pattern, Op *read, size_t
       return;
     }
   }
+  AffineRead found = {read, moving->position, last};
   bool leads_with_last = values_contain(leading, body->parameters.at[rank - 1]);
   if (found.axis == rank - 1 && !leads_with_last) {
-    VECTOR_PUSH(arena, &pattern->along, found);
+    VECTOR_PUSH(arena, &survey->pattern->along, found);
   } else if (found.axis != rank - 1 && leads_with_last) {
-    VECTOR_PUSH(arena, &pattern->across, found);
+    VECTOR_PUSH(arena, &survey->pattern->across, found);
   }
 }
 
@@ -50,12 +47,6 @@ static bool is_among(AffineReads reads, const Op *op) {
   return false;
 }
 
-typedef struct {
-  AccessPattern *pattern;
-  Values indices;
-  Map moving; // Values that are computed from the last index.
-} AccessSurvey;
-
 static bool uses_any(Values operands, Values values) {
   for (size_t i = 0; i < values.count; i++) {
     if (values_contain(operands, values.at[i])) {
@@ -65,53 +56,47 @@ static bool uses_any(Values operands, Values values) {
   return false;
 }
 
-static void survey_region(AccessSurvey *survey, const Region *region);
-
-static void survey_op(AccessSurvey *survey, Op *op) {
+// Looks at what the body does with its indices, apart from the reads along the space.
+static bool survey_op(Op *op, void *state) {
+  const AccessSurvey *survey = state;
   AccessPattern *pattern = survey->pattern;
   if (is_among(pattern->along, op)) {
     pattern->is_flat &= values_equal(op_group(op, LABEL_AT), survey->indices);
-    return;
+    return false;
   }
   pattern->is_flat &= !uses_any(op->operands, survey->indices);
-  bool moves = false;
-  for (size_t i = 0; i < op->operands.count; i++) {
-    moves |= set_has(&survey->moving, op->operands.at[i]);
-  }
   for (size_t i = 0; i < op->regions.count; i++) {
-    survey_region(survey, op->regions.at[i]);
-    moves = true;
+    pattern->is_flat &= !uses_any(op->regions.at[i]->yields, survey->indices);
   }
-  for (size_t i = 0; moves && i < op->results.count; i++) {
-    set_add(&survey->moving, op->results.at[i]);
-  }
+  bool moves =
+      (affine_motion(&survey->affine, op->operands).direct >> (survey->indices.count - 1)) & 1;
   bool overwrites =
       op->code == OP_CONTRIBUTE && !op_operator(accumulator_scope(op->operands.at[0]));
   pattern->is_scattered |= overwrites || (moves && op->code == OP_INDEX);
-}
-
-static void survey_region(AccessSurvey *survey, const Region *region) {
-  FOR_EACH_OP (op, region) {
-    survey_op(survey, op);
-  }
-  survey->pattern->is_flat &= !uses_any(region->yields, survey->indices);
+  return false;
 }
 
 AccessPattern find_access_pattern(Arena *arena, const Region *body, size_t rank) {
-  AccessPattern pattern = {.is_flat = true, .widest_bytes = 1, .weight = region_weight(body)};
+  Values indices = values_slice(body->parameters, 0, rank);
+  AccessPattern pattern = {.is_flat = !uses_any(body->yields, indices),
+                           .widest_bytes = 1,
+                           .weight = region_weight(body)};
+  AccessSurvey survey = {&pattern, indices, affine_analyse(arena, body)};
   FOR_EACH_OP (op, body) {
     if (op->code == OP_INDEX) {
-      classify_read(arena, &pattern, op, rank);
+      classify_read(arena, &survey, op);
     }
   }
   for (size_t i = 0; i < pattern.along.count; i++) {
     size_t bytes = scalar_bytes(pattern.along.at[i].op->results.at[0]->type.scalar);
     pattern.widest_bytes = bytes > pattern.widest_bytes ? bytes : pattern.widest_bytes;
   }
-  AccessSurvey survey = {&pattern, values_slice(body->parameters, 0, rank), {.arena = arena}};
-  set_add(&survey.moving, survey.indices.at[rank - 1]);
-  survey_region(&survey, body);
+  walk_region(body, survey_op, &survey);
   return pattern;
+}
+
+Host read_shift(HostCode *host, AffineRead read) {
+  return as_host(emit_affine_coefficient(&host->lowering->rewriter, read.last, NULL));
 }
 
 // A read is made ahead of the checks that guard it, so the host makes sure that none would fail.
@@ -133,7 +118,7 @@ static Host read_is_in_bounds(HostCode *host, AffineRead read, Hosts sizes, Host
 Host read_is_vectorisable(HostCode *host, AffineRead read, Hosts sizes, bool is_flat,
                           size_t width) {
   HostArray array = lowered_array(host, read.op->operands.at[0]);
-  Host shift = read.shift ? lowered(host, read.shift) : i64(host, 0);
+  Host shift = read_shift(host, read);
   Host holds = read_is_in_bounds(host, read, sizes, shift);
   holds = both(host, holds, eq(host, hosts_last(array.strides), 1));
   for (size_t axis = 0; axis + 1 < array.strides.count; axis++) {
@@ -155,7 +140,8 @@ Values read_indices(Kernel *k, AffineRead read, Values indices) {
     at.at[axis] =
         index->region == read.op->parent ? indices.at[index->position] : lowered(k, index);
   }
-  at.at[last] = add(k, indices.at[read.axis], read.shift ? lowered(k, read.shift) : i64(k, 0));
+  at.at[last] = add(k, indices.at[read.axis],
+                    emit_affine_coefficient(&k->lowering->rewriter, read.last, NULL));
   return at;
 }
 

@@ -2,14 +2,16 @@
 #ifndef HEDDLE_KERNELS_COMMON_READS_H
 #define HEDDLE_KERNELS_COMMON_READS_H
 
+#include "ir/analysis/affine.h"
 #include "kernels/thread/thread.h"
 
 // A read that can be made ahead of the body: it is unconditional, its array comes from outside, and
-// each index is one of the space's or a value from outside. The last may be the sum of both.
+// each index is one of the space's or a value from outside. The last is one of the space's, plus
+// a *shift* that is the same all over the space.
 typedef struct {
   Op *op;
-  size_t axis;  // The axis of the space that moves along the array's last axis.
-  Value *shift; // What is added to that index, or null.
+  size_t axis;     // The axis of the space that moves along the array's last axis.
+  AffineForm last; // The last index.
 } AffineRead;
 
 typedef VECTOR(AffineRead) AffineReads;
@@ -20,8 +22,8 @@ typedef struct {
   // Whether the reads along the space are all that uses its indices, and each covers just the
   // space. Then the space may as well have one axis.
   bool is_flat;
-  // Whether it reads or writes other places that move with the last index. Those coalesce best when
-  // neighbouring lanes take neighbouring elements.
+  // Whether it scatters, or reads other places that it computes from the last index. Those coalesce
+  // best when neighbouring lanes take neighbouring elements. A gather does not count.
   bool is_scattered;
   size_t widest_bytes; // Of the elements that are read along the space.
   size_t weight;       // Roughly its instructions; HEAVY_WEIGHT if it loops or makes arrays.
@@ -30,6 +32,7 @@ typedef struct {
 // The body's first `rank` parameters are the indices.
 AccessPattern find_access_pattern(Arena *arena, const Region *body, size_t rank);
 
+Host read_shift(HostCode *host, AffineRead read);
 // Whether the read is in bounds all over a space of these sizes, and `width` neighbours can be read
 // at once from any position that is a multiple of it.
 Host read_is_vectorisable(HostCode *host, AffineRead read, Hosts sizes, bool is_flat, size_t width);

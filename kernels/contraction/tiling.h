@@ -6,10 +6,7 @@
 #ifndef HEDDLE_KERNELS_CONTRACTION_TILING_H
 #define HEDDLE_KERNELS_CONTRACTION_TILING_H
 
-#include "ir/ir.h"
-
-// A set of the kernel's axes.
-typedef uint64_t AxisSet;
+#include "ir/analysis/affine.h"
 
 typedef enum {
   SIDE_ROWS,
@@ -17,7 +14,8 @@ typedef enum {
   SIDE_NEITHER,
 } Side;
 
-// A scalar of the loop's body that depends on the counter, and on one side at most.
+// A scalar of the loop's body that depends on the counter, and on one side at most. The block
+// computes it once, and keeps it in shared memory.
 typedef struct {
   Value *value;
   Side side;
@@ -27,8 +25,8 @@ typedef struct {
 
 typedef struct {
   Values indices;
-  AxisSet sides[SIDE_NEITHER + 1]; // The last is the batch.
-  const Op *loop;                  // A `for` or a segreduce, which may be the kernel itself.
+  IndexSet sides[SIDE_NEITHER + 1]; // The last is the batch.
+  const Op *loop;                   // A `for` or a segreduce, which may be the kernel itself.
   Value *count;
   Value *counter;
   VECTOR(Staged) staged;
@@ -39,7 +37,7 @@ typedef struct {
 // For a segreduce, or a segmap with a loop in it. Returns null if nothing could be shared.
 Tiling *find_tiling(Arena *arena, const Op *kernel);
 // Those of the values, one for each axis, whose axes are in the set.
-Values values_in_axes(Arena *arena, Values values, AxisSet axes);
+Values values_in_axes(Arena *arena, Values values, IndexSet axes);
 size_t staged_bytes(const Tiling *tiling);
 
 #endif

@@ -54,15 +54,11 @@ static void read_early(Kernel *k, AffineRead read, Value *segment, Value *is_wan
   bind_scalar(k->lowering, read.op->results.at[0], element);
 }
 
-static Host shift_of(HostCode *host, AffineRead read) {
-  return read.shift ? lowered(host, read.shift) : i64(host, 0);
-}
-
 // Takes the element from the lane that got it by the `earlier` read of the same array. Only the
 // lanes for which that one is outside the warp go to memory.
 static void read_by_shuffle(Kernel *k, AffineRead read, AffineRead earlier, Value *segment) {
   HostCode *host = k->host;
-  Host distance = sub(host, shift_of(host, read), shift_of(host, earlier));
+  Host distance = sub(host, read_shift(host, read), read_shift(host, earlier));
   distance = clamp(host, distance, -WARP_SIZE, WARP_SIZE);
   Value *source = add(k, lane_id(k), i32(k, distance));
   Value *lane = bit_and(k, source, WARP_SIZE - 1);

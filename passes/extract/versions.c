@@ -8,12 +8,12 @@
 // gets one for that purpose alone if distribution expands arrays.
 //
 // Each level of a nest adds two copies of its body, so code grows linearly with the depth.
+#include "ir/analysis/coalescing.h"
 #include "ir/analysis/segops.h"
 #include "ir/walk.h"
 #include "passes/common/fallback.h"
 #include "passes/common/idioms.h"
 #include "passes/extract/nest.h"
-#include "passes/layout/access.h"
 
 enum {
   // This many threads nearly fill a large device.
@@ -122,8 +122,7 @@ static bool makes_more_than_tiny_array(Op *op, void *state) {
 // A thread for each element does well if it makes no arrays, and its reads coalesce along some
 // axis.
 static bool suits_threads(const MapNest *nest, const Op *kernel) {
-  Rewriter plain = rewriter_new(nest->builder, nest->pass->scratch, NULL, NULL);
-  Strides strides = count_strided_accesses(&plain, kernel);
+  StridedAccesses strides = count_strided_accesses(nest->pass->scratch, kernel, NULL);
   bool coalesces = false;
   for (size_t axis = 0; axis < op_inputs(kernel).count; axis++) {
     coalesces |= strides.along[axis] == 0 && !value_is_integer(kernel->operands.at[axis], 1);

@@ -4,9 +4,9 @@
 // gathers.
 #include "passes/fuse/fuse.h"
 
+#include "ir/analysis/coalescing.h"
 #include "ir/walk.h"
 #include "passes/common/trust.h"
-#include "passes/layout/access.h"
 
 #include <inttypes.h>
 
@@ -294,8 +294,7 @@ static bool reads_transposed(Arena *arena, const Op *segmap) {
   if (last == 0) {
     return false;
   }
-  Rewriter unchanged = {.values.arena = arena};
-  Strides strides = count_strided_accesses(&unchanged, segmap);
+  StridedAccesses strides = count_strided_accesses(arena, segmap, NULL);
   for (size_t axis = 0; axis < last; axis++) {
     if (strides.along[axis] < strides.along[last]) {
       return true;

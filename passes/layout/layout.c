@@ -12,10 +12,10 @@
 // which it is taken. The last axis of a reduction or a scan cannot move; where that axis is
 // strided, a second version puts the lanes across the segments, and runs if there are enough of
 // them.
+#include "ir/analysis/coalescing.h"
 #include "ir/analysis/segops.h"
 #include "passes/common/chunks.h"
 #include "passes/common/positions.h"
-#include "passes/layout/access.h"
 #include "passes/layout/align.h"
 #include "passes/passes.h"
 
@@ -77,7 +77,7 @@ static const AxisOrder *demand_on(const LayoutChooser *layout, Values results) {
 }
 
 // Of the first `count` axes, the one with the fewest strided accesses; the latest of equals.
-static size_t best_axis(const Op *op, const Strides *strides, size_t count) {
+static size_t best_axis(const Op *op, const StridedAccesses *strides, size_t count) {
   size_t best = count - 1;
   for (size_t axis = best; axis-- > 0;) {
     if (strides->along[axis] < strides->along[best] &&
@@ -180,7 +180,7 @@ static Values lay_out_segop(Rewriter *rewriter, Op *op) {
   if (movable == 0 || op_has_flag(op, FLAG_SEQUENTIAL | FLAG_TEAM | FLAG_TILED)) {
     return emit_in_own_order(rewriter, op);
   }
-  Strides strides = count_strided_accesses(rewriter, op);
+  StridedAccesses strides = count_strided_accesses(layout->pass->scratch, op, rewriter);
   size_t best = best_axis(op, &strides, movable);
   if (movable < rank && strides.along[best] < strides.along[movable] &&
       !value_is_integer(op->operands.at[best], 1)) {

@@ -96,21 +96,22 @@ static const struct {
   const char *code;
   Motion motion;
 } MOTIONS[] = {
-    {"p = add(a, b)", {0, 0, 0}},
-    {"p = add(mul(i, m), j)", {I | J, I | J, I}},
-    {"p = add(j, j)", {J, J, J}},
-    {"p = sub(add(i, j), i)", {I | J, J, 0}},
-    {"p = min(rem(add(mul(i, m), j), a), b)", {I | J, I | J, I}},
-    {"p = select(lt(i, a), j, b)", {I | J, J, 0}},
-    {"p = add(xs[i, 0], j)", {I | J, I | J, I}},
-    {"p = for(a; init: 0) |k, s| { yield add(s, mul(k, j)) }", {J, 0, 0}},
-    {"p = if(lt(a, b)) { yield i } else { yield a }", {I, 0, 0}},
+    {"p = add(a, b)", {0, 0, 0, 0}},
+    {"p = add(mul(i, m), j)", {I | J, I | J, I | J, I}},
+    {"p = add(j, j)", {J, J, J, J}},
+    {"p = sub(add(i, j), i)", {I | J, I | J, J, 0}},
+    {"p = min(rem(add(mul(i, m), j), a), b)", {I | J, I | J, I | J, I}},
+    {"p = select(lt(i, a), j, b)", {I | J, I | J, J, 0}},
+    {"p = add(xs[i, 0], j)", {I | J, J, I | J, I}},
+    {"p = for(a; init: 0) |k, s| { yield add(xs[i, k], mul(s, j)) }", {I | J, J, 0, 0}},
+    {"p = if(lt(a, b)) { yield i } else { yield a }", {I, I, 0, 0}},
 };
 
 START_TEST(motions_say_how_far_a_value_moves) {
   Value *position = analyse(MOTIONS[_i].code);
   Motion motion = affine_motion(&analysis, VALUES(position));
   ck_assert_uint_eq(motion.uses, MOTIONS[_i].motion.uses);
+  ck_assert_uint_eq(motion.direct, MOTIONS[_i].motion.direct);
   ck_assert_uint_eq(motion.moves, MOTIONS[_i].motion.moves);
   ck_assert_uint_eq(motion.jumps, MOTIONS[_i].motion.jumps);
 }

@@ -10,13 +10,13 @@
 //
 // A map with such a loop in it gets the same two versions.
 #include "ir/analysis/costs.h"
-#include "ir/analysis/queries.h"
+#include "ir/analysis/segops.h"
 #include "ir/analysis/uses.h"
 #include "ir/rewrite.h"
 #include "ir/walk.h"
+#include "kernels/contraction/tiling.h"
 #include "passes/common/idioms.h"
 #include "passes/passes.h"
-#include "kernels/contraction/tiling.h"
 
 enum {
   DEFAULT_TILE_FROM = 16384,
@@ -50,13 +50,15 @@ static bool is_read_only_by(const Tiler *tiler, const Value *total, const Op *ma
   return true;
 }
 
-// Each thread has a copy of this code for each of its elements.
+// Whether a map is light enough to finish a tile: a thread has a copy of its body for each of its
+// elements.
 static bool can_follow_loop(const Op *op) {
   return !needs_scratch((Op *)op) && region_weight(op->regions.at[0]) < HEAVY_WEIGHT;
 }
 
-// The reduction moves down to the map, so nothing may rely on its checks, and nothing between them
-// may update what it reads.
+// The map that follows a reduction and is all that reads its totals, or null. The reduction moves
+// down to the map, so nothing may rely on its checks, and nothing between them may update what it
+// reads.
 static Op *finishing_map(const Tiler *tiler, const Op *reduction) {
   Op *map = reduction->next;
   while (map && (opcode_is_scalar(map->code) || map->code == OP_VIEW)) {
@@ -76,11 +78,12 @@ static Op *finishing_map(const Tiler *tiler, const Op *reduction) {
   return map;
 }
 
-static Value *emit_side_length(Rewriter *rewriter, const Op *kernel, AxisSet axes) {
+static Value *emit_side_length(Rewriter *rewriter, const Op *kernel, IndexSet axes) {
   Values sizes = values_in_axes(rewriter->values.arena, op_inputs(kernel), axes);
   return emit_product(rewriter->builder, rewritten_all(rewriter, sizes));
 }
 
+// Whether the sizes are large enough for the tiled version.
 static Value *emit_suits_tiles(Rewriter *rewriter, const Op *kernel, const Tiling *tiling) {
   Builder *builder = rewriter->builder;
   const Tiler *tiler = rewriter->state;
@@ -95,8 +98,8 @@ static Value *emit_suits_tiles(Rewriter *rewriter, const Op *kernel, const Tilin
   suits = emit_and(builder, suits, emit_immediate(builder, OP_GE, steps, MIN_STEPS));
   for (Side side = has_rows ? SIDE_ROWS : SIDE_COLUMNS; side <= SIDE_COLUMNS; side++) {
     Value *length = emit_side_length(rewriter, kernel, tiling->sides[side]);
-    int64_t least = has_rows ? MIN_SIDE : MIN_COLUMNS_WITHOUT_ROWS;
-    suits = emit_and(builder, suits, emit_immediate(builder, OP_GE, length, least));
+    int64_t min_length = has_rows ? MIN_SIDE : MIN_COLUMNS_WITHOUT_ROWS;
+    suits = emit_and(builder, suits, emit_immediate(builder, OP_GE, length, min_length));
   }
   return suits;
 }
@@ -110,7 +113,8 @@ static bool read_total(Rewriter *rewriter, Op *op) {
   return true;
 }
 
-// `map` may be null.
+// The tiled version of a reduction: a segmap over its segments, with the reduction as a loop inside
+// and then the body of `map`, which may be null.
 static Values emit_by_segments(Rewriter *rewriter, const Op *reduction, const Op *map) {
   Tiler *tiler = rewriter->state;
   Builder *builder = rewriter->builder;
