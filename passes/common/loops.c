@@ -2,6 +2,7 @@
 
 #include "ir/analysis/operators.h"
 #include "ir/analysis/segops.h"
+#include "ir/guards.h"
 
 // A segop that is being turned into loops.
 typedef struct {
@@ -81,6 +82,8 @@ Values emit_as_loops(Rewriter *rewriter, const Op *op, Values indices) {
                    .neutral = rewritten_all(rewriter, op_group(op, LABEL_INIT)),
                    .fixed_axes = indices.count};
   nest.reduction_count = reduction_count(op);
+  // Each row fits its array, even where an operator's result has other names for its sizes.
+  emit_as_proved(nest.builder);
   bool has_one_segment = indices.count + 1 == op_inputs(op).count;
   Values arrays = values_repeat(nest.arena, NULL, op->results.count);
   for (size_t i = has_one_segment ? nest.reduction_count : 0; i < arrays.count; i++) {
