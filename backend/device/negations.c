@@ -59,12 +59,12 @@ typedef struct {
   unsigned uses;
 } PtxPlace;
 
-typedef VECTOR(PtxPlace *) Places;
+typedef VECTOR(PtxPlace *) PtxPlaces;
 
 struct Instruction {
   InstructionRole role;
-  Places results;
-  Places operands;
+  PtxPlaces results;
+  PtxPlaces operands;
   PtxPlace *predicate; // Of a selection.
   const char *body;    // Where its function's body starts in the text.
   const char *end;
@@ -75,7 +75,7 @@ typedef struct {
   VECTOR(Instruction *) instructions;
   Dictionary places;   // Of the function that is being read.
   PtxPlace parameters; // Shared by all functions.
-  Places pending;
+  PtxPlaces pending;
 } Flow;
 
 // Reading the PTX.
@@ -147,7 +147,7 @@ static PtxPlace *find_memory(Flow *flow, const char *opcode) {
 
 // The first operand holds the results, and may be a list in braces. Addresses are passed over.
 static void read_registers(Flow *flow, Instruction *instruction, const char *next) {
-  Places *places = &instruction->results;
+  PtxPlaces *places = &instruction->results;
   for (bool is_in_list = false; next < instruction->end; next++) {
     if (*next == '{' || *next == '}') {
       is_in_list = *next == '{';
@@ -167,7 +167,7 @@ static void read_instruction(Flow *flow, const char *body, const char *start, co
   Instruction *instruction = ARENA_NEW(flow->arena, Instruction);
   *instruction = (Instruction){.role = role_of(opcode, end), .body = body, .end = end};
   read_registers(flow, instruction, start + length);
-  Places *operands = &instruction->operands;
+  PtxPlaces *operands = &instruction->operands;
   if (has_part(opcode, "selp") && operands->count > 0 && *last_operand(end) == '%') {
     instruction->predicate = operands->at[--operands->count];
   } else if (has_part(opcode, "ld")) {

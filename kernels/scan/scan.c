@@ -20,7 +20,7 @@
 // two more launches in place of the look-back.
 #include "kernels/scan/scan.h"
 
-#include "ir/analysis/queries.h"
+#include "ir/analysis/segops.h"
 #include "kernels/common/blocked.h"
 #include "kernels/common/collectives.h"
 #include "kernels/common/private_bins.h"

@@ -1,7 +1,7 @@
 // Hands each op that runs on the device to its algorithm in kernels/.
 #include "passes/lower/lower.h"
 
-#include "ir/analysis/queries.h"
+#include "ir/analysis/segops.h"
 #include "ir/scalar.h"
 #include "ir/walk.h"
 #include "kernels/filter/filter.h"

@@ -2,9 +2,10 @@
 
 #include "api/reference.h"
 #include "ir/copy.h"
+#include "ir/specialization.h"
 #include "ir/verify.h"
 #include "ir/walk.h"
-#include "passes/concretize/concretize.h"
+#include "passes/concretize/key.h"
 #include "passes/pipeline.h"
 #include "support/floats.h"
 #include "tools/generate/delay.h"

@@ -1,3 +1,0 @@
-#include "ir/analysis/aliases.h"
-#include "ir/analysis/segops.h"
-#include "ir/guards.h"
