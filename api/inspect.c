@@ -1,6 +1,7 @@
 // Looking inside the compiler: single passes, remarks, and where each kernel came from.
 #include "api/program.h"
 
+#include "ir/places.h"
 #include "ir/verify.h"
 #include "ir/walk.h"
 #include "support/spelling.h"
@@ -146,12 +147,47 @@ static bool collect_op_line(Op *op, void *state) {
   return false;
 }
 
-static heddle_kernel describe_kernel(Module *module, Arena *scratch, const Function *kernel) {
-  LineCollector collector = {
-      .arena = &module->arena, .seen.map.arena = scratch, .callees.arena = scratch};
-  collect_line(&collector, kernel->attributes.location);
-  walk_region(kernel->body, collect_op_line, &collector);
-  return (heddle_kernel){kernel->name, kernel->threads, collector.lines.count, collector.lines.at};
+typedef struct {
+  Map collectors;       // By kernel.
+  const Places *places; // Of the call of the launcher that is being searched, or null.
+} LaunchSearch;
+
+// A kernel has code from the places of all its launches.
+static bool collect_launch_lines(Op *op, void *state) {
+  const LaunchSearch *search = state;
+  if (!op->places) {
+    return false;
+  }
+  LineCollector *collector = map_get(&search->collectors, op->callee);
+  if (!collector) {
+    walk_region(op->callee->body, collect_launch_lines,
+                &(LaunchSearch){search->collectors, op->places});
+  }
+  for (size_t i = 0; collector && i < op->places->count; i++) {
+    collect_line(collector, location_at_call(op->places->at[i], search->places));
+  }
+  return false;
+}
+
+static Map collect_lines_of_kernels(Module *module, Arena *scratch) {
+  LaunchSearch search = {.collectors.arena = scratch};
+  for (size_t i = 0; i < module->functions.count; i++) {
+    const Function *kernel = module->functions.at[i];
+    if (kernel->threads > 0) {
+      LineCollector *collector = ARENA_NEW(scratch, LineCollector);
+      *collector =
+          (LineCollector){&module->arena, .seen.map.arena = scratch, .callees.arena = scratch};
+      map_put(&search.collectors, kernel, collector);
+      collect_line(collector, kernel->attributes.location);
+      walk_region(kernel->body, collect_op_line, collector);
+    }
+  }
+  for (size_t i = 0; i < module->functions.count; i++) {
+    if (module->functions.at[i]->is_entry) {
+      walk_region(module->functions.at[i]->body, collect_launch_lines, &search);
+    }
+  }
+  return search.collectors;
 }
 
 typedef struct {
@@ -168,12 +204,15 @@ static void list_kernels(void *data) {
   REQUIRE_POINTER(program->context, kernels);
   REQUIRE_POINTER(program->context, count);
   Module *module = program_lower(&request->base);
+  Map collectors = collect_lines_of_kernels(module, &request->base.request.scratch);
   VECTOR(heddle_kernel) list = {0};
   for (size_t i = 0; i < module->functions.count; i++) {
     const Function *function = module->functions.at[i];
-    if (function->threads > 0) {
-      VECTOR_PUSH(&module->arena, &list,
-                  describe_kernel(module, &request->base.request.scratch, function));
+    const LineCollector *found = map_get(&collectors, function);
+    if (found) {
+      VECTOR_PUSH(
+          &module->arena, &list,
+          (heddle_kernel){function->name, function->threads, found->lines.count, found->lines.at});
     }
   }
   *kernels = list.at;

@@ -70,14 +70,6 @@ static Names tuning_names(heddle_program *program) {
   return (Names){(const char **)tables->tuning_names, tables->tuning_count, 0};
 }
 
-static const char *ptx_of(const void *source, Trap *trap, uint32_t kernel) {
-  return code_ptx(source, trap, kernel);
-}
-
-static RuntimeCode for_runtime(const Code *code) {
-  return (RuntimeCode){code->run, code->tables, code->loaded, ptx_of, .source = code};
-}
-
 static void require_architecture(void *data) {
   heddle_program *program = data;
   context_require_architecture(program->context, program->compilation->code_architecture);
@@ -109,7 +101,7 @@ static RuntimeCode select_entry(heddle_program *program, size_t entry, const uin
     prepare_for_calls(program);
   }
   Trap *trap = &program->context->trap;
-  return for_runtime(code_for_call(compilation->code_entries[entry], trap, arguments));
+  return code_for_call(compilation->code_entries[entry], trap, arguments)->runtime;
 }
 
 static void make_size_code(void *data) {
@@ -132,7 +124,7 @@ static RuntimeCode select_sizes(heddle_program *program, size_t entry) {
   CodeEntry *function = code_cache_entry(
       compilation->saved_code ? compilation->saved_code : compilation->size_code, name);
   INVARIANT(trap, function);
-  return for_runtime(code_generic(function, trap));
+  return code_generic(function, trap)->runtime;
 }
 
 static void interpret_entry(heddle_program *program, Arena *arena, size_t position,
@@ -166,10 +158,10 @@ static void free_compilation(heddle_program *program) {
     return;
   }
   if (compilation->code != compilation->saved_code) {
-    code_cache_free(compilation->code, NULL);
+    code_cache_free(compilation->code);
   }
-  code_cache_free(compilation->saved_code, NULL);
-  code_cache_free(compilation->size_code, NULL);
+  code_cache_free(compilation->saved_code);
+  code_cache_free(compilation->size_code);
   arena_free(&compilation->emitted);
   module_free(&compilation->lowered);
   module_free(&compilation->module);

@@ -153,7 +153,7 @@ static void link_code(void *data) {
   compilation->tables = &NO_TABLES;
   if (binary.host.entry_count > 0) {
     CodeEntry *any = code_cache_entry(compilation->code, binary.host.entries[0].name);
-    compilation->tables = code_generic(any, trap)->tables;
+    compilation->tables = code_generic(any, trap)->runtime.tables;
   }
 }
 

@@ -1,4 +1,4 @@
-// A file is a list of strings that each end in a 0, then the code, then a digest of both. The
+// A file is a list of strings that each end in a 0, then the code, sealed. The
 // strings are the magic one, the format's version, the description, the launch-time values and the
 // source. The description is the settings, and then each entry's name, parameters and results. None
 // of this depends on how code is encoded, so a release that cannot read the code still finds the
@@ -8,13 +8,13 @@
 #include "api/saved_file.h"
 
 #include "api/jit/binary.h"
-#include "ir/digest.h"
-#include "support/text.h"
+#include "api/jit/codec.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 static const char MAGIC[] = "\177heddle program";
+static const char SUBJECT[] = "the saved program";
 
 enum {
   FORMAT_VERSION = 2
@@ -56,63 +56,42 @@ Bytes saved_file_encode(Arena *arena, const SavedProgram *saved) {
   write_string(&text, saved->launch_values);
   write_string(&text, saved->source);
   text_append_bytes(&text, saved->code.at, saved->code.count);
-  Digest checksum = digest_bytes((Digest){0}, (Bytes){text.bytes, text.length});
-  text_append_bytes(&text, (const char *)&checksum, sizeof checksum);
-  return (Bytes){text.bytes, text.length};
+  return seal(&text);
 }
 
-typedef struct {
-  Arena *arena;
-  const char *next;
-  size_t left;
-} Reader;
-
-static void require_intact(const Reader *reader, bool is_intact) {
-  if (!is_intact) {
-    trap_raise(reader->arena->trap, STATUS_REJECTED, NOWHERE,
-               "the saved program is damaged or cut short");
-  }
+static const char *read_string(Decoder *decoder) {
+  size_t length = strnlen(decoder->at, decoder->left);
+  return arena_string(decoder->arena, decoder_take(decoder, length + 1), length);
 }
 
-static const char *read_string(Reader *reader) {
-  size_t length = strnlen(reader->next, reader->left);
-  require_intact(reader, length < reader->left);
-  const char *string = arena_string(reader->arena, reader->next, length);
-  reader->next += length + 1;
-  reader->left -= length + 1;
-  return string;
+static size_t read_number(Decoder *decoder) {
+  return strtoull(read_string(decoder), NULL, 10);
 }
 
-static size_t read_number(Reader *reader) {
-  return strtoull(read_string(reader), NULL, 10);
+static size_t read_count(Decoder *decoder) {
+  size_t count = read_number(decoder);
+  return checked_count(decoder, count);
 }
 
-// Every item takes some bytes, which bounds what a wrong count can make us allocate.
-static size_t read_count(Reader *reader) {
-  size_t count = read_number(reader);
-  require_intact(reader, count <= reader->left);
-  return count;
-}
-
-static const heddle_binder *read_binders(Reader *reader, size_t *count) {
-  *count = read_count(reader);
-  heddle_binder *binders = ARENA_ARRAY(reader->arena, heddle_binder, *count);
+static const heddle_binder *read_binders(Decoder *decoder, size_t *count) {
+  *count = read_count(decoder);
+  heddle_binder *binders = ARENA_ARRAY(decoder->arena, heddle_binder, *count);
   for (size_t i = 0; i < *count; i++) {
-    binders[i].declaration = read_string(reader);
-    binders[i].scalar = (heddle_scalar)read_number(reader);
-    binders[i].rank = read_number(reader);
+    binders[i].declaration = read_string(decoder);
+    binders[i].scalar = (heddle_scalar)read_number(decoder);
+    binders[i].rank = read_number(decoder);
   }
   return binders;
 }
 
-static void read_description(Reader *reader, SavedProgram *saved) {
-  saved->settings = read_string(reader);
-  saved->entry_count = read_count(reader);
-  heddle_entry *entries = ARENA_ARRAY(reader->arena, heddle_entry, saved->entry_count);
+static void read_description(Decoder *decoder, SavedProgram *saved) {
+  saved->settings = read_string(decoder);
+  saved->entry_count = read_count(decoder);
+  heddle_entry *entries = ARENA_ARRAY(decoder->arena, heddle_entry, saved->entry_count);
   for (size_t i = 0; i < saved->entry_count; i++) {
-    entries[i].name = read_string(reader);
-    entries[i].parameters = read_binders(reader, &entries[i].parameter_count);
-    entries[i].results = read_binders(reader, &entries[i].result_count);
+    entries[i].name = read_string(decoder);
+    entries[i].parameters = read_binders(decoder, &entries[i].parameter_count);
+    entries[i].results = read_binders(decoder, &entries[i].result_count);
   }
   saved->entries = entries;
 }
@@ -120,22 +99,17 @@ static void read_description(Reader *reader, SavedProgram *saved) {
 static SavedProgram decode_code_alone(Arena *arena, Arena *scratch, Bytes file) {
   Bytes description = binary_decode(scratch, file).attachment;
   SavedProgram saved = {.launch_values = "", .source = "", .code = file};
-  read_description(&(Reader){arena, description.at, description.count}, &saved);
+  read_description(&(Decoder){arena, SUBJECT, description.at, description.count}, &saved);
   return saved;
 }
 
-// Leaves the reader with what lies between the version and the checksum.
-static void open_envelope(Reader *reader) {
-  Digest checksum;
-  require_intact(reader, reader->left >= sizeof checksum);
-  reader->left -= sizeof checksum;
-  memcpy(&checksum, reader->next + reader->left, sizeof checksum);
-  Digest actual = digest_bytes((Digest){0}, (Bytes){reader->next, reader->left});
-  require_intact(reader, digest_equal(checksum, actual));
-  read_string(reader);
-  size_t version = read_number(reader);
+// Leaves the decoder with what lies between the version and the checksum.
+static void open_envelope(Decoder *decoder) {
+  unseal(decoder);
+  read_string(decoder);
+  size_t version = read_number(decoder);
   if (version != FORMAT_VERSION) {
-    trap_raise(reader->arena->trap, STATUS_REJECTED, NOWHERE,
+    trap_raise(decoder->arena->trap, STATUS_REJECTED, NOWHERE,
                "the program was saved in format %zu, and this heddle reads up to format %d",
                version, FORMAT_VERSION);
   }
@@ -145,12 +119,12 @@ SavedProgram saved_file_decode(Arena *arena, Arena *scratch, Bytes file) {
   if (file.count < sizeof MAGIC || memcmp(file.at, MAGIC, sizeof MAGIC) != 0) {
     return decode_code_alone(arena, scratch, file);
   }
-  Reader reader = {arena, file.at, file.count};
-  open_envelope(&reader);
+  Decoder decoder = {arena, SUBJECT, file.at, file.count};
+  open_envelope(&decoder);
   SavedProgram saved = {0};
-  read_description(&reader, &saved);
-  saved.launch_values = read_string(&reader);
-  saved.source = read_string(&reader);
-  saved.code = (Bytes){reader.next, reader.left};
+  read_description(&decoder, &saved);
+  saved.launch_values = read_string(&decoder);
+  saved.source = read_string(&decoder);
+  saved.code = (Bytes){decoder.at, decoder.left};
   return saved;
 }

@@ -11,6 +11,7 @@
 
 #include "ir/rewrite.h"
 #include "ir/verify.h"
+#include "ir/walk.h"
 
 #include <stdio.h>
 
@@ -45,6 +46,11 @@ static void flow(Knowledge *knowledge, Values from, Values to) {
   }
 }
 
+static bool launches(Op *op, void *state) {
+  (void)state;
+  return op->callee && op->callee->threads > 0;
+}
+
 // Whether the size function can run the op, or for control flow, decide which way it goes.
 static bool can_run(const Knowledge *knowledge, const Op *op) {
   switch (op->code) {
@@ -54,7 +60,8 @@ static bool can_run(const Knowledge *knowledge, const Op *op) {
   case OP_WHILE:
     return !any_unknown(knowledge, op->regions.at[0]->yields);
   case OP_CALL:
-    return op->callee->threads == 0 && !any_unknown(knowledge, op->operands);
+    return !launches((Op *)op, NULL) && !walk_region(op->callee->body, launches, NULL) &&
+           !any_unknown(knowledge, op->operands);
   case OP_ASSERT:
   case OP_CHECK:
   case OP_TUNING:

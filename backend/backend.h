@@ -21,11 +21,24 @@ typedef enum {
 // A module with its kernels, failure sites and tuning names numbered. Lives in the module's arena.
 typedef struct Backend Backend;
 
+// What the backend must know of a module that is only part of a program, as under the JIT.
+typedef struct {
+  bool is_launcher;      // Its one entry is a launcher, for heddle_rt_call_launcher.
+  bool expects_failures; // A kernel of another part can fail.
+} ProgramPart;
+
 Backend *backend_new(Module *module, Target target);
+Backend *backend_new_for_part(Module *module, Target target, ProgramPart part);
 const heddle_rt_tables *backend_tables(const Backend *backend);
 
 // By its position in the tables.
 const Function *backend_kernel(const Backend *backend, size_t kernel);
+// The calls of launchers that are not lowered yet, by the numbers that host code gives them.
+Ops backend_late_calls(const Backend *backend);
+// A site of a launcher's tables, as it is for a call with these places.
+heddle_rt_site site_at_call(heddle_rt_site site, const Places *places);
+// Whether each kernel starts by looking for the failure of an earlier one.
+bool backend_expects_failures(const Backend *backend);
 
 // Raises now, and cheaply, the errors that compiling the kernels can be foreseen to raise.
 void backend_check_kernels(const Backend *backend);
@@ -59,15 +72,14 @@ typedef struct {
   void (*address)(void);
 } RuntimeSymbol;
 
-// A host object, linked into this process.
-typedef struct HostCode HostCode;
+// Links host objects into this process, and holds their code.
+typedef struct HostLinker HostLinker;
 
-// Compiles nothing, and does not keep the object.
-HostCode *host_code_link(Trap *trap, const HostObject *object, const RuntimeSymbol *symbols,
-                         size_t symbol_count);
-// By its position among the object's entries.
-heddle_rt_entry host_code_entry(const HostCode *code, size_t entry);
+HostLinker *host_linker_new(Trap *trap, const RuntimeSymbol *symbols, size_t symbol_count);
+// Gives the address of each of the object's entries. It compiles nothing, and does not keep the
+// object.
+const heddle_rt_entry *host_linker_add(HostLinker *linker, Arena *arena, const HostObject *object);
 // Null is allowed.
-void host_code_free(HostCode *code);
+void host_linker_free(HostLinker *linker);
 
 #endif

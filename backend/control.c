@@ -41,7 +41,7 @@ Terms generate_for(Emitter *emitter, const Op *op) {
 Terms generate_while(Emitter *emitter, const Op *op) {
   Code *code = emitter->code;
   Terms carried = code_variables(code, emitter_terms(emitter, loop_inits(op)));
-  bool is_watched = !code_is_device(code) && emitter->backend->has_failing_kernel;
+  bool is_watched = !code_is_device(code) && backend_expects_failures(emitter->backend);
   Term iterations = is_watched ? code_variable(code, code_i32(code, 0)) : NULL;
   CODE_LOOP (code, loop) {
     if (is_watched) {
@@ -57,7 +57,7 @@ Terms generate_while(Emitter *emitter, const Op *op) {
 
 // On the host, any call to the runtime can fail too.
 static bool can_fail(const Emitter *emitter, const Function *function) {
-  return !code_is_device(emitter->code) || backend_facts(emitter->backend, function)->can_fail;
+  return !code_is_device(emitter->code) || backend_facts(emitter->backend, function)->has_sites;
 }
 
 static Terms callee_context(const Emitter *emitter, const Function *function) {
@@ -69,7 +69,14 @@ static Term outcome(Code *code, Terms results, bool has_succeeded) {
   return code_structure(code, terms_concat(code, results, TERMS(code_bool(code, has_succeeded))));
 }
 
-static Term define_function(Emitter *emitter, const Function *function, Terms operands) {
+Term generate_site(Emitter *emitter, const Op *op) {
+  SiteBase sites = emitter->frame->sites;
+  return code_immediate(emitter->code, LLVMAdd, sites.first, site_position(sites.list, op));
+}
+
+// Its parameters are the context, the arguments and, if it has sites, the number of the first.
+static Term define_function(Emitter *emitter, const Function *function, const SiteList *list,
+                            Terms operands) {
   Code *code = emitter->code;
   Term failure = outcome(code, zeros_like(emitter, function->results), false);
   LLVMTypeRef type = code_signature(code, LLVMTypeOf(failure), operands);
@@ -81,9 +88,11 @@ static Term define_function(Emitter *emitter, const Function *function, Terms op
   LLVMGetParams(definition, parameters.at);
   size_t hidden = callee_context(emitter, function).count;
   Terms context = {parameters.at, hidden, 0};
-  Terms arguments = {parameters.at + hidden, parameters.count - hidden, 0};
+  Terms arguments = {parameters.at + hidden, function->body->parameters.count, 0};
+  bool has_sites = backend_facts(emitter->backend, function)->has_sites;
+  SiteBase sites = {list, has_sites ? parameters.at[parameters.count - 1] : NULL};
   Block failed = code_new_block(code);
-  Terms results = generate_body(emitter, function, context, arguments, failed);
+  Terms results = generate_body(emitter, function, context, sites, arguments, failed);
   code_return(code, outcome(code, results, true));
   code_enter(code, failed);
   code_return(code, failure);
@@ -94,11 +103,20 @@ Terms generate_call(Emitter *emitter, const Op *op) {
   Code *code = emitter->code;
   Terms arguments = emitter_operands(emitter, op, LABEL_NONE);
   Terms operands = terms_concat(code, callee_context(emitter, op->callee), arguments);
-  Term definition = map_get(&emitter->functions, op->callee);
+  const SiteList *list = NULL;
+  if (backend_facts(emitter->backend, op->callee)->has_sites) {
+    bool has_own = call_has_own_sites(op);
+    list = has_own ? backend_sites(emitter->backend, op->callee) : emitter->frame->sites.list;
+    Term first = has_own ? generate_site(emitter, op) : emitter->frame->sites.first;
+    operands = terms_concat(code, operands, TERMS(first));
+  }
+  // A function is emitted once for each list that numbers its sites.
+  const void *key[] = {op->callee, list};
+  Term definition = dictionary_get(&emitter->functions, (const void *)key, sizeof key);
   if (!definition) {
     Block here = code_current_block(code);
-    definition = define_function(emitter, op->callee, operands);
-    map_put(&emitter->functions, op->callee, definition);
+    definition = define_function(emitter, op->callee, list, operands);
+    dictionary_put(&emitter->functions, (const void *)key, sizeof key, definition);
     code_resume(code, here);
   }
   Term returned = code_call(code, definition, operands);
@@ -133,11 +151,10 @@ Terms generate_check(Emitter *emitter, const Op *op) {
   Block passed = code_current_block(code);
 
   code_resume(code, failed);
-  Term site = code_i32(code, backend_number(emitter->backend, op));
   if (code_is_device(code)) {
-    record_device_failure(emitter, site, message_words(emitter, op));
+    record_device_failure(emitter, op, message_words(emitter, op));
   } else {
-    record_host_failure(emitter, site, message_words(emitter, op));
+    record_host_failure(emitter, generate_site(emitter, op), message_words(emitter, op));
   }
   code_jump(code, emitter->frame->on_failure);
   code_resume(code, passed);

@@ -11,7 +11,7 @@ Emitter emitter_new(const Backend *backend, Unit *unit) {
       .unit = unit,
       .code = &unit->code,
       .terms.arena = &unit->arena,
-      .functions.arena = &unit->arena,
+      .functions.map.arena = &unit->arena,
   };
 }
 
@@ -72,6 +72,9 @@ static Terms generate_op(Emitter *emitter, const Op *op) {
   case OP_WHILE:
     return generate_while(emitter, op);
   case OP_CALL:
+    if (op->callee->outline) {
+      return generate_late_call(emitter, op);
+    }
     return op->callee->threads > 0 ? generate_launch(emitter, op) : generate_call(emitter, op);
   case OP_ASSERT:
   case OP_CHECK:
@@ -109,9 +112,9 @@ Terms generate_region(Emitter *emitter, const Region *region, Terms arguments) {
   return emitter_terms(emitter, region->yields);
 }
 
-Terms generate_body(Emitter *emitter, const Function *function, Terms context, Terms arguments,
-                    Block on_failure) {
-  Frame frame = {function, context, on_failure, {.arena = emitter->code->arena}};
+Terms generate_body(Emitter *emitter, const Function *function, Terms context, SiteBase sites,
+                    Terms arguments, Block on_failure) {
+  Frame frame = {function, context, sites, on_failure, {.arena = emitter->code->arena}};
   Frame *caller = emitter->frame;
   emitter->frame = &frame;
   Terms results = generate_region(emitter, function->body, arguments);

@@ -6,12 +6,19 @@
 #include "backend/llvm/unit.h"
 #include "backend/tables.h"
 
+// How the function that is being emitted finds the numbers of its failure sites.
+typedef struct {
+  const SiteList *list;
+  Term first; // The number of the list's first site, as an i32. Null if the function has no sites.
+} SiteBase;
+
 // The function that is being emitted.
 typedef struct {
   const Function *function;
   // What its callees get before their arguments. On the host that is the runtime's call. On the
   // device it is the failure record and the launch's number, in functions that can fail.
   Terms context;
+  SiteBase sites;
   Block on_failure; // Where to go once a failure has been recorded.
   // The memory of each op that has its own, which is the same however often the op is emitted.
   Map storage;
@@ -22,8 +29,8 @@ typedef struct {
   Unit *unit;
   Code *code;
   Frame *frame;
-  Map terms;     // Of values. Emitting a region again replaces those of its values.
-  Map functions; // Those that have been emitted.
+  Map terms;            // Of values. Emitting a region again replaces those of its values.
+  Dictionary functions; // Those that have been emitted.
 } Emitter;
 
 enum {
@@ -51,8 +58,8 @@ const Value *pointer_base(const Value *pointer);
 // Emits a region's ops at the cursor, and returns its yields.
 Terms generate_region(Emitter *emitter, const Region *region, Terms arguments);
 // The same for a function's body, which jumps to `on_failure` if it fails.
-Terms generate_body(Emitter *emitter, const Function *function, Terms context, Terms arguments,
-                    Block on_failure);
+Terms generate_body(Emitter *emitter, const Function *function, Terms context, SiteBase sites,
+                    Terms arguments, Block on_failure);
 
 // A failure between these two skips to the second, which takes what the first returned.
 Block begin_catching_failures(Emitter *emitter);
@@ -61,6 +68,8 @@ void end_catching_failures(Emitter *emitter, Block outer);
 // Each of the rest emits an op and returns its results.
 
 // control.c
+// The number of a check's site, or of the first site of a call that has its own.
+Term generate_site(Emitter *emitter, const Op *op);
 Terms generate_if(Emitter *emitter, const Op *op);
 Terms generate_for(Emitter *emitter, const Op *op);
 Terms generate_while(Emitter *emitter, const Op *op);

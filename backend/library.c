@@ -119,7 +119,7 @@ typedef struct {
   Arena *arena;
   const Library *library;
   Bytes file;
-} Request;
+} LibraryJob;
 
 static Term write_ptx(Code *code, Backend *backend) {
   Terms items = terms_new(code, backend->tables.kernel_count);
@@ -130,9 +130,9 @@ static Term write_ptx(Code *code, Backend *backend) {
 }
 
 static void compile_library(Unit *unit, void *data) {
-  Request *request = data;
-  const Library *library = request->library;
-  Backend *backend = request->backend;
+  LibraryJob *job = data;
+  const Library *library = job->library;
+  Backend *backend = job->backend;
   Code *code = &unit->code;
   Emitter emitter = emitter_new(backend, unit);
   Terms entries = terms_new(code, library->entry_count);
@@ -156,11 +156,11 @@ static void compile_library(Unit *unit, void *data) {
             entry_list, function_list, size_function_list, tables, ptx, settings);
   define(code, library->symbol, structure(code, members), LLVMExternalLinkage);
   unit_verify(unit);
-  request->file = unit_emit_bytes(unit, request->arena);
+  job->file = unit_emit_bytes(unit, job->arena);
 }
 
 Bytes backend_library(Backend *backend, Arena *arena, const Library *library) {
-  Request request = {.backend = backend, .arena = arena, .library = library};
-  unit_run(backend->module->trap, (Machine){0}, compile_library, &request);
-  return request.file;
+  LibraryJob job = {.backend = backend, .arena = arena, .library = library};
+  unit_run(backend->module->trap, (Machine){0}, compile_library, &job);
+  return job.file;
 }

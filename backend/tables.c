@@ -2,6 +2,7 @@
 #include "backend/tables.h"
 
 #include "backend/destinations.h"
+#include "ir/places.h"
 #include "ir/walk.h"
 #include "support/text.h"
 
@@ -14,7 +15,6 @@ typedef struct {
   VECTOR(heddle_rt_site) sites;
   VECTOR(const char *) tuning_names;
   Dictionary symbols;
-  Dictionary site_numbers;
   Map tuning_numbers;
   FunctionFacts *current;
 } Census;
@@ -31,8 +31,16 @@ uint32_t backend_number(const Backend *backend, const Op *op) {
   return *(const uint32_t *)map_get(&backend->numbers, op);
 }
 
-static uint32_t *new_number(Census *census, size_t number) {
-  uint32_t *boxed = ARENA_NEW(census->arena, uint32_t);
+const SiteList *backend_sites(const Backend *backend, const Function *function) {
+  return map_get(&backend->site_lists, function);
+}
+
+uint32_t site_position(const SiteList *list, const Op *op) {
+  return *(const uint32_t *)map_get(&list->positions, op);
+}
+
+static uint32_t *new_number(Arena *arena, size_t number) {
+  uint32_t *boxed = ARENA_NEW(arena, uint32_t);
   *boxed = (uint32_t)number;
   return boxed;
 }
@@ -72,28 +80,89 @@ static Text site_key(Arena *arena, const heddle_rt_site *site) {
   return key;
 }
 
-static uint32_t *number_site(Census *census, const Op *op) {
-  heddle_rt_site site = describe_site(census->arena, op);
-  Text key = site_key(census->arena, &site);
-  uint32_t *number = dictionary_get(&census->site_numbers, key.bytes, key.length);
-  if (number) {
-    return number;
+typedef struct {
+  Backend *backend;
+  Arena *arena;
+  SiteList *list;
+  Dictionary positions; // By site_key.
+} SiteSearch;
+
+static uint32_t *add_site(SiteSearch *search, const Op *guard) {
+  heddle_rt_site site = describe_site(search->arena, guard);
+  Text key = site_key(search->arena, &site);
+  uint32_t *position = dictionary_get(&search->positions, key.bytes, key.length);
+  if (!position) {
+    position = new_number(search->arena, search->list->sites.count);
+    dictionary_put(&search->positions, key.bytes, key.length, position);
+    VECTOR_PUSH(search->arena, &search->list->sites, site);
   }
-  number = new_number(census, census->sites.count);
-  dictionary_put(&census->site_numbers, key.bytes, key.length, number);
-  VECTOR_PUSH(census->arena, &census->sites, site);
+  return position;
+}
+
+heddle_rt_site site_at_call(heddle_rt_site site, const Places *places) {
+  Location location = location_at_call((Location){site.file, site.line, site.column}, places);
+  site.file = location.file;
+  site.line = location.line;
+  site.column = location.column;
+  return site;
+}
+
+static SiteList *list_sites(Backend *backend, const Function *function);
+
+static uint32_t *add_sites_of_call(SiteSearch *search, const Op *call) {
+  const SiteList *callee = list_sites(search->backend, call->callee);
+  uint32_t *first = new_number(search->arena, search->list->sites.count);
+  for (size_t i = 0; i < callee->sites.count; i++) {
+    VECTOR_PUSH(search->arena, &search->list->sites,
+                site_at_call(callee->sites.at[i], call->places));
+  }
+  return first;
+}
+
+static bool find_sites(Op *op, void *state) {
+  SiteSearch *search = state;
+  Map *positions = &search->list->positions;
+  if (op_is_guard(op)) {
+    map_put(positions, op, add_site(search, op));
+  } else if (op->callee && call_has_own_sites(op)) {
+    map_put(positions, op, add_sites_of_call(search, op));
+  } else if (op->callee && backend_facts(search->backend, op->callee)->has_sites &&
+             set_add(positions, op->callee)) {
+    walk_region(op->callee->body, find_sites, search);
+  }
+  return false;
+}
+
+// The function, and so all that it calls, has been surveyed.
+static SiteList *list_sites(Backend *backend, const Function *function) {
+  SiteList *list = map_get(&backend->site_lists, function);
+  if (!list) {
+    Arena *arena = &backend->module->arena;
+    list = ARENA_NEW(arena, SiteList);
+    list->positions.arena = arena;
+    map_put(&backend->site_lists, function, list);
+    walk_region(function->body, find_sites,
+                &(SiteSearch){backend, arena, list, .positions.map.arena = arena});
+  }
+  return list;
+}
+
+static void add_to_tables(Census *census, SiteList *list) {
   heddle_rt_tables *tables = &census->backend->tables;
-  if (site.value_count > tables->most_site_values) {
-    tables->most_site_values = site.value_count;
+  list->first = (uint32_t)census->sites.count;
+  for (size_t i = 0; i < list->sites.count; i++) {
+    VECTOR_PUSH(census->arena, &census->sites, list->sites.at[i]);
+    if (list->sites.at[i].value_count > tables->most_site_values) {
+      tables->most_site_values = list->sites.at[i].value_count;
+    }
   }
-  return number;
 }
 
 static uint32_t *number_tuning(Census *census, const Op *op) {
   const Value *name = op_value(op, LABEL_NAME);
   uint32_t *number = map_get(&census->tuning_numbers, name);
   if (!number) {
-    number = new_number(census, census->tuning_names.count);
+    number = new_number(census->arena, census->tuning_names.count);
     map_put(&census->tuning_numbers, name, number);
     VECTOR_PUSH(census->arena, &census->tuning_names, name->name);
   }
@@ -138,13 +207,19 @@ static bool survey_op(Op *op, void *state) {
   Census *census = state;
   FunctionFacts *facts = census->current;
   if (op_is_guard(op)) {
-    map_put(&census->backend->numbers, op, number_site(census, op));
+    facts->has_sites = true;
     facts->can_fail |= !is_heap_refusal(op);
   } else if (op->code == OP_TUNING) {
     map_put(&census->backend->numbers, op, number_tuning(census, op));
   } else if (op->code == OP_CALL) {
     const FunctionFacts *callee = survey_function(census, op->callee);
+    facts->has_sites |= callee->has_sites;
     facts->can_fail |= callee->can_fail;
+    if (op->callee->outline) {
+      Ops *calls = &census->backend->late_calls;
+      map_put(&census->backend->numbers, op, new_number(census->arena, calls->count));
+      VECTOR_PUSH(census->arena, calls, op);
+    }
     if (op->callee->threads == 0 && stack_size(callee) > facts->callee_size) {
       facts->callee_size = stack_size(callee);
     }
@@ -168,29 +243,35 @@ static const FunctionFacts *survey_function(Census *census, const Function *func
   census->current = caller;
   if (function->is_entry) {
     find_destinations(&census->backend->destinations, function);
+    add_to_tables(census, list_sites(census->backend, function));
   }
   if (function->threads > 0) {
     facts->kernel = (uint32_t)census->kernels.count;
     VECTOR_PUSH(census->arena, &census->kernels,
                 (heddle_rt_kernel){facts->symbol, function->threads, facts->can_fail});
     VECTOR_PUSH(census->arena, &census->backend->kernels, function);
-    census->backend->has_failing_kernel |= facts->can_fail;
+    census->backend->part.expects_failures |= facts->can_fail;
+    list_sites(census->backend, function);
   }
   return facts;
 }
 
 Backend *backend_new(Module *module, Target target) {
+  return backend_new_for_part(module, target, (ProgramPart){0});
+}
+
+Backend *backend_new_for_part(Module *module, Target target, ProgramPart part) {
   Arena *arena = &module->arena;
   Backend *backend = ARENA_NEW(arena, Backend);
-  *backend = (Backend){.module = module, .target = target};
+  *backend = (Backend){.module = module, .target = target, .part = part};
   backend->facts.arena = arena;
+  backend->site_lists.arena = arena;
   backend->numbers.arena = arena;
   backend->destinations.arena = arena;
   Census census = {
       .backend = backend,
       .arena = arena,
       .symbols.map.arena = arena,
-      .site_numbers.map.arena = arena,
       .tuning_numbers.arena = arena,
   };
   for (size_t i = 0; i < module->functions.count; i++) {
@@ -208,4 +289,12 @@ Backend *backend_new(Module *module, Target target) {
 
 const Function *backend_kernel(const Backend *backend, size_t kernel) {
   return backend->kernels.at[kernel];
+}
+
+Ops backend_late_calls(const Backend *backend) {
+  return backend->late_calls;
+}
+
+bool backend_expects_failures(const Backend *backend) {
+  return backend->part.expects_failures;
 }

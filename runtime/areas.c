@@ -7,10 +7,10 @@ enum {
   AREA_ALIGNMENT = 256,
 };
 
-// A launch that is being prepared may already point into the block, so the call keeps it.
+// A launch that is being prepared may already point into the allocation, so the call keeps it.
 void area_discard(Runtime *runtime, Area *area) {
-  if (area->block) {
-    pool_attach(runtime, area->block);
+  if (area->allocation) {
+    pool_attach(runtime, area->allocation);
   }
   *area = (Area){0};
 }
@@ -20,23 +20,23 @@ static uint64_t larger(uint64_t first, uint64_t second) {
 }
 
 uint64_t area_reserve(Runtime *runtime, Area *area, uint64_t bytes) {
-  if (area->block && bytes <= area->block->capacity) {
-    return area->block->buffer.address;
+  if (area->allocation && bytes <= area->allocation->capacity) {
+    return area->allocation->buffer.address;
   }
-  uint64_t roomy = area->block ? 2 * area->block->capacity : FIRST_AREA_BYTES;
-  Block *block = pool_allocate(runtime, larger(bytes, roomy));
-  if (!block || !transfer_zeros(runtime, block->buffer.address, block->capacity)) {
+  uint64_t roomy = area->allocation ? 2 * area->allocation->capacity : FIRST_AREA_BYTES;
+  Allocation *allocation = pool_allocate(runtime, larger(bytes, roomy));
+  if (!allocation || !transfer_zeros(runtime, allocation->buffer.address, allocation->capacity)) {
     return 0;
   }
-  if (area->block) {
-    pool_attach(runtime, area->block);
+  if (area->allocation) {
+    pool_attach(runtime, area->allocation);
   }
-  pool_detach(block);
-  area->block = block;
-  return block->buffer.address;
+  pool_detach(allocation);
+  area->allocation = allocation;
+  return allocation->buffer.address;
 }
 
-// Each request for one launch gets a part of its own.
+// Gives the next launch `count` words of the area. If it asks again, it gets other words.
 static uint64_t lend(Runtime *runtime, Area *area, int64_t count, uint64_t word_bytes) {
   uint64_t start = (area->lent_bytes + AREA_ALIGNMENT - 1) / AREA_ALIGNMENT * AREA_ALIGNMENT;
   uint64_t end = 0;

@@ -43,40 +43,41 @@ bool arguments_describe(heddle_rt_call *call, const Invocation *invocation) {
   return true;
 }
 
-// Copies every byte that the array spans into a block of the call's, keeping its strides. The entry
-// may reuse the block only if the array is dense, since otherwise its elements may coincide.
-static bool move_to_block(heddle_rt_call *call, const heddle_value *array, uint64_t *words) {
-  Span span = tensor_span(array);
-  uint64_t bytes = span.end - span.start;
-  Block *block = pool_allocate(call->runtime, bytes);
-  if (!block) {
+// Copies every byte that the array spans into an allocation of the call's, keeping its strides. The
+// entry may reuse the allocation only if the array is dense, since otherwise its elements may
+// coincide.
+static bool move_to_allocation(heddle_rt_call *call, const heddle_value *array, uint64_t *words) {
+  AddressRange range = tensor_range(array);
+  uint64_t bytes = range.end - range.start;
+  Allocation *allocation = pool_allocate(call->runtime, bytes);
+  if (!allocation) {
     return false;
   }
-  uint64_t start = block->buffer.address;
-  words[BUFFER_WORD] = tensor_is_dense(array) ? (uintptr_t)block : 0;
-  words[ADDRESS_WORD] = start + ((uintptr_t)array->data - span.start);
+  uint64_t start = allocation->buffer.address;
+  words[BUFFER_WORD] = tensor_is_dense(array) ? (uintptr_t)allocation : 0;
+  words[ADDRESS_WORD] = start + ((uintptr_t)array->data - range.start);
   if (tensor_is_on_device(array)) {
-    return transfer_copy(call->runtime, start, span.start, bytes);
+    return transfer_copy(call->runtime, start, range.start, bytes);
   }
-  return transfer_upload(call->runtime, start, (const void *)(uintptr_t)span.start, bytes);
+  return transfer_upload(call->runtime, start, (const void *)(uintptr_t)range.start, bytes);
 }
 
 // An array with gaps is packed first, so that the gaps are neither read nor sent.
 static bool upload(heddle_rt_call *call, Arena *scratch, heddle_value array, uint64_t *words) {
-  Span span = tensor_span(&array);
-  if (span.end - span.start > tensor_bytes(&array)) {
+  AddressRange range = tensor_range(&array);
+  if (range.end - range.start > tensor_bytes(&array)) {
     array.data = tensor_dense_data(scratch, &array);
     array.strides = NULL;
     describe_array(&array, words);
   }
-  return move_to_block(call, &array, words);
+  return move_to_allocation(call, &array, words);
 }
 
 // An atomic on a narrow element writes its whole word.
-static bool has_whole_words(const heddle_value *array, Span span) {
-  const Block *block = array->owner ? array->owner->block : NULL;
-  return (block && block->buffer.address == span.start) ||
-         (span.start % WORD_BYTES == 0 && span.end % WORD_BYTES == 0);
+static bool has_whole_words(const heddle_value *array, AddressRange range) {
+  const Allocation *allocation = array->owner ? array->owner->allocation : NULL;
+  return (allocation && allocation->buffer.address == range.start) ||
+         (range.start % WORD_BYTES == 0 && range.end % WORD_BYTES == 0);
 }
 
 static bool can_donate(const Invocation *invocation, size_t position) {
@@ -85,14 +86,14 @@ static bool can_donate(const Invocation *invocation, size_t position) {
       !tensor_is_dense(array)) {
     return false;
   }
-  Span span = tensor_span(array);
+  AddressRange range = tensor_range(array);
   for (size_t i = 0; i < invocation->argument_count; i++) {
     const heddle_value *other = &invocation->arguments[i];
-    if (i != position && tensor_is_on_device(other) && spans_overlap(span, tensor_span(other))) {
+    if (i != position && tensor_is_on_device(other) && ranges_overlap(range, tensor_range(other))) {
       return false;
     }
   }
-  return has_whole_words(array, span);
+  return has_whole_words(array, range);
 }
 
 static bool import_array(heddle_rt_call *call, Invocation *invocation, size_t position,
@@ -102,16 +103,16 @@ static bool import_array(heddle_rt_call *call, Invocation *invocation, size_t po
     return upload(call, &invocation->base.request.scratch, *array, words);
   }
   if (words[ADDRESS_WORD] % scalar_bytes((Scalar)array->scalar) != 0) {
-    return move_to_block(call, array, words);
+    return move_to_allocation(call, array, words);
   }
   if (can_donate(invocation, position)) {
     Donation *donation = &invocation->donations[position];
-    donation->block = (Block){.buffer.address = words[ADDRESS_WORD],
-                              .capacity = tensor_bytes(array),
-                              .references = 1,
-                              .is_foreign = true,
-                              .next = call->donations};
-    call->donations = &donation->block;
+    donation->allocation = (Allocation){.buffer.address = words[ADDRESS_WORD],
+                                        .capacity = tensor_bytes(array),
+                                        .references = 1,
+                                        .is_foreign = true,
+                                        .next = call->donations};
+    call->donations = &donation->allocation;
     donation->owner = array->owner;
     words[BUFFER_WORD] = (uintptr_t)donation;
   }

@@ -5,10 +5,10 @@ typedef struct {
   heddle_rt_call call;
   void (*body)(heddle_rt_call *call, void *data);
   void *data;
-} Run;
+} RunningCall;
 
 static void run_body(void *data) {
-  Run *run = data;
+  RunningCall *run = data;
   run->body(&run->call, run->data);
 }
 
@@ -18,7 +18,7 @@ static void recover(heddle_rt_call *call) {
   areas_discard(call->runtime);
 }
 
-static void make_call(Run *run, const char *entry) {
+static void make_call(RunningCall *run, const char *entry) {
   Runtime *runtime = run->call.runtime;
   pool_collect(runtime);
   runtime_catch(runtime, run_body, run);
@@ -36,7 +36,7 @@ void runtime_call(Runtime *runtime, const char *entry,
   runtime->call_count += entry != NULL;
   if (runtime_enter(runtime)) {
     if (runtime_require_no_capture(runtime, runtime->stream)) {
-      make_call(&(Run){{.runtime = runtime}, body, data}, entry);
+      make_call(&(RunningCall){{.runtime = runtime}, body, data}, entry);
     }
     runtime_leave(runtime);
   }
@@ -63,7 +63,7 @@ void runtime_sync(Runtime *runtime) {
 }
 
 int64_t heddle_rt_shared_limit(heddle_rt_call *call) {
-  return call->runtime->facts.most_shared_bytes;
+  return call->runtime->facts.max_shared_bytes;
 }
 
 int64_t heddle_rt_multiprocessors(heddle_rt_call *call) {

@@ -46,12 +46,12 @@ bool tensor_copy(heddle_rt_call *call, const heddle_value *from, const heddle_va
     *made = tensor_new_on_host(call->runtime->trap, from);
     return move_bytes(call, from, made);
   }
-  Block *block = pool_allocate(call->runtime, tensor_bytes(from));
-  if (!block) {
+  Allocation *allocation = pool_allocate(call->runtime, tensor_bytes(from));
+  if (!allocation) {
     return false;
   }
-  *made = tensor_new_on_device(call->runtime, from, block);
-  made->data = (const void *)(uintptr_t)block->buffer.address;
+  *made = tensor_new_on_device(call->runtime, from, allocation);
+  made->data = (const void *)(uintptr_t)allocation->buffer.address;
   return move_bytes(call, from, made);
 }
 
@@ -84,7 +84,7 @@ static void check_copy(Arena *scratch, const Runtime *runtime, const heddle_valu
   refuse(trap, "target", tensor_size_problem(scratch, to, from->sizes));
   refuse(trap, "target", tensor_gpu_problem(scratch, to, runtime));
   if (tensor_is_on_device(from) && tensor_is_on_device(to) && from->data != to->data &&
-      spans_overlap(tensor_span(from), tensor_span(to))) {
+      ranges_overlap(tensor_range(from), tensor_range(to))) {
     refuse(trap, "target", "overlaps its source");
   }
 }

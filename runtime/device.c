@@ -82,7 +82,8 @@ bool runtime_wait(Runtime *runtime) {
   return false;
 }
 
-// A replay would use stages, buffers and epochs that have since been put to other uses.
+// A replay would use staging buffers, allocations and epochs that have since been put to other
+// uses.
 bool runtime_require_no_capture(Runtime *runtime, DriverStream stream) {
   unsigned capture = 0;
   return DRIVER_CALL(runtime, cuStreamIsCapturing, stream, &capture) &&
@@ -109,8 +110,8 @@ static bool learn_facts(Runtime *runtime) {
       get_attribute(runtime, DRIVER_MAJOR_VERSION, &major) &&
       get_attribute(runtime, DRIVER_MINOR_VERSION, &minor) &&
       get_attribute(runtime, DRIVER_MULTIPROCESSORS, &facts->multiprocessors) &&
-      get_attribute(runtime, DRIVER_MAX_BLOCKS, &facts->most_blocks) &&
-      get_attribute(runtime, DRIVER_MAX_SHARED_BYTES, &facts->most_shared_bytes);
+      get_attribute(runtime, DRIVER_MAX_BLOCKS, &facts->max_blocks) &&
+      get_attribute(runtime, DRIVER_MAX_SHARED_BYTES, &facts->max_shared_bytes);
   facts->architecture = (unsigned)(10 * major + minor);
   facts->is_simulated = strncmp(facts->name, simulator, strlen(simulator)) == 0;
   facts->ordinal = runtime->device; // The driver numbers its devices by their ordinals.
@@ -134,9 +135,9 @@ static bool create_resources(Runtime *runtime) {
       DRIVER_CALL(runtime, cuMemHostAlloc, &pinned, sizeof(Pinned), 0);
   runtime->pinned = pinned;
   runtime->stream = runtime->own_stream;
-  for (size_t i = 0; succeeded && i < STAGE_COUNT; i++) {
+  for (size_t i = 0; succeeded && i < STAGING_BUFFERS; i++) {
     succeeded =
-        DRIVER_CALL(runtime, cuEventCreate, &runtime->stage_drained[i], DRIVER_EVENT_UNTIMED);
+        DRIVER_CALL(runtime, cuEventCreate, &runtime->staging_drained[i], DRIVER_EVENT_UNTIMED);
   }
   return succeeded;
 }
@@ -168,8 +169,8 @@ static void destroy_resources(Runtime *runtime) {
   }
   free_unused_memory(runtime);
   timing_free(runtime);
-  for (size_t i = 0; i < STAGE_COUNT; i++) {
-    runtime_destroy_event(runtime, runtime->stage_drained[i]);
+  for (size_t i = 0; i < STAGING_BUFFERS; i++) {
+    runtime_destroy_event(runtime, runtime->staging_drained[i]);
   }
   runtime_destroy_event(runtime, runtime->stream_left);
   runtime_destroy_event(runtime, runtime->uploaded);
@@ -245,7 +246,8 @@ void *runtime_stream(const Runtime *runtime) {
   return runtime->stream;
 }
 
-// The pool, the areas and the stages all count on work running in the order in which it is queued.
+// The pool, the areas and the staging buffers all count on work running in the order in which it is
+// queued.
 void runtime_set_stream(Runtime *runtime, void *stream) {
   if (stream != runtime->stream && runtime_enter(runtime)) {
     if (runtime_require_no_capture(runtime, stream) &&

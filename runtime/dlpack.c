@@ -111,13 +111,13 @@ typedef struct {
   Managed **exported;
   Legacy **exported_legacy;
   heddle_value *value;
-} Exchange;
+} DlpackRequest;
 
 static void import_tensor(void *data) {
-  Exchange *exchange = data;
-  heddle_context *context = exchange->request.context;
-  Managed *managed = exchange->imported;
-  heddle_value *value = exchange->value;
+  DlpackRequest *request = data;
+  heddle_context *context = request->request.context;
+  Managed *managed = request->imported;
+  heddle_value *value = request->value;
   const Tensor *tensor = managed ? &managed->tensor : NULL;
   REQUIRE_POINTER(context, tensor);
   REQUIRE_POINTER(context, value);
@@ -134,7 +134,7 @@ static void import_tensor(void *data) {
       .flags = memory_flag(context, tensor),
   };
   borrowed.flags |= managed->flags & FLAG_READ_ONLY ? HEDDLE_READ_ONLY : 0;
-  const char *problem = tensor_any_problem(&exchange->request.scratch, &borrowed);
+  const char *problem = tensor_any_problem(&request->request.scratch, &borrowed);
   if (problem) {
     trap_raise(&context->trap, STATUS_FAILED, NOWHERE, "the tensor %s", problem);
   }
@@ -147,8 +147,8 @@ static void import_tensor(void *data) {
 
 heddle_status heddle_value_from_dlpack(heddle_context *context, Managed *tensor,
                                        heddle_value *value) {
-  Exchange exchange = {.imported = tensor, .value = value};
-  return context_serve(context, &exchange.request, import_tensor);
+  DlpackRequest request = {.imported = tensor, .value = value};
+  return context_serve(context, &request.request, import_tensor);
 }
 
 // It has both forms, of which one is handed out.
@@ -172,16 +172,16 @@ static void delete_legacy(Legacy *legacy) {
   delete_export(legacy->manager);
 }
 
-static Export *export_value(Exchange *exchange) {
-  heddle_context *context = exchange->request.context;
-  heddle_value *value = exchange->value;
+static Export *export_value(DlpackRequest *request) {
+  heddle_context *context = request->request.context;
+  heddle_value *value = request->value;
   REQUIRE_POINTER(context, value);
-  const char *problem = tensor_any_problem(&exchange->request.scratch, value);
+  const char *problem = tensor_any_problem(&request->request.scratch, value);
   if (!problem) {
-    problem = tensor_gpu_problem(&exchange->request.scratch, value, context->runtime);
+    problem = tensor_gpu_problem(&request->request.scratch, value, context->runtime);
   }
   bool is_read_only = value->flags & HEDDLE_READ_ONLY;
-  if (problem || (is_read_only && exchange->exported_legacy)) {
+  if (problem || (is_read_only && request->exported_legacy)) {
     trap_raise(&context->trap, STATUS_FAILED, NOWHERE, "the value %s",
                problem ? problem : "is read-only, which the legacy form of DLPack cannot say");
   }
@@ -213,27 +213,27 @@ static Export *export_value(Exchange *exchange) {
 }
 
 static void export_managed(void *data) {
-  Exchange *exchange = data;
-  Managed **tensor = exchange->exported;
-  REQUIRE_POINTER(exchange->request.context, tensor);
-  *tensor = &export_value(exchange)->managed;
+  DlpackRequest *request = data;
+  Managed **tensor = request->exported;
+  REQUIRE_POINTER(request->request.context, tensor);
+  *tensor = &export_value(request)->managed;
 }
 
 heddle_status heddle_value_to_dlpack(heddle_context *context, heddle_value *value,
                                      Managed **tensor) {
-  Exchange exchange = {.value = value, .exported = tensor};
-  return context_serve(context, &exchange.request, export_managed);
+  DlpackRequest request = {.value = value, .exported = tensor};
+  return context_serve(context, &request.request, export_managed);
 }
 
 static void export_legacy(void *data) {
-  Exchange *exchange = data;
-  Legacy **tensor = exchange->exported_legacy;
-  REQUIRE_POINTER(exchange->request.context, tensor);
-  *tensor = &export_value(exchange)->legacy;
+  DlpackRequest *request = data;
+  Legacy **tensor = request->exported_legacy;
+  REQUIRE_POINTER(request->request.context, tensor);
+  *tensor = &export_value(request)->legacy;
 }
 
 heddle_status heddle_value_to_legacy_dlpack(heddle_context *context, heddle_value *value,
                                             Legacy **tensor) {
-  Exchange exchange = {.value = value, .exported_legacy = tensor};
-  return context_serve(context, &exchange.request, export_legacy);
+  DlpackRequest request = {.value = value, .exported_legacy = tensor};
+  return context_serve(context, &request.request, export_legacy);
 }

@@ -28,16 +28,27 @@ static void append_value(RuntimeFailure *failure, Scalar scalar, uint64_t word) 
   append(failure, text);
 }
 
+// Null if neither the entry nor a launcher of it has a site with this number.
+static const heddle_rt_site *find_site(const LoadedCode *entry, uint32_t number) {
+  for (uint32_t i = 0; i <= entry->code.launcher_call_count; i++) {
+    const LoadedCode *loaded = i == 0 ? entry : entry->launchers[i - 1];
+    if (loaded && number - loaded->first_site < loaded->code.tables->site_count) {
+      return &loaded->code.tables->sites[number - loaded->first_site];
+    }
+  }
+  return NULL;
+}
+
 // Adds to the message that is there.
-static void describe(RuntimeFailure *failure, const heddle_rt_tables *tables, uint32_t number,
+static void describe(RuntimeFailure *failure, const LoadedCode *entry, uint32_t number,
                      const uint64_t *values) {
-  if (number >= tables->site_count) {
+  const heddle_rt_site *site = find_site(entry, number);
+  if (!site) {
     append(failure, "a failure record names no place in the program");
     failure->status = STATUS_INTERNAL;
     failure->location = NOWHERE;
     return;
   }
-  const heddle_rt_site *site = &tables->sites[number];
   append(failure, site->text[0]);
   for (uint32_t i = 0; i < site->value_count; i++) {
     append_value(failure, (Scalar)site->value_types[i], values[i]);
@@ -49,11 +60,11 @@ static void describe(RuntimeFailure *failure, const heddle_rt_tables *tables, ui
 
 static void fail_at(heddle_rt_call *call, uint32_t site, const uint64_t *values) {
   call->runtime->failure.message[0] = '\0';
-  describe(&call->runtime->failure, call->loaded->code.tables, site, values);
+  describe(&call->runtime->failure, call->entry, site, values);
 }
 
 static size_t record_bytes(const heddle_rt_call *call) {
-  return sizeof(heddle_rt_failure) + call->loaded->code.tables->most_site_values * sizeof(uint64_t);
+  return sizeof(heddle_rt_failure) + call->entry->code.tables->most_site_values * sizeof(uint64_t);
 }
 
 uint64_t failure_record(heddle_rt_call *call) {
@@ -148,7 +159,7 @@ void heddle_rt_fail(heddle_rt_call *call, uint32_t site, const uint64_t *values)
 void failure_defer(heddle_rt_call *call, const char *entry) {
   Records *records = &call->runtime->records;
   records->calls[records->count++] =
-      (Unchecked){call->loaded->code.tables, entry, call->runtime->call_count, records->used_bytes};
+      (Unchecked){call->entry, entry, call->runtime->call_count, records->used_bytes};
   records->used_bytes += record_bytes(call);
 }
 
@@ -156,7 +167,7 @@ static void keep_failure(Records *records, const Unchecked *call, const heddle_r
   RuntimeFailure *first = &records->first;
   snprintf(first->message, sizeof first->message, "in call %" PRIu64 ", of '%s': ", call->number,
            call->entry);
-  describe(first, call->tables, record->site, record->values);
+  describe(first, call->code, record->site, record->values);
   if (first->location.file) {
     snprintf(records->file, sizeof records->file, "%s", first->location.file);
     first->location.file = records->file;
@@ -182,7 +193,7 @@ bool failure_settle(Runtime *runtime) {
   if (records->count == 0) {
     return true;
   }
-  char *copy = fetch(runtime, records->area.block->buffer.address, records->used_bytes);
+  char *copy = fetch(runtime, records->area.allocation->buffer.address, records->used_bytes);
   bool is_fetched = copy != NULL;
   if (!is_fetched || !check_records(records, copy)) {
     area_discard(runtime, &records->area);

@@ -55,20 +55,20 @@ static uint64_t find_budget(Runtime *runtime) {
   return runtime->pool.allocator.allocate ? larger(budget, total / ALLOCATOR_SHARE) : budget;
 }
 
-// Takes a block of `bytes` or, while memory is short, of half as many, but never fewer than
+// Takes an allocation of `bytes` or, while memory is short, of half as many, but never fewer than
 // `least`.
-static bool take_block(Runtime *runtime, Heap *heap, uint64_t bytes, uint64_t least) {
+static bool take_allocation(Runtime *runtime, LaunchHeap *heap, uint64_t bytes, uint64_t least) {
   for (;; bytes /= 2) {
     heap->bytes = larger(align_down(bytes), least);
-    heap->block = pool_allocate(runtime, heap->bytes);
-    if (heap->block || heap->bytes == least || !pool_forget_shortage(runtime)) {
-      return heap->block != NULL;
+    heap->allocation = pool_allocate(runtime, heap->bytes);
+    if (heap->allocation || heap->bytes == least || !pool_forget_shortage(runtime)) {
+      return heap->allocation != NULL;
     }
   }
 }
 
 // The arenas' locks follow the arenas. A lone one uses the header's word.
-static bool cut_into_arenas(Runtime *runtime, Heap *heap, uint64_t element_bytes) {
+static bool cut_into_arenas(Runtime *runtime, LaunchHeap *heap, uint64_t element_bytes) {
   heddle_rt_heap_header *header = &heap->header;
   uint64_t count = heap->bytes / (element_bytes + HEDDLE_RT_HEAP_ALIGNMENT);
   header->arenas = larger(smaller(count, heap->threads), 1);
@@ -81,11 +81,12 @@ static bool cut_into_arenas(Runtime *runtime, Heap *heap, uint64_t element_bytes
                         header->arenas * sizeof(uint64_t));
 }
 
-// Lays the block out for all threads at once if it has `total_bytes`, and otherwise for turns.
-static bool publish(Runtime *runtime, Heap *heap, uint64_t total_bytes, uint64_t element_bytes) {
+// Lays the allocation out for all threads at once if it has `total_bytes`, and otherwise for turns.
+static bool publish(Runtime *runtime, LaunchHeap *heap, uint64_t total_bytes,
+                    uint64_t element_bytes) {
   bool is_shared = heap->bytes >= total_bytes;
   heap->header = (heddle_rt_heap_header){
-      .memory = heap->block->buffer.address - heap->address,
+      .memory = heap->allocation->buffer.address - heap->address,
       .arena_bytes = heap->bytes,
       .counters = offsetof(heddle_rt_heap_header, counter),
       .counter = is_shared,
@@ -94,9 +95,9 @@ static bool publish(Runtime *runtime, Heap *heap, uint64_t total_bytes, uint64_t
          transfer_upload(runtime, heap->address, &heap->header, sizeof heap->header);
 }
 
-// A size that the kernel has had before is asked for as it is, so a repeated call finds its block
-// in the pool and does not reach the driver.
-static bool provide_first(heddle_rt_call *call, Heap *heap, uint64_t usual_bytes) {
+// A size that the kernel has had before is asked for as it is, so a repeated call finds its
+// allocation in the pool and does not reach the driver.
+static bool provide_first(heddle_rt_call *call, LaunchHeap *heap, uint64_t usual_bytes) {
   Runtime *runtime = call->runtime;
   uint64_t allowance =
       smaller(larger(times(heap->threads, ALLOWANCE_PER_THREAD), MIN_ALLOWANCE), MAX_ALLOWANCE);
@@ -112,14 +113,14 @@ static bool provide_first(heddle_rt_call *call, Heap *heap, uint64_t usual_bytes
       bytes = total = smaller(allowance, align_down(bytes));
     }
   }
-  return take_block(runtime, heap, bytes, HEDDLE_RT_HEAP_ALIGNMENT) &&
+  return take_allocation(runtime, heap, bytes, HEDDLE_RT_HEAP_ALIGNMENT) &&
          publish(runtime, heap, total, element);
 }
 
 uint64_t heddle_rt_heap(heddle_rt_call *call, int64_t threads, int64_t likely_bytes,
                         int64_t fixed_bytes, int64_t varying_bytes) {
-  Heap *heap = &call->heap;
-  *heap = (Heap){
+  LaunchHeap *heap = &call->heap;
+  *heap = (LaunchHeap){
       .address = area_reserve(call->runtime, &call->runtime->heap_header, sizeof heap->header),
       .threads = larger((uint64_t)threads, 1),
       .likely_bytes = (uint64_t)likely_bytes,
@@ -131,7 +132,7 @@ uint64_t heddle_rt_heap(heddle_rt_call *call, int64_t threads, int64_t likely_by
 }
 
 int32_t heddle_rt_preserve(heddle_rt_call *call, uint64_t address, int64_t bytes) {
-  Heap *heap = &call->heap;
+  LaunchHeap *heap = &call->heap;
   Preserved *preserved = malloc(sizeof *preserved);
   if (!preserved) {
     heap_end_launch(call);
@@ -143,14 +144,14 @@ int32_t heddle_rt_preserve(heddle_rt_call *call, uint64_t address, int64_t bytes
   return status_of(true);
 }
 
-static bool is_surely_enough(const Heap *heap) {
+static bool is_surely_enough(const LaunchHeap *heap) {
   return heap->header.arenas > 0 ? heap->header.arena_bytes >= heap->most_bytes
                                  : heap->bytes >= times(heap->threads, heap->most_bytes);
 }
 
-bool heap_prepare(heddle_rt_call *call, const LoadedKernel *kernel) {
+bool heap_prepare(heddle_rt_call *call, const KernelSlot *kernel) {
   Runtime *runtime = call->runtime;
-  Heap *heap = &call->heap;
+  LaunchHeap *heap = &call->heap;
   if (!provide_first(call, heap, kernel->usual_heap_bytes)) {
     return false;
   }
@@ -167,7 +168,7 @@ bool heap_prepare(heddle_rt_call *call, const LoadedKernel *kernel) {
 // `seen` is the header as the launch left it. `place` is where a thread was refused.
 static bool provide_more(heddle_rt_call *call, const heddle_rt_heap_header *seen, Location place) {
   Runtime *runtime = call->runtime;
-  Heap *heap = &call->heap;
+  LaunchHeap *heap = &call->heap;
   uint64_t needed = seen->wanted;
   if (needed > heap->limit) {
     return runtime_fail(runtime, STATUS_FAILED, place,
@@ -185,10 +186,10 @@ static bool provide_more(heddle_rt_call *call, const heddle_rt_heap_header *seen
     total = larger(larger(align_down(demand), element), times(heap->bytes, GROWTH));
     bytes = total = smaller(total, times(heap->threads, heap->most_bytes));
   }
-  heddle_rt_release(call, &heap->block->buffer);
-  heap->block = NULL;
+  heddle_rt_release(call, &heap->allocation->buffer);
+  heap->allocation = NULL;
   bytes = smaller(smaller(bytes, larger(find_budget(runtime), element)), heap->limit);
-  if (take_block(runtime, heap, bytes, needed)) {
+  if (take_allocation(runtime, heap, bytes, needed)) {
     return publish(runtime, heap, total, element);
   }
   return pool_forget_shortage(runtime) &&
@@ -208,9 +209,9 @@ static bool restore(heddle_rt_call *call) {
   return true;
 }
 
-bool heap_calls_for_repeat(heddle_rt_call *call, LoadedKernel *kernel) {
+bool heap_calls_for_repeat(heddle_rt_call *call, KernelSlot *kernel) {
   Runtime *runtime = call->runtime;
-  Heap *heap = &call->heap;
+  LaunchHeap *heap = &call->heap;
   kernel->usual_heap_bytes = heap->bytes;
   heddle_rt_heap_header seen;
   if (is_surely_enough(heap) || !DRIVER_QUEUE(runtime, cuMemcpyDtoHAsync, runtime->pinned->mailbox,
@@ -239,12 +240,12 @@ bool heap_calls_for_repeat(heddle_rt_call *call, LoadedKernel *kernel) {
 }
 
 void heap_end_launch(heddle_rt_call *call) {
-  Heap *heap = &call->heap;
-  heddle_rt_release(call, (heddle_rt_buffer *)heap->block);
+  LaunchHeap *heap = &call->heap;
+  heddle_rt_release(call, (heddle_rt_buffer *)heap->allocation);
   for (Preserved *kept = heap->preserved, *next; kept; kept = next) {
     next = kept->next;
     heddle_rt_release(call, (heddle_rt_buffer *)kept->copy);
     free(kept);
   }
-  *heap = (Heap){0};
+  *heap = (LaunchHeap){0};
 }

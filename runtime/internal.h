@@ -9,57 +9,58 @@
 #include <limits.h>
 #include <stdatomic.h>
 
-// One allocation. It is on one of the pool's lists, or is an area's or a result's. A foreign block
-// stands for the caller's memory during one call, and is on none of those.
-typedef struct Block {
-  heddle_rt_buffer buffer; // First, so that a buffer's address is its block's.
+// Device memory. It is on one of the pool's lists, or belongs to an Area or a result. A *foreign*
+// one stands for the caller's memory during one call, and has none of those owners.
+typedef struct Allocation {
+  heddle_rt_buffer buffer; // First, so that a buffer's address is its allocation's.
   uint64_t capacity;
   uint64_t references;
   bool is_foreign;
-  struct Block *next;
-  struct Block **link; // The pointer to this block, in its list.
-} Block;
+  struct Allocation *next;
+  struct Allocation **link; // The pointer to this allocation, in its list.
+} Allocation;
 
 typedef struct {
-  Block *live; // What the running call owns.
-  Block *idle;
+  Allocation *live; // What the running call owns.
+  Allocation *idle;
   heddle_allocator allocator; // The caller's, if it has functions. Nothing is ever idle then.
 
   // Results come back from any thread, and even after the runtime has been closed.
-  Block *_Atomic returned;
-  atomic_size_t holders; // The blocks that results hold, and one more while the runtime is open.
+  Allocation *_Atomic returned;
+  atomic_size_t
+      holders; // The allocations that results hold, and one more while the runtime is open.
 } Pool;
 
 // Device memory that outlasts calls, starts as zeros, and is lent to one launch at a time.
 typedef struct {
-  Block *block;
+  Allocation *allocation;
   uint64_t lent_bytes;
 } Area;
 
 enum {
   MAILBOX_BYTES = 256,
-  LARGEST_STAGED_BYTES = 128 * 1024,
-  STAGE_BYTES = 8 * LARGEST_STAGED_BYTES,
-  STAGE_COUNT = 2,
+  MAX_STAGED_BYTES = 128 * 1024,
+  STAGING_BYTES = 8 * MAX_STAGED_BYTES,
+  STAGING_BUFFERS = 2,
 };
 
 // Page-locked host memory, which the device reads and writes without making the host wait.
 typedef struct {
-  unsigned char stages[STAGE_COUNT][STAGE_BYTES];
-  unsigned char mailbox[MAILBOX_BYTES];
+  unsigned char staging[STAGING_BUFFERS][STAGING_BYTES];
+  unsigned char mailbox[MAILBOX_BYTES]; // Where small reads from the device arrive.
   uint32_t failed_launch;
 } Pinned;
 
-// A block as a trial found it. A note with no block marks the start of a trial.
+// An allocation as a trial found it. A note with no allocation marks the start of a trial.
 typedef struct {
-  Block *block;
+  Allocation *allocation;
   uint64_t references;
   bool is_overwritten;
-} BlockNote;
+} AllocationNote;
 
 // The notes of the trials that are running, outermost first.
 typedef struct {
-  BlockNote *notes;
+  AllocationNote *notes;
   size_t count;
   size_t capacity;
 } Trials;
@@ -72,7 +73,7 @@ typedef struct {
 
 // A call that returned while its kernels might still fail.
 typedef struct {
-  const heddle_rt_tables *tables;
+  const struct LoadedCode *code;
   const char *entry;
   uint64_t number;
   uint64_t record_offset;
@@ -83,7 +84,8 @@ enum {
   RECORD_AREA_BYTES = 32 * MAX_UNCHECKED_CALLS,
 };
 
-// Each unchecked call has a failure record of its own, so that one's failure stops no other.
+// The failure records of the calls that have not been checked. Each has its own, so that its
+// failure stops no other call.
 typedef struct {
   Area area;
   uint64_t used_bytes;
@@ -113,11 +115,11 @@ struct Runtime {
   uint64_t call_count;
 
   Pinned *pinned;
-  DriverEvent stage_drained[STAGE_COUNT];
-  unsigned stage;
+  DriverEvent staging_drained[STAGING_BUFFERS];
+  unsigned staging_buffer; // The one that the host is filling.
   size_t staged_bytes;
   DriverEvent uploaded;
-  bool is_uploading; // The device may yet read host memory that is not a stage.
+  bool is_uploading; // The device may yet read host memory that is not a staging buffer.
 
   Pool pool;
   Records records;
@@ -128,13 +130,21 @@ struct Runtime {
   Trials trials;
 };
 
-typedef struct {
+// A kernel on the device. All of a program's code that launches it shares this.
+typedef struct LoadedKernel {
+  struct LoadedKernel *next;
+  const char *name;
   DriverModule module;
   DriverFunction function;
   int static_shared_bytes;
   int64_t dynamic_shared_limit; // The most that the driver has been told to allow.
-  uint64_t usual_heap_bytes;    // What its last launch had, if that was put to use.
 } LoadedKernel;
+
+// A kernel of one set of tables.
+typedef struct {
+  LoadedKernel *loaded;      // Null before its first launch.
+  uint64_t usual_heap_bytes; // What its last launch had, if that was put to use.
+} KernelSlot;
 
 typedef struct TuningSetting {
   struct TuningSetting *next;
@@ -148,14 +158,19 @@ typedef struct LoadedCode {
   RuntimeCode code;
   int64_t *tuning;   // Negative where a value is not set.
   int64_t *defaults; // Negative where a value has not been read.
-  LoadedKernel kernels[];
+  // A failure record numbers the entry's own sites first, and then those of its launchers, for each
+  // call of one, in the order in which the calls were first made.
+  uint32_t first_site;
+  uint32_t end_of_sites;         // Of an entry: the number that its next launcher will start at.
+  struct LoadedCode **launchers; // Of an entry, for each call of one. Null before that is made.
+  KernelSlot kernels[];
 } LoadedCode;
 
 // The caller's buffer for a result, which an allocation of just its size may take.
 typedef struct {
   uint32_t word; // Of the result's buffer.
   uint64_t bytes;
-  Block block; // Free while it has no references.
+  Allocation allocation; // Free while it has no references.
 } Destination;
 
 // Memory that a launch changes, and that is put back before it is repeated.
@@ -163,7 +178,7 @@ typedef struct Preserved {
   struct Preserved *next;
   uint64_t address;
   uint64_t bytes;
-  Block *copy;
+  Allocation *copy;
 } Preserved;
 
 // The device heap of the launch that is being made. See heddle_rt_heap.
@@ -175,25 +190,27 @@ typedef struct {
   uint64_t varying_bytes;
   uint64_t limit; // On `bytes`.
   Preserved *preserved;
-  Block *block;
+  Allocation *allocation;
   uint64_t bytes;
   heddle_rt_heap_header header;
-} Heap;
+} LaunchHeap;
 
 struct heddle_rt_call {
   Runtime *runtime;
-  LoadedCode *loaded;
+  Residence *residence;
+  LoadedCode *entry;
+  LoadedCode *loaded; // The code that is running: the entry's, or a launcher's.
   uint32_t launches;
   uint64_t record; // The address of its failure record, or 0 before it needs one.
   // A kernel that can fail has been launched since the failure record was last read.
   bool may_have_failed;
   int64_t polls;              // Since then.
-  bool has_doubtful_argument; // One that an earlier call wrote, which may have failed.
-  Block *donations;           // A list of the arguments that it may overwrite.
+  bool has_doubtful_argument; // An argument was written by an earlier call that may have failed.
+  Allocation *donations;      // A list of the arguments that it may overwrite.
   Destination *destinations;
   size_t destination_count;
-  Destination *aim; // For the next allocation, or null.
-  Heap heap;
+  Destination *aim; // Where the next allocation may go, or null. See heddle_rt_aim.
+  LaunchHeap heap;
 };
 
 // The ABI's way to report an outcome.
@@ -234,26 +251,27 @@ void runtime_destroy(Runtime *runtime);
 // How the message of every failure for want of device memory starts.
 #define OUT_OF_DEVICE_MEMORY "out of device memory"
 
-// A live block with one reference.
-Block *pool_allocate(Runtime *runtime, uint64_t bytes);
+// A live allocation with one reference.
+Allocation *pool_allocate(Runtime *runtime, uint64_t bytes);
 // Clears the runtime's failure if that is for want of device memory, and says whether it was.
 bool pool_forget_shortage(Runtime *runtime);
 uint64_t pool_idle_bytes(const Runtime *runtime);
-// Whether the bytes are all in one block that the call may write.
+// Whether the bytes are all in one allocation that the call may write.
 bool pool_holds(const heddle_rt_call *call, uint64_t address, uint64_t bytes);
 // Frees what the call has left.
 void pool_release_live(Runtime *runtime);
-// Gives the idle blocks back to the driver.
+// Gives the idle allocations back to the driver.
 bool pool_trim(Runtime *runtime);
-// Take a live block from the call, so that it outlasts it, and hand one back.
-void pool_detach(Block *block);
-void pool_attach(Runtime *runtime, Block *block);
-// Takes a live block from the call, for a result.
-void pool_lend(Runtime *runtime, Block *block);
-// Ends a hold on the runtime: that of a result's block or, given null, that of being open. Any
-// thread may call it.
-void pool_let_go(Runtime *runtime, Block *block);
-// Makes the blocks that results have given back available again.
+// Take a live allocation from the call, so that it outlasts it, and hand one back.
+void pool_detach(Allocation *allocation);
+void pool_attach(Runtime *runtime, Allocation *allocation);
+// Takes a live allocation from the call, for a result.
+void pool_lend(Runtime *runtime, Allocation *allocation);
+// The runtime lives while it is open, and while any result has its memory. This gives back a
+// result's allocation or, given null, says that it is closed. The last such call frees it. Any
+// thread may call.
+void pool_let_go(Runtime *runtime, Allocation *allocation);
+// Makes the allocations that results have given back available again.
 void pool_collect(Runtime *runtime);
 
 // transfer.c
@@ -281,9 +299,9 @@ void areas_discard(Runtime *runtime);
 // heap.c
 
 // Gives the launch the heap that heddle_rt_heap asked for.
-bool heap_prepare(heddle_rt_call *call, const LoadedKernel *kernel);
+bool heap_prepare(heddle_rt_call *call, const KernelSlot *kernel);
 // After the launch: whether its heap was too small, and all is now ready to launch it again.
-bool heap_calls_for_repeat(heddle_rt_call *call, LoadedKernel *kernel);
+bool heap_calls_for_repeat(heddle_rt_call *call, KernelSlot *kernel);
 void heap_end_launch(heddle_rt_call *call);
 
 // failure.c

@@ -51,7 +51,8 @@ static void *reserve_frame(heddle_context *context, size_t bytes) {
   return context->frame;
 }
 
-// Room for the greatest rank is quicker to reckon than each value's own.
+// Points the invocation's arrays into the context's scratch memory. Each value gets room for the
+// greatest rank, which is quicker than adding up their ranks.
 static void lay_out_frame(Invocation *invocation) {
   const heddle_entry *entry = invocation->entry;
   size_t argument_words = entry->parameter_count * argument_word_count(MAX_SOURCE_RANK);

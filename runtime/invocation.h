@@ -8,7 +8,7 @@
 
 // The caller's memory, handed to the entry as though it were the pool's.
 typedef struct {
-  Block block; // First, so that a block's address is its donation's.
+  Allocation allocation; // First, so that an allocation's address is its donation's.
   heddle_owner *owner;
 } Donation;
 

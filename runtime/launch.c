@@ -1,4 +1,5 @@
-// A program's kernels, each loaded when it is first launched, and its launch-time tuning values.
+// A program's code on a device: its launchers and kernels, each fetched when it first runs, and its
+// launch-time tuning values.
 #include "runtime/internal.h"
 
 #include "support/vector.h"
@@ -22,12 +23,15 @@ static void apply_setting(LoadedCode *loaded, const TuningSetting *setting) {
 
 static LoadedCode *new_loaded_code(Trap *trap, Residence *residence, const RuntimeCode *code) {
   const heddle_rt_tables *tables = code->tables;
-  size_t bytes = sizeof(LoadedCode) + tables->kernel_count * sizeof(LoadedKernel) +
-                 2 * sizeof(int64_t) * tables->tuning_count;
+  size_t bytes = sizeof(LoadedCode) + tables->kernel_count * sizeof(KernelSlot) +
+                 2 * sizeof(int64_t) * tables->tuning_count +
+                 code->launcher_call_count * sizeof(LoadedCode *);
   LoadedCode *loaded = trap_allocate(trap, bytes);
   loaded->code = *code;
   loaded->tuning = (int64_t *)&loaded->kernels[tables->kernel_count];
   loaded->defaults = loaded->tuning + tables->tuning_count;
+  loaded->launchers = (LoadedCode **)(loaded->defaults + tables->tuning_count);
+  loaded->end_of_sites = tables->site_count;
   for (uint32_t i = 0; i < tables->tuning_count; i++) {
     loaded->tuning[i] = loaded->defaults[i] = -1;
   }
@@ -43,7 +47,39 @@ void runtime_use_code(heddle_rt_call *call, Residence *residence, const RuntimeC
   if (!*code->loaded) {
     *code->loaded = new_loaded_code(call->runtime->trap, residence, code);
   }
-  call->loaded = *code->loaded;
+  call->residence = residence;
+  call->entry = call->loaded = *code->loaded;
+}
+
+// A launcher or a kernel that a call asks its code's supplier for.
+typedef struct {
+  heddle_rt_call *call;
+  uint32_t number;
+  KernelText kernel;
+} Fetch;
+
+static void fetch_launcher(void *data) {
+  const Fetch *fetch = data;
+  Trap *trap = fetch->call->runtime->trap;
+  LoadedCode *entry = fetch->call->entry;
+  RuntimeCode code = entry->code.supplier->launcher(entry->code.source, trap, fetch->number);
+  LoadedCode *launcher = new_loaded_code(trap, fetch->call->residence, &code);
+  launcher->first_site = entry->end_of_sites;
+  entry->end_of_sites += code.tables->site_count;
+  entry->launchers[fetch->number] = launcher;
+}
+
+int32_t heddle_rt_call_launcher(heddle_rt_call *call, uint32_t number, uint64_t *words) {
+  if (!call->entry->launchers[number] &&
+      !runtime_catch(call->runtime, fetch_launcher, &(Fetch){call, .number = number})) {
+    return status_of(false);
+  }
+  const LoadedCode *launcher = call->loaded = call->entry->launchers[number];
+  words[0] = launcher->first_site;
+  bool succeeded = launcher->code.run(call, words, NULL) == 0;
+  call->loaded = call->entry;
+  bool must_wait = launcher->code.must_be_awaited && call->may_have_failed;
+  return status_of(succeeded && (!must_wait || failure_wait(call)));
 }
 
 void residence_tune(Residence *residence, Trap *trap, const char *name, int64_t value) {
@@ -81,17 +117,19 @@ int64_t heddle_rt_tuning(heddle_rt_call *call, uint32_t name, int64_t fallback) 
 }
 
 // Unchecked calls refer to the tables, and queued launches to the modules.
-static void unload_all(Runtime *runtime, LoadedCode *first) {
+static void unload_all(Runtime *runtime, const Residence *residence) {
   bool has_entered = runtime_enter(runtime);
   failure_settle(runtime);
   runtime_wait(runtime);
-  for (LoadedCode *loaded = first, *next; loaded; loaded = next) {
-    next = loaded->next;
-    for (uint32_t i = 0; i < loaded->code.tables->kernel_count; i++) {
-      if (loaded->kernels[i].module) {
-        DRIVER_CALL(runtime, cuModuleUnload, loaded->kernels[i].module);
-      }
+  for (LoadedKernel *kernel = residence->kernels, *next; kernel; kernel = next) {
+    next = kernel->next;
+    if (kernel->module) {
+      DRIVER_CALL(runtime, cuModuleUnload, kernel->module);
     }
+    free(kernel);
+  }
+  for (LoadedCode *loaded = residence->loaded, *next; loaded; loaded = next) {
+    next = loaded->next;
     free(loaded);
   }
   if (has_entered) {
@@ -106,7 +144,7 @@ static void unload_all(Runtime *runtime, LoadedCode *first) {
 
 void residence_free(Residence *residence, Runtime *runtime) {
   if (residence->loaded) {
-    unload_all(runtime, residence->loaded);
+    unload_all(runtime, residence);
   }
   for (TuningSetting *setting = residence->settings, *next; setting; setting = next) {
     next = setting->next;
@@ -115,16 +153,28 @@ void residence_free(Residence *residence, Runtime *runtime) {
   *residence = (Residence){0};
 }
 
-typedef struct {
-  const heddle_rt_call *call;
-  uint32_t kernel;
-  const char *ptx;
-} PtxRequest;
+static void fetch_kernel(void *data) {
+  Fetch *fetch = data;
+  const RuntimeCode *code = &fetch->call->loaded->code;
+  fetch->kernel = code->supplier->kernel(code->source, fetch->call->runtime->trap, fetch->number);
+}
 
-static void fetch_ptx(void *data) {
-  PtxRequest *request = data;
-  const RuntimeCode *code = &request->call->loaded->code;
-  request->ptx = code->ptx(code->source, request->call->runtime->trap, request->kernel);
+// The program's record of the kernel with this name, which may be new. Null on failure.
+static LoadedKernel *find_or_add_kernel(heddle_rt_call *call, const char *name) {
+  Residence *residence = call->residence;
+  for (LoadedKernel *kernel = residence->kernels; kernel; kernel = kernel->next) {
+    if (kernel->name == name) {
+      return kernel;
+    }
+  }
+  LoadedKernel *kernel = malloc(sizeof *kernel);
+  if (!kernel) {
+    runtime_fail(call->runtime, STATUS_ENVIRONMENT, NOWHERE, "out of host memory");
+    return NULL;
+  }
+  *kernel = (LoadedKernel){.next = residence->kernels, .name = name};
+  residence->kernels = kernel;
+  return kernel;
 }
 
 // The driver takes device memory of its own for a kernel's code and its threads' stacks. Returns
@@ -145,11 +195,8 @@ static bool require_recent_driver(Runtime *runtime, const char *kernel, const ch
                                             version / 1000, version % 1000 / 10));
 }
 
-static bool load_module(heddle_rt_call *call, uint32_t kernel, const char *name) {
-  Runtime *runtime = call->runtime;
-  PtxRequest request = {.call = call, .kernel = kernel};
-  if (!runtime_catch(runtime, fetch_ptx, &request) ||
-      !require_recent_driver(runtime, name, request.ptx)) {
+static bool load_module(Runtime *runtime, LoadedKernel *kernel, const char *ptx) {
+  if (!require_recent_driver(runtime, kernel->name, ptx)) {
     return false;
   }
   char log[LOG_BYTES] = "";
@@ -159,10 +206,10 @@ static bool load_module(heddle_rt_call *call, uint32_t kernel, const char *name)
   do {
     // The driver replaces the log's capacity with its length.
     void *values[] = {log, (void *)(uintptr_t)(sizeof log - 1)};
-    result = runtime->driver.call_cuModuleLoadDataEx(&module, request.ptx, COUNT_OF(options),
-                                                     options, values);
+    result =
+        runtime->driver.call_cuModuleLoadDataEx(&module, ptx, COUNT_OF(options), options, values);
   } while (makes_room(runtime, result));
-  call->loaded->kernels[kernel].module = result == DRIVER_SUCCESS ? module : NULL;
+  kernel->module = result == DRIVER_SUCCESS ? module : NULL;
   return runtime_check(runtime, result, "cuModuleLoadDataEx", log);
 }
 
@@ -176,28 +223,38 @@ static bool find_function(Runtime *runtime, DriverModule module, const char *nam
   return runtime_check(runtime, result, "cuModuleGetFunction", "");
 }
 
-__attribute__((cold, noinline)) static bool load_kernel(heddle_rt_call *call, uint32_t kernel) {
-  Runtime *runtime = call->runtime;
-  LoadedKernel *loaded = &call->loaded->kernels[kernel];
-  const char *name = call->loaded->code.tables->kernels[kernel].name;
+static bool load_function(Runtime *runtime, LoadedKernel *kernel, const char *ptx) {
   DriverFunction function = NULL;
-  bool succeeded = (loaded->module || load_module(call, kernel, name)) &&
-                   find_function(runtime, loaded->module, name, &function) &&
-                   DRIVER_CALL(runtime, cuFuncGetAttribute, &loaded->static_shared_bytes,
+  bool succeeded = (kernel->module || load_module(runtime, kernel, ptx)) &&
+                   find_function(runtime, kernel->module, kernel->name, &function) &&
+                   DRIVER_CALL(runtime, cuFuncGetAttribute, &kernel->static_shared_bytes,
                                DRIVER_STATIC_SHARED_BYTES, function);
-  loaded->function = succeeded ? function : NULL;
+  kernel->function = succeeded ? function : NULL;
   return succeeded;
 }
 
+// Fills the slot of one of the running code's kernels.
+__attribute__((cold, noinline)) static bool load_kernel(heddle_rt_call *call, uint32_t number) {
+  Fetch fetch = {call, .number = number};
+  if (!runtime_catch(call->runtime, fetch_kernel, &fetch)) {
+    return false;
+  }
+  LoadedKernel *kernel = find_or_add_kernel(call, fetch.kernel.name);
+  if (!kernel || (!kernel->function && !load_function(call->runtime, kernel, fetch.kernel.ptx))) {
+    return false;
+  }
+  call->loaded->kernels[number].loaded = kernel;
+  return true;
+}
+
 // A kernel gets more than 48 KiB in all only if it asks.
-static bool allow_shared_memory(Runtime *runtime, LoadedKernel *loaded, const char *name,
-                                int64_t bytes) {
-  int available = runtime->facts.most_shared_bytes - loaded->static_shared_bytes;
+static bool allow_shared_memory(Runtime *runtime, LoadedKernel *loaded, int64_t bytes) {
+  int available = runtime->facts.max_shared_bytes - loaded->static_shared_bytes;
   if (bytes < 0 || bytes > available) {
     return runtime_fail(runtime, STATUS_ENVIRONMENT, NOWHERE,
                         "kernel %s needs %" PRId64
                         " bytes of dynamic shared memory, and the device allows it %d",
-                        name, bytes, available);
+                        loaded->name, bytes, available);
   }
   if (bytes > loaded->dynamic_shared_limit) {
     if (!DRIVER_CALL(runtime, cuFuncSetAttribute, loaded->function, DRIVER_DYNAMIC_SHARED_LIMIT,
@@ -224,15 +281,15 @@ static bool launch(heddle_rt_call *call, uint32_t number, int64_t blocks, int64_
                    void **parameters) {
   Runtime *runtime = call->runtime;
   const heddle_rt_kernel *kernel = &call->loaded->code.tables->kernels[number];
-  LoadedKernel *loaded = &call->loaded->kernels[number];
-  if (blocks < 0 || blocks > runtime->facts.most_blocks) {
+  const KernelSlot *slot = &call->loaded->kernels[number];
+  if (blocks < 0 || blocks > runtime->facts.max_blocks) {
     return runtime_fail(runtime, STATUS_ENVIRONMENT, NOWHERE,
                         "kernel %s needs %" PRId64 " blocks, and the device allows %d",
-                        kernel->name, blocks, runtime->facts.most_blocks);
+                        kernel->name, blocks, runtime->facts.max_blocks);
   }
   uint64_t record = failure_record(call);
-  if (record == 0 || (!loaded->function && !load_kernel(call, number)) ||
-      !allow_shared_memory(runtime, loaded, kernel->name, shared_bytes)) {
+  if (record == 0 || (!slot->loaded && !load_kernel(call, number)) ||
+      !allow_shared_memory(runtime, slot->loaded, shared_bytes)) {
     return false;
   }
   // In the record, 0 means that no launch has failed.
@@ -242,21 +299,21 @@ static bool launch(heddle_rt_call *call, uint32_t number, int64_t blocks, int64_
   memcpy((void *)parameters, (void *)hidden, sizeof hidden);
   call->may_have_failed |= kernel->can_fail != 0;
   bool is_timed = runtime->times_each_kernel;
-  return (!is_timed || timing_begin_launch(runtime, kernel->name)) &&
-         queue_launch(runtime, loaded->function, (unsigned)blocks, kernel->threads,
+  return (!is_timed || timing_begin_launch(runtime, slot->loaded->name)) &&
+         queue_launch(runtime, slot->loaded->function, (unsigned)blocks, kernel->threads,
                       (unsigned)shared_bytes, parameters) &&
          (!is_timed || timing_end_launch(runtime));
 }
 
 static bool launch_with_heap(heddle_rt_call *call, uint32_t number, int64_t blocks,
                              int64_t shared_bytes, void **parameters) {
-  LoadedKernel *loaded = &call->loaded->kernels[number];
+  KernelSlot *slot = &call->loaded->kernels[number];
   // The driver needs memory for the code before the heap takes its share.
   bool must_launch = blocks != 0 && failure_record(call) != 0 &&
-                     (loaded->function || load_kernel(call, number)) && heap_prepare(call, loaded);
+                     (slot->loaded || load_kernel(call, number)) && heap_prepare(call, slot);
   while (must_launch) {
-    must_launch = launch(call, number, blocks, shared_bytes, parameters) &&
-                  heap_calls_for_repeat(call, loaded);
+    must_launch =
+        launch(call, number, blocks, shared_bytes, parameters) && heap_calls_for_repeat(call, slot);
   }
   heap_end_launch(call);
   return call->runtime->failure.status == STATUS_OK;

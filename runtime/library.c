@@ -3,15 +3,16 @@
 
 #include <inttypes.h>
 
-static const char *ptx_of(const void *source, Trap *trap, uint32_t kernel) {
+static KernelText kernel_of(const void *source, Trap *trap, uint32_t kernel) {
   (void)trap;
   const heddle_library *library = source;
-  return library->ptx[kernel];
+  return (KernelText){library->tables->kernels[kernel].name, library->ptx[kernel]};
 }
 
 static RuntimeCode code_of(heddle_program *program, heddle_rt_entry function) {
+  static const CodeSupplier SUPPLIER = {.kernel = kernel_of};
   const heddle_library *library = program->library;
-  return (RuntimeCode){function, library->tables, &program->library_kernels, ptx_of,
+  return (RuntimeCode){function, library->tables, &program->library_kernels, &SUPPLIER,
                        .source = library};
 }
 

@@ -1,11 +1,11 @@
 // Counted buffers of device memory, from a pool.
 //
-// All work is in one stream, so a block can be reused as soon as the host releases it, with no
-// wait. A request takes the smallest idle block that it fills at least half of. If there is none,
-// the new block replaces an idle one that is nearly large enough, and gets room to spare if the
-// miss was narrow. So arrays of steady sizes get exact blocks and then never reach the driver
-// again, while a growing array reaches it a logarithmic number of times and leaves no trail of
-// outgrown blocks.
+// All work is in one stream, so an allocation can be reused as soon as the host releases it, with
+// no wait. A request takes the smallest idle allocation that it fills at least half of. If there is
+// none, the new allocation replaces an idle one that is nearly large enough, and gets room to spare
+// if the miss was narrow. So arrays of steady sizes get exact allocations and then never reach the
+// driver again, while a growing array reaches it a logarithmic number of times and leaves no trail
+// of outgrown allocations.
 #include "runtime/internal.h"
 
 #include <inttypes.h>
@@ -15,31 +15,31 @@
 enum {
   WORD_BYTES = 4,
   GRAIN_BYTES = 256,
-  // Giving a block back means waiting for the device, which a smaller one is not worth.
-  SMALLEST_REPLACED_BYTES = 64 * 1024,
+  // Giving an allocation back means waiting for the device, which a smaller one is not worth.
+  MIN_REPLACED_BYTES = 64 * 1024,
 };
 
 // Far above any device's memory, and low enough that no arithmetic here overflows.
-#define LARGEST_REQUEST (UINT64_C(1) << 60)
+#define MAX_REQUEST_BYTES (UINT64_C(1) << 60)
 
-static void push(Block **list, Block *block) {
-  block->next = *list;
-  block->link = list;
-  if (block->next) {
-    block->next->link = &block->next;
+static void push(Allocation **list, Allocation *allocation) {
+  allocation->next = *list;
+  allocation->link = list;
+  if (allocation->next) {
+    allocation->next->link = &allocation->next;
   }
-  *list = block;
+  *list = allocation;
 }
 
-void pool_detach(Block *block) {
-  *block->link = block->next;
-  if (block->next) {
-    block->next->link = block->link;
+void pool_detach(Allocation *allocation) {
+  *allocation->link = allocation->next;
+  if (allocation->next) {
+    allocation->next->link = allocation->link;
   }
 }
 
-void pool_attach(Runtime *runtime, Block *block) {
-  push(&runtime->pool.live, block);
+void pool_attach(Runtime *runtime, Allocation *allocation) {
+  push(&runtime->pool.live, allocation);
 }
 
 static bool has_allocator(const Runtime *runtime) {
@@ -66,59 +66,60 @@ static DriverResult obtain_memory(Runtime *runtime, DeviceAddress *address, uint
   return *address ? DRIVER_SUCCESS : DRIVER_OUT_OF_MEMORY;
 }
 
-static bool give_back(Runtime *runtime, Block *block) {
-  bool is_freed = free_memory(runtime, block->buffer.address, block->capacity);
-  pool_detach(block);
-  free(block);
+static bool give_back(Runtime *runtime, Allocation *allocation) {
+  bool is_freed = free_memory(runtime, allocation->buffer.address, allocation->capacity);
+  pool_detach(allocation);
+  free(allocation);
   return is_freed;
 }
 
 bool pool_trim(Runtime *runtime) {
   bool succeeded = true;
-  for (Block *block = runtime->pool.idle, *next; block; block = next) {
-    next = block->next;
-    succeeded &= give_back(runtime, block);
+  for (Allocation *allocation = runtime->pool.idle, *next; allocation; allocation = next) {
+    next = allocation->next;
+    succeeded &= give_back(runtime, allocation);
   }
   return succeeded;
 }
 
 uint64_t pool_idle_bytes(const Runtime *runtime) {
   uint64_t bytes = 0;
-  for (const Block *block = runtime->pool.idle; block; block = block->next) {
-    bytes += block->capacity;
+  for (const Allocation *allocation = runtime->pool.idle; allocation;
+       allocation = allocation->next) {
+    bytes += allocation->capacity;
   }
   return bytes;
 }
 
-static inline void recycle(Runtime *runtime, Block *block) {
+static inline void recycle(Runtime *runtime, Allocation *allocation) {
   if (runtime->is_checked || has_allocator(runtime)) {
-    give_back(runtime, block);
+    give_back(runtime, allocation);
   } else {
-    pool_detach(block);
-    push(&runtime->pool.idle, block);
+    pool_detach(allocation);
+    push(&runtime->pool.idle, allocation);
   }
 }
 
 void pool_release_live(Runtime *runtime) {
-  for (Block *block = runtime->pool.live, *next; block; block = next) {
-    next = block->next;
-    recycle(runtime, block);
+  for (Allocation *allocation = runtime->pool.live, *next; allocation; allocation = next) {
+    next = allocation->next;
+    recycle(runtime, allocation);
   }
 }
 
-void pool_lend(Runtime *runtime, Block *block) {
-  pool_detach(block);
+void pool_lend(Runtime *runtime, Allocation *allocation) {
+  pool_detach(allocation);
   runtime->pool.holders++;
 }
 
 // The list is only ever taken whole, so pushing needs no more than a compare-and-swap.
-void pool_let_go(Runtime *runtime, Block *block) {
+void pool_let_go(Runtime *runtime, Allocation *allocation) {
   Pool *pool = &runtime->pool;
-  if (block) {
-    Block *first = pool->returned;
+  if (allocation) {
+    Allocation *first = pool->returned;
     do {
-      block->next = first;
-    } while (!atomic_compare_exchange_weak(&pool->returned, &first, block));
+      allocation->next = first;
+    } while (!atomic_compare_exchange_weak(&pool->returned, &first, allocation));
   }
   if (--pool->holders == 0) {
     runtime_destroy(runtime);
@@ -126,12 +127,12 @@ void pool_let_go(Runtime *runtime, Block *block) {
 }
 
 void pool_collect(Runtime *runtime) {
-  Block *returned = atomic_exchange(&runtime->pool.returned, NULL);
-  for (Block *block = returned, *next; block; block = next) {
-    next = block->next;
+  Allocation *returned = atomic_exchange(&runtime->pool.returned, NULL);
+  for (Allocation *allocation = returned, *next; allocation; allocation = next) {
+    next = allocation->next;
     runtime->has_queued_work = true; // The caller's own work may be using it.
-    pool_attach(runtime, block);
-    recycle(runtime, block);
+    pool_attach(runtime, allocation);
+    recycle(runtime, allocation);
   }
 }
 
@@ -139,25 +140,27 @@ static uint64_t round_up(uint64_t bytes, uint64_t grain) {
   return bytes == 0 ? grain : (bytes + grain - 1) / grain * grain;
 }
 
-// The idle block whose capacity is nearest to `best`, of those from `least` to `most`.
-static Block *find_idle(const Pool *pool, uint64_t least, uint64_t most, uint64_t best) {
-  Block *found = NULL;
+// The idle allocation whose capacity is nearest to `best`, of those from `least` to `most`.
+static Allocation *find_idle(const Pool *pool, uint64_t least, uint64_t most, uint64_t best) {
+  Allocation *found = NULL;
   uint64_t found_distance = UINT64_MAX;
-  for (Block *block = pool->idle; block && found_distance > 0; block = block->next) {
-    uint64_t capacity = block->capacity;
+  for (Allocation *allocation = pool->idle; allocation && found_distance > 0;
+       allocation = allocation->next) {
+    uint64_t capacity = allocation->capacity;
     uint64_t distance = capacity > best ? capacity - best : best - capacity;
     if (capacity >= least && capacity <= most && distance < found_distance) {
-      found = block;
+      found = allocation;
       found_distance = distance;
     }
   }
   return found;
 }
 
-__attribute__((cold, noinline)) static Block *run_out(Runtime *runtime, uint64_t bytes) {
+__attribute__((cold, noinline)) static Allocation *run_out(Runtime *runtime, uint64_t bytes) {
   uint64_t held = 0;
-  for (const Block *block = runtime->pool.live; block; block = block->next) {
-    held += block->capacity;
+  for (const Allocation *allocation = runtime->pool.live; allocation;
+       allocation = allocation->next) {
+    held += allocation->capacity;
   }
   runtime_fail(runtime, STATUS_ENVIRONMENT, NOWHERE,
                OUT_OF_DEVICE_MEMORY ": asked for %" PRIu64 " bytes, with %" PRIu64
@@ -177,8 +180,9 @@ bool pool_forget_shortage(Runtime *runtime) {
   return is_shortage;
 }
 
-// A new live block of the `wanted` capacity or, if memory is short, of the `needed` one.
-static Block *new_block(Runtime *runtime, uint64_t bytes, uint64_t needed, uint64_t wanted) {
+// A new live allocation of the `wanted` capacity or, if memory is short, of the `needed` one.
+static Allocation *new_allocation(Runtime *runtime, uint64_t bytes, uint64_t needed,
+                                  uint64_t wanted) {
   DeviceAddress address = 0;
   uint64_t capacity = wanted;
   DriverResult result = obtain_memory(runtime, &address, capacity);
@@ -199,46 +203,48 @@ static Block *new_block(Runtime *runtime, uint64_t bytes, uint64_t needed, uint6
     free_memory(runtime, address, capacity);
     return NULL;
   }
-  Block *block = malloc(sizeof *block);
-  if (!block) {
+  Allocation *allocation = malloc(sizeof *allocation);
+  if (!allocation) {
     runtime_fail(runtime, STATUS_ENVIRONMENT, NOWHERE, "out of host memory");
     free_memory(runtime, address, capacity);
     return NULL;
   }
-  *block = (Block){.buffer.address = address, .capacity = capacity, .references = 1};
-  pool_attach(runtime, block);
-  return block;
+  *allocation = (Allocation){.buffer.address = address, .capacity = capacity, .references = 1};
+  pool_attach(runtime, allocation);
+  return allocation;
 }
 
 // An atomic on a narrow element reads its whole word, so the padding must count as written.
-__attribute__((cold, noinline)) static Block *allocate_exactly(Runtime *runtime, uint64_t bytes) {
+__attribute__((cold, noinline)) static Allocation *allocate_exactly(Runtime *runtime,
+                                                                    uint64_t bytes) {
   uint64_t capacity = round_up(bytes, WORD_BYTES);
-  Block *block = new_block(runtime, bytes, capacity, capacity);
-  return block && transfer_zeros(runtime, block->buffer.address + bytes, capacity - bytes) ? block
-                                                                                           : NULL;
+  Allocation *allocation = new_allocation(runtime, bytes, capacity, capacity);
+  return allocation && transfer_zeros(runtime, allocation->buffer.address + bytes, capacity - bytes)
+             ? allocation
+             : NULL;
 }
 
-__attribute__((cold, noinline)) static Block *grow_pool(Runtime *runtime, uint64_t bytes) {
+__attribute__((cold, noinline)) static Allocation *grow_pool(Runtime *runtime, uint64_t bytes) {
   uint64_t needed = round_up(bytes, GRAIN_BYTES);
-  Block *outgrown = find_idle(&runtime->pool, needed / 2, needed, needed);
+  Allocation *outgrown = find_idle(&runtime->pool, needed / 2, needed, needed);
   bool is_growing = outgrown && outgrown->capacity >= needed - needed / 4;
-  if (outgrown && outgrown->capacity >= SMALLEST_REPLACED_BYTES && !give_back(runtime, outgrown)) {
+  if (outgrown && outgrown->capacity >= MIN_REPLACED_BYTES && !give_back(runtime, outgrown)) {
     return NULL;
   }
   uint64_t wanted = is_growing ? round_up(needed + needed / 4, GRAIN_BYTES) : needed;
-  return new_block(runtime, bytes, needed, wanted);
+  return new_allocation(runtime, bytes, needed, wanted);
 }
 
-inline Block *pool_allocate(Runtime *runtime, uint64_t bytes) {
-  if (bytes > LARGEST_REQUEST) {
+inline Allocation *pool_allocate(Runtime *runtime, uint64_t bytes) {
+  if (bytes > MAX_REQUEST_BYTES) {
     return run_out(runtime, bytes);
   }
   if (runtime->is_checked) {
     return allocate_exactly(runtime, bytes);
   }
   uint64_t needed = round_up(bytes, GRAIN_BYTES);
-  // In a repeated call, the block released last nearly always fits.
-  Block *reused = runtime->pool.idle;
+  // In a repeated call, the allocation released last nearly always fits.
+  Allocation *reused = runtime->pool.idle;
   if (!reused || reused->capacity != needed) {
     reused = find_idle(&runtime->pool, needed, 2 * needed, needed);
   }
@@ -287,18 +293,19 @@ heddle_rt_buffer *heddle_rt_allocate(heddle_rt_call *call, uint64_t element_byte
   if (!count_bytes(call->runtime, element_bytes, rank, sizes, &bytes)) {
     return NULL;
   }
-  if (aim && aim->bytes == bytes && aim->block.references == 0) {
-    aim->block.references = 1;
-    return &aim->block.buffer;
+  if (aim && aim->bytes == bytes && aim->allocation.references == 0) {
+    aim->allocation.references = 1;
+    return &aim->allocation.buffer;
   }
   return (heddle_rt_buffer *)pool_allocate(call->runtime, bytes);
 }
 
-static bool is_within(uint64_t address, uint64_t bytes, const Block *block, uint64_t capacity) {
-  return bytes <= capacity && address - block->buffer.address <= capacity - bytes;
+static bool is_within(uint64_t address, uint64_t bytes, const Allocation *allocation,
+                      uint64_t capacity) {
+  return bytes <= capacity && address - allocation->buffer.address <= capacity - bytes;
 }
 
-static bool list_holds(const Block *list, uint64_t address, uint64_t bytes) {
+static bool list_holds(const Allocation *list, uint64_t address, uint64_t bytes) {
   while (list && !is_within(address, bytes, list, list->capacity)) {
     list = list->next;
   }
@@ -307,7 +314,7 @@ static bool list_holds(const Block *list, uint64_t address, uint64_t bytes) {
 
 bool pool_holds(const heddle_rt_call *call, uint64_t address, uint64_t bytes) {
   for (size_t i = 0; i < call->destination_count; i++) {
-    if (is_within(address, bytes, &call->destinations[i].block, call->destinations[i].bytes)) {
+    if (is_within(address, bytes, &call->destinations[i].allocation, call->destinations[i].bytes)) {
       return true;
     }
   }
@@ -326,18 +333,18 @@ void heddle_rt_aim(heddle_rt_call *call, uint32_t word) {
 void heddle_rt_retain(heddle_rt_call *call, heddle_rt_buffer *buffer) {
   (void)call;
   if (buffer) {
-    ((Block *)buffer)->references++;
+    ((Allocation *)buffer)->references++;
   }
 }
 
 void heddle_rt_release(heddle_rt_call *call, heddle_rt_buffer *buffer) {
-  Block *block = (Block *)buffer;
-  if (block && --block->references == 0 && !block->is_foreign) {
-    recycle(call->runtime, block);
+  Allocation *allocation = (Allocation *)buffer;
+  if (allocation && --allocation->references == 0 && !allocation->is_foreign) {
+    recycle(call->runtime, allocation);
   }
 }
 
 int32_t heddle_rt_is_unique(heddle_rt_call *call, heddle_rt_buffer *buffer) {
   (void)call;
-  return buffer && ((Block *)buffer)->references == 1;
+  return buffer && ((Allocation *)buffer)->references == 1;
 }

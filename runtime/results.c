@@ -22,9 +22,9 @@ static bool is_device_buffer(const heddle_value *result) {
 }
 
 // Whether any of the values is in this memory of the device.
-static bool any_overlaps(const heddle_value *values, size_t count, Span span) {
+static bool any_overlaps(const heddle_value *values, size_t count, AddressRange range) {
   for (size_t i = 0; i < count; i++) {
-    if (is_device_buffer(&values[i]) && spans_overlap(span, tensor_span(&values[i]))) {
+    if (is_device_buffer(&values[i]) && ranges_overlap(range, tensor_range(&values[i]))) {
       return true;
     }
   }
@@ -43,7 +43,7 @@ void results_check_buffers(Invocation *invocation) {
     invocation->has_buffers = true;
     refuse_buffer(invocation, i, tensor_buffer_problem(scratch, buffer, type->scalar, type->rank));
     refuse_buffer(invocation, i, tensor_gpu_problem(scratch, buffer, runtime));
-    if (tensor_is_on_device(buffer) && any_overlaps(invocation->results, i, tensor_span(buffer))) {
+    if (tensor_is_on_device(buffer) && any_overlaps(invocation->results, i, tensor_range(buffer))) {
       refuse_buffer(invocation, i, "overlaps that of an earlier result");
     }
   }
@@ -53,10 +53,10 @@ static bool can_allocate_in(const Invocation *invocation, const heddle_value *bu
   if (!is_device_buffer(buffer) || buffer->rank == 0) {
     return false;
   }
-  Span span = tensor_span(buffer);
-  return span.start < span.end && span.start % BUFFER_ALIGNMENT == 0 &&
-         span.end % WORD_BYTES == 0 &&
-         !any_overlaps(invocation->arguments, invocation->argument_count, span);
+  AddressRange range = tensor_range(buffer);
+  return range.start < range.end && range.start % BUFFER_ALIGNMENT == 0 &&
+         range.end % WORD_BYTES == 0 &&
+         !any_overlaps(invocation->arguments, invocation->argument_count, range);
 }
 
 void results_offer_buffers(heddle_rt_call *call, const Invocation *invocation) {
@@ -65,9 +65,9 @@ void results_offer_buffers(heddle_rt_call *call, const Invocation *invocation) {
   for (size_t i = 0; invocation->has_buffers && i < invocation->result_count; i++) {
     const heddle_value *buffer = &invocation->results[i];
     if (can_allocate_in(invocation, buffer)) {
-      Block block = {.buffer.address = (uintptr_t)buffer->data, .is_foreign = true};
+      Allocation allocation = {.buffer.address = (uintptr_t)buffer->data, .is_foreign = true};
       call->destinations[call->destination_count++] =
-          (Destination){word + BUFFER_WORD, tensor_bytes(buffer), block};
+          (Destination){word + BUFFER_WORD, tensor_bytes(buffer), allocation};
     }
     word += result_word_count(invocation->entry->results[i].rank);
   }
@@ -84,14 +84,14 @@ static heddle_value raw_result(const heddle_binder *type, const uint64_t *words)
   return value;
 }
 
-static Block *block_of(const uint64_t *words) {
-  return (Block *)(uintptr_t)words[BUFFER_WORD];
+static Allocation *allocation_of(const uint64_t *words) {
+  return (Allocation *)(uintptr_t)words[BUFFER_WORD];
 }
 
-// A result may have ended up in memory that is meant for another, or elsewhere in its own. It must
-// be out of the way before any is written.
-static bool make_way(heddle_rt_call *call, Invocation *invocation, size_t position,
-                     uint64_t *words) {
+// A result may have ended up in the caller's buffer for another result, or at another address in
+// its own. This moves it to new memory, so that filling the buffers cannot overwrite it.
+static bool move_aside(heddle_rt_call *call, Invocation *invocation, size_t position,
+                       uint64_t *words) {
   const heddle_value *wanted = &invocation->results[position];
   const heddle_binder *type = &invocation->entry->results[position];
   if (tensor_is_buffer(wanted)) {
@@ -99,7 +99,7 @@ static bool make_way(heddle_rt_call *call, Invocation *invocation, size_t positi
     const int64_t *sizes = raw_result(type, words).sizes;
     refuse_buffer(invocation, position, tensor_size_problem(scratch, wanted, sizes));
   }
-  if (type->rank == 0 || !block_of(words)->is_foreign) {
+  if (type->rank == 0 || !allocation_of(words)->is_foreign) {
     return true;
   }
   heddle_value raw = raw_result(type, words);
@@ -108,19 +108,20 @@ static bool make_way(heddle_rt_call *call, Invocation *invocation, size_t positi
   }
   uint64_t bytes = tensor_bytes(&raw);
   if (bytes > 0 &&
-      !any_overlaps(invocation->results, invocation->result_count, tensor_span(&raw))) {
+      !any_overlaps(invocation->results, invocation->result_count, tensor_range(&raw))) {
     return true;
   }
-  Block *block = pool_allocate(call->runtime, bytes);
-  if (!block) {
+  Allocation *allocation = pool_allocate(call->runtime, bytes);
+  if (!allocation) {
     return false;
   }
-  words[BUFFER_WORD] = (uintptr_t)block;
-  words[ADDRESS_WORD] = block->buffer.address;
-  return transfer_copy(call->runtime, block->buffer.address, (uintptr_t)raw.data, bytes);
+  words[BUFFER_WORD] = (uintptr_t)allocation;
+  words[ADDRESS_WORD] = allocation->buffer.address;
+  return transfer_copy(call->runtime, allocation->buffer.address, (uintptr_t)raw.data, bytes);
 }
 
-// The lender is never itself a borrower, so a loop that keeps donating builds no chain.
+// For a result that is in a donated argument's memory, whose owner it must keep alive. It refers to
+// the first owner of that memory, so a loop that donates each result again builds no chain.
 static heddle_value borrow_donation(Runtime *runtime, const heddle_value *raw,
                                     const Donation *donation) {
   heddle_value value = tensor_new(runtime->trap, raw);
@@ -146,9 +147,9 @@ static bool deliver(heddle_rt_call *call, Invocation *invocation, size_t positio
   if (tensor_is_buffer(wanted) || !tensor_is_on_device(wanted) || raw.rank == 0) {
     return tensor_copy(call, &raw, wanted, made);
   }
-  Block *block = block_of(words);
-  *made = block->is_foreign ? borrow_donation(runtime, &raw, (const Donation *)block)
-                            : tensor_new_on_device(runtime, &raw, block);
+  Allocation *allocation = allocation_of(words);
+  *made = allocation->is_foreign ? borrow_donation(runtime, &raw, (const Donation *)allocation)
+                                 : tensor_new_on_device(runtime, &raw, allocation);
   return true;
 }
 
@@ -165,7 +166,7 @@ void results_deliver(heddle_rt_call *call, Invocation *invocation) {
   const heddle_binder *types = invocation->entry->results;
   uint64_t *words = invocation->result_words;
   for (size_t i = 0; i < invocation->result_count; i++) {
-    if (!make_way(call, invocation, i, words)) {
+    if (!move_aside(call, invocation, i, words)) {
       return;
     }
     words += result_word_count(types[i].rank);

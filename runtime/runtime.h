@@ -21,8 +21,8 @@ typedef struct {
   bool is_simulated;
   unsigned architecture; // 90 for sm_90.
   int multiprocessors;
-  int most_blocks;
-  int most_shared_bytes;
+  int max_blocks;
+  int max_shared_bytes;
 } DeviceFacts;
 
 // The zeroed choice is the system's first GPU, its primary context, and a pool of the runtime's
@@ -40,20 +40,38 @@ Runtime *runtime_open(Trap *trap, DeviceChoice choice);
 void runtime_close(Runtime *runtime);
 const DeviceFacts *runtime_facts(const Runtime *runtime);
 
-// One compiled function of the host, with the kernels that it launches.
 typedef struct {
+  const char *name; // Kernels whose names are one pointer are one kernel, and are loaded once.
+  const char *ptx;
+} KernelText;
+
+typedef struct RuntimeCode RuntimeCode;
+
+// How the runtime gets code that is about to run for the first time. Each may raise an error.
+typedef struct {
+  KernelText (*kernel)(const void *source, Trap *trap, uint32_t kernel);
+  // For heddle_rt_call_launcher. Null if the code has no use for that.
+  RuntimeCode (*launcher)(const void *source, Trap *trap, uint32_t number);
+} CodeSupplier;
+
+// One compiled function of the host, with the kernels that it launches.
+struct RuntimeCode {
   heddle_rt_entry run;
   const heddle_rt_tables *tables;
-  // Where the runtime keeps the kernels of these tables, once they are in use. Null at first.
+  // Where the runtime keeps the kernels of an entry's tables, once they are in use. Null at first.
   void **loaded;
-  // Gives the PTX of a kernel that is about to be launched for the first time.
-  const char *(*ptx)(const void *source, Trap *trap, uint32_t kernel);
+  const CodeSupplier *supplier;
   const void *source;
-} RuntimeCode;
+  uint32_t launcher_call_count;
+  // Of a launcher: its kernels can fail, and those that follow them would not notice.
+  bool must_be_awaited;
+};
 
-// What one program has on a device, for all its variants. It starts as zeros.
+// A program's loaded code and kernels on one device, and its launch-time tuning values, for all its
+// variants. It starts as zeros.
 typedef struct {
   struct LoadedCode *loaded;
+  struct LoadedKernel *kernels;
   struct TuningSetting *settings;
 } Residence;
 

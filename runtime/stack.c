@@ -17,15 +17,15 @@ typedef struct {
   const uint64_t *arguments;
   uint64_t *results;
   int32_t status;
-} Visit;
+} EntryRun;
 
 // makecontext can pass its function only ints.
-static void run_visit(unsigned high, unsigned low) {
-  Visit *visit = (Visit *)(((uintptr_t)high << 32) | low);
-  visit->status = visit->entry(visit->call, visit->arguments, visit->results);
+static void run_entry(unsigned high, unsigned low) {
+  EntryRun *run = (EntryRun *)(((uintptr_t)high << 32) | low);
+  run->status = run->entry(run->call, run->arguments, run->results);
 }
 
-static bool run_on(void *stack, size_t bytes, Visit *visit) {
+static bool run_on(void *stack, size_t bytes, EntryRun *run) {
   ucontext_t caller;
   ucontext_t callee;
   if (mprotect(stack, GUARD_BYTES, PROT_NONE) != 0 || getcontext(&callee) != 0) {
@@ -33,19 +33,19 @@ static bool run_on(void *stack, size_t bytes, Visit *visit) {
   }
   callee.uc_stack = (stack_t){.ss_sp = stack, .ss_size = bytes};
   callee.uc_link = &caller;
-  uintptr_t address = (uintptr_t)visit;
-  makecontext(&callee, (void (*)(void))run_visit, 2, (unsigned)(address >> 32), (unsigned)address);
+  uintptr_t address = (uintptr_t)run;
+  makecontext(&callee, (void (*)(void))run_entry, 2, (unsigned)(address >> 32), (unsigned)address);
   return swapcontext(&caller, &callee) == 0;
 }
 
 int32_t heddle_rt_with_stack(heddle_rt_call *call, const uint64_t *arguments, uint64_t *results,
                              heddle_rt_entry entry, uint64_t bytes) {
-  Visit visit = {.call = call, .entry = entry, .arguments = arguments};
-  visit.results = results;
+  EntryRun run = {.call = call, .entry = entry, .arguments = arguments};
+  run.results = results;
   bytes += SPARE_BYTES;
   void *stack = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
-  bool has_run = stack != MAP_FAILED && run_on(stack, bytes, &visit);
+  bool has_run = stack != MAP_FAILED && run_on(stack, bytes, &run);
   if (stack != MAP_FAILED) {
     munmap(stack, bytes);
   }
@@ -53,5 +53,5 @@ int32_t heddle_rt_with_stack(heddle_rt_call *call, const uint64_t *arguments, ui
     return status_of(runtime_fail(call->runtime, STATUS_ENVIRONMENT, NOWHERE,
                                   "out of host memory for the entry's stack"));
   }
-  return visit.status;
+  return run.status;
 }

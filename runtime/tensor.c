@@ -112,18 +112,18 @@ uint64_t tensor_bytes(const heddle_value *value) {
   return bytes;
 }
 
-Span tensor_span(const heddle_value *value) {
+AddressRange tensor_range(const heddle_value *value) {
   uint64_t first = (uintptr_t)value->data;
   if (!value->strides || is_empty(value)) {
-    return (Span){first, first + tensor_bytes(value)};
+    return (AddressRange){first, first + tensor_bytes(value)};
   }
-  Span span = {first, first + element_bytes(value)};
+  AddressRange range = {first, first + element_bytes(value)};
   for (size_t axis = 0; axis < value->rank; axis++) {
     uint64_t steps = (uint64_t)(value->sizes[axis] - 1);
     uint64_t reach = steps * (uint64_t)value->strides[axis] * element_bytes(value);
-    *(value->strides[axis] < 0 ? &span.start : &span.end) += reach;
+    *(value->strides[axis] < 0 ? &range.start : &range.end) += reach;
   }
-  return span;
+  return range;
 }
 
 bool tensor_is_dense(const heddle_value *value) {
@@ -226,15 +226,16 @@ heddle_value tensor_new(Trap *trap, const heddle_value *like) {
   return value;
 }
 
-heddle_value tensor_new_on_device(Runtime *runtime, const heddle_value *like, Block *block) {
+heddle_value tensor_new_on_device(Runtime *runtime, const heddle_value *like,
+                                  Allocation *allocation) {
   heddle_value value = new_value(runtime->trap, like, 0);
   value.data = like->data;
   value.flags = HEDDLE_ON_DEVICE;
   value.owner->gpu = runtime->facts.ordinal;
   value.owner->written_by = runtime->call_count;
   value.owner->runtime = runtime;
-  value.owner->block = block;
-  pool_lend(runtime, block);
+  value.owner->allocation = allocation;
+  pool_lend(runtime, allocation);
   return value;
 }
 
@@ -242,8 +243,8 @@ static void release_owner(heddle_owner *owner) {
   if (!owner || atomic_fetch_sub(&owner->references, 1) > 1) {
     return;
   }
-  if (owner->block) {
-    pool_let_go(owner->runtime, owner->block);
+  if (owner->allocation) {
+    pool_let_go(owner->runtime, owner->allocation);
   }
   if (owner->import) {
     owner->free_import(owner->import);

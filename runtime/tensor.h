@@ -20,7 +20,7 @@ struct heddle_owner {
   int gpu;             // The ordinal of the one that has the memory, or UNKNOWN_GPU.
   uint64_t written_by; // The number of the latest call when heddle last wrote to it, or 0.
   Runtime *runtime;
-  Block *block;
+  Allocation *allocation;
   heddle_owner *lender; // Of the donated argument whose memory this result took over.
   void *import;         // Someone else's tensor.
   void (*free_import)(void *import);
@@ -31,7 +31,7 @@ struct heddle_owner {
 typedef struct {
   uint64_t start;
   uint64_t end;
-} Span;
+} AddressRange;
 
 static inline bool tensor_is_on_device(const heddle_value *value) {
   return (value->flags & HEDDLE_ON_DEVICE) != 0;
@@ -42,7 +42,7 @@ static inline bool tensor_is_buffer(const heddle_value *result) {
   return result->data || result->sizes;
 }
 
-static inline bool spans_overlap(Span first, Span second) {
+static inline bool ranges_overlap(AddressRange first, AddressRange second) {
   return first.start < first.end && second.start < second.end && first.start < second.end &&
          second.start < first.end;
 }
@@ -63,7 +63,7 @@ const char *tensor_gpu_problem(Arena *arena, const heddle_value *value, const Ru
 
 // Those that it would take if it were dense.
 uint64_t tensor_bytes(const heddle_value *value);
-Span tensor_span(const heddle_value *value);
+AddressRange tensor_range(const heddle_value *value);
 bool tensor_is_dense(const heddle_value *value);
 // Its own, or else the row-major ones.
 void tensor_strides(const heddle_value *value, int64_t *strides);
@@ -75,11 +75,12 @@ void tensor_normalize_bools(const heddle_value *dense);
 const void *tensor_dense_data(Arena *arena, const heddle_value *value);
 
 // Each gives a dense value with the type and sizes of `like`, and a new owner. The first has room
-// for its elements. The others point where `like` does, and the third takes that block from the
-// call.
+// for its elements. The others point where `like` does, and the third takes that allocation from
+// the call.
 heddle_value tensor_new_on_host(Trap *trap, const heddle_value *like);
 heddle_value tensor_new(Trap *trap, const heddle_value *like);
-heddle_value tensor_new_on_device(Runtime *runtime, const heddle_value *like, Block *block);
+heddle_value tensor_new_on_device(Runtime *runtime, const heddle_value *like,
+                                  Allocation *allocation);
 
 // copy.c
 

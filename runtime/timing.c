@@ -14,13 +14,13 @@ typedef struct {
   DriverEvent start;
   DriverEvent stop;
   size_t kernel; // A position in the timer's list.
-} Interval;
+} TimedInterval;
 
 typedef struct Timer {
   bool is_running;
-  Interval whole;
+  TimedInterval whole;
   // The launches whose times have not been read yet. Events are made when first needed, and kept.
-  Interval launches[MAX_OPEN_LAUNCHES];
+  TimedInterval launches[MAX_OPEN_LAUNCHES];
   size_t launch_count;
   Arena arena;
   VECTOR(heddle_kernel_time) kernels;
@@ -31,7 +31,7 @@ static bool record(Runtime *runtime, DriverEvent *event) {
          DRIVER_QUEUE(runtime, cuEventRecord, *event);
 }
 
-static bool add_elapsed(Runtime *runtime, const Interval *interval, double *milliseconds) {
+static bool add_elapsed(Runtime *runtime, const TimedInterval *interval, double *milliseconds) {
   float elapsed = 0;
   bool is_read =
       DRIVER_CALL(runtime, cuEventElapsedTime, &elapsed, interval->start, interval->stop);
@@ -76,7 +76,7 @@ bool timing_begin_launch(Runtime *runtime, const char *kernel) {
   if (timer->launch_count == MAX_OPEN_LAUNCHES && !read_launches(runtime)) {
     return false;
   }
-  Interval *launch = &timer->launches[timer->launch_count];
+  TimedInterval *launch = &timer->launches[timer->launch_count];
   launch->kernel = position;
   return record(runtime, &launch->start);
 }
@@ -124,7 +124,7 @@ heddle_timing runtime_stop_timing(Runtime *runtime) {
   return timing;
 }
 
-static void destroy_interval(Runtime *runtime, const Interval *interval) {
+static void destroy_interval(Runtime *runtime, const TimedInterval *interval) {
   runtime_destroy_event(runtime, interval->start);
   runtime_destroy_event(runtime, interval->stop);
 }

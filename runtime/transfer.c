@@ -1,9 +1,9 @@
 // Copies to, from and within the device.
 //
 // A copy from ordinary host memory may wait for all earlier work, which would stall a host loop
-// that writes one element in each iteration. So small uploads go through two page-locked stages:
-// the host fills one while the device drains the other, and waits only if it gets a whole stage
-// ahead.
+// that writes one element in each iteration. So small uploads go through two page-locked staging
+// buffers: the host fills one while the device drains the other, and waits only if it gets a whole
+// buffer ahead.
 #include "runtime/internal.h"
 
 #include <string.h>
@@ -13,26 +13,26 @@ enum {
 };
 
 // Waiting for an event that was never recorded returns at once.
-static bool switch_stage(Runtime *runtime) {
-  unsigned next = (runtime->stage + 1) % STAGE_COUNT;
-  if (!DRIVER_QUEUE(runtime, cuEventRecord, runtime->stage_drained[runtime->stage]) ||
-      !DRIVER_CALL(runtime, cuEventSynchronize, runtime->stage_drained[next])) {
+static bool switch_staging_buffer(Runtime *runtime) {
+  unsigned next = (runtime->staging_buffer + 1) % STAGING_BUFFERS;
+  if (!DRIVER_QUEUE(runtime, cuEventRecord, runtime->staging_drained[runtime->staging_buffer]) ||
+      !DRIVER_CALL(runtime, cuEventSynchronize, runtime->staging_drained[next])) {
     return false;
   }
-  runtime->stage = next;
+  runtime->staging_buffer = next;
   runtime->staged_bytes = 0;
   return true;
 }
 
 // Room for the bytes of one upload, or null on failure.
-static void *stage(Runtime *runtime, size_t bytes) {
+static void *reserve_staging(Runtime *runtime, size_t bytes) {
   if (!runtime->has_queued_work) {
     runtime->staged_bytes = 0;
   }
-  if (runtime->staged_bytes + bytes > STAGE_BYTES && !switch_stage(runtime)) {
+  if (runtime->staged_bytes + bytes > STAGING_BYTES && !switch_staging_buffer(runtime)) {
     return NULL;
   }
-  void *room = runtime->pinned->stages[runtime->stage] + runtime->staged_bytes;
+  void *room = runtime->pinned->staging[runtime->staging_buffer] + runtime->staged_bytes;
   runtime->staged_bytes += (bytes + STAGED_ALIGNMENT - 1) / STAGED_ALIGNMENT * STAGED_ALIGNMENT;
   return room;
 }
@@ -54,10 +54,10 @@ bool transfer_upload(Runtime *runtime, uint64_t to, const void *from, uint64_t b
   if (bytes == 0) {
     return true;
   }
-  if (bytes > LARGEST_STAGED_BYTES) {
+  if (bytes > MAX_STAGED_BYTES) {
     return upload_directly(runtime, to, from, bytes);
   }
-  void *room = stage(runtime, bytes);
+  void *room = reserve_staging(runtime, bytes);
   return room && DRIVER_QUEUE(runtime, cuMemcpyHtoDAsync, to, memcpy(room, from, bytes), bytes);
 }
 
@@ -66,10 +66,10 @@ bool transfer_zeros(Runtime *runtime, uint64_t to, uint64_t bytes) {
   if (bytes == 0) {
     return true;
   }
-  if (bytes > LARGEST_STAGED_BYTES) {
+  if (bytes > MAX_STAGED_BYTES) {
     return DRIVER_QUEUE(runtime, cuMemsetD8Async, to, 0, bytes);
   }
-  void *room = stage(runtime, bytes);
+  void *room = reserve_staging(runtime, bytes);
   return room && DRIVER_QUEUE(runtime, cuMemcpyHtoDAsync, to, memset(room, 0, bytes), bytes);
 }
 
@@ -86,7 +86,7 @@ static bool may_write(heddle_rt_call *call, uint64_t to, uint64_t bytes) {
 int32_t heddle_rt_upload(heddle_rt_call *call, uint64_t to, const void *from, uint64_t bytes) {
   Runtime *runtime = call->runtime;
   return status_of(may_write(call, to, bytes) && transfer_upload(runtime, to, from, bytes) &&
-                   (bytes <= LARGEST_STAGED_BYTES || transfer_finish_uploads(runtime)));
+                   (bytes <= MAX_STAGED_BYTES || transfer_finish_uploads(runtime)));
 }
 
 int32_t heddle_rt_copy(heddle_rt_call *call, uint64_t to, uint64_t from, uint64_t bytes) {

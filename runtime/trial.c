@@ -10,26 +10,27 @@ enum {
   FIRST_NOTES = 64
 };
 
-static bool note(Runtime *runtime, Block *block) {
+static bool note(Runtime *runtime, Allocation *allocation) {
   Trials *trials = &runtime->trials;
   if (trials->count == trials->capacity) {
     size_t capacity = trials->capacity > 0 ? 2 * trials->capacity : FIRST_NOTES;
-    BlockNote *notes = realloc(trials->notes, capacity * sizeof *notes);
+    AllocationNote *notes = realloc(trials->notes, capacity * sizeof *notes);
     if (!notes) {
       return runtime_fail(runtime, STATUS_ENVIRONMENT, NOWHERE, "out of host memory");
     }
     trials->notes = notes;
     trials->capacity = capacity;
   }
-  trials->notes[trials->count++] = (BlockNote){block, block ? block->references : 0, false};
+  trials->notes[trials->count++] =
+      (AllocationNote){allocation, allocation ? allocation->references : 0, false};
   return true;
 }
 
-static bool note_list(Runtime *runtime, Block *block) {
-  while (block && note(runtime, block)) {
-    block = block->next;
+static bool note_list(Runtime *runtime, Allocation *allocation) {
+  while (allocation && note(runtime, allocation)) {
+    allocation = allocation->next;
   }
-  return block == NULL;
+  return allocation == NULL;
 }
 
 int32_t heddle_rt_begin_trial(heddle_rt_call *call) {
@@ -38,7 +39,7 @@ int32_t heddle_rt_begin_trial(heddle_rt_call *call) {
   bool succeeded = note(runtime, NULL) && note_list(runtime, runtime->pool.live) &&
                    note_list(runtime, call->donations);
   for (size_t i = 0; succeeded && i < call->destination_count; i++) {
-    succeeded = note(runtime, &call->destinations[i].block);
+    succeeded = note(runtime, &call->destinations[i].allocation);
   }
   if (!succeeded) {
     runtime->trials.count = count;
@@ -49,24 +50,24 @@ int32_t heddle_rt_begin_trial(heddle_rt_call *call) {
 void heddle_rt_overwrite(heddle_rt_call *call, heddle_rt_buffer *buffer) {
   Trials *trials = &call->runtime->trials;
   for (size_t i = 0; i < trials->count; i++) {
-    BlockNote *known = &trials->notes[i];
-    known->is_overwritten |= known->block == (Block *)buffer && known->references > 0;
+    AllocationNote *known = &trials->notes[i];
+    known->is_overwritten |= known->allocation == (Allocation *)buffer && known->references > 0;
   }
 }
 
-static void take_back(heddle_rt_call *call, const BlockNote *notes, size_t count) {
+static void take_back(heddle_rt_call *call, const AllocationNote *notes, size_t count) {
   Runtime *runtime = call->runtime;
-  for (Block *block = runtime->pool.live; block; block = block->next) {
-    block->references = 0;
+  for (Allocation *allocation = runtime->pool.live; allocation; allocation = allocation->next) {
+    allocation->references = 0;
   }
   for (size_t i = 0; i < count; i++) {
-    notes[i].block->references = notes[i].references;
+    notes[i].allocation->references = notes[i].references;
   }
-  for (Block *block = runtime->pool.live, *next; block; block = next) {
-    next = block->next;
-    if (block->references == 0) {
-      block->references = 1;
-      heddle_rt_release(call, &block->buffer);
+  for (Allocation *allocation = runtime->pool.live, *next; allocation; allocation = next) {
+    next = allocation->next;
+    if (allocation->references == 0) {
+      allocation->references = 1;
+      heddle_rt_release(call, &allocation->buffer);
     }
   }
   areas_end_launch(runtime);
@@ -77,7 +78,7 @@ int32_t heddle_rt_end_trial(heddle_rt_call *call) {
   Trials *trials = &runtime->trials;
   size_t end = trials->count;
   bool has_overwritten = false;
-  while (trials->notes[--trials->count].block) {
+  while (trials->notes[--trials->count].allocation) {
     has_overwritten |= trials->notes[trials->count].is_overwritten;
   }
   if (!has_overwritten && pool_forget_shortage(runtime)) {

@@ -88,7 +88,7 @@ typedef struct {
   const char *file;
   const char *text;
   size_t length;
-} FileRequest;
+} TuneFileRequest;
 
 // Returns whether the value is one that is fixed when compiling, in which case it is the program's.
 static bool check_if_compiled(ProgramRequest *request, TuningPair pair) {
@@ -111,7 +111,7 @@ static bool check_if_compiled(ProgramRequest *request, TuningPair pair) {
 
 // Nothing is set until the whole file has been checked.
 static void tune_from_file(void *data) {
-  FileRequest *request = data;
+  TuneFileRequest *request = data;
   heddle_program *program = request->base.program;
   Arena *scratch = &request->base.request.scratch;
   const char *file = request->file;
@@ -143,6 +143,6 @@ static void tune_from_file(void *data) {
 
 heddle_status heddle_program_parse_tuning(heddle_program *program, const char *file,
                                           const char *text, size_t length) {
-  FileRequest request = {.file = file, .text = text, .length = length};
+  TuneFileRequest request = {.file = file, .text = text, .length = length};
   return program_serve(program, &request.base, tune_from_file);
 }

@@ -6,7 +6,7 @@
 #include <string.h>
 
 static void set_location(void *data) {
-  Step *step = data;
+  BuilderStep *step = data;
   Attributes *attributes = &step->builder->cursor.attributes;
   const char *file = step->location.file;
   attributes->location = NOWHERE;
@@ -20,7 +20,7 @@ static void set_location(void *data) {
 
 void heddle_build_location(heddle_builder *builder, const char *file, uint32_t line,
                            uint32_t column) {
-  take_step(set_location, (Step){builder, .location = {file, line, column}});
+  take_step(set_location, (BuilderStep){builder, .location = {file, line, column}});
 }
 
 static void add_attribute(void *data) {
@@ -35,7 +35,7 @@ static void add_attribute(void *data) {
                                                      FLAG_SEQUENTIAL_INNER,
                                                      FLAG_STRICT,
                                                      FLAG_NOINLINE};
-  Step *step = data;
+  BuilderStep *step = data;
   heddle_builder *builder = step->builder;
   const char *name = require_name(step, "the attribute's name");
   for (size_t i = 0; i < COUNT_OF(NAMES); i++) {
@@ -50,7 +50,7 @@ static void add_attribute(void *data) {
 }
 
 void heddle_build_attribute(heddle_builder *builder, const char *name) {
-  take_step(add_attribute, (Step){builder, .name = name});
+  take_step(add_attribute, (BuilderStep){builder, .name = name});
 }
 
 Attributes take_attributes(heddle_builder *builder) {

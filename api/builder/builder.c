@@ -22,7 +22,7 @@ heddle_builder *heddle_builder_new(heddle_context *context) {
 }
 
 static void check_finished(void *data) {
-  require_no_function(((Step *)data)->builder);
+  require_no_function(((BuilderStep *)data)->builder);
 }
 
 typedef struct {
@@ -34,7 +34,7 @@ static void finish(void *data) {
   FinishRequest *request = data;
   Arena *scratch = &request->base.request.scratch;
   heddle_builder *builder = request->builder;
-  take_step(check_finished, (Step){.builder = builder});
+  take_step(check_finished, (BuilderStep){.builder = builder});
   const Trap *error = &builder->trap;
   if (error->status != STATUS_OK) {
     trap_raise(scratch->trap, error->status, error->location, "%s", error->message);

@@ -17,7 +17,7 @@ void require_no_function(heddle_builder *builder) {
 }
 
 static void begin_function(void *data) {
-  Step *step = data;
+  BuilderStep *step = data;
   heddle_builder *builder = step->builder;
   const char *name = require_name(step, "the function's name");
   require_no_function(builder);
@@ -32,7 +32,7 @@ static void begin_function(void *data) {
 }
 
 heddle_ref heddle_build_function(heddle_builder *builder, const char *name, int is_entry) {
-  return take_step(begin_function, (Step){builder, .name = name, .integer = is_entry});
+  return take_step(begin_function, (BuilderStep){builder, .name = name, .integer = is_entry});
 }
 
 // Whether a function's signature may name the value as a size.
@@ -58,7 +58,7 @@ static Value *parameter_size(heddle_builder *builder, heddle_ref reference) {
 }
 
 static void add_parameter(void *data) {
-  Step *step = data;
+  BuilderStep *step = data;
   heddle_builder *builder = step->builder;
   Function *function = current_function(builder);
   if (builder->open.count > 0) {
@@ -79,7 +79,8 @@ static void add_parameter(void *data) {
 
 heddle_ref heddle_build_parameter(heddle_builder *builder, const char *name, heddle_scalar scalar,
                                   const heddle_ref *sizes, size_t rank) {
-  return take_step(add_parameter, (Step){builder, name, scalar, .inputs = sizes, .count = rank});
+  return take_step(add_parameter,
+                   (BuilderStep){builder, name, scalar, .inputs = sizes, .count = rank});
 }
 
 void end_function(heddle_builder *builder, Function *function) {

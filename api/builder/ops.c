@@ -20,7 +20,7 @@ static Opcode find_opcode(heddle_builder *builder, const char *name) {
   build_reject(builder, "unknown op '%s'%s", name, spelling_advice(&builder->arena, &spelling));
 }
 
-static Function *find_callee(const Step *step) {
+static Function *find_callee(const BuilderStep *step) {
   heddle_builder *builder = step->builder;
   require_list(step, step->inputs);
   Function *callee = step->count > 0 ? referent_of(builder, step->inputs[0]).function : NULL;
@@ -34,7 +34,7 @@ static Function *find_callee(const Step *step) {
 }
 
 static void begin_op(void *data) {
-  Step *step = data;
+  BuilderStep *step = data;
   heddle_builder *builder = step->builder;
   current_function(builder);
   Opcode code = find_opcode(builder, require_name(step, "the op's name"));
@@ -50,7 +50,7 @@ static void begin_op(void *data) {
 
 void heddle_build_begin(heddle_builder *builder, const char *op, const heddle_ref *inputs,
                         size_t count) {
-  take_step(begin_op, (Step){builder, op, .inputs = inputs, .count = count});
+  take_step(begin_op, (BuilderStep){builder, op, .inputs = inputs, .count = count});
 }
 
 // The op that was begun last in the innermost region and is not ended, or null.
@@ -86,7 +86,7 @@ static Label find_label(heddle_builder *builder, const Op *op, const char *name)
 }
 
 static void add_label(void *data) {
-  Step *step = data;
+  BuilderStep *step = data;
   heddle_builder *builder = step->builder;
   Op *op = require_open_op(builder);
   Label label = find_label(builder, op, require_name(step, "the label"));
@@ -102,7 +102,7 @@ static void add_label(void *data) {
 
 void heddle_build_label(heddle_builder *builder, const char *label, const heddle_ref *operands,
                         size_t count) {
-  take_step(add_label, (Step){builder, label, .inputs = operands, .count = count});
+  take_step(add_label, (BuilderStep){builder, label, .inputs = operands, .count = count});
 }
 
 // Any size may change between iterations. Those that do not are found when the function ends.
@@ -116,7 +116,7 @@ static void release_loop_sizes(heddle_builder *builder, Values parameters) {
 }
 
 static void begin_region(void *data) {
-  Step *step = data;
+  BuilderStep *step = data;
   heddle_builder *builder = step->builder;
   Op *op = require_open_op(builder);
   Values parameters = region_begin(&builder->cursor, op);
@@ -127,11 +127,11 @@ static void begin_region(void *data) {
 }
 
 void heddle_build_region(heddle_builder *builder, heddle_ref *parameters, size_t count) {
-  take_step(begin_region, (Step){builder, .outputs = parameters, .count = count});
+  take_step(begin_region, (BuilderStep){builder, .outputs = parameters, .count = count});
 }
 
 static void end_region(void *data) {
-  Step *step = data;
+  BuilderStep *step = data;
   heddle_builder *builder = step->builder;
   Function *function = current_function(builder);
   if (open_op(builder)) {
@@ -145,11 +145,11 @@ static void end_region(void *data) {
 }
 
 void heddle_build_yield(heddle_builder *builder, const heddle_ref *values, size_t count) {
-  take_step(end_region, (Step){builder, .inputs = values, .count = count});
+  take_step(end_region, (BuilderStep){builder, .inputs = values, .count = count});
 }
 
 static void end_op(void *data) {
-  Step *step = data;
+  BuilderStep *step = data;
   heddle_builder *builder = step->builder;
   Op *op = require_open_op(builder);
   write_outputs(step, op, op_end(&builder->cursor, op), "result");
@@ -157,7 +157,7 @@ static void end_op(void *data) {
 }
 
 void heddle_build_end(heddle_builder *builder, heddle_ref *results, size_t count) {
-  take_step(end_op, (Step){builder, .outputs = results, .count = count});
+  take_step(end_op, (BuilderStep){builder, .outputs = results, .count = count});
 }
 
 heddle_ref heddle_build_op(heddle_builder *builder, const char *op, const heddle_ref *inputs,

@@ -53,13 +53,13 @@ static Value *require_in_scope(heddle_builder *builder, Value *value) {
   return value;
 }
 
-void require_list(const Step *step, const heddle_ref *list) {
+void require_list(const BuilderStep *step, const heddle_ref *list) {
   if (step->count > 0 && !list) {
     build_reject(step->builder, "a list of %zu references is null", step->count);
   }
 }
 
-Values read_inputs(const Step *step, size_t first,
+Values read_inputs(const BuilderStep *step, size_t first,
                    Value *(*value_of)(heddle_builder *, heddle_ref)) {
   heddle_builder *builder = step->builder;
   require_list(step, step->inputs);
@@ -71,7 +71,7 @@ Values read_inputs(const Step *step, size_t first,
   return values;
 }
 
-void write_outputs(const Step *step, const Op *op, Values values, const char *what) {
+void write_outputs(const BuilderStep *step, const Op *op, Values values, const char *what) {
   require_list(step, step->outputs);
   if (values.count != step->count) {
     build_reject(step->builder, "%s: expected room for %zu %s%s, found %zu", op_name(op),
@@ -83,25 +83,25 @@ void write_outputs(const Step *step, const Op *op, Values values, const char *wh
 }
 
 static void get_scalar(void *data) {
-  Step *step = data;
+  BuilderStep *step = data;
   step->result = data_value_of(step->builder, step->subject)->type.scalar;
 }
 
 heddle_scalar heddle_ref_scalar(heddle_builder *builder, heddle_ref value) {
-  return (heddle_scalar)take_step(get_scalar, (Step){builder, .subject = value});
+  return (heddle_scalar)take_step(get_scalar, (BuilderStep){builder, .subject = value});
 }
 
 static void get_rank(void *data) {
-  Step *step = data;
+  BuilderStep *step = data;
   step->result = value_rank(data_value_of(step->builder, step->subject));
 }
 
 size_t heddle_ref_rank(heddle_builder *builder, heddle_ref value) {
-  return take_step(get_rank, (Step){builder, .subject = value});
+  return take_step(get_rank, (BuilderStep){builder, .subject = value});
 }
 
 static void get_size(void *data) {
-  Step *step = data;
+  BuilderStep *step = data;
   heddle_builder *builder = step->builder;
   const Value *array = data_value_of(builder, step->subject);
   if (step->count >= value_rank(array)) {
@@ -112,5 +112,5 @@ static void get_size(void *data) {
 }
 
 heddle_ref heddle_ref_size(heddle_builder *builder, heddle_ref array, size_t axis) {
-  return take_step(get_size, (Step){builder, .subject = array, .count = axis});
+  return take_step(get_size, (BuilderStep){builder, .subject = array, .count = axis});
 }

@@ -13,7 +13,7 @@ _Noreturn PRINTF_LIKE(2) void build_reject(heddle_builder *builder, const char *
   trap_raise(&builder->trap, STATUS_REJECTED, builder->cursor.attributes.location, "%s", message);
 }
 
-uint64_t take_step(void (*body)(void *step), Step step) {
+uint64_t take_step(void (*body)(void *step), BuilderStep step) {
   if (step.builder && step.builder->trap.status == STATUS_OK &&
       trap_run(&step.builder->trap, body, &step) == STATUS_OK) {
     return step.result;
@@ -24,14 +24,14 @@ uint64_t take_step(void (*body)(void *step), Step step) {
   return 0;
 }
 
-const char *require_name(const Step *step, const char *what) {
+const char *require_name(const BuilderStep *step, const char *what) {
   if (!step->name) {
     build_reject(step->builder, "%s is null", what);
   }
   return step->name;
 }
 
-Scalar require_scalar(const Step *step, ScalarClass classes, const char *expected) {
+Scalar require_scalar(const BuilderStep *step, ScalarClass classes, const char *expected) {
   if ((unsigned)step->scalar > HEDDLE_F64) {
     build_reject(step->builder, "unknown scalar type %d", (int)step->scalar);
   }

@@ -7,7 +7,7 @@
 #include "api/program.h"
 #include "ir/builder.h"
 
-// One of the two.
+// What a heddle_ref stands for: a value or a function.
 typedef struct {
   Value *value;
   Function *function;
@@ -45,15 +45,15 @@ typedef struct {
   Location location;
   heddle_ref subject;
   uint64_t result;
-} Step;
+} BuilderStep;
 
 // step.c
 
 // Gives the step's result. After any error it gives 0, and clears the outputs.
-uint64_t take_step(void (*body)(void *step), Step step);
+uint64_t take_step(void (*body)(void *step), BuilderStep step);
 _Noreturn PRINTF_LIKE(2) void build_reject(heddle_builder *builder, const char *format, ...);
-const char *require_name(const Step *step, const char *what);
-Scalar require_scalar(const Step *step, ScalarClass classes, const char *expected);
+const char *require_name(const BuilderStep *step, const char *what);
+Scalar require_scalar(const BuilderStep *step, ScalarClass classes, const char *expected);
 
 // references.c
 
@@ -63,16 +63,17 @@ Referent referent_of(heddle_builder *builder, heddle_ref reference);
 // Only the first takes a string or a type.
 Value *any_value_of(heddle_builder *builder, heddle_ref reference);
 Value *data_value_of(heddle_builder *builder, heddle_ref reference);
-void require_list(const Step *step, const heddle_ref *list);
+void require_list(const BuilderStep *step, const heddle_ref *list);
 // The inputs from `first` on, which must be in scope.
-Values read_inputs(const Step *step, size_t first,
+Values read_inputs(const BuilderStep *step, size_t first,
                    Value *(*value_of)(heddle_builder *, heddle_ref));
-void write_outputs(const Step *step, const Op *op, Values values, const char *what);
+void write_outputs(const BuilderStep *step, const Op *op, Values values, const char *what);
 
 // attributes.c
 
 // Returns the attributes of what is being begun, and lets #[unchecked] cover what is inside it.
 Attributes take_attributes(heddle_builder *builder);
+// Ends that cover, when the op or the function ends.
 void restore_cover(heddle_builder *builder, unsigned outer_flags);
 
 // functions.c

@@ -1,4 +1,4 @@
-// Making and freeing caches.
+// Making and freeing caches, and their store of launchers and kernels.
 #include "api/jit/internal.h"
 
 #include "api/jit/toolchain.h"
@@ -50,20 +50,11 @@ static void link_binary(void *data) {
   CodeCache *cache = task->cache;
   Arena *arena = &cache->source.arena;
   CodeUnit *unit = &cache->decoded;
-  unit->binary = binary_decode(arena, task->encoded);
-  const Binary *binary = &unit->binary;
-  for (uint32_t i = 0; i < binary->tables.kernel_count; i++) {
-    if (!binary->ptx[i]) {
-      trap_raise(arena->trap, STATUS_REJECTED, NOWHERE, "the compiled code lacks its kernel %s",
-                 binary->tables.kernels[i].name);
-    }
-  }
-  unit->host = link_with_runtime(arena->trap, &binary->host);
-  unit->is_ready = true;
-  cache->entries = ARENA_ARRAY(arena, CodeEntry, binary->host.entry_count);
-  for (size_t i = 0; i < binary->host.entry_count; i++) {
-    CodeEntry *entry = add_entry(cache, binary->host.entries[i].name, NULL);
-    entry->decoded = (Code){host_code_entry(unit->host, i), &binary->tables, &unit->loaded, unit};
+  code_unit_decode(unit, arena->trap, task->encoded);
+  const HostObject *host = &unit->entry.binary.host;
+  cache->entries = ARENA_ARRAY(arena, CodeEntry, host->entry_count);
+  for (size_t i = 0; i < host->entry_count; i++) {
+    code_init_entry(&add_entry(cache, host->entries[i].name, NULL)->decoded, unit, i);
   }
 }
 
@@ -73,16 +64,15 @@ static void fill_cache(void *data) {
 }
 
 static CodeCache *new_cache(Trap *trap, const CodeCache *options, NewCacheTask task) {
-  CodeCache *cache = malloc(sizeof *cache);
-  if (!cache) {
-    trap_raise(trap, STATUS_ENVIRONMENT, NOWHERE, "out of host memory");
-  }
+  CodeCache *cache = trap_allocate(trap, sizeof *cache);
   *cache = *options;
+  cache->store_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+  cache->store.map.arena = &cache->store_arena;
   module_init(&cache->source, trap);
   code_unit_init(&cache->decoded, cache, NULL);
   task.cache = cache;
   if (trap_run(trap, fill_cache, &task) != STATUS_OK) {
-    code_cache_free(cache, NULL);
+    code_cache_free(cache);
     trap_raise_again(trap);
   }
   return cache;
@@ -98,14 +88,15 @@ CodeCache *code_cache_decode(Trap *trap, Bytes encoded) {
   return new_cache(trap, &(CodeCache){0}, (NewCacheTask){.encoded = encoded, .fill = link_binary});
 }
 
-void code_cache_free(CodeCache *cache, void (*unload)(void *loaded)) {
+void code_cache_free(CodeCache *cache) {
   if (!cache) {
     return;
   }
   for (size_t i = 0; i < cache->entry_count; i++) {
-    code_entry_free(&cache->entries[i], unload);
+    code_entry_free(&cache->entries[i]);
   }
-  code_unit_free(&cache->decoded, unload);
+  code_unit_free(&cache->decoded);
+  arena_free(&cache->store_arena);
   module_free(&cache->source);
   free(cache);
 }
@@ -117,4 +108,38 @@ CodeEntry *code_cache_entry(CodeCache *cache, const char *name) {
     }
   }
   return NULL;
+}
+
+Bytes store_find(CodeCache *cache, Digest name) {
+  pthread_mutex_lock(&cache->store_lock);
+  const Bytes *found = dictionary_get(&cache->store, &name, sizeof name);
+  pthread_mutex_unlock(&cache->store_lock);
+  return found ? *found : (Bytes){0};
+}
+
+typedef struct {
+  Task base;
+  CodeCache *cache;
+  Digest name;
+  Bytes bytes;
+} StoreTask;
+
+static void add_to_store(void *data) {
+  StoreTask *task = data;
+  Dictionary *store = &task->cache->store;
+  Arena *arena = &task->cache->store_arena;
+  arena->trap = task->base.scratch.trap;
+  Bytes *kept = dictionary_get(store, &task->name, sizeof task->name);
+  if (!kept) {
+    kept = ARENA_NEW(arena, Bytes);
+    *kept = (Bytes){arena_string(arena, task->bytes.at, task->bytes.count), task->bytes.count};
+    dictionary_put(store, &task->name, sizeof task->name, kept);
+  }
+  task->bytes = *kept;
+}
+
+Bytes store_add(CodeCache *cache, Trap *trap, Digest name, Bytes bytes) {
+  StoreTask task = {.cache = cache, .name = name, .bytes = bytes};
+  task_run(&task.base, trap, &cache->store_lock, add_to_store);
+  return task.bytes;
 }

@@ -28,7 +28,8 @@ const char *variants_obstacle(CodePolicy policy, const Settings *settings, const
   return entry->level == LEVEL_SOURCE ? NULL : "only the source level is specialised";
 }
 
-// The analysis sees the entry as the `concretize` pass will.
+// Names the entry's generic code, and finds the decisions that make up its keys. That takes a copy
+// of the entry as the `concretize` pass will see it.
 static void study_copy(void *data) {
   EntryTask *task = data;
   CodeEntry *entry = task->entry;
@@ -37,7 +38,7 @@ static void study_copy(void *data) {
   Module *module = &task->module;
   module_copy(module, &cache->source, entry->function, scratch);
   if (cache->disk.folder) {
-    entry->generic.name = digest_module(cache->toolchain, module, scratch);
+    entry->generic.entry.name = digest_module(cache->toolchain, module, scratch);
   }
   if (!variants_obstacle(cache->policy, &cache->settings, entry->function)) {
     pipeline_run(module, pipeline_before(scratch, "concretize"), &cache->settings, NULL);
@@ -81,7 +82,8 @@ static void note_generic_cause(void *data) {
   }
 }
 
-static const Code *fall_back(CodeEntry *entry, Trap *trap, const Key *key, CodeVariant *variant) {
+static const JitCode *fall_back(CodeEntry *entry, Trap *trap, const Key *key,
+                                CodeVariant *variant) {
   if (!entry->has_generic_cause) {
     EntryTask task = {.entry = entry, .key = key, .variant = variant};
     task_run(&task.base, trap, &entry->lock, note_generic_cause);
@@ -89,7 +91,7 @@ static const Code *fall_back(CodeEntry *entry, Trap *trap, const Key *key, CodeV
   return code_unit_prepare(&entry->generic, trap);
 }
 
-const Code *code_generic(CodeEntry *entry, Trap *trap) {
+const JitCode *code_generic(CodeEntry *entry, Trap *trap) {
   if (!entry->function) {
     return &entry->decoded;
   }
@@ -123,7 +125,8 @@ static CodeVariant *new_variant(CodeEntry *entry, const uint64_t *arguments, con
   variant->rationale = explain_variant(entry, variant->key);
   code_unit_init(&variant->unit, entry->cache, entry->function);
   variant->unit.specialization = specialization;
-  variant->unit.name = digest_bytes(entry->generic.name, (Bytes){variant->key, plan->key_bytes});
+  variant->unit.entry.name =
+      digest_bytes(entry->generic.entry.name, (Bytes){variant->key, plan->key_bytes});
   return variant;
 }
 
@@ -167,7 +170,7 @@ static bool can_serve(CodeVariant *variant, Trap *trap) {
   return !unit->fault;
 }
 
-const Code *code_for_call(CodeEntry *entry, Trap *trap, const uint64_t *arguments) {
+const JitCode *code_for_call(CodeEntry *entry, Trap *trap, const uint64_t *arguments) {
   if (!entry->function) {
     return &entry->decoded;
   }
@@ -203,10 +206,10 @@ void code_require_key(CodeEntry *entry, Arena *scratch, const uint64_t *argument
   }
 }
 
-void code_entry_free(CodeEntry *entry, void (*unload)(void *loaded)) {
+void code_entry_free(CodeEntry *entry) {
   for (CodeVariant *variant = entry->variants; variant; variant = variant->next) {
-    code_unit_free(&variant->unit, unload);
+    code_unit_free(&variant->unit);
   }
-  code_unit_free(&entry->generic, unload);
+  code_unit_free(&entry->generic);
   arena_free(&entry->arena);
 }

@@ -1,6 +1,6 @@
-// What the files of this folder share. A cache is constant once made, but for its entries and
-// units, which have a lock each. What a call needs of them is published atomically, so it takes no
-// lock.
+// What the files of this folder share. A cache is constant once made, but for its entries, its
+// units and its store, which have a lock each. What a call needs of them is published atomically,
+// so it takes no lock.
 #ifndef HEDDLE_API_JIT_INTERNAL_H
 #define HEDDLE_API_JIT_INTERNAL_H
 
@@ -12,27 +12,60 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+// Where an entry calls a launcher that is compiled apart from it.
+typedef struct {
+  uint32_t launcher; // Among those of the entry.
+  Places places;
+} LateCall;
+
+typedef VECTOR(Digest) Digests;
+
+// What host code needs beyond its own object. Each digest names code in the store and on disk.
+typedef struct {
+  bool expects_failures; // See backend_expects_failures.
+  Digests kernels;
+  Digests launchers;
+  VECTOR(LateCall) calls;
+} CodeLinks;
+
+// Host code that is compiled at once, with its kernels: an entry's, or a launcher's.
+typedef struct CodePart {
+  Digest name;
+  Binary binary;
+  CodeLinks links;
+  const heddle_rt_entry *entries; // Null until it has been linked.
+  KernelText *kernels;            // Each is zeros until it is first asked for.
+  size_t missing_kernels;
+  // These are kept only while a kernel is missing. Code that was not compiled here has none of this
+  // until such a kernel has to be.
+  Module lowered;
+  Backend *backend;
+} CodePart;
+
 // The result of running the passes once: a variant, an entry's generic code, or a whole binary.
 typedef struct CodeUnit {
-  const CodeCache *cache;
+  CodeCache *cache;
   const Function *function;             // In the cache's source. Null for a decoded binary.
   const Specialization *specialization; // Null for generic code.
-  Digest name;
-  void *loaded;
+  void *loaded;                         // The runtime's.
 
   pthread_mutex_t lock;
   Arena arena;
-  Binary binary;
-  HostCode *host;
-  Code code;
+  HostLinker *linker;
+  CodePart entry;
+  JitCode code;
   atomic_bool is_ready; // The three above are.
-  // Code from the disk is lowered only if one of its kernels is not there.
-  Module lowered;
-  Backend *backend;
+  CodePart *launchers;  // For each of entry.links.launchers.
+  JitCode *calls;       // For each of entry.links.calls. Each is zeros until it is first made.
+
+  Module draft; // What the passes work on. It is freed when they have run.
+  Module outlined;
+  const struct Outline **outlines; // In `outlined`, for each launcher. Null until the passes run.
   const char *error_file;
-  // Why a variant, or one of its kernels, cannot be compiled. Null unless that has turned out so.
+  // Why a variant, or a part of it, cannot be compiled. Null unless that has turned out so.
   const char *_Atomic fault;
   atomic_size_t compilations; // Of host code or a kernel, by LLVM.
+  atomic_size_t lowerings;    // Of the entry or a launcher.
 } CodeUnit;
 
 // Why some code was compiled, and what it assumes.
@@ -59,7 +92,7 @@ struct CodeEntry {
   CodeCache *cache;
   const char *name;
   const Function *function; // Null in a decoded cache, which has `decoded` instead.
-  Code decoded;
+  JitCode decoded;
 
   pthread_mutex_t lock;
   Arena arena;
@@ -80,6 +113,10 @@ struct CodeCache {
   CodePolicy policy;
   Disk disk;
   Digest toolchain;
+  // The *store* has the launchers and the kernels that any unit has compiled or read, by digest.
+  pthread_mutex_t store_lock;
+  Arena store_arena;
+  Dictionary store;
   CodeEntry *entries;
   size_t entry_count;
   CodeUnit decoded;
@@ -93,10 +130,25 @@ typedef struct {
 // Calls body(task) with the lock held, unless that is null, and with errors raised on `trap`.
 void task_run(Task *task, Trap *trap, pthread_mutex_t *lock, void (*body)(void *task));
 
-void code_unit_init(CodeUnit *unit, const CodeCache *cache, const Function *function);
-void code_unit_free(CodeUnit *unit, void (*unload)(void *loaded));
+void code_unit_init(CodeUnit *unit, CodeCache *cache, const Function *function);
+void code_unit_free(CodeUnit *unit);
 // Loads or compiles the host code, unless that has been done.
-const Code *code_unit_prepare(CodeUnit *unit, Trap *trap);
+const JitCode *code_unit_prepare(CodeUnit *unit, Trap *trap);
+
+// Gives a unit that has no source the code of a binary that has all its kernels.
+void code_unit_decode(CodeUnit *unit, Trap *trap, Bytes encoded);
+// For one of the entries of the unit's binary.
+void code_init_entry(JitCode *code, CodeUnit *unit, size_t entry);
+
+// The bytes with this name in the store, which last as long as the cache, or none.
+Bytes store_find(CodeCache *cache, Digest name);
+// Copies bytes to the store, unless it has that name by now, and returns the store's.
+Bytes store_add(CodeCache *cache, Trap *trap, Digest name, Bytes bytes);
+
+// links.c
+Bytes links_encode(Arena *arena, const CodeLinks *links);
+CodeLinks links_decode(Arena *arena, Bytes encoded);
+HostLinker *linker_with_runtime(Trap *trap);
 
 // Of the variant that is about to be added to the entry. It lives in the entry's arena.
 Rationale explain_variant(CodeEntry *entry, const uint8_t *key);
@@ -108,8 +160,6 @@ const char *variants_obstacle(CodePolicy policy, const Settings *settings, const
 // Raises STATUS_FAILED if the arguments have no key, because they would make an op fail that
 // always runs.
 void code_require_key(CodeEntry *entry, Arena *scratch, const uint64_t *arguments);
-void code_entry_free(CodeEntry *entry, void (*unload)(void *loaded));
-
-HostCode *link_with_runtime(Trap *trap, const HostObject *object);
+void code_entry_free(CodeEntry *entry);
 
 #endif

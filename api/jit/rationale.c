@@ -31,7 +31,8 @@ static Remark remark_on_entry(const CodeEntry *entry, RemarkKind kind, const cha
   return (Remark){kind, "concretize", entry->function->attributes.location, message};
 }
 
-// The first decision that sets the key apart from the nearest of the entry's variants.
+// Says why a key needs new code: by the first decision in which it differs from the most similar of
+// the entry's variants.
 static Remark find_novelty(CodeEntry *entry, const uint8_t *key) {
   Differences nearest = {SIZE_MAX, NULL};
   size_t nearest_number = 0;

@@ -50,7 +50,8 @@ static int find_build_id(struct dl_phdr_info *object, size_t size, void *build_i
   return 1;
 }
 
-// It has megabytes, and most programs never read it. Any write changes these facts.
+// The library has megabytes, and most programs never read it. So this covers its path, size and
+// times, which any write changes, and not its contents.
 static Digest digest_math_library(Digest digest, const char *path) {
   struct stat status;
   if (!path || stat(path, &status) != 0) {

@@ -50,10 +50,7 @@ void variants_precompile(ProgramRequest *request, const char *entry, const uint6
   CodeEntry *code_entry = code_cache_entry(program_code(request->program), entry);
   INVARIANT(trap, code_entry != NULL);
   code_require_key(code_entry, &request->request.scratch, arguments);
-  const Code *code = code_for_call(code_entry, trap, arguments);
-  for (uint32_t kernel = 0; kernel < code->tables->kernel_count; kernel++) {
-    code_ptx(code, trap, kernel);
-  }
+  code_compile_all(code_for_call(code_entry, trap, arguments), trap);
 }
 
 typedef struct {

@@ -8,7 +8,7 @@
 Terms generate_device_op(Emitter *emitter, const Op *op);
 
 // failure.c
-void record_device_failure(Emitter *emitter, Term site, Terms words);
+void record_device_failure(Emitter *emitter, const Op *check, Terms words);
 // Jumps if an earlier launch has failed, which all threads agree on.
 void leave_after_earlier_failure(Code *code, Term record, Term launch, Block exit);
 

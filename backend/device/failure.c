@@ -7,7 +7,8 @@
 enum {
   RECORD,
   LAUNCH,
-  SITE,
+  FIRST_SITE,
+  SITE_POSITION,
   FIRST_VALUE,
 };
 
@@ -25,7 +26,9 @@ static Term define_recorder(Code *code, const char *name, Terms arguments) {
   Term first =
       ptx_compare_and_swap(code, record, code_i32(code, 0), LLVMGetParam(recorder, LAUNCH));
   CODE_IF (code, code_compare_to(code, LLVMIntEQ, first, 0)) {
-    store_field(code, record, offsetof(heddle_rt_failure, site), LLVMGetParam(recorder, SITE));
+    Term site =
+        code_add(code, LLVMGetParam(recorder, FIRST_SITE), LLVMGetParam(recorder, SITE_POSITION));
+    store_field(code, record, offsetof(heddle_rt_failure, site), site);
     for (unsigned i = FIRST_VALUE; i < arguments.count; i++) {
       size_t offset = offsetof(heddle_rt_failure, values) + (i - FIRST_VALUE) * sizeof(uint64_t);
       store_field(code, record, offset, LLVMGetParam(recorder, i));
@@ -35,10 +38,13 @@ static Term define_recorder(Code *code, const char *name, Terms arguments) {
   return recorder;
 }
 
-// Sites with the same number of values share a function.
-void record_device_failure(Emitter *emitter, Term site, Terms words) {
+// Sites with the same number of values share a function. That also adds up the site's number, which
+// LLVM might otherwise move to where no thread has failed.
+void record_device_failure(Emitter *emitter, const Op *check, Terms words) {
   Code *code = emitter->code;
-  Terms arguments = terms_concat(code, emitter->frame->context, TERMS(site));
+  SiteBase sites = emitter->frame->sites;
+  Term position = code_i32(code, site_position(sites.list, check));
+  Terms arguments = terms_concat(code, emitter->frame->context, TERMS(sites.first, position));
   arguments = terms_concat(code, arguments, words);
   const char *name = arena_format(code->arena, "record_failure_%zu", words.count);
   Term recorder = LLVMGetNamedFunction(code->module, name);

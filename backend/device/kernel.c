@@ -35,23 +35,31 @@ typedef struct {
   DeviceOutput output;
   Arena *arena;
   const char *text;
-} Request;
+} KernelsJob;
 
 static LLVMTypeRef parameter_type(const Emitter *emitter, Scalar scalar) {
   return scalar == SCALAR_PTR ? code_pointer_type(emitter->code, SPACE_GLOBAL)
                               : code_stored_type(emitter->code, emitter_type(emitter, scalar));
 }
 
+// After its own parameters, a kernel that has sites takes the number of the first.
+static bool takes_first_site(const Backend *backend, const Function *kernel) {
+  return backend_facts(backend, kernel)->has_sites;
+}
+
 static Term begin_kernel(Emitter *emitter, const Function *kernel) {
   Code *code = emitter->code;
   Values parameters = kernel->body->parameters;
   size_t count = HEDDLE_RT_HIDDEN_PARAMETERS + parameters.count;
-  LLVMTypeRef *types = ARENA_ARRAY(code->arena, LLVMTypeRef, count);
+  LLVMTypeRef *types = ARENA_ARRAY(code->arena, LLVMTypeRef, count + 1);
   types[RECORD] = parameter_type(emitter, SCALAR_PTR);
   types[LAUNCH] = parameter_type(emitter, SCALAR_U32);
   types[MAY_HAVE_FAILED] = parameter_type(emitter, SCALAR_U32);
   for (size_t i = 0; i < parameters.count; i++) {
     types[HEDDLE_RT_HIDDEN_PARAMETERS + i] = parameter_type(emitter, parameters.at[i]->type.scalar);
+  }
+  if (takes_first_site(emitter->backend, kernel)) {
+    types[count++] = parameter_type(emitter, SCALAR_U32);
   }
   LLVMTypeRef type = LLVMFunctionType(code_void_type(code), types, (unsigned)count, false);
   const char *symbol = backend_facts(emitter->backend, kernel)->symbol;
@@ -79,13 +87,15 @@ static void generate_kernel(Emitter *emitter, const Function *kernel) {
   Term record = LLVMGetParam(function, RECORD);
   Term launch = LLVMGetParam(function, LAUNCH);
   Block exit = code_new_block(code);
-  if (emitter->backend->has_failing_kernel) {
+  if (backend_expects_failures(emitter->backend)) {
     CODE_IF (code, code_compare_to(code, LLVMIntNE, LLVMGetParam(function, MAY_HAVE_FAILED), 0)) {
       leave_after_earlier_failure(code, record, launch, exit);
     }
   }
   Terms arguments = kernel_arguments(emitter, function, kernel->body->parameters);
-  generate_body(emitter, kernel, TERMS(record, launch), arguments, exit);
+  SiteBase sites = {backend_sites(emitter->backend, kernel),
+                    takes_first_site(emitter->backend, kernel) ? LLVMGetLastParam(function) : NULL};
+  generate_body(emitter, kernel, TERMS(record, launch), sites, arguments, exit);
   code_jump(code, exit);
   code_enter(code, exit);
   code_return(code, NULL);
@@ -124,32 +134,35 @@ static void optimize_kernels(Unit *unit) {
 }
 
 static void compile_kernels(Unit *unit, void *data) {
-  Request *request = data;
-  Emitter emitter = emitter_new(request->backend, unit);
-  for (size_t i = 0; i < request->count; i++) {
-    generate_kernel(&emitter, request->kernels[i]);
+  KernelsJob *job = data;
+  Emitter emitter = emitter_new(job->backend, unit);
+  for (size_t i = 0; i < job->count; i++) {
+    generate_kernel(&emitter, job->kernels[i]);
   }
   unit_verify(unit);
   optimize_kernels(unit);
   keep_bits_of_nans(&unit->code);
-  if (request->output == OUTPUT_LLVM) {
-    request->text = arena_format(request->arena, "%s", unit_print(unit));
+  if (job->output == OUTPUT_LLVM) {
+    job->text = arena_format(job->arena, "%s", unit_print(unit));
     return;
   }
   const char *ptx = hide_negations(&unit->arena, unit_emit_bytes(unit, &unit->arena).at);
-  request->text = arena_format(request->arena, "%s", respell_ptx(&unit->arena, ptx));
+  job->text = arena_format(job->arena, "%s", respell_ptx(&unit->arena, ptx));
 }
 
 // Each parameter is aligned to its size.
-static size_t parameter_bytes(Trap *trap, const Function *kernel) {
+static size_t parameter_bytes(const Backend *backend, const Function *kernel) {
   size_t total = sizeof(uint64_t) + 2 * sizeof(uint32_t);
   Values parameters = kernel->body->parameters;
   for (size_t i = 0; i < parameters.count; i++) {
     size_t bytes = scalar_bytes(parameters.at[i]->type.scalar);
     total = (total + bytes - 1) / bytes * bytes + bytes;
   }
+  if (takes_first_site(backend, kernel)) {
+    total = (total + 2 * sizeof(uint32_t) - 1) / sizeof(uint32_t) * sizeof(uint32_t);
+  }
   if (total > MAX_PARAMETER_BYTES) {
-    trap_raise(trap, STATUS_REJECTED, kernel->attributes.location,
+    trap_raise(backend->module->trap, STATUS_REJECTED, kernel->attributes.location,
                "a kernel needs %zu bytes of parameters, and the GPU allows %d", total,
                MAX_PARAMETER_BYTES);
   }
@@ -158,24 +171,24 @@ static size_t parameter_bytes(Trap *trap, const Function *kernel) {
 
 void backend_check_kernels(const Backend *backend) {
   for (size_t i = 0; i < backend->kernels.count; i++) {
-    parameter_bytes(backend->module->trap, backend->kernels.at[i]);
+    parameter_bytes(backend, backend->kernels.at[i]);
   }
 }
 
 const char *backend_device_code(Backend *backend, Arena *arena, int kernel, DeviceOutput output) {
   Trap *trap = backend->module->trap;
-  Request request = {backend, backend->kernels.at, backend->kernels.count, output, arena, NULL};
+  KernelsJob job = {backend, backend->kernels.at, backend->kernels.count, output, arena, NULL};
   if (kernel != ALL_KERNELS) {
-    INVARIANT(trap, (size_t)kernel < request.count);
-    request.kernels += kernel;
-    request.count = 1;
+    INVARIANT(trap, (size_t)kernel < job.count);
+    job.kernels += kernel;
+    job.count = 1;
   }
   INVARIANT(trap, backend->target.architecture != 0);
   Machine machine = {.architecture = backend->target.architecture};
-  for (size_t i = 0; i < request.count; i++) {
-    size_t bytes = parameter_bytes(trap, request.kernels[i]);
+  for (size_t i = 0; i < job.count; i++) {
+    size_t bytes = parameter_bytes(backend, job.kernels[i]);
     machine.parameter_bytes = bytes > machine.parameter_bytes ? bytes : machine.parameter_bytes;
   }
-  unit_run(trap, machine, compile_kernels, &request);
-  return request.text;
+  unit_run(trap, machine, compile_kernels, &job);
+  return job.text;
 }

@@ -7,6 +7,8 @@
 // One of HOST_OPS, or `tuning`.
 Terms generate_host_op(Emitter *emitter, const Op *op);
 Terms generate_launch(Emitter *emitter, const Op *op);
+// A call of a launcher that is not lowered yet.
+Terms generate_late_call(Emitter *emitter, const Op *op);
 void record_host_failure(Emitter *emitter, Term site, Terms words);
 // For each iteration of a `while`: counts it in an i32 variable, and now and then leaves the
 // function if a kernel has failed.

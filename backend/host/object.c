@@ -5,33 +5,33 @@ typedef struct {
   const Backend *backend;
   Arena *arena;
   HostObject object;
-} Request;
+} HostObjectJob;
 
 static void compile_host(Unit *unit, void *data) {
-  Request *request = data;
-  Arena *arena = request->arena;
-  const Module *module = request->backend->module;
-  Emitter emitter = emitter_new(request->backend, unit);
+  HostObjectJob *job = data;
+  Arena *arena = job->arena;
+  const Module *module = job->backend->module;
+  Emitter emitter = emitter_new(job->backend, unit);
   VECTOR(HostEntry) entries = {0};
   for (size_t i = 0; i < module->functions.count; i++) {
     const Function *function = module->functions.at[i];
     if (function->is_entry) {
       const char *name = arena_format(arena, "%s", function->name);
       const char *symbol =
-          arena_format(arena, "entry_%s", backend_facts(request->backend, function)->symbol);
+          arena_format(arena, "entry_%s", backend_facts(job->backend, function)->symbol);
       generate_entry(&emitter, function, symbol);
       VECTOR_PUSH(arena, &entries, (HostEntry){name, symbol});
     }
   }
   unit_verify(unit);
   Bytes file = unit_emit_bytes(unit, arena);
-  request->object = (HostObject){file, entries.at, entries.count};
+  job->object = (HostObject){file, entries.at, entries.count};
 }
 
 HostObject backend_host_object(Backend *backend, Arena *arena) {
-  Request request = {.backend = backend, .arena = arena};
-  unit_run(backend->module->trap, (Machine){0}, compile_host, &request);
-  return request.object;
+  HostObjectJob job = {.backend = backend, .arena = arena};
+  unit_run(backend->module->trap, (Machine){0}, compile_host, &job);
+  return job.object;
 }
 
 const char *backend_version(Arena *arena) {

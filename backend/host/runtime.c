@@ -6,7 +6,7 @@ enum {
   WORD_BYTES = 8,
   ITERATIONS_BETWEEN_WAITS = 1 << 16,
   // Of FunctionFacts. Frames take a few bytes for each unit, and far less than this bound.
-  LARGEST_SIZE_ON_CALLERS_STACK = 1 << 14,
+  MAX_SIZE_ON_CALLERS_STACK = 1 << 14,
   MAX_STACK_BYTES_PER_SIZE = 64,
 };
 
@@ -200,6 +200,9 @@ Terms generate_launch(Emitter *emitter, const Op *op) {
   Code *code = emitter->code;
   INVARIANT(code->arena->trap, !code_is_device(code));
   Terms arguments = emitter_operands(emitter, op, LABEL_NONE);
+  if (backend_facts(emitter->backend, op->callee)->has_sites) {
+    arguments = terms_concat(code, arguments, TERMS(generate_site(emitter, op)));
+  }
   size_t count = HEDDLE_RT_HIDDEN_PARAMETERS + arguments.count;
   Term parameters = words_for_call(emitter, count + arguments.count);
   Term words = word_at(code, parameters, count);
@@ -213,6 +216,15 @@ Terms generate_launch(Emitter *emitter, const Op *op) {
   Term shared =
       op_value(op, LABEL_SHARED) ? emitter_operand(emitter, op, LABEL_SHARED) : code_i64(code, 0);
   return call_for_status(emitter, "heddle_rt_launch", TERMS(kernel, blocks, shared, parameters));
+}
+
+Terms generate_late_call(Emitter *emitter, const Op *op) {
+  Code *code = emitter->code;
+  Terms arguments = emitter_operands(emitter, op, LABEL_NONE);
+  Term words = words_for_call(emitter, HEDDLE_RT_HIDDEN_WORDS + arguments.count);
+  store_words(code, word_at(code, words, HEDDLE_RT_HIDDEN_WORDS), arguments);
+  Term number = code_i32(code, backend_number(emitter->backend, op));
+  return call_for_status(emitter, "heddle_rt_call_launcher", TERMS(number, words));
 }
 
 void record_host_failure(Emitter *emitter, Term site, Terms words) {
@@ -245,9 +257,16 @@ static Term generate_plain_entry(Emitter *emitter, const Function *function, con
   Code *code = emitter->code;
   Term entry = begin_entry(emitter, symbol);
   Term call = LLVMGetParam(entry, 0);
-  Terms arguments = load_words(emitter, LLVMGetParam(entry, 1), function->body->parameters);
+  Term words = LLVMGetParam(entry, 1);
+  const SiteList *list = backend_sites(emitter->backend, function);
+  SiteBase sites = {list, code_i32(code, list->first)};
+  if (emitter->backend->part.is_launcher) {
+    sites.first = code_load(code, code_integer_type(code, 32), words);
+    words = word_at(code, words, HEDDLE_RT_HIDDEN_WORDS);
+  }
+  Terms arguments = load_words(emitter, words, function->body->parameters);
   Block failed = code_new_block(code);
-  Terms results = generate_body(emitter, function, TERMS(call), arguments, failed);
+  Terms results = generate_body(emitter, function, TERMS(call), sites, arguments, failed);
   store_words(code, LLVMGetParam(entry, 2), results);
   code_return(code, code_i32(code, 0));
   code_enter(code, failed);
@@ -258,7 +277,7 @@ static Term generate_plain_entry(Emitter *emitter, const Function *function, con
 void generate_entry(Emitter *emitter, const Function *function, const char *symbol) {
   Code *code = emitter->code;
   uint64_t size = stack_size(backend_facts(emitter->backend, function));
-  if (size <= LARGEST_SIZE_ON_CALLERS_STACK) {
+  if (size <= MAX_SIZE_ON_CALLERS_STACK) {
     generate_plain_entry(emitter, function, symbol);
     return;
   }

@@ -129,6 +129,13 @@ int32_t heddle_rt_copy(heddle_rt_call *call, uint64_t to, uint64_t from, uint64_
 int32_t heddle_rt_launch(heddle_rt_call *call, uint32_t kernel, int64_t blocks,
                          int64_t shared_bytes, void **parameters);
 
+/* Only under the JIT. Makes one of the entry's calls of a launcher, the host code of one parallel
+ * op, which is compiled when it is first needed. A launcher is a heddle_rt_entry with no results,
+ * and has tables of its own. Its arguments follow a hidden word, which this function fills in with
+ * the number that the launcher's first site has for this call. */
+int32_t heddle_rt_call_launcher(heddle_rt_call *call, uint32_t number, uint64_t *words);
+#define HEDDLE_RT_HIDDEN_WORDS 1
+
 /* 32-bit words that are 0, and that the next launch must leave 0. */
 uint64_t heddle_rt_counters(heddle_rt_call *call, int64_t count);
 /* 64-bit words, 256-aligned, for the next launch's look-back, and an epoch from 1 to 2^30 - 1 that

@@ -67,8 +67,8 @@ static void launch_copy(HostCode *host, HostArray to, HostArray from, size_t wid
                    .arguments = copy_arguments(host, count, to, from),
                    .blocks = divide_up(host, count, DEFAULT_BLOCK_SIZE),
                    .shared_bytes = i64(host, 0)};
-  const char *name =
-      arena_format(host->arena, "heddle_copy_%zud_b%zux%zu", to.sizes.count, 8 * bytes, width);
+  const char *name = arena_format(host->arena, COPY_KERNEL_PREFIX "%zud_b%zux%zu", to.sizes.count,
+                                  8 * bytes, width);
   // The user may have a function of that name.
   while ((launch.function = module_find_function(module, name)) && launch.function->threads == 0) {
     name = arena_format(host->arena, "%s_", name);

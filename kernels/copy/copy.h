@@ -4,6 +4,9 @@
 
 #include "kernels/vocabulary/array.h"
 
+// How the name of each kernel that copies starts.
+#define COPY_KERNEL_PREFIX "heddle_copy_"
+
 // The arrays have one shape, and any strides.
 void host_copy(HostCode *host, HostArray to, HostArray from);
 

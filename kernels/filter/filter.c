@@ -77,7 +77,7 @@ void lower_segfilter(HostCode *host, Op *segfilter) {
   Blocking blocking = choose_blocking(host, staged, staged, MAX_UNROLLED_WEIGHT / FLAG_BITS);
   size_t tile_size = blocking.threads * blocking.items;
   Host length = lowered(host, segfilter->operands.at[0]);
-  HostArrays results = allocate_results(host, segfilter->results);
+  HostArrays results = result_arrays(host, segfilter);
 
   KERNEL (k, host, segfilter, "filter", blocking.threads, divide_up(host, length, tile_size)) {
     Pointers shared = shared_tuples(k, staged, tile_size);

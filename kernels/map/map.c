@@ -70,7 +70,6 @@ static Host repays_transposing(HostCode *host, Hosts sizes, size_t axis) {
 }
 
 void lower_segmap(HostCode *host, Op *segmap) {
-  allocate_results(host, segmap->results);
   if (op_has_flag(segmap, FLAG_TILED) && lower_by_tiling(host, segmap)) {
     return;
   }

@@ -270,7 +270,6 @@ static void run_queue(HostCode *host, const RaggedPlan *plan, HostArray queue) {
 
 void lower_ragged(HostCode *host, Op *segmap) {
   RaggedPlan plan = plan_ragged(host, segmap);
-  allocate_results(host, segmap->results);
   Host groups = divide_up(host, lowered(host, segmap->operands.at[0]), plan.threads);
   HostArray queue = host_allocate(host, SCALAR_I64, HOSTS(add(host, groups, 1)));
   emit_with(host->builder, OP_WRITE, VALUES(queue.address.value), LABEL_VALUE,

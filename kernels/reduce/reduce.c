@@ -261,7 +261,7 @@ static Reduction plan_reduction(HostCode *host, Op *op) {
                          .weight = weight,
                          .segments = product(host, hosts_leading(sizes)),
                          .length = hosts_last(sizes),
-                         .totals = allocate_results(host, op->results),
+                         .totals = result_arrays(host, op),
                          .sweep = {body, sizes, .results = values_drop(op->results, neutral.count)},
                          .blocking = choose_blocking(host, neutral, neutral, weight)};
   // The other results have a value for each element.

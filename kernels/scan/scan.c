@@ -267,7 +267,6 @@ static bool may_look_back(const Settings *settings, Op *segscan) {
 
 void lower_segscan(HostCode *host, Op *segscan) {
   Scan scan = plan_scan(host, segscan, op_inputs(segscan).count > 1);
-  allocate_results(host, segscan->results);
   // A look-back groups the tiles' totals as they happen to arrive.
   bool needs_fixed_order =
       host->settings->deterministic && !operator_is_exact(op_operator(segscan));

@@ -322,13 +322,9 @@ void lower_ordering(HostCode *host, Op *op) {
     trap_raise(host->arena->trap, STATUS_REJECTED, op->attributes.location,
                "%s has no kernel yet; run expand-sorts before lower", op_name(op));
   }
-  Hosts shape = lowered_all(host, op->results.at[0]->type.sizes);
-  SortLaunch sort = {op, lowered_array(host, op->operands.at[0]), .kept = hosts_last(shape)};
-  for (size_t i = 0; i < op->results.count; i++) {
-    HostArray result = host_allocate(host, op->results.at[i]->type.scalar, shape);
-    bind_array(host->lowering, op->results.at[i], plain_array(result));
-    VECTOR_PUSH(host->arena, &sort.results, result);
-  }
+  SortLaunch sort = {op, lowered_array(host, op->operands.at[0]),
+                     .results = result_arrays(host, op)};
+  sort.kept = hosts_last(sort.results.at[0].sizes);
   Host rows = product(host, hosts_leading(sort.keys.sizes));
   sort.rows = choose(host, gt(host, sort.kept, 0), rows, 0);
   // A sort is marked #[in_block] only where its rows fit the tile.

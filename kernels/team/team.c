@@ -179,63 +179,25 @@ static Host suits_teams(HostCode *host, const Op *segmap, TeamNeeds needs, Host 
   return both(host, fits, either(host, are_enough, le(host, needs.work, MAX_WORK_IN_FEW_BLOCKS)));
 }
 
-// Moves the ops that compute a value out of the first arm of a branch that is being built, to just
-// before the branch. Returns false if one of them cannot run there.
-static bool hoist_out_of(Op *branch, Value *value) {
-  if (!value_is_inside(value, branch->regions.at[0])) {
-    return true;
-  }
-  Op *op = value->op;
-  if (!op || op->regions.count > 0 || !op_is_speculatable(op)) {
-    return false;
-  }
-  for (size_t i = 0; i < op->operands.count; i++) {
-    if (!hoist_out_of(branch, op->operands.at[i])) {
-      return false;
-    }
-  }
-  op_remove(op);
-  op_insert(op, branch->parent, branch->next);
-  return true;
+void remark_team_dropped(HostCode *host, const Op *segmap, const char *reason) {
+  const char *version = "map's version with a warp or a block for each element";
+  remark_missed(host, segmap->attributes.location,
+                arena_format(host->arena, "%s is dropped: %s", version, reason));
 }
 
-// The host code is being written into the first arm of the `if` that chooses between this version
-// and the next, and only now is it known what teams need. This edits that unfinished `if`: it moves
-// the code of `condition` ahead of it, and makes it `if (its own condition && condition)`. If the
-// code cannot be moved, it makes it `if (false)` and returns false.
-static bool require_of_version(HostCode *host, const Op *segmap, Host condition) {
-  const Op *versions = segmap->parent->parent;
-  if (!versions || !op_has_flag(versions, FLAG_VERSIONS) ||
-      segmap->parent != versions->regions.at[0]) {
-    trap_raise(host->arena->trap, STATUS_REJECTED, segmap->attributes.location,
-               "a #[team] segmap must be in the first arm of a #[versions] if");
+Host team_fits(HostCode *host, Op *segmap) {
+  Host count = product(host, lowered_all(host, op_inputs(segmap)));
+  TeamNeeds needs = measure_team(host, segmap, count);
+  if (needs.obstacle) {
+    remark_team_dropped(host, segmap, needs.obstacle);
+    return boolean(host, false);
   }
-  Op *branch = host->builder->region->parent;
-  // An unfinished op is in no region yet, and will go in before its `next`.
-  Builder before = *host->builder;
-  before.region = branch->parent;
-  before.before = branch->next;
-  bool is_hoisted = hoist_out_of(branch, condition.value);
-  Value *required = is_hoisted ? condition.value : boolean(&before, false);
-  branch->operands.at[0] = both(&before, branch->operands.at[0], required);
-  return is_hoisted;
+  return suits_teams(host, segmap, needs, count);
 }
 
 void lower_team(HostCode *host, Op *segmap) {
-  allocate_results(host, segmap->results);
   Host count = product(host, lowered_all(host, op_inputs(segmap)));
   TeamNeeds needs = measure_team(host, segmap, count);
-  const char *obstacle = needs.obstacle;
-  Host suits = obstacle ? boolean(host, false) : suits_teams(host, segmap, needs, count);
-  if (!require_of_version(host, segmap, suits)) {
-    obstacle = "its sizes are not known when the version is chosen";
-  }
-  if (obstacle) {
-    const char *version = "map's version with a warp or a block for each element";
-    remark_missed(host, segmap->attributes.location,
-                  arena_format(host->arena, "%s is dropped: %s", version, obstacle));
-    return;
-  }
   IF (host, suits_warps(host, needs, count)) {
     launch_warp_teams(host, segmap, needs, count);
   } else {

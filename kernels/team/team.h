@@ -4,8 +4,12 @@
 
 #include "kernels/vocabulary/kernel.h"
 
-// For a #[team] segmap in the first arm of a #[versions] if. It allocates the results, and adds to
-// that branch's condition what a team needs of the sizes and the device.
+// Whether teams suit the sizes of a #[team] segmap, and the device. It is the literal `false` for
+// one that they can never run.
+Host team_fits(HostCode *host, Op *segmap);
+// Only where that holds.
 void lower_team(HostCode *host, Op *segmap);
+// Tells `heddle explain` why they never run it.
+void remark_team_dropped(HostCode *host, const Op *segmap, const char *reason);
 
 #endif

@@ -5,8 +5,6 @@
 #include "ir/walk.h"
 #include "kernels/thread/accumulate.h"
 
-#include <ctype.h>
-
 Lowering *host_lowering(HostCode *host) {
   return host->lowering;
 }
@@ -115,17 +113,10 @@ Values apply_operator(Kernel *k, const Region *operator_region, Values leading, 
   return left;
 }
 
-HostArrays allocate_results(HostCode *host, Values results) {
+HostArrays result_arrays(HostCode *host, const Op *op) {
   HostArrays arrays = {0};
-  for (size_t i = 0; i < results.count; i++) {
-    Value *result = results.at[i];
-    Hosts sizes = lowered_all(host, result->type.sizes);
-    // The rows of an empty array may have any size, even one that no check has seen.
-    for (size_t axis = result->op->regions.at[0]->parameters.count; axis < sizes.count; axis++) {
-      sizes.at[axis] = max(host, sizes.at[axis], 0);
-    }
-    VECTOR_PUSH(host->arena, &arrays, host_allocate(host, result->type.scalar, sizes));
-    bind_array(host->lowering, result, plain_array(arrays.at[i]));
+  for (size_t i = 0; i < op->results.count; i++) {
+    VECTOR_PUSH(host->arena, &arrays, lowered_array(host, op->results.at[i]));
   }
   return arrays;
 }
@@ -177,24 +168,6 @@ static void bind_free_values(Kernel *k, Values values) {
   }
 }
 
-// Such as main_scan_3. PTX allows only letters, digits and underscores, and a letter first.
-static const char *kernel_name(HostCode *host, const char *kind) {
-  const Module *module = host->builder->module;
-  const char *entry = host->builder->region->function->name;
-  const char *prefix = isalpha((unsigned char)entry[0]) ? "" : "entry";
-  for (size_t number = module->functions.count;; number++) {
-    char *name = arena_format(host->arena, "%s%s_%s_%zu", prefix, entry, kind, number);
-    for (char *letter = name; *letter; letter++) {
-      if ((unsigned char)*letter > 'z' || !isalnum((unsigned char)*letter)) {
-        *letter = '_';
-      }
-    }
-    if (!module_find_function(module, name)) {
-      return name;
-    }
-  }
-}
-
 // How many of the grid's threads can come to make arrays. Elements that are swept as one sequence
 // reach only threads with ids below their count, but an operator runs in every thread.
 static Host count_workers(HostCode *host, const Op *op, Host threads) {
@@ -207,7 +180,7 @@ static Host count_workers(HostCode *host, const Op *op, Host threads) {
 
 Kernel *kernel_begin(HostCode *host, const Op *op, const char *kind, uint32_t threads,
                      Host blocks) {
-  Kernel *k = kernel_new(host, kernel_name(host, kind), op->attributes.location, threads, blocks);
+  Kernel *k = kernel_new(host, kind, op->attributes.location, threads, blocks);
   k->op = op;
   k->lowering = lowering_new(k->arena, k->builder, &THREAD_EXECUTOR);
   k->lowering->kernel = k;

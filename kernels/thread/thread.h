@@ -97,8 +97,8 @@ Pointer element_to_read(const Lowering *lowering, Array array, Values indices);
 // One thread copies a whole array, or one element of it.
 void thread_copy(Kernel *k, Array to, Array from);
 void copy_element(Kernel *k, Array to, Array from, Values indices);
-// Allocates and binds the arrays of a segop's results. A scalar gets an array with no axes.
-HostArrays allocate_results(HostCode *host, Values results);
+// The arrays of an op's results, which the caller has allocated. A scalar has one with no axes.
+HostArrays result_arrays(HostCode *host, const Op *op);
 // Stores a row that a body yields, at a flat position in one of those.
 void store_row(Kernel *k, const Value *result, Value *position, Value *row);
 // Whether every thread that this warp has waited for got the heap memory that it asked for. If not,

@@ -2,11 +2,12 @@
 //
 //   entry main(xs: [n]i32) -> [n]i32 {        entry main(buffer, address, n, stride) -> ... {
 //     ys = segmap(n) |i| { ... }                out, p = allocate(n; type: i32)
-//     yield ys                                  main_map_1(address, stride, p, n; blocks: ...)
+//     yield ys                                  main_launch_1(n, address, stride, p)
 //   }                                           release(buffer)
 //                                               yield out, p, n
 //                                             }
 #include "ir/guards.h"
+#include "ir/places.h"
 #include "ir/walk.h"
 #include "passes/concretize/concretize.h"
 #include "passes/lower/lower.h"
@@ -107,20 +108,14 @@ static bool trusts_elements(Op *op, void *state) {
   return false;
 }
 
-void pass_lower(Pass *pass, Function *function) {
-  // From here on no op moves ahead of another that it may rely on.
-  erase_guards(function->body);
-  function->level = LEVEL_KERNEL;
-  // Other functions that survive inlining work on scalars, and are the same at both levels.
-  if (!function->is_entry) {
-    return;
-  }
+static void lower_entry(LowerPass *pass, Pass *caller, Function *function) {
+  pass->last = (KernelOrigin){.entry = function->name};
   const Region *body = function->body;
   function->body = ARENA_NEW(&pass->module->arena, Region);
   function->body->function = function;
   function->results = NO_VALUES;
   Builder builder = builder_at_end(pass->module, function->body);
-  HostCode *code = host_code_begin(pass->scratch, builder, pass->settings);
+  HostCode *code = host_code_begin(pass, caller->scratch, builder);
   Lowering *host = code->lowering;
   host->builder->attributes.location = function->attributes.location;
 
@@ -136,7 +131,69 @@ void pass_lower(Pass *pass, Function *function) {
     function_add_result(host->builder, function, words.at[i]->type);
   }
   region_end(host->builder, words);
+  share_kernels(pass, function, NULL);
+  module_free(&pass->workshop);
   for (size_t i = 0; i < code->missed.count; i++) {
-    pass_remark(pass, REMARK_MISSED, code->missed.at[i].location, "%s", code->missed.at[i].message);
+    pass_remark(caller, REMARK_MISSED, code->missed.at[i].location, "%s",
+                code->missed.at[i].message);
+  }
+}
+
+static void lower_module(LowerPass *pass, const void *data) {
+  Pass *caller = *(Pass *const *)data;
+  Module *module = pass->module;
+  reserve_names(pass, module);
+  VECTOR(Function *) entries = {0};
+  for (size_t i = 0; i < module->functions.count; i++) {
+    Function *function = module->functions.at[i];
+    if (function->level != LEVEL_SEGOP) {
+      continue;
+    }
+    // From here on no op moves ahead of another that it may rely on.
+    erase_guards(function->body);
+    function->level = LEVEL_KERNEL;
+    // Other functions that survive inlining work on scalars, and are the same at both levels.
+    if (function->is_entry) {
+      VECTOR_PUSH(pass->arena, &entries, function);
+    }
+  }
+  for (size_t i = 0; i < entries.count; i++) {
+    lower_entry(pass, caller, entries.at[i]);
+    arena_free(caller->scratch);
+  }
+}
+
+// Entries share kernels, so the first call of this lowers every function.
+void pass_lower(Pass *pass, Function *function) {
+  run_lowering(function->module, pass->settings, lower_module, (const void *)&pass);
+}
+
+typedef struct {
+  LowerPass pass;
+  void (*work)(LowerPass *pass, const void *data);
+  const void *data;
+} LoweringRun;
+
+static void do_lowering(void *data) {
+  LoweringRun *run = data;
+  run->work(&run->pass, run->data);
+}
+
+void run_lowering(Module *module, const Settings *settings,
+                  void (*work)(LowerPass *pass, const void *data), const void *data) {
+  Trap *trap = module->trap;
+  Arena arena = {.trap = trap};
+  LoweringRun run = {{module, settings, &arena, .simplifier_scratch.trap = trap}, work, data};
+  LowerPass *pass = &run.pass;
+  pass->names = pass->launchers = pass->kernels = (Dictionary){.map.arena = &arena};
+  pass->callee_digests = pass->callees = pass->outlined_callees = (Map){.arena = &arena};
+  module_init(&pass->workshop, trap);
+  Status status = trap_run(trap, do_lowering, &run);
+  module_free(&pass->workshop);
+  arena_free(&pass->simplifier_scratch);
+  arena_free(&arena);
+  if (status != STATUS_OK) {
+    trap->location = location_at_call(trap->location, pass->places);
+    trap_raise_again(trap);
   }
 }

@@ -18,9 +18,17 @@ enum {
   MAX_UPLOADED_AT_ONCE = 1024,
 };
 
-// The arrays whose last use is the op being lowered.
+typedef struct {
+  LowerPass *pass;
+  Values dying; // The arrays whose last use is the op being lowered.
+} HostState;
+
+LowerPass *pass_of(const HostCode *host) {
+  return ((const HostState *)host->lowering->executor_state)->pass;
+}
+
 static Values *dying_arrays(Lowering *host) {
-  return host->executor_state;
+  return &((HostState *)host->executor_state)->dying;
 }
 
 // The arrays of this region among `values` that nothing later uses.
@@ -194,6 +202,8 @@ static const Executor HOST_EXECUTOR = {.lower_op = lower_host_op,
                                        .before_loop = release_before_loop,
                                        .begin_iteration = poll_in_loop};
 
-HostCode *host_code_begin(Arena *arena, Builder builder, const Settings *settings) {
-  return host_code_new(arena, builder, settings, &HOST_EXECUTOR, ARENA_NEW(arena, Values));
+HostCode *host_code_begin(LowerPass *pass, Arena *arena, Builder builder) {
+  HostState *state = ARENA_NEW(arena, HostState);
+  state->pass = pass;
+  return host_code_new(arena, builder, pass->settings, &HOST_EXECUTOR, state);
 }

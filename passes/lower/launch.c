@@ -1,4 +1,5 @@
-// Hands each op that runs on the device to its algorithm in kernels/.
+// The ops that run on the device. The entry allocates their results and reads those that are
+// scalars, and a launcher hands each to its algorithm in kernels/.
 #include "passes/lower/lower.h"
 
 #include "ir/analysis/segops.h"
@@ -98,13 +99,8 @@ static void hand_over_totals(Lowering *host, const Op *segreduce) {
   }
 }
 
-// Launches a filter, and reads its count.
-static void run_filter(HostCode *host, Op *segfilter) {
-  if (needs_scratch(segfilter)) {
-    trap_raise(host->arena->trap, STATUS_REJECTED, segfilter->attributes.location,
-               "this segfilter needs the heap; run expand-filters before lower");
-  }
-  lower_segfilter(host, segfilter);
+// A filter of no elements launches nothing, and so leaves no count.
+static void hand_over_count(HostCode *host, const Op *segfilter) {
   HostArray cell = lowered_array(host, segfilter->results.at[0]);
   Host count = i64(host, 0);
   IF (host, gt(host, lowered(host, segfilter->operands.at[0]), 0), VAR(count)) {
@@ -114,13 +110,41 @@ static void run_filter(HostCode *host, Op *segfilter) {
   host_release(host, cell);
 }
 
+// A scalar gets an array with no axes.
+static void allocate_results(HostCode *host, const Op *op) {
+  for (size_t i = 0; i < op->results.count; i++) {
+    Value *result = op->results.at[i];
+    Hosts sizes = lowered_all(host, result->type.sizes);
+    // The rows of an empty array may have any size, even one that no check has seen.
+    for (size_t axis = op_inputs(op).count; op_is_segop(op) && axis < sizes.count; axis++) {
+      sizes.at[axis] = max(host, sizes.at[axis], 0);
+    }
+    bind_array(host->lowering, result,
+               plain_array(host_allocate(host, result->type.scalar, sizes)));
+  }
+}
+
 bool lower_on_device(HostCode *host, Op *op) {
   if (runs_in_one_thread(op)) {
     lower_in_one_thread(host, op);
-  } else if (op_is_ordering(op)) {
-    lower_ordering(host, op);
-  } else if (!op_is_segop(op)) {
+    return true;
+  }
+  if (!op_is_segop(op) && !op_is_ordering(op)) {
     return false;
+  }
+  allocate_results(host, op);
+  call_launcher(host, op);
+  if (op->code == OP_SEGREDUCE && op_inputs(op).count == 1) {
+    hand_over_totals(host->lowering, op);
+  } else if (op->code == OP_SEGFILTER) {
+    hand_over_count(host, op);
+  }
+  return true;
+}
+
+void launch_op(HostCode *host, Op *op) {
+  if (op_is_ordering(op)) {
+    lower_ordering(host, op);
   } else if (op->code == OP_SEGMAP && ragged_op_of(op)) {
     lower_ragged(host, op);
   } else if (op_is_team(op)) {
@@ -129,13 +153,13 @@ bool lower_on_device(HostCode *host, Op *op) {
     lower_segmap(host, op);
   } else if (op->code == OP_SEGREDUCE) {
     lower_segreduce(host, op);
-    if (op_inputs(op).count == 1) {
-      hand_over_totals(host->lowering, op);
-    }
   } else if (op->code == OP_SEGFILTER) {
-    run_filter(host, op);
+    if (needs_scratch(op)) {
+      trap_raise(host->arena->trap, STATUS_REJECTED, op->attributes.location,
+                 "this segfilter needs the heap; run expand-filters before lower");
+    }
+    lower_segfilter(host, op);
   } else {
     lower_segscan(host, op);
   }
-  return true;
 }

@@ -23,13 +23,13 @@ enum {
 };
 
 static const char *const ptx[] = {
-    KERNEL("note", "ld.param.u32 %r0, [launch]; ld.param.u32 %r1, [wary];\n"
-                   "st.global.v2.u32 [%d0], {%r0, %r1};"),
-    KERNEL("fail", "ld.param.u64 %d1, [record]; ld.param.u32 %r0, [launch];\n"
-                   "atom.global.cas.b32 %r1, [%d1], 0, %r0; st.global.u32 [%d1+4], 0;\n"
-                   "st.global.u64 [%d1+8], %d0; st.global.u64 [%d1+16], 0x3e00;"),
-    KERNEL("share", "mov.u64 %d1, room; add.u64 %d1, %d1, %d0; st.shared.u32 [%d1], 1;"),
-    KERNEL("broken", "nonsense %r0;"),
+    KERNEL ("note", "ld.param.u32 %r0, [launch]; ld.param.u32 %r1, [wary];\n"
+                    "st.global.v2.u32 [%d0], {%r0, %r1};"),
+    KERNEL ("fail", "ld.param.u64 %d1, [record]; ld.param.u32 %r0, [launch];\n"
+                    "atom.global.cas.b32 %r1, [%d1], 0, %r0; st.global.u32 [%d1+4], 0;\n"
+                    "st.global.u64 [%d1+8], %d0; st.global.u64 [%d1+16], 0x3e00;"),
+    KERNEL ("share", "mov.u64 %d1, room; add.u64 %d1, %d1, %d0; st.shared.u32 [%d1], 1;"),
+    KERNEL ("broken", "nonsense %r0;"),
     NULL,
 };
 
@@ -87,14 +87,16 @@ static DriverResult count_event_wait(DriverEvent event) {
   return simulator.call_cuEventSynchronize(event);
 }
 
-static const char *give_ptx(const void *source, Trap *caller, uint32_t kernel) {
+static KernelText give_ptx(const void *source, Trap *caller, uint32_t kernel) {
   (void)source;
   counts.sources++;
   if (!ptx[kernel]) {
     trap_raise(caller, STATUS_INTERNAL, NOWHERE, "no such text");
   }
-  return ptx[kernel];
+  return (KernelText){tables.kernels[kernel].name, ptx[kernel]};
 }
+
+static const CodeSupplier supplier = {.kernel = give_ptx};
 
 static void open_driver(void *path) {
   runtime = runtime_open(&trap, (DeviceChoice){.driver_path = path});
@@ -134,7 +136,7 @@ typedef struct {
 static void run_and_wait(heddle_rt_call *call, void *data) {
   Request *request = data;
   runtime_use_code(call, &residence,
-                   &(RuntimeCode){.tables = &tables, .loaded = &loaded, .ptx = give_ptx});
+                   &(RuntimeCode){.tables = &tables, .loaded = &loaded, .supplier = &supplier});
   request->body(call, &request->number);
   failure_wait(call);
 }
@@ -179,8 +181,8 @@ static uint64_t read_word(heddle_rt_call *call, uint64_t address) {
 
 static uint64_t pooled_bytes(void) {
   uint64_t bytes = 0;
-  for (const Block *block = runtime->pool.idle; block; block = block->next) {
-    bytes += block->capacity;
+  for (const Allocation *idle = runtime->pool.idle; idle; idle = idle->next) {
+    bytes += idle->capacity;
   }
   return bytes;
 }

@@ -232,7 +232,7 @@ typedef struct {
   size_t first_key;
   Trap trap;
   Status status;
-  const Code *code[KEYS];
+  const JitCode *code[KEYS];
   const char *ptx[KEYS];
 } Caller;
 
@@ -243,7 +243,8 @@ static void ask_for_every_key(void *data) {
   for (size_t i = 0; i < KEYS; i++) {
     size_t key = (caller->first_key + i) % KEYS;
     caller->code[key] = code_for_call(caller->entry, &caller->trap, WORDS[key]);
-    caller->ptx[key] = code_ptx(caller->code[key], &caller->trap, 0);
+    const RuntimeCode *code = &caller->code[key]->runtime;
+    caller->ptx[key] = code->supplier->kernel(code->source, &caller->trap, 0).ptx;
   }
 }
 
