@@ -14,11 +14,11 @@ const Value *pointer_base(const Value *pointer) {
   return pointer;
 }
 
-Terms generate_offset(Emitter *emitter, const Op *op) {
-  Code *code = emitter->code;
-  Terms operands = emitter_operands(emitter, op, LABEL_NONE);
+LlvmValues generate_offset(Emitter *emitter, const Op *op) {
+  LlvmCode *code = emitter->code;
+  LlvmValues operands = emitter_operands(emitter, op, LABEL_NONE);
   bool is_signed = scalar_is(op_inputs(op).at[1]->type.scalar, CLASS_SIGNED);
-  Term index = code_resize(code, operands.at[1], 64, is_signed);
+  LlvmValue index = code_resize(code, operands.at[1], 64, is_signed);
   LLVMTypeRef element = emitter_labelled_type(emitter, op);
   return emitter_result(emitter, code_offset(code, operands.at[0], element, index));
 }
@@ -44,16 +44,16 @@ static int64_t shift_in_part(WordPacking packing, size_t position) {
   return (int64_t)(position % packing.scalars_per_part * packing.scalar_bits);
 }
 
-static Term load_whole(Code *code, const Op *op, LLVMTypeRef type, Term pointer) {
+static LlvmValue load_whole(LlvmCode *code, const Op *op, LLVMTypeRef type, LlvmValue pointer) {
   if (op_has_flag(op, FLAG_READ_ONLY) && code_is_device(code)) {
     return code_load_invariant(code, type, code_to_space(code, pointer, SPACE_GLOBAL));
   }
   return code_load(code, type, pointer);
 }
 
-Terms generate_load(Emitter *emitter, const Op *op) {
-  Code *code = emitter->code;
-  Term pointer = emitter_operand(emitter, op, LABEL_NONE);
+LlvmValues generate_load(Emitter *emitter, const Op *op) {
+  LlvmCode *code = emitter->code;
+  LlvmValue pointer = emitter_operand(emitter, op, LABEL_NONE);
   LLVMTypeRef type = emitter_labelled_type(emitter, op);
   if (op->results.count == 1) {
     return emitter_result(emitter, load_whole(code, op, type, pointer));
@@ -64,12 +64,12 @@ Terms generate_load(Emitter *emitter, const Op *op) {
       packing.scalars_per_part > 1 ? code_integer_type(code, packing.part_bits) : type;
   bool is_vector = packing.part_count > 1;
   LLVMTypeRef whole_type = is_vector ? LLVMVectorType(part, (unsigned)packing.part_count) : part;
-  Term whole = load_whole(code, op, whole_type, pointer);
-  Terms scalars = terms_new(code, op->results.count);
+  LlvmValue whole = load_whole(code, op, whole_type, pointer);
+  LlvmValues scalars = llvm_values_new(code, op->results.count);
   for (size_t i = 0; i < scalars.count; i++) {
-    Term scalar = is_vector ? code_element(code, whole, i / packing.scalars_per_part) : whole;
+    LlvmValue scalar = is_vector ? code_element(code, whole, i / packing.scalars_per_part) : whole;
     if (packing.scalars_per_part > 1) {
-      Term shifted = code_immediate(code, LLVMLShr, scalar, shift_in_part(packing, i));
+      LlvmValue shifted = code_immediate(code, LLVMLShr, scalar, shift_in_part(packing, i));
       scalar = code_from_stored(code, code_from_bits(code, shifted, stored), type);
     }
     scalars.at[i] = scalar;
@@ -77,50 +77,50 @@ Terms generate_load(Emitter *emitter, const Op *op) {
   return scalars;
 }
 
-static Terms pack_parts(Code *code, WordPacking packing, Terms scalars) {
+static LlvmValues pack_parts(LlvmCode *code, WordPacking packing, LlvmValues scalars) {
   if (packing.scalars_per_part == 1) {
     return scalars;
   }
-  Terms parts = terms_new(code, packing.part_count);
+  LlvmValues parts = llvm_values_new(code, packing.part_count);
   for (size_t i = 0; i < scalars.count; i++) {
-    Term *part = &parts.at[i / packing.scalars_per_part];
-    Term widened = code_resize(code, scalars.at[i], packing.part_bits, false);
-    Term shifted = code_immediate(code, LLVMShl, widened, shift_in_part(packing, i));
+    LlvmValue *part = &parts.at[i / packing.scalars_per_part];
+    LlvmValue widened = code_resize(code, scalars.at[i], packing.part_bits, false);
+    LlvmValue shifted = code_immediate(code, LLVMShl, widened, shift_in_part(packing, i));
     *part = *part ? code_or(code, *part, shifted) : shifted;
   }
   return parts;
 }
 
-Terms generate_store(Emitter *emitter, const Op *op) {
-  Code *code = emitter->code;
+LlvmValues generate_store(Emitter *emitter, const Op *op) {
+  LlvmCode *code = emitter->code;
   WordPacking packing = packing_of(op_group(op, LABEL_VALUES));
-  Terms parts = pack_parts(code, packing, emitter_operands(emitter, op, LABEL_VALUES));
-  Term whole = parts.count > 1 ? code_vector(code, parts) : parts.at[0];
-  Term pointer = emitter_operand(emitter, op, LABEL_NONE);
+  LlvmValues parts = pack_parts(code, packing, emitter_operands(emitter, op, LABEL_VALUES));
+  LlvmValue whole = parts.count > 1 ? code_vector(code, parts) : parts.at[0];
+  LlvmValue pointer = emitter_operand(emitter, op, LABEL_NONE);
   if (op_has_flag(op, FLAG_CONTENDED) && code_is_device(code) && parts.count == 1) {
     ptx_store_relaxed(code, pointer, whole);
   } else {
     code_store(code, pointer, whole);
   }
-  return NO_TERMS;
+  return NO_LLVM_VALUES;
 }
 
 // On the device a table is in global memory: constant memory is small, and serialises lanes that
 // read different places.
-static Term new_table(Emitter *emitter, const Op *op) {
-  Code *code = emitter->code;
-  Terms elements = emitter_operands(emitter, op, LABEL_NONE);
+static LlvmValue new_table(Emitter *emitter, const Op *op) {
+  LlvmCode *code = emitter->code;
+  LlvmValues elements = emitter_operands(emitter, op, LABEL_NONE);
   for (size_t i = 0; i < elements.count; i++) {
     elements.at[i] = code_to_stored(code, elements.at[i]);
   }
-  Term contents = LLVMConstArray2(LLVMTypeOf(elements.at[0]), elements.at, elements.count);
-  Space space = code_is_device(code) ? SPACE_GLOBAL : SPACE_GENERIC;
-  Term table = code_global(code, "table", contents, space, MEMORY_ALIGNMENT);
+  LlvmValue contents = LLVMConstArray2(LLVMTypeOf(elements.at[0]), elements.at, elements.count);
+  AddressSpace space = code_is_device(code) ? SPACE_GLOBAL : SPACE_GENERIC;
+  LlvmValue table = code_global(code, "table", contents, space, MEMORY_ALIGNMENT);
   LLVMSetGlobalConstant(table, true);
   return table;
 }
 
-static Term new_storage(Emitter *emitter, const Op *op) {
+static LlvmValue new_storage(Emitter *emitter, const Op *op) {
   if (op->code == OP_TABLE) {
     return new_table(emitter, op);
   }
@@ -129,8 +129,8 @@ static Term new_storage(Emitter *emitter, const Op *op) {
                               : ptx_static_shared(emitter->code, bytes, MEMORY_ALIGNMENT);
 }
 
-Terms generate_storage(Emitter *emitter, const Op *op) {
-  Term storage = map_get(&emitter->frame->storage, op);
+LlvmValues generate_storage(Emitter *emitter, const Op *op) {
+  LlvmValue storage = map_get(&emitter->frame->storage, op);
   if (!storage) {
     storage = new_storage(emitter, op);
     map_put(&emitter->frame->storage, op, storage);

@@ -5,12 +5,12 @@
 #include "backend/host/host.h"
 #include "backend/scalar/scalar.h"
 
-Emitter emitter_new(const Backend *backend, Unit *unit) {
+Emitter emitter_new(const Backend *backend, LlvmUnit *unit) {
   return (Emitter){
       .backend = backend,
       .unit = unit,
       .code = &unit->code,
-      .terms.arena = &unit->arena,
+      .translations.arena = &unit->arena,
       .functions.map.arena = &unit->arena,
   };
 }
@@ -26,41 +26,41 @@ LLVMTypeRef emitter_type(const Emitter *emitter, Scalar scalar) {
   return code_integer_type(emitter->code, scalar == SCALAR_BOOL ? 1 : bits);
 }
 
-Term emitter_term(Emitter *emitter, const Value *value) {
+LlvmValue emitter_value(Emitter *emitter, const Value *value) {
   if (value->kind == VALUE_LITERAL) {
-    Term bits = code_i64(emitter->code, (int64_t)value->bits);
+    LlvmValue bits = code_i64(emitter->code, (int64_t)value->bits);
     return code_from_bits(emitter->code, bits, emitter_type(emitter, value->type.scalar));
   }
-  Term term = map_get(&emitter->terms, value);
-  INVARIANT(emitter->code->arena->trap, term);
-  return term;
+  LlvmValue translation = map_get(&emitter->translations, value);
+  INVARIANT(emitter->code->arena->trap, translation);
+  return translation;
 }
 
-Terms emitter_terms(Emitter *emitter, Values values) {
-  Terms terms = terms_new(emitter->code, values.count);
+LlvmValues emitter_values(Emitter *emitter, Values values) {
+  LlvmValues translations = llvm_values_new(emitter->code, values.count);
   for (size_t i = 0; i < values.count; i++) {
-    terms.at[i] = emitter_term(emitter, values.at[i]);
+    translations.at[i] = emitter_value(emitter, values.at[i]);
   }
-  return terms;
+  return translations;
 }
 
-Term emitter_operand(Emitter *emitter, const Op *op, Label label) {
-  return emitter_term(emitter, op_value(op, label));
+LlvmValue emitter_operand(Emitter *emitter, const Op *op, Label label) {
+  return emitter_value(emitter, op_value(op, label));
 }
 
-Terms emitter_operands(Emitter *emitter, const Op *op, Label label) {
-  return emitter_terms(emitter, op_group(op, label));
+LlvmValues emitter_operands(Emitter *emitter, const Op *op, Label label) {
+  return emitter_values(emitter, op_group(op, label));
 }
 
 LLVMTypeRef emitter_labelled_type(const Emitter *emitter, const Op *op) {
   return emitter_type(emitter, op_value(op, LABEL_TYPE)->type.scalar);
 }
 
-Terms emitter_result(const Emitter *emitter, Term term) {
-  return terms_concat(emitter->code, TERMS(term), NO_TERMS);
+LlvmValues emitter_result(const Emitter *emitter, LlvmValue translation) {
+  return llvm_values_concat(emitter->code, LLVM_VALUES(translation), NO_LLVM_VALUES);
 }
 
-static Terms generate_op(Emitter *emitter, const Op *op) {
+static LlvmValues generate_op(Emitter *emitter, const Op *op) {
   if (opcode_is_scalar(op->code)) {
     return emitter_result(emitter, generate_scalar(emitter, op));
   }
@@ -97,27 +97,27 @@ static Terms generate_op(Emitter *emitter, const Op *op) {
   }
 }
 
-static void bind(Emitter *emitter, Values values, Terms terms) {
-  INVARIANT(emitter->code->arena->trap, values.count == terms.count);
+static void bind(Emitter *emitter, Values values, LlvmValues translations) {
+  INVARIANT(emitter->code->arena->trap, values.count == translations.count);
   for (size_t i = 0; i < values.count; i++) {
-    map_put(&emitter->terms, values.at[i], terms.at[i]);
+    map_put(&emitter->translations, values.at[i], translations.at[i]);
   }
 }
 
-Terms generate_region(Emitter *emitter, const Region *region, Terms arguments) {
+LlvmValues generate_region(Emitter *emitter, const Region *region, LlvmValues arguments) {
   bind(emitter, region->parameters, arguments);
   FOR_EACH_OP (op, region) {
     bind(emitter, op->results, generate_op(emitter, op));
   }
-  return emitter_terms(emitter, region->yields);
+  return emitter_values(emitter, region->yields);
 }
 
-Terms generate_body(Emitter *emitter, const Function *function, Terms context, SiteBase sites,
-                    Terms arguments, Block on_failure) {
+LlvmValues generate_body(Emitter *emitter, const Function *function, LlvmValues context,
+                         SiteBase sites, LlvmValues arguments, LlvmBlock on_failure) {
   Frame frame = {function, context, sites, on_failure, {.arena = emitter->code->arena}};
   Frame *caller = emitter->frame;
   emitter->frame = &frame;
-  Terms results = generate_region(emitter, function->body, arguments);
+  LlvmValues results = generate_region(emitter, function->body, arguments);
   emitter->frame = caller;
   return results;
 }

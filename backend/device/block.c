@@ -50,15 +50,16 @@ static bool can_overtake(const Emitter *emitter, const Op *collective) {
 }
 
 // A collective's shared memory: an array for each scalar, so that lanes read consecutive banks.
-static Terms storage_of(Emitter *emitter, const Op *collective, Terms tuple, unsigned slots) {
-  Terms *storage = map_get(&emitter->frame->storage, collective);
+static LlvmValues storage_of(Emitter *emitter, const Op *collective, LlvmValues tuple,
+                             unsigned slots) {
+  LlvmValues *storage = map_get(&emitter->frame->storage, collective);
   if (storage) {
     return *storage;
   }
-  storage = ARENA_NEW(emitter->code->arena, Terms);
-  *storage = terms_new(emitter->code, tuple.count);
+  storage = ARENA_NEW(emitter->code->arena, LlvmValues);
+  *storage = llvm_values_new(emitter->code, tuple.count);
   for (size_t i = 0; i < tuple.count; i++) {
-    unsigned bytes = (term_bits(tuple.at[i]) + 7) / 8;
+    unsigned bytes = (llvm_bits(tuple.at[i]) + 7) / 8;
     storage->at[i] = ptx_static_shared(emitter->code, (size_t)slots * bytes, bytes);
   }
   map_put(&emitter->frame->storage, collective, storage);
@@ -67,26 +68,27 @@ static Terms storage_of(Emitter *emitter, const Op *collective, Terms tuple, uns
 
 typedef struct {
   unsigned slots;
-  Term is_writer;
-  Term write_slot;
-  Term read_slot;
-} Exchange;
+  LlvmValue is_writer;
+  LlvmValue write_slot;
+  LlvmValue read_slot;
+} WarpExchange;
 
 // Some threads write a tuple to the collective's shared memory, and after a barrier all read one.
-static Terms exchange(Emitter *emitter, const Op *collective, Terms tuple, Exchange plan) {
-  Code *code = emitter->code;
-  Terms storage = storage_of(emitter, collective, tuple, plan.slots);
+static LlvmValues exchange(Emitter *emitter, const Op *collective, LlvmValues tuple,
+                           WarpExchange plan) {
+  LlvmCode *code = emitter->code;
+  LlvmValues storage = storage_of(emitter, collective, tuple, plan.slots);
   if (can_overtake(emitter, collective)) {
     ptx_barrier(code);
   }
   CODE_IF (code, plan.is_writer) {
     for (size_t i = 0; i < tuple.count; i++) {
-      Term slot = code_offset(code, storage.at[i], LLVMTypeOf(tuple.at[i]), plan.write_slot);
+      LlvmValue slot = code_offset(code, storage.at[i], LLVMTypeOf(tuple.at[i]), plan.write_slot);
       code_store(code, slot, tuple.at[i]);
     }
   }
   ptx_barrier(code);
-  Terms received = terms_new(code, tuple.count);
+  LlvmValues received = llvm_values_new(code, tuple.count);
   for (size_t i = 0; i < tuple.count; i++) {
     LLVMTypeRef type = LLVMTypeOf(tuple.at[i]);
     received.at[i] = code_load(code, type, code_offset(code, storage.at[i], type, plan.read_slot));
@@ -94,49 +96,49 @@ static Terms exchange(Emitter *emitter, const Op *collective, Terms tuple, Excha
   return received;
 }
 
-static Term is_first_thread(Code *code) {
+static LlvmValue is_first_thread(LlvmCode *code) {
   return code_compare_to(code, LLVMIntEQ, ptx_thread(code), 0);
 }
 
-Terms block_broadcast(Emitter *emitter, const Op *collective, Terms tuple) {
-  Term zero = code_i32(emitter->code, 0);
+LlvmValues block_broadcast(Emitter *emitter, const Op *collective, LlvmValues tuple) {
+  LlvmValue zero = code_i32(emitter->code, 0);
   return exchange(emitter, collective, tuple,
-                  (Exchange){1, is_first_thread(emitter->code), zero, zero});
+                  (WarpExchange){1, is_first_thread(emitter->code), zero, zero});
 }
 
 // Gives lane k what lane `holder` of warp k has. If `is_padded`, lanes beyond the last warp get
 // `init`; otherwise they get a copy of that warp's.
-static Terms gather_warps(Emitter *emitter, const Op *op, Terms tuple, int64_t holder,
-                          bool is_padded) {
-  Code *code = emitter->code;
+static LlvmValues gather_warps(Emitter *emitter, const Op *op, LlvmValues tuple, int64_t holder,
+                               bool is_padded) {
+  LlvmCode *code = emitter->code;
   unsigned warps = warp_count(emitter);
-  Term lane = ptx_lane(code);
-  Exchange plan = {.slots = warps};
+  LlvmValue lane = ptx_lane(code);
+  WarpExchange plan = {.slots = warps};
   plan.is_writer = code_compare_to(code, LLVMIntEQ, lane, holder);
   plan.write_slot = ptx_warp(code);
-  plan.read_slot = code_intrinsic(code, "llvm.umin", TERMS(lane, code_i32(code, warps - 1)));
-  Terms totals = exchange(emitter, op, tuple, plan);
+  plan.read_slot = code_intrinsic(code, "llvm.umin", LLVM_VALUES(lane, code_i32(code, warps - 1)));
+  LlvmValues totals = exchange(emitter, op, tuple, plan);
   if (!is_padded) {
     return totals;
   }
-  Term has_warp = code_compare_to(code, LLVMIntULT, lane, warps);
+  LlvmValue has_warp = code_compare_to(code, LLVMIntULT, lane, warps);
   return code_select_all(code, has_warp, totals, emitter_operands(emitter, op, LABEL_INIT));
 }
 
 // For a team_reduce every warp combines the totals for itself, which saves a second barrier.
-Terms generate_block_reduce(Emitter *emitter, const Op *op) {
-  Code *code = emitter->code;
+LlvmValues generate_block_reduce(Emitter *emitter, const Op *op) {
+  LlvmCode *code = emitter->code;
   Operator combiner = operator_of(emitter, op);
   bool is_for_all = op->code == OP_TEAM_REDUCE;
   unsigned warps = warp_count(emitter);
-  Terms own = emitter_operands(emitter, op, LABEL_NONE);
-  Terms total = warp_reduce(&combiner, own, steps_to_span(code, WARP_SIZE));
+  LlvmValues own = emitter_operands(emitter, op, LABEL_NONE);
+  LlvmValues total = warp_reduce(&combiner, own, steps_to_span(code, WARP_SIZE));
   if (warps > 1) {
     unsigned lanes = operator_has_redux(&combiner) ? WARP_SIZE : warps;
     bool is_exact = lanes == warps && (warps & (warps - 1)) == 0;
-    Terms totals = gather_warps(emitter, op, total, 0, !is_exact || !combiner.is_speculatable);
-    Terms result = code_variables(code, totals);
-    Term is_first_warp = code_compare_to(code, LLVMIntULT, ptx_thread(code), WARP_SIZE);
+    LlvmValues totals = gather_warps(emitter, op, total, 0, !is_exact || !combiner.is_speculatable);
+    LlvmValues result = code_variables(code, totals);
+    LlvmValue is_first_warp = code_compare_to(code, LLVMIntULT, ptx_thread(code), WARP_SIZE);
     CODE_IF (code, is_for_all ? code_bool(code, true) : is_first_warp) {
       code_set_all(code, result, warp_reduce(&combiner, totals, steps_to_span(code, lanes)));
     }
@@ -145,52 +147,54 @@ Terms generate_block_reduce(Emitter *emitter, const Op *op) {
   return is_for_all ? warp_last_of(&combiner, total, code_i32(code, 1)) : total;
 }
 
-Terms generate_block_scan(Emitter *emitter, const Op *op) {
-  Code *code = emitter->code;
+LlvmValues generate_block_scan(Emitter *emitter, const Op *op) {
+  LlvmCode *code = emitter->code;
   Operator combiner = operator_of(emitter, op);
   unsigned warps = warp_count(emitter);
-  Terms init = emitter_operands(emitter, op, LABEL_INIT);
-  Terms own = emitter_operands(emitter, op, LABEL_NONE);
-  Terms inclusive = warp_scan(&combiner, own, steps_to_span(code, WARP_SIZE));
-  Terms in_warp = warp_preceding(&combiner, inclusive, ptx_lane(code), init);
+  LlvmValues init = emitter_operands(emitter, op, LABEL_INIT);
+  LlvmValues own = emitter_operands(emitter, op, LABEL_NONE);
+  LlvmValues inclusive = warp_scan(&combiner, own, steps_to_span(code, WARP_SIZE));
+  LlvmValues in_warp = warp_preceding(&combiner, inclusive, ptx_lane(code), init);
   if (warps == 1) {
-    return terms_concat(code, in_warp,
-                        warp_last_of(&combiner, inclusive, code_i32(code, WARP_SIZE)));
+    return llvm_values_concat(code, in_warp,
+                              warp_last_of(&combiner, inclusive, code_i32(code, WARP_SIZE)));
   }
   // Every warp scans the totals for itself, which saves a second barrier.
-  Terms totals = gather_warps(emitter, op, inclusive, WARP_SIZE - 1, !combiner.is_speculatable);
-  Terms running = warp_scan(&combiner, totals, steps_to_span(code, warps));
-  Terms before_warp = warp_preceding(&combiner, running, ptx_warp(code), init);
-  Terms prefix = operator_apply(&combiner, before_warp, in_warp);
-  return terms_concat(code, prefix, warp_last_of(&combiner, running, code_i32(code, warps)));
+  LlvmValues totals =
+      gather_warps(emitter, op, inclusive, WARP_SIZE - 1, !combiner.is_speculatable);
+  LlvmValues running = warp_scan(&combiner, totals, steps_to_span(code, warps));
+  LlvmValues before_warp = warp_preceding(&combiner, running, ptx_warp(code), init);
+  LlvmValues prefix = operator_apply(&combiner, before_warp, in_warp);
+  return llvm_values_concat(code, prefix, warp_last_of(&combiner, running, code_i32(code, warps)));
 }
 
 // Counts this block at the op's counter, and gives every thread the number of blocks that have
 // counted before this one.
-static Term count_block(Emitter *emitter, const Op *op, Term last, bool acquires_and_releases) {
-  Code *code = emitter->code;
-  Term counter = emitter_operand(emitter, op, LABEL_NONE);
-  Term earlier = code_variable(code, code_i32(code, 0));
+static LlvmValue count_block(Emitter *emitter, const Op *op, LlvmValue last,
+                             bool acquires_and_releases) {
+  LlvmCode *code = emitter->code;
+  LlvmValue counter = emitter_operand(emitter, op, LABEL_NONE);
+  LlvmValue earlier = code_variable(code, code_i32(code, 0));
   CODE_IF (code, is_first_thread(code)) {
     code_set(code, earlier, ptx_count_round(code, counter, last, acquires_and_releases));
   }
-  return block_broadcast(emitter, op, TERMS(code_get(code, earlier))).at[0];
+  return block_broadcast(emitter, op, LLVM_VALUES(code_get(code, earlier))).at[0];
 }
 
-static Term last_count(Emitter *emitter, const Op *op) {
-  return code_immediate(emitter->code, LLVMSub, emitter_term(emitter, op_inputs(op).at[1]), 1);
+static LlvmValue last_count(Emitter *emitter, const Op *op) {
+  return code_immediate(emitter->code, LLVMSub, emitter_value(emitter, op_inputs(op).at[1]), 1);
 }
 
-Terms generate_ticket(Emitter *emitter, const Op *op) {
+LlvmValues generate_ticket(Emitter *emitter, const Op *op) {
   return emitter_result(emitter, count_block(emitter, op, last_count(emitter, op), false));
 }
 
 // The first barrier puts every thread's writes before thread 0's release, and the broadcast's puts
 // its acquire before every thread's reads.
-Terms generate_arrive(Emitter *emitter, const Op *op) {
-  Code *code = emitter->code;
-  Term last = last_count(emitter, op);
+LlvmValues generate_arrive(Emitter *emitter, const Op *op) {
+  LlvmCode *code = emitter->code;
+  LlvmValue last = last_count(emitter, op);
   ptx_barrier(code);
-  Term earlier = count_block(emitter, op, last, true);
+  LlvmValue earlier = count_block(emitter, op, last, true);
   return emitter_result(emitter, code_compare(code, LLVMIntEQ, earlier, last));
 }

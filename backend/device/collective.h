@@ -17,29 +17,30 @@ typedef struct {
 } Operator;
 
 Operator operator_of(Emitter *emitter, const Op *collective);
-Terms operator_apply(const Operator *combiner, Terms earlier, Terms later);
+LlvmValues operator_apply(const Operator *combiner, LlvmValues earlier, LlvmValues later);
 // The combination where `condition` holds, and elsewhere `otherwise`.
-Terms operator_apply_if(const Operator *combiner, Term condition, Terms earlier, Terms later,
-                        Terms otherwise);
+LlvmValues operator_apply_if(const Operator *combiner, LlvmValue condition, LlvmValues earlier,
+                             LlvmValues later, LlvmValues otherwise);
 
 // Whether one instruction for each scalar reduces a whole warp.
 bool operator_has_redux(const Operator *combiner);
 
 // The least number of steps for which 2^steps >= lanes.
-Term steps_to_span(Code *code, unsigned lanes);
+LlvmValue steps_to_span(LlvmCode *code, unsigned lanes);
 // Gives the first lane of each group of 2^steps the combination of its group.
-Terms warp_reduce(const Operator *combiner, Terms tuple, Term steps);
+LlvmValues warp_reduce(const Operator *combiner, LlvmValues tuple, LlvmValue steps);
 // Gives each of the first 2^steps lanes the combination of itself and those before it.
-Terms warp_scan(const Operator *combiner, Terms tuple, Term steps);
+LlvmValues warp_scan(const Operator *combiner, LlvmValues tuple, LlvmValue steps);
 
 // What the lane or the warp before `position` has; `init` for the first.
-Terms warp_preceding(const Operator *combiner, Terms inclusive, Term position, Terms init);
+LlvmValues warp_preceding(const Operator *combiner, LlvmValues inclusive, LlvmValue position,
+                          LlvmValues init);
 // What lane `count - 1` has.
-Terms warp_last_of(const Operator *combiner, Terms tuple, Term count);
+LlvmValues warp_last_of(const Operator *combiner, LlvmValues tuple, LlvmValue count);
 
 // block.c
 
 // Gives every thread the tuple that thread 0 has, by way of a barrier.
-Terms block_broadcast(Emitter *emitter, const Op *collective, Terms tuple);
+LlvmValues block_broadcast(Emitter *emitter, const Op *collective, LlvmValues tuple);
 
 #endif

@@ -5,43 +5,45 @@
 #include "backend/emitter.h"
 
 // ops.c: one of DEVICE_OPS.
-Terms generate_device_op(Emitter *emitter, const Op *op);
+LlvmValues generate_device_op(Emitter *emitter, const Op *op);
 
 // failure.c
-void record_device_failure(Emitter *emitter, const Op *check, Terms words);
+void record_device_failure(Emitter *emitter, const Op *check, LlvmValues words);
 // Jumps if an earlier launch has failed, which all threads agree on.
-void leave_after_earlier_failure(Code *code, Term record, Term launch, Block exit);
+void leave_after_earlier_failure(LlvmCode *code, LlvmValue record, LlvmValue launch,
+                                 LlvmBlock exit);
 
-// ptxas_workarounds.c
-const char *respell_ptx(Arena *arena, const char *ptx);
+// ptxas_workarounds.c: gives PTX with the same meaning, without the instructions that ptxas gets
+// wrong.
+const char *apply_ptxas_workarounds(Arena *arena, const char *ptx);
 
 // signs.c
-void keep_bits_of_nans(Code *code);
+void keep_bits_of_nans(LlvmCode *code);
 
 // atomic.c
-Term generate_atomic(Emitter *emitter, const Op *op);
+LlvmValue generate_atomic(Emitter *emitter, const Op *op);
 void generate_atomic_update(Emitter *emitter, const Op *op);
 void generate_locked(Emitter *emitter, const Op *op);
 
 // heap.c
-Terms generate_turn(Emitter *emitter, const Op *op);
-Terms generate_reserve(Emitter *emitter, const Op *op);
+LlvmValues generate_turn(Emitter *emitter, const Op *op);
+LlvmValues generate_reserve(Emitter *emitter, const Op *op);
 
 // warp.c
-Terms generate_warp_reduce(Emitter *emitter, const Op *op);
-Terms generate_group_reduce(Emitter *emitter, const Op *op);
-Terms generate_group_scan(Emitter *emitter, const Op *op);
+LlvmValues generate_warp_reduce(Emitter *emitter, const Op *op);
+LlvmValues generate_group_reduce(Emitter *emitter, const Op *op);
+LlvmValues generate_group_scan(Emitter *emitter, const Op *op);
 
 // merge.c
-Terms generate_merge_equal(Emitter *emitter, const Op *op);
+LlvmValues generate_merge_equal(Emitter *emitter, const Op *op);
 
 // block.c
-Terms generate_block_reduce(Emitter *emitter, const Op *op);
-Terms generate_block_scan(Emitter *emitter, const Op *op);
-Terms generate_ticket(Emitter *emitter, const Op *op);
-Terms generate_arrive(Emitter *emitter, const Op *op);
+LlvmValues generate_block_reduce(Emitter *emitter, const Op *op);
+LlvmValues generate_block_scan(Emitter *emitter, const Op *op);
+LlvmValues generate_ticket(Emitter *emitter, const Op *op);
+LlvmValues generate_arrive(Emitter *emitter, const Op *op);
 
 // look_back.c
-Terms generate_look_back(Emitter *emitter, const Op *op);
+LlvmValues generate_look_back(Emitter *emitter, const Op *op);
 
 #endif

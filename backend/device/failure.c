@@ -12,21 +12,21 @@ enum {
   FIRST_VALUE,
 };
 
-static void store_field(Code *code, Term record, size_t offset, Term value) {
-  Term bytes = code_i64(code, (int64_t)offset);
+static void store_field(LlvmCode *code, LlvmValue record, size_t offset, LlvmValue value) {
+  LlvmValue bytes = code_i64(code, (int64_t)offset);
   code_store(code, code_offset(code, record, code_integer_type(code, 8), bytes), value);
 }
 
-static Term define_recorder(Code *code, const char *name, Terms arguments) {
+static LlvmValue define_recorder(LlvmCode *code, const char *name, LlvmValues arguments) {
   LLVMTypeRef type = code_signature(code, code_void_type(code), arguments);
-  Term recorder = code_begin_function(code, name, type, LLVMInternalLinkage);
+  LlvmValue recorder = code_begin_function(code, name, type, LLVMInternalLinkage);
   code_add_attribute(code, recorder, "noinline");
   code_add_attribute(code, recorder, "cold");
-  Term record = LLVMGetParam(recorder, RECORD);
-  Term first =
+  LlvmValue record = LLVMGetParam(recorder, RECORD);
+  LlvmValue first =
       ptx_compare_and_swap(code, record, code_i32(code, 0), LLVMGetParam(recorder, LAUNCH));
   CODE_IF (code, code_compare_to(code, LLVMIntEQ, first, 0)) {
-    Term site =
+    LlvmValue site =
         code_add(code, LLVMGetParam(recorder, FIRST_SITE), LLVMGetParam(recorder, SITE_POSITION));
     store_field(code, record, offsetof(heddle_rt_failure, site), site);
     for (unsigned i = FIRST_VALUE; i < arguments.count; i++) {
@@ -40,16 +40,17 @@ static Term define_recorder(Code *code, const char *name, Terms arguments) {
 
 // Sites with the same number of values share a function. That also adds up the site's number, which
 // LLVM might otherwise move to where no thread has failed.
-void record_device_failure(Emitter *emitter, const Op *check, Terms words) {
-  Code *code = emitter->code;
+void record_device_failure(Emitter *emitter, const Op *check, LlvmValues words) {
+  LlvmCode *code = emitter->code;
   SiteBase sites = emitter->frame->sites;
-  Term position = code_i32(code, site_position(sites.list, check));
-  Terms arguments = terms_concat(code, emitter->frame->context, TERMS(sites.first, position));
-  arguments = terms_concat(code, arguments, words);
+  LlvmValue position = code_i32(code, site_position(sites.list, check));
+  LlvmValues arguments =
+      llvm_values_concat(code, emitter->frame->context, LLVM_VALUES(sites.first, position));
+  arguments = llvm_values_concat(code, arguments, words);
   const char *name = arena_format(code->arena, "record_failure_%zu", words.count);
-  Term recorder = LLVMGetNamedFunction(code->module, name);
+  LlvmValue recorder = LLVMGetNamedFunction(code->module, name);
   if (!recorder) {
-    Block here = code_current_block(code);
+    LlvmBlock here = code_current_block(code);
     recorder = define_recorder(code, name, arguments);
     code_resume(code, here);
   }
@@ -57,9 +58,10 @@ void record_device_failure(Emitter *emitter, const Op *check, Terms words) {
 }
 
 // While this launch runs, the word can only change from 0 to its own number.
-void leave_after_earlier_failure(Code *code, Term record, Term launch, Block exit) {
-  Term failed = ptx_load_relaxed(code, LLVMTypeOf(launch), record);
-  Term is_clear = code_compare_to(code, LLVMIntEQ, failed, 0);
-  Term is_own = code_compare(code, LLVMIntEQ, failed, launch);
+void leave_after_earlier_failure(LlvmCode *code, LlvmValue record, LlvmValue launch,
+                                 LlvmBlock exit) {
+  LlvmValue failed = ptx_load_relaxed(code, LLVMTypeOf(launch), record);
+  LlvmValue is_clear = code_compare_to(code, LLVMIntEQ, failed, 0);
+  LlvmValue is_own = code_compare(code, LLVMIntEQ, failed, launch);
   code_expect(code, code_or(code, is_clear, is_own), exit);
 }

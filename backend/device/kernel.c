@@ -47,8 +47,8 @@ static bool takes_first_site(const Backend *backend, const Function *kernel) {
   return backend_facts(backend, kernel)->has_sites;
 }
 
-static Term begin_kernel(Emitter *emitter, const Function *kernel) {
-  Code *code = emitter->code;
+static LlvmValue begin_kernel(Emitter *emitter, const Function *kernel) {
+  LlvmCode *code = emitter->code;
   Values parameters = kernel->body->parameters;
   size_t count = HEDDLE_RT_HIDDEN_PARAMETERS + parameters.count;
   LLVMTypeRef *types = ARENA_ARRAY(code->arena, LLVMTypeRef, count + 1);
@@ -63,17 +63,17 @@ static Term begin_kernel(Emitter *emitter, const Function *kernel) {
   }
   LLVMTypeRef type = LLVMFunctionType(code_void_type(code), types, (unsigned)count, false);
   const char *symbol = backend_facts(emitter->backend, kernel)->symbol;
-  Term function = code_begin_function(code, symbol, type, LLVMExternalLinkage);
+  LlvmValue function = code_begin_function(code, symbol, type, LLVMExternalLinkage);
   ptx_mark_kernel(code, function, kernel->threads);
   return function;
 }
 
-static Terms kernel_arguments(Emitter *emitter, Term function, Values parameters) {
-  Code *code = emitter->code;
-  Terms arguments = terms_new(code, parameters.count);
+static LlvmValues kernel_arguments(Emitter *emitter, LlvmValue function, Values parameters) {
+  LlvmCode *code = emitter->code;
+  LlvmValues arguments = llvm_values_new(code, parameters.count);
   for (unsigned i = 0; i < parameters.count; i++) {
     Scalar scalar = parameters.at[i]->type.scalar;
-    Term passed = LLVMGetParam(function, HEDDLE_RT_HIDDEN_PARAMETERS + i);
+    LlvmValue passed = LLVMGetParam(function, HEDDLE_RT_HIDDEN_PARAMETERS + i);
     arguments.at[i] = scalar == SCALAR_PTR
                           ? code_to_space(code, passed, SPACE_GENERIC)
                           : code_from_stored(code, passed, emitter_type(emitter, scalar));
@@ -82,30 +82,31 @@ static Terms kernel_arguments(Emitter *emitter, Term function, Values parameters
 }
 
 static void generate_kernel(Emitter *emitter, const Function *kernel) {
-  Code *code = emitter->code;
-  Term function = begin_kernel(emitter, kernel);
-  Term record = LLVMGetParam(function, RECORD);
-  Term launch = LLVMGetParam(function, LAUNCH);
-  Block exit = code_new_block(code);
+  LlvmCode *code = emitter->code;
+  LlvmValue function = begin_kernel(emitter, kernel);
+  LlvmValue record = LLVMGetParam(function, RECORD);
+  LlvmValue launch = LLVMGetParam(function, LAUNCH);
+  LlvmBlock exit = code_new_block(code);
   if (backend_expects_failures(emitter->backend)) {
     CODE_IF (code, code_compare_to(code, LLVMIntNE, LLVMGetParam(function, MAY_HAVE_FAILED), 0)) {
       leave_after_earlier_failure(code, record, launch, exit);
     }
   }
-  Terms arguments = kernel_arguments(emitter, function, kernel->body->parameters);
+  LlvmValues arguments = kernel_arguments(emitter, function, kernel->body->parameters);
   SiteBase sites = {backend_sites(emitter->backend, kernel),
                     takes_first_site(emitter->backend, kernel) ? LLVMGetLastParam(function) : NULL};
-  generate_body(emitter, kernel, TERMS(record, launch), sites, arguments, exit);
+  generate_body(emitter, kernel, LLVM_VALUES(record, launch), sites, arguments, exit);
   code_jump(code, exit);
   code_enter(code, exit);
   code_return(code, NULL);
 }
 
-static bool is_huge(Term function) {
+static bool is_huge(LlvmValue function) {
   size_t count = 0;
-  for (Block block = LLVMGetFirstBasicBlock(function); block;
+  for (LlvmBlock block = LLVMGetFirstBasicBlock(function); block;
        block = LLVMGetNextBasicBlock(block)) {
-    for (Term next = LLVMGetFirstInstruction(block); next; next = LLVMGetNextInstruction(next)) {
+    for (LlvmValue next = LLVMGetFirstInstruction(block); next;
+         next = LLVMGetNextInstruction(next)) {
       count++;
     }
   }
@@ -113,8 +114,8 @@ static bool is_huge(Term function) {
          LLVMCountBasicBlocks(function) > MAX_OPTIMISED_BLOCKS;
 }
 
-static bool has_huge_function(const Code *code) {
-  for (Term function = LLVMGetFirstFunction(code->module); function;
+static bool has_huge_function(const LlvmCode *code) {
+  for (LlvmValue function = LLVMGetFirstFunction(code->module); function;
        function = LLVMGetNextFunction(function)) {
     if (is_huge(function)) {
       return true;
@@ -123,7 +124,7 @@ static bool has_huge_function(const Code *code) {
   return false;
 }
 
-static void optimize_kernels(Unit *unit) {
+static void optimize_kernels(LlvmUnit *unit) {
   const char *passes = KERNEL_PASSES;
   if (has_huge_function(&unit->code)) {
     passes = TIDYING_PASSES;
@@ -133,7 +134,7 @@ static void optimize_kernels(Unit *unit) {
   unit_optimize(unit, arena_format(&unit->arena, "%s%s", library_passes, passes));
 }
 
-static void compile_kernels(Unit *unit, void *data) {
+static void compile_kernels(LlvmUnit *unit, void *data) {
   KernelsJob *job = data;
   Emitter emitter = emitter_new(job->backend, unit);
   for (size_t i = 0; i < job->count; i++) {
@@ -147,7 +148,7 @@ static void compile_kernels(Unit *unit, void *data) {
     return;
   }
   const char *ptx = hide_negations(&unit->arena, unit_emit_bytes(unit, &unit->arena).at);
-  job->text = arena_format(job->arena, "%s", respell_ptx(&unit->arena, ptx));
+  job->text = arena_format(job->arena, "%s", apply_ptxas_workarounds(&unit->arena, ptx));
 }
 
 // Each parameter is aligned to its size.
@@ -184,7 +185,7 @@ const char *backend_device_code(Backend *backend, Arena *arena, int kernel, Devi
     job.count = 1;
   }
   INVARIANT(trap, backend->target.architecture != 0);
-  Machine machine = {.architecture = backend->target.architecture};
+  LlvmTarget machine = {.architecture = backend->target.architecture};
   for (size_t i = 0; i < job.count; i++) {
     size_t bytes = parameter_bytes(backend, job.kernels[i]);
     machine.parameter_bytes = bytes > machine.parameter_bytes ? bytes : machine.parameter_bytes;

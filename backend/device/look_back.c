@@ -33,96 +33,96 @@ enum {
 };
 
 typedef struct {
-  Code *code;
+  LlvmCode *code;
   Operator combiner;
-  Terms init;
+  LlvmValues init;
   size_t words;
-  Term descriptors;
-  Term aggregate_tag;
-  Term prefix_tag;
+  LlvmValue descriptors;
+  LlvmValue aggregate_tag;
+  LlvmValue prefix_tag;
 } LookBack;
 
 // What a lane has read of one tile.
 typedef struct {
-  Terms value;
-  Term is_ready;
-  Term is_prefix;
+  LlvmValues value;
+  LlvmValue is_ready;
+  LlvmValue is_prefix;
 } Descriptor;
 
-static Term descriptor_word(const LookBack *look, Term tile, size_t position) {
-  Code *code = look->code;
-  Term wide = code_resize(code, tile, 64, false);
-  Term first = code_immediate(code, LLVMMul, wide, (int64_t)look->words);
-  Term index = code_immediate(code, LLVMAdd, first, (int64_t)position);
+static LlvmValue descriptor_word(const LookBack *look, LlvmValue tile, size_t position) {
+  LlvmCode *code = look->code;
+  LlvmValue wide = code_resize(code, tile, 64, false);
+  LlvmValue first = code_immediate(code, LLVMMul, wide, (int64_t)look->words);
+  LlvmValue index = code_immediate(code, LLVMAdd, first, (int64_t)position);
   return code_offset(code, look->descriptors, LLVMTypeOf(index), index);
 }
 
-static void publish(const LookBack *look, Term tile, Term tag, Terms value) {
-  Code *code = look->code;
-  Term high = code_immediate(code, LLVMShl, code_resize(code, tag, 64, false), TAG_SHIFT);
-  Terms words = ptx_to_words(code, value);
+static void publish(const LookBack *look, LlvmValue tile, LlvmValue tag, LlvmValues value) {
+  LlvmCode *code = look->code;
+  LlvmValue high = code_immediate(code, LLVMShl, code_resize(code, tag, 64, false), TAG_SHIFT);
+  LlvmValues words = ptx_to_words(code, value);
   for (size_t i = 0; i < words.count; i++) {
-    Term tagged = code_or(code, high, code_resize(code, words.at[i], 64, false));
+    LlvmValue tagged = code_or(code, high, code_resize(code, words.at[i], 64, false));
     ptx_store_relaxed(code, descriptor_word(look, tile, i), tagged);
   }
 }
 
-static Descriptor inspect(const LookBack *look, Term tile) {
-  Code *code = look->code;
-  Terms words = terms_new(code, look->words);
-  Term is_aggregate = code_bool(code, true);
-  Term is_prefix = code_bool(code, true);
+static Descriptor inspect(const LookBack *look, LlvmValue tile) {
+  LlvmCode *code = look->code;
+  LlvmValues words = llvm_values_new(code, look->words);
+  LlvmValue is_aggregate = code_bool(code, true);
+  LlvmValue is_prefix = code_bool(code, true);
   for (size_t i = 0; i < words.count; i++) {
-    Term tagged =
+    LlvmValue tagged =
         ptx_load_relaxed(code, code_integer_type(code, 64), descriptor_word(look, tile, i));
-    Term tag = code_resize(code, code_immediate(code, LLVMLShr, tagged, TAG_SHIFT), 32, false);
+    LlvmValue tag = code_resize(code, code_immediate(code, LLVMLShr, tagged, TAG_SHIFT), 32, false);
     is_aggregate =
         code_and(code, is_aggregate, code_compare(code, LLVMIntEQ, tag, look->aggregate_tag));
     is_prefix = code_and(code, is_prefix, code_compare(code, LLVMIntEQ, tag, look->prefix_tag));
     words.at[i] = code_resize(code, tagged, 32, false);
   }
-  Terms value = ptx_from_words(code, words, look->init);
+  LlvmValues value = ptx_from_words(code, words, look->init);
   return (Descriptor){value, code_or(code, is_aggregate, is_prefix), is_prefix};
 }
 
 // Waits for the tiles of a window up to its nearest prefix, and gives each lane its tile's value,
 // or `init` if it is beyond that. Sets `prefixes` to the mask of the lanes that found one.
-static Terms await_window(const LookBack *look, Term tile, Term *prefixes) {
-  Code *code = look->code;
-  Term sleep = code_variable(code, code_i32(code, FIRST_SLEEP));
+static LlvmValues await_window(const LookBack *look, LlvmValue tile, LlvmValue *prefixes) {
+  LlvmCode *code = look->code;
+  LlvmValue sleep = code_variable(code, code_i32(code, FIRST_SLEEP));
   Descriptor seen = {0};
-  Term needed = NULL;
+  LlvmValue needed = NULL;
   CODE_LOOP (code, polling) {
     seen = inspect(look, tile);
     *prefixes = ptx_ballot(code, look->combiner.lanes, seen.is_prefix);
     needed = code_xor(code, *prefixes, code_immediate(code, LLVMSub, *prefixes, 1));
-    Term missing = code_and(code, needed,
-                            ptx_ballot(code, look->combiner.lanes, code_not(code, seen.is_ready)));
+    LlvmValue missing = code_and(
+        code, needed, ptx_ballot(code, look->combiner.lanes, code_not(code, seen.is_ready)));
     code_jump_if(code, code_compare_to(code, LLVMIntEQ, missing, 0), polling.end);
-    Term time = code_get(code, sleep);
+    LlvmValue time = code_get(code, sleep);
     ptx_sleep(code, time);
-    Term doubled = code_add(code, time, time);
-    Term longest = code_i32(code, LONGEST_SLEEP);
-    code_set(code, sleep, code_intrinsic(code, "llvm.umin", TERMS(doubled, longest)));
+    LlvmValue doubled = code_add(code, time, time);
+    LlvmValue longest = code_i32(code, LONGEST_SLEEP);
+    code_set(code, sleep, code_intrinsic(code, "llvm.umin", LLVM_VALUES(doubled, longest)));
   }
-  Term is_needed = code_resize(code, code_lshr(code, needed, ptx_lane(code)), 1, false);
+  LlvmValue is_needed = code_resize(code, code_lshr(code, needed, ptx_lane(code)), 1, false);
   return code_select_all(code, is_needed, seen.value, look->init);
 }
 
 // Gives lane 0 the combination of the tiles before `tile` in its segment.
-static Terms combine_predecessors(const LookBack *look, Term tile, Term is_leader) {
-  Code *code = look->code;
-  Terms combined = code_variables(code, look->init);
-  Term previous = code_immediate(code, LLVMSub, tile, 1);
-  Term watched = code_variable(code, code_sub(code, previous, ptx_lane(code)));
+static LlvmValues combine_predecessors(const LookBack *look, LlvmValue tile, LlvmValue is_leader) {
+  LlvmCode *code = look->code;
+  LlvmValues combined = code_variables(code, look->init);
+  LlvmValue previous = code_immediate(code, LLVMSub, tile, 1);
+  LlvmValue watched = code_variable(code, code_sub(code, previous, ptx_lane(code)));
   CODE_LOOP (code, windows) {
     // Tile 0 only ever publishes a prefix, so the lanes that run off the front are never needed.
-    Term position = code_get(code, watched);
-    Term clamped = code_intrinsic(code, "llvm.smax", TERMS(position, code_i32(code, 0)));
-    Term prefixes = NULL;
-    Terms values = await_window(look, clamped, &prefixes);
-    Terms window = warp_reduce(&look->combiner, values, steps_to_span(code, WARP_SIZE));
-    Terms later = code_get_all(code, combined);
+    LlvmValue position = code_get(code, watched);
+    LlvmValue clamped = code_intrinsic(code, "llvm.smax", LLVM_VALUES(position, code_i32(code, 0)));
+    LlvmValue prefixes = NULL;
+    LlvmValues values = await_window(look, clamped, &prefixes);
+    LlvmValues window = warp_reduce(&look->combiner, values, steps_to_span(code, WARP_SIZE));
+    LlvmValues later = code_get_all(code, combined);
     code_set_all(code, combined,
                  operator_apply_if(&look->combiner, is_leader, window, later, later));
     code_jump_if(code, code_compare_to(code, LLVMIntNE, prefixes, 0), windows.end);
@@ -131,8 +131,8 @@ static Terms combine_predecessors(const LookBack *look, Term tile, Term is_leade
   return code_get_all(code, combined);
 }
 
-static LookBack prepare(Emitter *emitter, const Op *op, Term descriptors, Term epoch) {
-  Code *code = emitter->code;
+static LookBack prepare(Emitter *emitter, const Op *op, LlvmValue descriptors, LlvmValue epoch) {
+  LlvmCode *code = emitter->code;
   LookBack look = {
       .code = code,
       .combiner = operator_of(emitter, op),
@@ -141,33 +141,33 @@ static LookBack prepare(Emitter *emitter, const Op *op, Term descriptors, Term e
   };
   look.combiner.is_reversed = true;
   look.descriptors = code_to_space(code, descriptors, SPACE_GLOBAL);
-  Term tag = code_immediate(code, LLVMShl, epoch, STATUS_BITS);
+  LlvmValue tag = code_immediate(code, LLVMShl, epoch, STATUS_BITS);
   look.aggregate_tag = code_immediate(code, LLVMOr, tag, TILE_AGGREGATE);
   look.prefix_tag = code_immediate(code, LLVMOr, tag, TILE_PREFIX);
   return look;
 }
 
-Terms generate_look_back(Emitter *emitter, const Op *op) {
-  Code *code = emitter->code;
-  Terms total = emitter_operands(emitter, op, LABEL_NONE);
-  Terms place = emitter_operands(emitter, op, LABEL_AT);
-  Terms segment = emitter_operands(emitter, op, LABEL_SEGMENT);
+LlvmValues generate_look_back(Emitter *emitter, const Op *op) {
+  LlvmCode *code = emitter->code;
+  LlvmValues total = emitter_operands(emitter, op, LABEL_NONE);
+  LlvmValues place = emitter_operands(emitter, op, LABEL_AT);
+  LlvmValues segment = emitter_operands(emitter, op, LABEL_SEGMENT);
   LookBack look = prepare(emitter, op, place.at[0], place.at[1]);
-  Term tile = place.at[2];
-  Term starts = segment.at[0];
-  Term is_final = code_or(code, starts, segment.at[1]);
-  Term thread = ptx_thread(code);
-  Term is_leader = code_compare_to(code, LLVMIntEQ, thread, 0);
+  LlvmValue tile = place.at[2];
+  LlvmValue starts = segment.at[0];
+  LlvmValue is_final = code_or(code, starts, segment.at[1]);
+  LlvmValue thread = ptx_thread(code);
+  LlvmValue is_leader = code_compare_to(code, LLVMIntEQ, thread, 0);
 
-  Terms before = code_variables(code, look.init);
-  Term publishes =
+  LlvmValues before = code_variables(code, look.init);
+  LlvmValue publishes =
       op_has_flag(op, FLAG_SEQUENTIAL) ? code_and(code, is_leader, is_final) : is_leader;
   CODE_IF (code, publishes) {
     publish(&look, tile, code_select(code, is_final, look.prefix_tag, look.aggregate_tag), total);
   }
-  Term is_first_warp = code_compare_to(code, LLVMIntULT, thread, WARP_SIZE);
+  LlvmValue is_first_warp = code_compare_to(code, LLVMIntULT, thread, WARP_SIZE);
   CODE_IF (code, code_and(code, is_first_warp, code_not(code, starts))) {
-    Terms combined = combine_predecessors(&look, tile, is_leader);
+    LlvmValues combined = combine_predecessors(&look, tile, is_leader);
     code_set_all(code, before, combined);
     CODE_IF (code, code_and(code, is_leader, code_not(code, is_final))) {
       publish(&look, tile, look.prefix_tag, operator_apply(&look.combiner, combined, total));

@@ -2,14 +2,15 @@
 #include "backend/device/device.h"
 #include "backend/device/ptx.h"
 
-static Term generate_dynamic_shared(Code *code) {
+static LlvmValue generate_dynamic_shared(LlvmCode *code) {
   return code_to_space(code, ptx_dynamic_shared(code, MEMORY_ALIGNMENT), SPACE_GENERIC);
 }
 
-static Terms generate_shuffle(Emitter *emitter, const Op *op) {
-  Terms inputs = emitter_operands(emitter, op, LABEL_NONE);
-  Code *code = emitter->code;
-  return ptx_shuffle(code, ptx_all_lanes(code), TERMS(inputs.at[0]), FROM_LANE, inputs.at[1], NULL);
+static LlvmValues generate_shuffle(Emitter *emitter, const Op *op) {
+  LlvmValues inputs = emitter_operands(emitter, op, LABEL_NONE);
+  LlvmCode *code = emitter->code;
+  return ptx_shuffle(code, ptx_all_lanes(code), LLVM_VALUES(inputs.at[0]), FROM_LANE, inputs.at[1],
+                     NULL);
 }
 
 static Lanes lanes_of(Emitter *emitter, const Op *op) {
@@ -19,8 +20,8 @@ static Lanes lanes_of(Emitter *emitter, const Op *op) {
   return ptx_own_group(emitter->code, emitter_operand(emitter, op, LABEL_LANES));
 }
 
-Terms generate_device_op(Emitter *emitter, const Op *op) {
-  Code *code = emitter->code;
+LlvmValues generate_device_op(Emitter *emitter, const Op *op) {
+  LlvmCode *code = emitter->code;
   switch (op->code) {
   case OP_THREAD_ID:
     return emitter_result(emitter, ptx_thread(code));
@@ -32,20 +33,20 @@ Terms generate_device_op(Emitter *emitter, const Op *op) {
     return emitter_result(emitter, generate_dynamic_shared(code));
   case OP_BARRIER:
     ptx_barrier(code);
-    return NO_TERMS;
+    return NO_LLVM_VALUES;
   case OP_WARP_BARRIER:
     ptx_warp_barrier(code, lanes_of(emitter, op));
-    return NO_TERMS;
+    return NO_LLVM_VALUES;
   case OP_SHUFFLE:
     return generate_shuffle(emitter, op);
   case OP_ATOMIC:
     return emitter_result(emitter, generate_atomic(emitter, op));
   case OP_ATOMIC_UPDATE:
     generate_atomic_update(emitter, op);
-    return NO_TERMS;
+    return NO_LLVM_VALUES;
   case OP_LOCKED:
     generate_locked(emitter, op);
-    return NO_TERMS;
+    return NO_LLVM_VALUES;
   case OP_TURN:
     return generate_turn(emitter, op);
   case OP_RESERVE:

@@ -14,37 +14,37 @@
 #define PTX_REFLECT_PASS "function(nvvm-reflect)"
 #endif
 
-void ptx_mark_kernel(Code *code, Term function, uint32_t threads);
+void ptx_mark_kernel(LlvmCode *code, LlvmValue function, uint32_t threads);
 
 // A special register, such as "ctaid.x".
-Term ptx_register(Code *code, const char *name);
-Term ptx_thread(Code *code);
-Term ptx_lane(Code *code);
-Term ptx_warp(Code *code);
+LlvmValue ptx_register(LlvmCode *code, const char *name);
+LlvmValue ptx_thread(LlvmCode *code);
+LlvmValue ptx_lane(LlvmCode *code);
+LlvmValue ptx_warp(LlvmCode *code);
 
-Term ptx_static_shared(Code *code, size_t bytes, unsigned alignment);
-Term ptx_dynamic_shared(Code *code, unsigned alignment);
+LlvmValue ptx_static_shared(LlvmCode *code, size_t bytes, unsigned alignment);
+LlvmValue ptx_dynamic_shared(LlvmCode *code, unsigned alignment);
 
 // The lanes that take part in something, among an aligned group of a power of two.
 typedef struct {
-  Term count;
-  Term mask;
+  LlvmValue count;
+  LlvmValue mask;
 } Lanes;
 
-Lanes ptx_all_lanes(Code *code);
+Lanes ptx_all_lanes(LlvmCode *code);
 // Those that happen to be executing together.
-Lanes ptx_active_lanes(Code *code);
+Lanes ptx_active_lanes(LlvmCode *code);
 // The group of this size that the lane is in.
-Lanes ptx_own_group(Code *code, Term count);
+Lanes ptx_own_group(LlvmCode *code, LlvmValue count);
 
-void ptx_barrier(Code *code);
-void ptx_warp_barrier(Code *code, Lanes lanes);
-void ptx_sleep(Code *code, Term nanoseconds);
+void ptx_barrier(LlvmCode *code);
+void ptx_warp_barrier(LlvmCode *code, Lanes lanes);
+void ptx_sleep(LlvmCode *code, LlvmValue nanoseconds);
 
 // A tuple of any scalars as 32-bit words, each scalar starting a new one, and back to the types of
 // `model`.
-Terms ptx_to_words(Code *code, Terms tuple);
-Terms ptx_from_words(Code *code, Terms words, Terms model);
+LlvmValues ptx_to_words(LlvmCode *code, LlvmValues tuple);
+LlvmValues ptx_from_words(LlvmCode *code, LlvmValues words, LlvmValues model);
 
 typedef enum {
   FROM_LANE,  // That of the given number in the group.
@@ -53,33 +53,35 @@ typedef enum {
 } ShuffleSource;
 
 // If `has_source` is not null, it is set to whether there was a lane at that distance.
-Terms ptx_shuffle(Code *code, Lanes lanes, Terms tuple, ShuffleSource source, Term operand,
-                  Term *has_source);
+LlvmValues ptx_shuffle(LlvmCode *code, Lanes lanes, LlvmValues tuple, ShuffleSource source,
+                       LlvmValue operand, LlvmValue *has_source);
 // A mask of the lanes in which the condition holds.
-Term ptx_ballot(Code *code, Lanes lanes, Term condition);
+LlvmValue ptx_ballot(LlvmCode *code, Lanes lanes, LlvmValue condition);
 // A mask of the lanes that have the same 64-bit word.
-Term ptx_match(Code *code, Lanes lanes, Term word);
+LlvmValue ptx_match(LlvmCode *code, Lanes lanes, LlvmValue word);
 // redux.sync over the whole warp, of a kind such as "umin".
-Term ptx_redux(Code *code, const char *kind, Term word);
+LlvmValue ptx_redux(LlvmCode *code, const char *kind, LlvmValue word);
 
 // Atomics, all relaxed and of the device's scope. The pointer may be in any space.
 
-Term ptx_load_relaxed(Code *code, LLVMTypeRef type, Term pointer);
-void ptx_store_relaxed(Code *code, Term pointer, Term value);
-Term ptx_atomic(Code *code, LLVMAtomicRMWBinOp kind, Term pointer, Term value);
+LlvmValue ptx_load_relaxed(LlvmCode *code, LLVMTypeRef type, LlvmValue pointer);
+void ptx_store_relaxed(LlvmCode *code, LlvmValue pointer, LlvmValue value);
+LlvmValue ptx_atomic(LlvmCode *code, LLVMAtomicRMWBinOp kind, LlvmValue pointer, LlvmValue value);
 // Returns the old value.
-Term ptx_compare_and_swap(Code *code, Term pointer, Term expected, Term replacement);
+LlvmValue ptx_compare_and_swap(LlvmCode *code, LlvmValue pointer, LlvmValue expected,
+                               LlvmValue replacement);
 
 // LLVM drops or rejects stronger orderings, so these two are assembly.
 
 // Acquires and releases, for the block or for the whole device.
-void ptx_fence(Code *code, bool is_block_only);
+void ptx_fence(LlvmCode *code, bool is_block_only);
 // Adds 1 to a counter in global memory, or resets it if it is at `last`, and returns its old value.
-Term ptx_count_round(Code *code, Term counter, Term last, bool acquires_and_releases);
+LlvmValue ptx_count_round(LlvmCode *code, LlvmValue counter, LlvmValue last,
+                          bool acquires_and_releases);
 
 // An i32 that the optimiser can learn nothing about.
-Term ptx_opaque(Code *code, Term word);
+LlvmValue ptx_opaque(LlvmCode *code, LlvmValue word);
 // Flips or clears the top one of 16, 32 or 64 bits, in a way that LLVM cannot make a neg or abs of.
-Term ptx_change_sign(Code *code, Term bits, bool flips);
+LlvmValue ptx_change_sign(LlvmCode *code, LlvmValue bits, bool flips);
 
 #endif

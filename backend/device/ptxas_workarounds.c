@@ -55,7 +55,7 @@ static void append_replacement(Text *text, const Workaround *workaround, const c
   text_append(text, ";\n");
 }
 
-const char *respell_ptx(Arena *arena, const char *ptx) {
+const char *apply_ptxas_workarounds(Arena *arena, const char *ptx) {
   Text text = {.arena = arena};
   while (*ptx) {
     size_t length = strcspn(ptx, "\n");

@@ -11,19 +11,19 @@ enum {
   MAX_SIGN_CHANGES = 4
 };
 
-static bool calls(Term term, const char *prefix) {
+static bool calls(LlvmValue value, const char *prefix) {
   size_t length = 0;
   const char *name =
-      LLVMIsACallInst(term) ? LLVMGetValueName2(LLVMGetCalledValue(term), &length) : "";
+      LLVMIsACallInst(value) ? LLVMGetValueName2(LLVMGetCalledValue(value), &length) : "";
   return strncmp(name, prefix, strlen(prefix)) == 0;
 }
 
-static bool changes_sign(Term instruction) {
+static bool changes_sign(LlvmValue instruction) {
   return LLVMGetInstructionOpcode(instruction) == LLVMFNeg || calls(instruction, "llvm.fabs.");
 }
 
 // Whether the instruction treats all NaNs alike.
-static bool is_arithmetic(Term instruction) {
+static bool is_arithmetic(LlvmValue instruction) {
   switch (LLVMGetInstructionOpcode(instruction)) {
   case LLVMFAdd:
   case LLVMFSub:
@@ -42,9 +42,9 @@ static bool is_arithmetic(Term instruction) {
 
 // Whether any use of the float can see which NaN it is. It says yes if it cannot tell within
 // `reach` further changes of sign.
-static bool shows_bits(Term value, int reach) {
+static bool shows_bits(LlvmValue value, int reach) {
   for (LLVMUseRef use = LLVMGetFirstUse(value); use; use = LLVMGetNextUse(use)) {
-    Term user = LLVMGetUser(use);
+    LlvmValue user = LLVMGetUser(use);
     if (changes_sign(user) ? reach == 0 || shows_bits(user, reach - 1) : !is_arithmetic(user)) {
       return true;
     }
@@ -52,16 +52,17 @@ static bool shows_bits(Term value, int reach) {
   return false;
 }
 
-static void use_integer_instruction(Code *code, Term instruction) {
+static void use_integer_instruction(LlvmCode *code, LlvmValue instruction) {
   LLVMPositionBuilderBefore(code->builder, instruction);
-  Term bits = code_to_bits(code, LLVMGetOperand(instruction, 0));
+  LlvmValue bits = code_to_bits(code, LLVMGetOperand(instruction, 0));
   bits = ptx_change_sign(code, bits, LLVMGetInstructionOpcode(instruction) == LLVMFNeg);
   LLVMReplaceAllUsesWith(instruction, code_from_bits(code, bits, LLVMTypeOf(instruction)));
   LLVMInstructionEraseFromParent(instruction);
 }
 
-static void keep_bits_in_block(Code *code, Block block) {
-  for (Term instruction = LLVMGetFirstInstruction(block), next; instruction; instruction = next) {
+static void keep_bits_in_block(LlvmCode *code, LlvmBlock block) {
+  for (LlvmValue instruction = LLVMGetFirstInstruction(block), next; instruction;
+       instruction = next) {
     next = LLVMGetNextInstruction(instruction);
     if (changes_sign(instruction) && shows_bits(instruction, MAX_SIGN_CHANGES) &&
         LLVMGetTypeKind(LLVMTypeOf(instruction)) != LLVMVectorTypeKind) {
@@ -70,10 +71,10 @@ static void keep_bits_in_block(Code *code, Block block) {
   }
 }
 
-void keep_bits_of_nans(Code *code) {
-  for (Term function = LLVMGetFirstFunction(code->module); function;
+void keep_bits_of_nans(LlvmCode *code) {
+  for (LlvmValue function = LLVMGetFirstFunction(code->module); function;
        function = LLVMGetNextFunction(function)) {
-    for (Block block = LLVMGetFirstBasicBlock(function); block;
+    for (LlvmBlock block = LLVMGetFirstBasicBlock(function); block;
          block = LLVMGetNextBasicBlock(block)) {
       keep_bits_in_block(code, block);
     }

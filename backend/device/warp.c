@@ -19,18 +19,19 @@ Operator operator_of(Emitter *emitter, const Op *collective) {
   };
 }
 
-Terms operator_apply(const Operator *combiner, Terms earlier, Terms later) {
+LlvmValues operator_apply(const Operator *combiner, LlvmValues earlier, LlvmValues later) {
   Emitter *emitter = combiner->emitter;
-  return generate_region(emitter, combiner->region, terms_concat(emitter->code, earlier, later));
+  return generate_region(emitter, combiner->region,
+                         llvm_values_concat(emitter->code, earlier, later));
 }
 
-Terms operator_apply_if(const Operator *combiner, Term condition, Terms earlier, Terms later,
-                        Terms otherwise) {
-  Code *code = combiner->emitter->code;
+LlvmValues operator_apply_if(const Operator *combiner, LlvmValue condition, LlvmValues earlier,
+                             LlvmValues later, LlvmValues otherwise) {
+  LlvmCode *code = combiner->emitter->code;
   if (combiner->is_speculatable) {
     return code_select_all(code, condition, operator_apply(combiner, earlier, later), otherwise);
   }
-  Terms result = code_variables(code, otherwise);
+  LlvmValues result = code_variables(code, otherwise);
   CODE_IF (code, condition) {
     code_set_all(code, result, operator_apply(combiner, earlier, later));
   }
@@ -68,9 +69,9 @@ bool operator_has_redux(const Operator *combiner) {
   return has_redux;
 }
 
-static Terms reduce_by_redux(const Operator *combiner, Terms tuple) {
-  Code *code = combiner->emitter->code;
-  Terms totals = terms_new(code, tuple.count);
+static LlvmValues reduce_by_redux(const Operator *combiner, LlvmValues tuple) {
+  LlvmCode *code = combiner->emitter->code;
+  LlvmValues totals = llvm_values_new(code, tuple.count);
   for (size_t i = 0; i < tuple.count; i++) {
     totals.at[i] = ptx_redux(code, redux_kind(combiner->region, i), tuple.at[i]);
   }
@@ -79,47 +80,47 @@ static Terms reduce_by_redux(const Operator *combiner, Terms tuple) {
 
 // Only the first lane of each run of 2 * distance has a result that is used. The others compute
 // something meaningless if that is harmless, since a test would cost more.
-static Terms reduce_step(const Operator *combiner, Terms own, Term distance) {
-  Code *code = combiner->emitter->code;
-  Terms above = ptx_shuffle(code, combiner->lanes, own, FROM_ABOVE, distance, NULL);
-  Terms earlier = combiner->is_reversed ? above : own;
-  Terms later = combiner->is_reversed ? own : above;
+static LlvmValues reduce_step(const Operator *combiner, LlvmValues own, LlvmValue distance) {
+  LlvmCode *code = combiner->emitter->code;
+  LlvmValues above = ptx_shuffle(code, combiner->lanes, own, FROM_ABOVE, distance, NULL);
+  LlvmValues earlier = combiner->is_reversed ? above : own;
+  LlvmValues later = combiner->is_reversed ? own : above;
   if (combiner->is_speculatable) {
     return operator_apply(combiner, earlier, later);
   }
-  Term run_mask = code_immediate(code, LLVMSub, code_add(code, distance, distance), 1);
-  Term position = code_and(code, ptx_thread(code), run_mask);
-  Term is_first = code_compare_to(code, LLVMIntEQ, position, 0);
+  LlvmValue run_mask = code_immediate(code, LLVMSub, code_add(code, distance, distance), 1);
+  LlvmValue position = code_and(code, ptx_thread(code), run_mask);
+  LlvmValue is_first = code_compare_to(code, LLVMIntEQ, position, 0);
   return operator_apply_if(combiner, is_first, earlier, later, own);
 }
 
-Terms warp_reduce(const Operator *combiner, Terms tuple, Term steps) {
-  Code *code = combiner->emitter->code;
+LlvmValues warp_reduce(const Operator *combiner, LlvmValues tuple, LlvmValue steps) {
+  LlvmCode *code = combiner->emitter->code;
   if (steps == code_i32(code, LOG_WARP_SIZE) && operator_has_redux(combiner)) {
     return reduce_by_redux(combiner, tuple);
   }
-  Terms partial = code_variables(code, tuple);
+  LlvmValues partial = code_variables(code, tuple);
   CODE_FOR (code, step, steps, combiner->is_unrolled) {
-    Term distance = code_shl(code, code_i32(code, 1), step.counter);
+    LlvmValue distance = code_shl(code, code_i32(code, 1), step.counter);
     code_set_all(code, partial, reduce_step(combiner, code_get_all(code, partial), distance));
   }
   return code_get_all(code, partial);
 }
 
-Terms warp_scan(const Operator *combiner, Terms tuple, Term steps) {
-  Code *code = combiner->emitter->code;
-  Terms partial = code_variables(code, tuple);
+LlvmValues warp_scan(const Operator *combiner, LlvmValues tuple, LlvmValue steps) {
+  LlvmCode *code = combiner->emitter->code;
+  LlvmValues partial = code_variables(code, tuple);
   CODE_FOR (code, step, steps, combiner->is_unrolled) {
-    Term distance = code_shl(code, code_i32(code, 1), step.counter);
-    Terms own = code_get_all(code, partial);
-    Term has_source = NULL;
-    Terms below = ptx_shuffle(code, combiner->lanes, own, FROM_BELOW, distance, &has_source);
+    LlvmValue distance = code_shl(code, code_i32(code, 1), step.counter);
+    LlvmValues own = code_get_all(code, partial);
+    LlvmValue has_source = NULL;
+    LlvmValues below = ptx_shuffle(code, combiner->lanes, own, FROM_BELOW, distance, &has_source);
     code_set_all(code, partial, operator_apply_if(combiner, has_source, below, own, own));
   }
   return code_get_all(code, partial);
 }
 
-Term steps_to_span(Code *code, unsigned lanes) {
+LlvmValue steps_to_span(LlvmCode *code, unsigned lanes) {
   int64_t steps = 0;
   while (1U << steps < lanes) {
     steps++;
@@ -127,30 +128,31 @@ Term steps_to_span(Code *code, unsigned lanes) {
   return code_i32(code, steps);
 }
 
-Terms warp_preceding(const Operator *combiner, Terms inclusive, Term position, Terms init) {
-  Code *code = combiner->emitter->code;
-  Term before = code_immediate(code, LLVMSub, position, 1);
-  Terms shuffled = ptx_shuffle(code, combiner->lanes, inclusive, FROM_LANE, before, NULL);
+LlvmValues warp_preceding(const Operator *combiner, LlvmValues inclusive, LlvmValue position,
+                          LlvmValues init) {
+  LlvmCode *code = combiner->emitter->code;
+  LlvmValue before = code_immediate(code, LLVMSub, position, 1);
+  LlvmValues shuffled = ptx_shuffle(code, combiner->lanes, inclusive, FROM_LANE, before, NULL);
   return code_select_all(code, code_compare_to(code, LLVMIntEQ, position, 0), init, shuffled);
 }
 
-Terms warp_last_of(const Operator *combiner, Terms tuple, Term count) {
-  Code *code = combiner->emitter->code;
-  Term last = code_immediate(code, LLVMSub, count, 1);
+LlvmValues warp_last_of(const Operator *combiner, LlvmValues tuple, LlvmValue count) {
+  LlvmCode *code = combiner->emitter->code;
+  LlvmValue last = code_immediate(code, LLVMSub, count, 1);
   return ptx_shuffle(code, combiner->lanes, tuple, FROM_LANE, last, NULL);
 }
 
-static Term steps_for(Code *code, Term lanes) {
+static LlvmValue steps_for(LlvmCode *code, LlvmValue lanes) {
   if (LLVMIsAConstantInt(lanes)) {
     unsigned count = (unsigned)LLVMConstIntGetZExtValue(lanes);
     return steps_to_span(code, count < WARP_SIZE ? count : WARP_SIZE);
   }
-  return code_intrinsic(code, "llvm.ctpop", TERMS(code_immediate(code, LLVMSub, lanes, 1)));
+  return code_intrinsic(code, "llvm.ctpop", LLVM_VALUES(code_immediate(code, LLVMSub, lanes, 1)));
 }
 
-Terms generate_warp_reduce(Emitter *emitter, const Op *op) {
+LlvmValues generate_warp_reduce(Emitter *emitter, const Op *op) {
   Operator combiner = operator_of(emitter, op);
-  Term steps = steps_for(emitter->code, emitter_operand(emitter, op, LABEL_LANES));
+  LlvmValue steps = steps_for(emitter->code, emitter_operand(emitter, op, LABEL_LANES));
   return warp_reduce(&combiner, emitter_operands(emitter, op, LABEL_NONE), steps);
 }
 
@@ -160,23 +162,23 @@ static Operator group_operator(Emitter *emitter, const Op *op) {
   return combiner;
 }
 
-Terms generate_group_reduce(Emitter *emitter, const Op *op) {
-  Code *code = emitter->code;
+LlvmValues generate_group_reduce(Emitter *emitter, const Op *op) {
+  LlvmCode *code = emitter->code;
   Operator combiner = group_operator(emitter, op);
-  Term steps = steps_for(code, combiner.lanes.count);
-  Terms total = warp_reduce(&combiner, emitter_operands(emitter, op, LABEL_NONE), steps);
+  LlvmValue steps = steps_for(code, combiner.lanes.count);
+  LlvmValues total = warp_reduce(&combiner, emitter_operands(emitter, op, LABEL_NONE), steps);
   return warp_last_of(&combiner, total, code_i32(code, 1));
 }
 
-Terms generate_group_scan(Emitter *emitter, const Op *op) {
-  Code *code = emitter->code;
+LlvmValues generate_group_scan(Emitter *emitter, const Op *op) {
+  LlvmCode *code = emitter->code;
   Operator combiner = group_operator(emitter, op);
-  Term count = combiner.lanes.count;
-  Term steps = steps_for(code, count);
-  Terms inclusive = warp_scan(&combiner, emitter_operands(emitter, op, LABEL_NONE), steps);
-  Term highest = code_immediate(code, LLVMSub, count, 1);
-  Term position = code_and(code, ptx_thread(code), highest);
-  Terms init = emitter_operands(emitter, op, LABEL_INIT);
-  Terms before = warp_preceding(&combiner, inclusive, position, init);
-  return terms_concat(code, before, warp_last_of(&combiner, inclusive, count));
+  LlvmValue count = combiner.lanes.count;
+  LlvmValue steps = steps_for(code, count);
+  LlvmValues inclusive = warp_scan(&combiner, emitter_operands(emitter, op, LABEL_NONE), steps);
+  LlvmValue highest = code_immediate(code, LLVMSub, count, 1);
+  LlvmValue position = code_and(code, ptx_thread(code), highest);
+  LlvmValues init = emitter_operands(emitter, op, LABEL_INIT);
+  LlvmValues before = warp_preceding(&combiner, inclusive, position, init);
+  return llvm_values_concat(code, before, warp_last_of(&combiner, inclusive, count));
 }

@@ -5,14 +5,14 @@
 #include "backend/emitter.h"
 
 // One of HOST_OPS, or `tuning`.
-Terms generate_host_op(Emitter *emitter, const Op *op);
-Terms generate_launch(Emitter *emitter, const Op *op);
+LlvmValues generate_host_op(Emitter *emitter, const Op *op);
+LlvmValues generate_launch(Emitter *emitter, const Op *op);
 // A call of a launcher that is not lowered yet.
-Terms generate_late_call(Emitter *emitter, const Op *op);
-void record_host_failure(Emitter *emitter, Term site, Terms words);
+LlvmValues generate_late_call(Emitter *emitter, const Op *op);
+void record_host_failure(Emitter *emitter, LlvmValue site, LlvmValues words);
 // For each iteration of a `while`: counts it in an i32 variable, and now and then leaves the
 // function if a kernel has failed.
-void watch_for_failure(Emitter *emitter, Term iterations);
+void watch_for_failure(Emitter *emitter, LlvmValue iterations);
 
 // Adds a heddle_rt_entry for the function.
 void generate_entry(Emitter *emitter, const Function *function, const char *symbol);

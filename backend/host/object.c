@@ -7,7 +7,7 @@ typedef struct {
   HostObject object;
 } HostObjectJob;
 
-static void compile_host(Unit *unit, void *data) {
+static void compile_host(LlvmUnit *unit, void *data) {
   HostObjectJob *job = data;
   Arena *arena = job->arena;
   const Module *module = job->backend->module;
@@ -30,7 +30,7 @@ static void compile_host(Unit *unit, void *data) {
 
 HostObject backend_host_object(Backend *backend, Arena *arena) {
   HostObjectJob job = {.backend = backend, .arena = arena};
-  unit_run(backend->module->trap, (Machine){0}, compile_host, &job);
+  unit_run(backend->module->trap, (LlvmTarget){0}, compile_host, &job);
   return job.object;
 }
 

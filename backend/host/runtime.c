@@ -10,25 +10,25 @@ enum {
   MAX_STACK_BYTES_PER_SIZE = 64,
 };
 
-static Term word_at(Code *code, Term words, size_t position) {
+static LlvmValue word_at(LlvmCode *code, LlvmValue words, size_t position) {
   return code_offset(code, words, code_integer_type(code, 64), code_i64(code, (int64_t)position));
 }
 
-static void store_words(Code *code, Term words, Terms scalars) {
+static void store_words(LlvmCode *code, LlvmValue words, LlvmValues scalars) {
   for (size_t i = 0; i < scalars.count; i++) {
-    Term word = code_resize(code, code_to_bits(code, scalars.at[i]), 64, false);
+    LlvmValue word = code_resize(code, code_to_bits(code, scalars.at[i]), 64, false);
     code_store(code, word_at(code, words, i), word);
   }
 }
 
 typedef struct {
-  Term first;
+  LlvmValue first;
   size_t count;
 } SharedWords;
 
 // Room for what one call of the runtime takes or gives. A function's calls share it, since host
 // code is not optimised, and each slot would take stack of its own.
-static Term words_for_call(Emitter *emitter, size_t count) {
+static LlvmValue words_for_call(Emitter *emitter, size_t count) {
   Frame *frame = emitter->frame;
   SharedWords *words = map_get(&frame->storage, frame->function);
   if (!words || words->count < count) {
@@ -41,15 +41,15 @@ static Term words_for_call(Emitter *emitter, size_t count) {
 }
 
 // The host is little-endian, so the address of a word is also that of the scalar in it.
-static Term spill_words(Emitter *emitter, Terms scalars) {
-  Term words = words_for_call(emitter, scalars.count);
+static LlvmValue spill_words(Emitter *emitter, LlvmValues scalars) {
+  LlvmValue words = words_for_call(emitter, scalars.count);
   store_words(emitter->code, words, scalars);
   return words;
 }
 
-static Terms load_words(Emitter *emitter, Term words, Values types) {
-  Code *code = emitter->code;
-  Terms scalars = terms_new(code, types.count);
+static LlvmValues load_words(Emitter *emitter, LlvmValue words, Values types) {
+  LlvmCode *code = emitter->code;
+  LlvmValues scalars = llvm_values_new(code, types.count);
   for (size_t i = 0; i < types.count; i++) {
     LLVMTypeRef type = emitter_type(emitter, types.at[i]->type.scalar);
     scalars.at[i] = code_load(code, type, word_at(code, words, i));
@@ -57,94 +57,98 @@ static Terms load_words(Emitter *emitter, Term words, Values types) {
   return scalars;
 }
 
-static Term call_runtime(Emitter *emitter, const char *name, LLVMTypeRef result, Terms arguments) {
-  Terms all = terms_concat(emitter->code, emitter->frame->context, arguments);
+static LlvmValue call_runtime(Emitter *emitter, const char *name, LLVMTypeRef result,
+                              LlvmValues arguments) {
+  LlvmValues all = llvm_values_concat(emitter->code, emitter->frame->context, arguments);
   return code_call_external(emitter->code, name, result, all);
 }
 
-static Term call_for_scalar(Emitter *emitter, const char *name, Scalar result, Terms arguments) {
+static LlvmValue call_for_scalar(Emitter *emitter, const char *name, Scalar result,
+                                 LlvmValues arguments) {
   return call_runtime(emitter, name, emitter_type(emitter, result), arguments);
 }
 
-static Terms call_for_effect(Emitter *emitter, const char *name, Terms arguments) {
+static LlvmValues call_for_effect(Emitter *emitter, const char *name, LlvmValues arguments) {
   call_runtime(emitter, name, code_void_type(emitter->code), arguments);
-  return NO_TERMS;
+  return NO_LLVM_VALUES;
 }
 
 // These two leave the function if the runtime reports a failure.
 
-static Terms call_for_status(Emitter *emitter, const char *name, Terms arguments) {
-  Code *code = emitter->code;
-  Term status = call_for_scalar(emitter, name, SCALAR_I32, arguments);
+static LlvmValues call_for_status(Emitter *emitter, const char *name, LlvmValues arguments) {
+  LlvmCode *code = emitter->code;
+  LlvmValue status = call_for_scalar(emitter, name, SCALAR_I32, arguments);
   code_expect(code, code_compare_to(code, LLVMIntEQ, status, 0), emitter->frame->on_failure);
-  return NO_TERMS;
+  return NO_LLVM_VALUES;
 }
 
-static Term call_for_pointer(Emitter *emitter, const char *name, Terms arguments) {
-  Code *code = emitter->code;
-  Term pointer = call_for_scalar(emitter, name, SCALAR_PTR, arguments);
-  Term is_valid = code_compare(code, LLVMIntNE, pointer, LLVMConstNull(LLVMTypeOf(pointer)));
+static LlvmValue call_for_pointer(Emitter *emitter, const char *name, LlvmValues arguments) {
+  LlvmCode *code = emitter->code;
+  LlvmValue pointer = call_for_scalar(emitter, name, SCALAR_PTR, arguments);
+  LlvmValue is_valid = code_compare(code, LLVMIntNE, pointer, LLVMConstNull(LLVMTypeOf(pointer)));
   code_expect(code, is_valid, emitter->frame->on_failure);
   return pointer;
 }
 
-static Term bytes_of(const Code *code, const Value *value) {
+static LlvmValue bytes_of(const LlvmCode *code, const Value *value) {
   return code_i64(code, (int64_t)scalar_bytes(value->type.scalar));
 }
 
-static Terms generate_allocate(Emitter *emitter, const Op *op, Terms sizes) {
-  Code *code = emitter->code;
+static LlvmValues generate_allocate(Emitter *emitter, const Op *op, LlvmValues sizes) {
+  LlvmCode *code = emitter->code;
   const uint32_t *result = map_get(&emitter->backend->destinations, op);
   if (result) {
-    call_for_effect(emitter, "heddle_rt_aim", TERMS(code_i32(code, *result)));
+    call_for_effect(emitter, "heddle_rt_aim", LLVM_VALUES(code_i32(code, *result)));
   }
-  Term element_bytes = bytes_of(code, op_value(op, LABEL_TYPE));
-  Term rank = code_i32(code, (int64_t)sizes.count);
-  Term buffer = call_for_pointer(emitter, "heddle_rt_allocate",
-                                 TERMS(element_bytes, rank, spill_words(emitter, sizes)));
-  Term address = code_load(code, LLVMTypeOf(buffer), buffer);
-  return terms_concat(code, TERMS(buffer), TERMS(address));
+  LlvmValue element_bytes = bytes_of(code, op_value(op, LABEL_TYPE));
+  LlvmValue rank = code_i32(code, (int64_t)sizes.count);
+  LlvmValue buffer = call_for_pointer(
+      emitter, "heddle_rt_allocate", LLVM_VALUES(element_bytes, rank, spill_words(emitter, sizes)));
+  LlvmValue address = code_load(code, LLVMTypeOf(buffer), buffer);
+  return llvm_values_concat(code, LLVM_VALUES(buffer), LLVM_VALUES(address));
 }
 
-static Terms generate_read(Emitter *emitter, const Op *op, Term from) {
-  Term word = words_for_call(emitter, 1);
-  Term bytes = bytes_of(emitter->code, op->results.at[0]);
-  call_for_status(emitter, "heddle_rt_read", TERMS(word, from, bytes));
+static LlvmValues generate_read(Emitter *emitter, const Op *op, LlvmValue from) {
+  LlvmValue word = words_for_call(emitter, 1);
+  LlvmValue bytes = bytes_of(emitter->code, op->results.at[0]);
+  call_for_status(emitter, "heddle_rt_read", LLVM_VALUES(word, from, bytes));
   return load_words(emitter, word, op->results);
 }
 
-static Terms generate_write(Emitter *emitter, const Op *op, Term to) {
-  Term word = spill_words(emitter, emitter_operands(emitter, op, LABEL_VALUE));
-  Term bytes = bytes_of(emitter->code, op_value(op, LABEL_VALUE));
-  return call_for_status(emitter, "heddle_rt_upload", TERMS(to, word, bytes));
+static LlvmValues generate_write(Emitter *emitter, const Op *op, LlvmValue to) {
+  LlvmValue word = spill_words(emitter, emitter_operands(emitter, op, LABEL_VALUE));
+  LlvmValue bytes = bytes_of(emitter->code, op_value(op, LABEL_VALUE));
+  return call_for_status(emitter, "heddle_rt_upload", LLVM_VALUES(to, word, bytes));
 }
 
-static Terms generate_descriptors(Emitter *emitter, Term count) {
-  Code *code = emitter->code;
-  Term epoch = code_variable(code, code_i32(code, 0));
-  Term descriptors = call_for_pointer(emitter, "heddle_rt_descriptors", TERMS(count, epoch));
-  return terms_concat(code, TERMS(descriptors), TERMS(code_get(code, epoch)));
+static LlvmValues generate_descriptors(Emitter *emitter, LlvmValue count) {
+  LlvmCode *code = emitter->code;
+  LlvmValue epoch = code_variable(code, code_i32(code, 0));
+  LlvmValue descriptors =
+      call_for_pointer(emitter, "heddle_rt_descriptors", LLVM_VALUES(count, epoch));
+  return llvm_values_concat(code, LLVM_VALUES(descriptors), LLVM_VALUES(code_get(code, epoch)));
 }
 
-static Terms generate_reciprocal(Emitter *emitter, const Op *op, Term divisor) {
-  Code *code = emitter->code;
-  Term words = words_for_call(emitter, op->results.count);
-  code_call_external(code, "heddle_rt_reciprocal", code_void_type(code), TERMS(divisor, words));
+static LlvmValues generate_reciprocal(Emitter *emitter, const Op *op, LlvmValue divisor) {
+  LlvmCode *code = emitter->code;
+  LlvmValue words = words_for_call(emitter, op->results.count);
+  code_call_external(code, "heddle_rt_reciprocal", code_void_type(code),
+                     LLVM_VALUES(divisor, words));
   return load_words(emitter, words, op->results);
 }
 
-static Term generate_is_unique(Emitter *emitter, Terms buffer) {
-  Term answer = call_for_scalar(emitter, "heddle_rt_is_unique", SCALAR_I32, buffer);
+static LlvmValue generate_is_unique(Emitter *emitter, LlvmValues buffer) {
+  LlvmValue answer = call_for_scalar(emitter, "heddle_rt_is_unique", SCALAR_I32, buffer);
   return code_compare_to(emitter->code, LLVMIntNE, answer, 0);
 }
 
-static Term generate_tuning(Emitter *emitter, const Op *op, Term fallback) {
-  Term name = code_i32(emitter->code, backend_number(emitter->backend, op));
-  return call_for_scalar(emitter, "heddle_rt_tuning", SCALAR_I64, TERMS(name, fallback));
+static LlvmValue generate_tuning(Emitter *emitter, const Op *op, LlvmValue fallback) {
+  LlvmValue name = code_i32(emitter->code, backend_number(emitter->backend, op));
+  return call_for_scalar(emitter, "heddle_rt_tuning", SCALAR_I64, LLVM_VALUES(name, fallback));
 }
 
-Terms generate_host_op(Emitter *emitter, const Op *op) {
-  Terms inputs = emitter_operands(emitter, op, LABEL_NONE);
+LlvmValues generate_host_op(Emitter *emitter, const Op *op) {
+  LlvmValues inputs = emitter_operands(emitter, op, LABEL_NONE);
   switch (op->code) {
   case OP_ALLOCATE:
     return generate_allocate(emitter, op, inputs);
@@ -196,56 +200,57 @@ Terms generate_host_op(Emitter *emitter, const Op *op) {
   }
 }
 
-Terms generate_launch(Emitter *emitter, const Op *op) {
-  Code *code = emitter->code;
+LlvmValues generate_launch(Emitter *emitter, const Op *op) {
+  LlvmCode *code = emitter->code;
   INVARIANT(code->arena->trap, !code_is_device(code));
-  Terms arguments = emitter_operands(emitter, op, LABEL_NONE);
+  LlvmValues arguments = emitter_operands(emitter, op, LABEL_NONE);
   if (backend_facts(emitter->backend, op->callee)->has_sites) {
-    arguments = terms_concat(code, arguments, TERMS(generate_site(emitter, op)));
+    arguments = llvm_values_concat(code, arguments, LLVM_VALUES(generate_site(emitter, op)));
   }
   size_t count = HEDDLE_RT_HIDDEN_PARAMETERS + arguments.count;
-  Term parameters = words_for_call(emitter, count + arguments.count);
-  Term words = word_at(code, parameters, count);
+  LlvmValue parameters = words_for_call(emitter, count + arguments.count);
+  LlvmValue words = word_at(code, parameters, count);
   store_words(code, words, arguments);
   for (size_t i = 0; i < arguments.count; i++) {
-    Term argument = word_at(code, words, i);
+    LlvmValue argument = word_at(code, words, i);
     code_store(code, word_at(code, parameters, HEDDLE_RT_HIDDEN_PARAMETERS + i), argument);
   }
-  Term kernel = code_i32(code, backend_facts(emitter->backend, op->callee)->kernel);
-  Term blocks = emitter_operand(emitter, op, LABEL_BLOCKS);
-  Term shared =
+  LlvmValue kernel = code_i32(code, backend_facts(emitter->backend, op->callee)->kernel);
+  LlvmValue blocks = emitter_operand(emitter, op, LABEL_BLOCKS);
+  LlvmValue shared =
       op_value(op, LABEL_SHARED) ? emitter_operand(emitter, op, LABEL_SHARED) : code_i64(code, 0);
-  return call_for_status(emitter, "heddle_rt_launch", TERMS(kernel, blocks, shared, parameters));
+  return call_for_status(emitter, "heddle_rt_launch",
+                         LLVM_VALUES(kernel, blocks, shared, parameters));
 }
 
-Terms generate_late_call(Emitter *emitter, const Op *op) {
-  Code *code = emitter->code;
-  Terms arguments = emitter_operands(emitter, op, LABEL_NONE);
-  Term words = words_for_call(emitter, HEDDLE_RT_HIDDEN_WORDS + arguments.count);
+LlvmValues generate_late_call(Emitter *emitter, const Op *op) {
+  LlvmCode *code = emitter->code;
+  LlvmValues arguments = emitter_operands(emitter, op, LABEL_NONE);
+  LlvmValue words = words_for_call(emitter, HEDDLE_RT_HIDDEN_WORDS + arguments.count);
   store_words(code, word_at(code, words, HEDDLE_RT_HIDDEN_WORDS), arguments);
-  Term number = code_i32(code, backend_number(emitter->backend, op));
-  return call_for_status(emitter, "heddle_rt_call_launcher", TERMS(number, words));
+  LlvmValue number = code_i32(code, backend_number(emitter->backend, op));
+  return call_for_status(emitter, "heddle_rt_call_launcher", LLVM_VALUES(number, words));
 }
 
-void record_host_failure(Emitter *emitter, Term site, Terms words) {
-  call_for_effect(emitter, "heddle_rt_fail", TERMS(site, spill_words(emitter, words)));
+void record_host_failure(Emitter *emitter, LlvmValue site, LlvmValues words) {
+  call_for_effect(emitter, "heddle_rt_fail", LLVM_VALUES(site, spill_words(emitter, words)));
 }
 
 // The host runs ahead of the device, perhaps into a loop that only a failed assert would have kept
 // from running for ever. Reading no bytes just waits, which costs nothing once the device is idle.
-void watch_for_failure(Emitter *emitter, Term iterations) {
-  Code *code = emitter->code;
-  Term count = code_immediate(code, LLVMAdd, code_get(code, iterations), 1);
+void watch_for_failure(Emitter *emitter, LlvmValue iterations) {
+  LlvmCode *code = emitter->code;
+  LlvmValue count = code_immediate(code, LLVMAdd, code_get(code, iterations), 1);
   code_set(code, iterations, count);
-  Term phase = code_immediate(code, LLVMAnd, count, ITERATIONS_BETWEEN_WAITS - 1);
+  LlvmValue phase = code_immediate(code, LLVMAnd, count, ITERATIONS_BETWEEN_WAITS - 1);
   CODE_IF (code, code_compare_to(code, LLVMIntEQ, phase, 0)) {
-    Term nowhere = LLVMConstNull(emitter_type(emitter, SCALAR_PTR));
-    call_for_status(emitter, "heddle_rt_read", TERMS(nowhere, nowhere, code_i64(code, 0)));
+    LlvmValue nowhere = LLVMConstNull(emitter_type(emitter, SCALAR_PTR));
+    call_for_status(emitter, "heddle_rt_read", LLVM_VALUES(nowhere, nowhere, code_i64(code, 0)));
   }
 }
 
-static Term begin_entry(Emitter *emitter, const char *symbol) {
-  Code *code = emitter->code;
+static LlvmValue begin_entry(Emitter *emitter, const char *symbol) {
+  LlvmCode *code = emitter->code;
   LLVMTypeRef pointer = emitter_type(emitter, SCALAR_PTR);
   LLVMTypeRef parameters[] = {pointer, pointer, pointer};
   LLVMTypeRef type =
@@ -253,20 +258,22 @@ static Term begin_entry(Emitter *emitter, const char *symbol) {
   return code_begin_function(code, symbol, type, LLVMExternalLinkage);
 }
 
-static Term generate_plain_entry(Emitter *emitter, const Function *function, const char *symbol) {
-  Code *code = emitter->code;
-  Term entry = begin_entry(emitter, symbol);
-  Term call = LLVMGetParam(entry, 0);
-  Term words = LLVMGetParam(entry, 1);
+static LlvmValue generate_plain_entry(Emitter *emitter, const Function *function,
+                                      const char *symbol) {
+  LlvmCode *code = emitter->code;
+  LlvmValue entry = begin_entry(emitter, symbol);
+  LlvmValue call = LLVMGetParam(entry, 0);
+  LlvmValue words = LLVMGetParam(entry, 1);
   const SiteList *list = backend_sites(emitter->backend, function);
   SiteBase sites = {list, code_i32(code, list->first)};
   if (emitter->backend->part.is_launcher) {
     sites.first = code_load(code, code_integer_type(code, 32), words);
     words = word_at(code, words, HEDDLE_RT_HIDDEN_WORDS);
   }
-  Terms arguments = load_words(emitter, words, function->body->parameters);
-  Block failed = code_new_block(code);
-  Terms results = generate_body(emitter, function, TERMS(call), sites, arguments, failed);
+  LlvmValues arguments = load_words(emitter, words, function->body->parameters);
+  LlvmBlock failed = code_new_block(code);
+  LlvmValues results =
+      generate_body(emitter, function, LLVM_VALUES(call), sites, arguments, failed);
   store_words(code, LLVMGetParam(entry, 2), results);
   code_return(code, code_i32(code, 0));
   code_enter(code, failed);
@@ -275,17 +282,19 @@ static Term generate_plain_entry(Emitter *emitter, const Function *function, con
 }
 
 void generate_entry(Emitter *emitter, const Function *function, const char *symbol) {
-  Code *code = emitter->code;
+  LlvmCode *code = emitter->code;
   uint64_t size = stack_size(backend_facts(emitter->backend, function));
   if (size <= MAX_SIZE_ON_CALLERS_STACK) {
     generate_plain_entry(emitter, function, symbol);
     return;
   }
-  Term body = generate_plain_entry(emitter, function, arena_format(code->arena, "%s.body", symbol));
+  LlvmValue body =
+      generate_plain_entry(emitter, function, arena_format(code->arena, "%s.body", symbol));
   LLVMSetLinkage(body, LLVMInternalLinkage);
-  Term entry = begin_entry(emitter, symbol);
-  Terms arguments = TERMS(LLVMGetParam(entry, 0), LLVMGetParam(entry, 1), LLVMGetParam(entry, 2),
-                          body, code_i64(code, (int64_t)(size * MAX_STACK_BYTES_PER_SIZE)));
+  LlvmValue entry = begin_entry(emitter, symbol);
+  LlvmValues arguments =
+      LLVM_VALUES(LLVMGetParam(entry, 0), LLVMGetParam(entry, 1), LLVMGetParam(entry, 2), body,
+                  code_i64(code, (int64_t)(size * MAX_STACK_BYTES_PER_SIZE)));
   code_return(code, code_call_external(code, "heddle_rt_with_stack", code_integer_type(code, 32),
                                        arguments));
 }

@@ -1,6 +1,6 @@
 // A thin layer over LLVM's builder, so that a generator reads like the code that it generates:
 //
-//   Term sum = code_variable(code, code_i32(code, 0));
+//   LlvmValue sum = code_variable(code, code_i32(code, 0));
 //   CODE_FOR (code, loop, count, false) {
 //     code_set(code, sum, code_add(code, code_get(code, sum), loop.counter));
 //   }
@@ -16,13 +16,15 @@
 #include <llvm-c/Core.h>
 #include <stdbool.h>
 
-typedef LLVMValueRef Term;
-typedef LLVMBasicBlockRef Block;
-typedef VECTOR(Term) Terms;
+typedef LLVMValueRef LlvmValue;
+typedef LLVMBasicBlockRef LlvmBlock;
+typedef VECTOR(LlvmValue) LlvmValues;
 
 // A list that lives until the end of the enclosing C block.
-#define TERMS(...) ((Terms){(Term[]){__VA_ARGS__}, sizeof((Term[]){__VA_ARGS__}) / sizeof(Term), 0})
-#define NO_TERMS ((Terms){0})
+#define LLVM_VALUES(...)                                                                           \
+  ((LlvmValues){(LlvmValue[]){__VA_ARGS__},                                                        \
+                sizeof((LlvmValue[]){__VA_ARGS__}) / sizeof(LlvmValue), 0})
+#define NO_LLVM_VALUES ((LlvmValues){0})
 
 typedef struct {
   Arena *arena;
@@ -30,41 +32,41 @@ typedef struct {
   LLVMModuleRef module;
   LLVMBuilderRef builder;
   unsigned architecture; // 90 for sm_90, and 0 for the host.
-} Code;
+} LlvmCode;
 
 typedef enum {
   SPACE_GENERIC = 0,
   SPACE_GLOBAL = 1,
   SPACE_SHARED = 3,
   SPACE_LOCAL = 5,
-} Space;
+} AddressSpace;
 
-static inline bool code_is_device(const Code *code) {
+static inline bool code_is_device(const LlvmCode *code) {
   return code->architecture != 0;
 }
 
-// Room for `count` terms, all null.
-Terms terms_new(const Code *code, size_t count);
-Terms terms_concat(const Code *code, Terms first, Terms second);
+// Room for `count` values, all null.
+LlvmValues llvm_values_new(const LlvmCode *code, size_t count);
+LlvmValues llvm_values_concat(const LlvmCode *code, LlvmValues first, LlvmValues second);
 
 // Types and constants.
 
-LLVMTypeRef code_void_type(const Code *code);
-LLVMTypeRef code_integer_type(const Code *code, unsigned bits);
+LLVMTypeRef code_void_type(const LlvmCode *code);
+LLVMTypeRef code_integer_type(const LlvmCode *code, unsigned bits);
 // An IEEE type of 16, 32 or 64 bits.
-LLVMTypeRef code_real_type(const Code *code, unsigned bits);
-LLVMTypeRef code_pointer_type(const Code *code, Space space);
+LLVMTypeRef code_real_type(const LlvmCode *code, unsigned bits);
+LLVMTypeRef code_pointer_type(const LlvmCode *code, AddressSpace space);
 // The type of a function that can be called with these arguments.
-LLVMTypeRef code_signature(const Code *code, LLVMTypeRef result, Terms arguments);
+LLVMTypeRef code_signature(const LlvmCode *code, LLVMTypeRef result, LlvmValues arguments);
 // The width of an integer, a float or a pointer.
-unsigned term_bits(Term term);
+unsigned llvm_bits(LlvmValue value);
 
-Term code_bool(const Code *code, bool truth);
-Term code_i32(const Code *code, int64_t integer);
-Term code_i64(const Code *code, int64_t integer);
+LlvmValue code_bool(const LlvmCode *code, bool truth);
+LlvmValue code_i32(const LlvmCode *code, int64_t integer);
+LlvmValue code_i64(const LlvmCode *code, int64_t integer);
 // A constant of the same type as `model`.
-Term integer_like(Term model, int64_t integer);
-Term real_like(Term model, double real);
+LlvmValue integer_like(LlvmValue model, int64_t integer);
+LlvmValue real_like(LlvmValue model, double real);
 
 // Arithmetic.
 
@@ -87,121 +89,128 @@ Term real_like(Term model, double real);
   X(fmul, LLVMFMul)                                                                                \
   X(fdiv, LLVMFDiv)
 
-#define X(name, opcode) Term code_##name(Code *code, Term left, Term right);
+#define X(name, opcode) LlvmValue code_##name(LlvmCode *code, LlvmValue left, LlvmValue right);
 CODE_BINARY_OPERATIONS(X)
 #undef X
 
 // The right operand is a constant of the left one's type.
-Term code_immediate(Code *code, LLVMOpcode opcode, Term left, int64_t right);
-Term code_not(Code *code, Term operand);
-Term code_negate(Code *code, Term operand);
-Term code_compare(Code *code, LLVMIntPredicate predicate, Term left, Term right);
-Term code_compare_to(Code *code, LLVMIntPredicate predicate, Term left, int64_t right);
-Term code_compare_reals(Code *code, LLVMRealPredicate predicate, Term left, Term right);
-Term code_compare_real_to(Code *code, LLVMRealPredicate predicate, Term left, double right);
-Term code_select(Code *code, Term condition, Term if_true, Term if_false);
-Terms code_select_all(Code *code, Term condition, Terms if_true, Terms if_false);
+LlvmValue code_immediate(LlvmCode *code, LLVMOpcode opcode, LlvmValue left, int64_t right);
+LlvmValue code_not(LlvmCode *code, LlvmValue operand);
+LlvmValue code_negate(LlvmCode *code, LlvmValue operand);
+LlvmValue code_compare(LlvmCode *code, LLVMIntPredicate predicate, LlvmValue left, LlvmValue right);
+LlvmValue code_compare_to(LlvmCode *code, LLVMIntPredicate predicate, LlvmValue left,
+                          int64_t right);
+LlvmValue code_compare_reals(LlvmCode *code, LLVMRealPredicate predicate, LlvmValue left,
+                             LlvmValue right);
+LlvmValue code_compare_real_to(LlvmCode *code, LLVMRealPredicate predicate, LlvmValue left,
+                               double right);
+LlvmValue code_select(LlvmCode *code, LlvmValue condition, LlvmValue if_true, LlvmValue if_false);
+LlvmValues code_select_all(LlvmCode *code, LlvmValue condition, LlvmValues if_true,
+                           LlvmValues if_false);
 
-Term code_convert(Code *code, LLVMOpcode opcode, Term operand, LLVMTypeRef to);
-Term code_resize(Code *code, Term integer, unsigned bits, bool is_signed);
-Term code_resize_real(Code *code, Term real, unsigned bits);
+LlvmValue code_convert(LlvmCode *code, LLVMOpcode opcode, LlvmValue operand, LLVMTypeRef to);
+LlvmValue code_resize(LlvmCode *code, LlvmValue integer, unsigned bits, bool is_signed);
+LlvmValue code_resize_real(LlvmCode *code, LlvmValue real, unsigned bits);
 // The bits of any scalar as an integer of the same width, and back from one that is no narrower.
-Term code_to_bits(Code *code, Term scalar);
-Term code_from_bits(Code *code, Term bits, LLVMTypeRef to);
+LlvmValue code_to_bits(LlvmCode *code, LlvmValue scalar);
+LlvmValue code_from_bits(LlvmCode *code, LlvmValue bits, LLVMTypeRef to);
 
-Term code_field(Code *code, Term structure, size_t position);
-Term code_structure(Code *code, Terms fields);
-Term code_element(Code *code, Term vector, size_t position);
-Term code_vector(Code *code, Terms elements);
+LlvmValue code_field(LlvmCode *code, LlvmValue structure, size_t position);
+LlvmValue code_structure(LlvmCode *code, LlvmValues fields);
+LlvmValue code_element(LlvmCode *code, LlvmValue vector, size_t position);
+LlvmValue code_vector(LlvmCode *code, LlvmValues elements);
 
 // Memory. An access is aligned to its size, and a bool takes a byte.
 
-Term code_to_space(Code *code, Term pointer, Space space);
-Term code_offset(Code *code, Term pointer, LLVMTypeRef element, Term index);
-Term code_load(Code *code, LLVMTypeRef type, Term pointer);
+LlvmValue code_to_space(LlvmCode *code, LlvmValue pointer, AddressSpace space);
+LlvmValue code_offset(LlvmCode *code, LlvmValue pointer, LLVMTypeRef element, LlvmValue index);
+LlvmValue code_load(LlvmCode *code, LLVMTypeRef type, LlvmValue pointer);
 // For memory that nothing writes while the code runs.
-Term code_load_invariant(Code *code, LLVMTypeRef type, Term pointer);
-Term code_store(Code *code, Term pointer, Term value);
+LlvmValue code_load_invariant(LlvmCode *code, LLVMTypeRef type, LlvmValue pointer);
+LlvmValue code_store(LlvmCode *code, LlvmValue pointer, LlvmValue value);
 // What a scalar is in memory, and back.
-LLVMTypeRef code_stored_type(const Code *code, LLVMTypeRef type);
-Term code_to_stored(Code *code, Term scalar);
-Term code_from_stored(Code *code, Term stored, LLVMTypeRef type);
+LLVMTypeRef code_stored_type(const LlvmCode *code, LLVMTypeRef type);
+LlvmValue code_to_stored(LlvmCode *code, LlvmValue scalar);
+LlvmValue code_from_stored(LlvmCode *code, LlvmValue stored, LLVMTypeRef type);
 // Memory that lasts as long as the current function.
-Term code_stack(Code *code, size_t bytes, unsigned alignment);
+LlvmValue code_stack(LlvmCode *code, size_t bytes, unsigned alignment);
 // An internal global; one in shared memory takes an undefined initial value.
-Term code_global(Code *code, const char *name, Term initial, Space space, unsigned alignment);
+LlvmValue code_global(LlvmCode *code, const char *name, LlvmValue initial, AddressSpace space,
+                      unsigned alignment);
 
-Term code_variable(Code *code, Term initial);
-Term code_get(Code *code, Term variable);
-void code_set(Code *code, Term variable, Term value);
-Terms code_variables(Code *code, Terms initial);
-Terms code_get_all(Code *code, Terms variables);
-void code_set_all(Code *code, Terms variables, Terms values);
+LlvmValue code_variable(LlvmCode *code, LlvmValue initial);
+LlvmValue code_get(LlvmCode *code, LlvmValue variable);
+void code_set(LlvmCode *code, LlvmValue variable, LlvmValue value);
+LlvmValues code_variables(LlvmCode *code, LlvmValues initial);
+LlvmValues code_get_all(LlvmCode *code, LlvmValues variables);
+void code_set_all(LlvmCode *code, LlvmValues variables, LlvmValues values);
 
 // Functions.
 
 // Adds a function, and moves the cursor into it.
-Term code_begin_function(Code *code, const char *name, LLVMTypeRef type, LLVMLinkage linkage);
-void code_add_attribute(const Code *code, Term function, const char *name);
-void code_remove_attribute(Term function, const char *name);
-bool code_has_attribute(Term function, const char *name);
-Term code_call(Code *code, Term function, Terms arguments);
+LlvmValue code_begin_function(LlvmCode *code, const char *name, LLVMTypeRef type,
+                              LLVMLinkage linkage);
+void code_add_attribute(const LlvmCode *code, LlvmValue function, const char *name);
+void code_remove_attribute(LlvmValue function, const char *name);
+bool code_has_attribute(LlvmValue function, const char *name);
+LlvmValue code_call(LlvmCode *code, LlvmValue function, LlvmValues arguments);
 // Calls a function that is defined elsewhere.
-Term code_call_external(Code *code, const char *name, LLVMTypeRef result, Terms arguments);
+LlvmValue code_call_external(LlvmCode *code, const char *name, LLVMTypeRef result,
+                             LlvmValues arguments);
 // An intrinsic that is overloaded takes the first argument's type, unless types are given.
-Term code_intrinsic(Code *code, const char *name, Terms arguments);
-Term code_intrinsic_of(Code *code, const char *name, LLVMTypeRef first, LLVMTypeRef second,
-                       Terms arguments);
+LlvmValue code_intrinsic(LlvmCode *code, const char *name, LlvmValues arguments);
+LlvmValue code_intrinsic_of(LlvmCode *code, const char *name, LLVMTypeRef first, LLVMTypeRef second,
+                            LlvmValues arguments);
 // Inline assembly that stays where it is, as do the memory accesses around it. The constraints
 // name the result, if there is one, and then the arguments.
-Term code_assembly(Code *code, LLVMTypeRef result, const char *text, const char *constraints,
-                   Terms arguments);
+LlvmValue code_assembly(LlvmCode *code, LLVMTypeRef result, const char *text,
+                        const char *constraints, LlvmValues arguments);
 
 // Control flow. A jump or a return is followed by code_enter.
 
-Block code_new_block(Code *code);
-Block code_current_block(const Code *code);
+LlvmBlock code_new_block(LlvmCode *code);
+LlvmBlock code_current_block(const LlvmCode *code);
 // Moves the cursor to a new block, which is laid out next.
-void code_enter(Code *code, Block block);
+void code_enter(LlvmCode *code, LlvmBlock block);
 // Moves the cursor back to the end of a block.
-void code_resume(Code *code, Block block);
-void code_jump(Code *code, Block target);
+void code_resume(LlvmCode *code, LlvmBlock block);
+void code_jump(LlvmCode *code, LlvmBlock target);
 // The value is null in a function that has no result.
-void code_return(Code *code, Term value);
+void code_return(LlvmCode *code, LlvmValue value);
 // Jumps if the condition holds, and otherwise goes on.
-void code_jump_if(Code *code, Term condition, Block target);
+void code_jump_if(LlvmCode *code, LlvmValue condition, LlvmBlock target);
 // The same for a condition that nearly always holds, jumping where it does not.
-void code_expect(Code *code, Term condition, Block otherwise);
+void code_expect(LlvmCode *code, LlvmValue condition, LlvmBlock otherwise);
 
 typedef struct {
-  Block otherwise;
-  Block end;
+  LlvmBlock otherwise;
+  LlvmBlock end;
   bool is_open;
 } Branch;
 
-Branch code_if(Code *code, Term condition);
-void code_else(Code *code, Branch *branch);
-void code_end_if(Code *code, Branch *branch);
+Branch code_if(LlvmCode *code, LlvmValue condition);
+void code_else(LlvmCode *code, Branch *branch);
+void code_end_if(LlvmCode *code, Branch *branch);
 
 typedef struct {
-  Block top;
-  Block end;
+  LlvmBlock top;
+  LlvmBlock end;
   bool is_open;
 } Loop;
 
-Loop code_loop(Code *code);
-void code_end_loop(Code *code, Loop *loop);
+Loop code_loop(LlvmCode *code);
+void code_end_loop(LlvmCode *code, Loop *loop);
 
 typedef struct {
-  Term counter;
-  Term count;
-  Term variable; // Null if the loop is unrolled.
+  LlvmValue counter;
+  LlvmValue count;
+  LlvmValue variable; // Null if the loop is unrolled.
   Loop loop;
   int64_t turn;
 } CountedLoop;
 
-CountedLoop code_for(Code *code, Term count, bool may_unroll);
-bool code_for_next(Code *code, CountedLoop *loop);
+CountedLoop code_for(LlvmCode *code, LlvmValue count, bool may_unroll);
+bool code_for_next(LlvmCode *code, CountedLoop *loop);
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the names are being declared.
 #define CODE_JOIN(prefix, line) prefix##line

@@ -40,7 +40,7 @@ void unit_start_llvm(void) {
   pthread_once(&once, initialize_targets);
 }
 
-static void keep_first_error(Unit *unit, const char *message) {
+static void keep_first_error(LlvmUnit *unit, const char *message) {
   if (!unit->error[0]) {
     (void)snprintf(unit->error, sizeof unit->error, "%s", message);
   }
@@ -56,7 +56,7 @@ static void handle_diagnostic(LLVMDiagnosticInfoRef diagnostic, void *unit) {
 }
 
 // Takes the message of one of the LLVM functions that return true on failure.
-static void check_outcome(Unit *unit, bool has_failed, char *message, const char *doing) {
+static void check_outcome(LlvmUnit *unit, bool has_failed, char *message, const char *doing) {
   if (has_failed) {
     keep_first_error(unit, message);
   }
@@ -64,7 +64,7 @@ static void check_outcome(Unit *unit, bool has_failed, char *message, const char
   unit_check(unit, STATUS_INTERNAL, doing);
 }
 
-void unit_check(const Unit *unit, Status blame, const char *doing) {
+void unit_check(const LlvmUnit *unit, Status blame, const char *doing) {
   if (unit->error[0]) {
     trap_raise(unit->arena.trap, blame, NOWHERE, "LLVM cannot %s: %s", doing, unit->error);
   }
@@ -81,14 +81,14 @@ void raise_llvm_error(Trap *trap, LLVMErrorRef error, const char *doing) {
   trap_raise(trap, STATUS_INTERNAL, NOWHERE, "LLVM cannot %s: %s", doing, copy);
 }
 
-static const char *take_string(Unit *unit, char *string) {
+static const char *take_string(LlvmUnit *unit, char *string) {
   const char *copy = arena_format(&unit->arena, "%s", string);
   LLVMDisposeMessage(string);
   return copy;
 }
 
-static void set_target(Unit *unit, const char *triple, const char *processor, const char *features,
-                       LLVMCodeGenOptLevel level) {
+static void set_target(LlvmUnit *unit, const char *triple, const char *processor,
+                       const char *features, LLVMCodeGenOptLevel level) {
   LLVMTargetRef target = NULL;
   char *message = NULL;
   bool has_failed = LLVMGetTargetFromTriple(triple, &target, &message);
@@ -102,12 +102,12 @@ static void set_target(Unit *unit, const char *triple, const char *processor, co
 }
 
 // Host code only steers kernels, so the time to compile it matters more than its speed.
-static void target_host(Unit *unit) {
+static void target_host(LlvmUnit *unit) {
   const char *triple = take_string(unit, LLVMGetDefaultTargetTriple());
   set_target(unit, triple, "", "", LLVMCodeGenLevelNone);
 }
 
-static void target_device(Unit *unit, Machine machine) {
+static void target_device(LlvmUnit *unit, LlvmTarget machine) {
   Generation chosen = generations[0];
   if (machine.architecture < chosen.architecture) {
     trap_raise(unit->arena.trap, STATUS_REJECTED, NOWHERE,
@@ -130,9 +130,9 @@ static void target_device(Unit *unit, Machine machine) {
 }
 
 typedef struct {
-  Unit unit;
-  Machine machine;
-  void (*body)(Unit *unit, void *data);
+  LlvmUnit unit;
+  LlvmTarget machine;
+  void (*body)(LlvmUnit *unit, void *data);
   void *data;
 } UnitJob;
 
@@ -146,11 +146,11 @@ static void run_job(void *data) {
   job->body(&job->unit, job->data);
 }
 
-static void open_unit(Unit *unit, Trap *trap) {
+static void open_unit(LlvmUnit *unit, Trap *trap) {
   LLVMContextRef context = LLVMContextCreate();
   LLVMContextSetDiagnosticHandler(context, handle_diagnostic, unit);
   unit->arena.trap = trap;
-  unit->code = (Code){
+  unit->code = (LlvmCode){
       .arena = &unit->arena,
       .context = context,
       .module = LLVMModuleCreateWithNameInContext("heddle", context),
@@ -158,7 +158,7 @@ static void open_unit(Unit *unit, Trap *trap) {
   };
 }
 
-static void close_unit(Unit *unit) {
+static void close_unit(LlvmUnit *unit) {
   LLVMDisposeMessage(unit->printed);
   LLVMDisposeMemoryBuffer(unit->output);
   LLVMDisposeBuilder(unit->code.builder);
@@ -167,7 +167,8 @@ static void close_unit(Unit *unit) {
   arena_free(&unit->arena);
 }
 
-void unit_run(Trap *trap, Machine machine, void (*body)(Unit *unit, void *data), void *data) {
+void unit_run(Trap *trap, LlvmTarget machine, void (*body)(LlvmUnit *unit, void *data),
+              void *data) {
   unit_start_llvm();
   UnitJob job = {.machine = machine, .body = body, .data = data};
   open_unit(&job.unit, trap);
@@ -178,13 +179,13 @@ void unit_run(Trap *trap, Machine machine, void (*body)(Unit *unit, void *data),
   }
 }
 
-void unit_verify(Unit *unit) {
+void unit_verify(LlvmUnit *unit) {
   char *message = NULL;
   bool has_failed = LLVMVerifyModule(unit->code.module, LLVMReturnStatusAction, &message);
   check_outcome(unit, has_failed, message, "accept the generated code");
 }
 
-void unit_optimize(Unit *unit, const char *passes) {
+void unit_optimize(LlvmUnit *unit, const char *passes) {
   LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
   LLVMErrorRef error = LLVMRunPasses(unit->code.module, passes, unit->machine, options);
   LLVMDisposePassBuilderOptions(options);
@@ -192,7 +193,7 @@ void unit_optimize(Unit *unit, const char *passes) {
   unit_check(unit, STATUS_INTERNAL, "optimise");
 }
 
-void unit_hurry_code_generator(Unit *unit) {
+void unit_hurry_code_generator(LlvmUnit *unit) {
   LLVMTargetMachineRef old = unit->machine;
   const char *triple = take_string(unit, LLVMGetTargetMachineTriple(old));
   const char *processor = take_string(unit, LLVMGetTargetMachineCPU(old));
@@ -201,7 +202,7 @@ void unit_hurry_code_generator(Unit *unit) {
   LLVMDisposeTargetMachine(old);
 }
 
-void unit_emit(Unit *unit) {
+void unit_emit(LlvmUnit *unit) {
   LLVMCodeGenFileType kind = code_is_device(&unit->code) ? LLVMAssemblyFile : LLVMObjectFile;
   char *message = NULL;
   bool has_failed = LLVMTargetMachineEmitToMemoryBuffer(unit->machine, unit->code.module, kind,
@@ -209,12 +210,12 @@ void unit_emit(Unit *unit) {
   check_outcome(unit, has_failed, message, "generate machine code");
 }
 
-const char *unit_print(Unit *unit) {
+const char *unit_print(LlvmUnit *unit) {
   unit->printed = LLVMPrintModuleToString(unit->code.module);
   return unit->printed;
 }
 
-Bytes unit_emit_bytes(Unit *unit, Arena *arena) {
+Bytes unit_emit_bytes(LlvmUnit *unit, Arena *arena) {
   unit_emit(unit);
   size_t size = LLVMGetBufferSize(unit->output);
   return (Bytes){arena_string(arena, LLVMGetBufferStart(unit->output), size), size};

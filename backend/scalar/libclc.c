@@ -10,85 +10,86 @@ enum {
 
 // Brings a very negative argument of gamma into range. Down there gamma is a zero or a pole, in a
 // pattern that repeats with a period of 2.
-static Term wrap_into_range(Code *code, Term x) {
-  Term periods = code_intrinsic(code, "llvm.floor", TERMS(code_fmul(code, x, real_like(x, 0.5))));
-  Term phase = code_fsub(code, x, code_fadd(code, periods, periods));
-  Term wrapped = code_fsub(code, phase, real_like(x, GAMMA_RANGE));
+static LlvmValue wrap_into_range(LlvmCode *code, LlvmValue x) {
+  LlvmValue periods =
+      code_intrinsic(code, "llvm.floor", LLVM_VALUES(code_fmul(code, x, real_like(x, 0.5))));
+  LlvmValue phase = code_fsub(code, x, code_fadd(code, periods, periods));
+  LlvmValue wrapped = code_fsub(code, phase, real_like(x, GAMMA_RANGE));
   return code_select(code, code_compare_real_to(code, LLVMRealOLT, x, -GAMMA_RANGE), wrapped, x);
 }
 
 // libclc's gamma is exp(lgamma(x)), which loses a bit for each doubling of lgamma(x). So the
 // argument is first brought to [1, 2), where lgamma is small, by gamma(x + 1) = x * gamma(x).
-static Term reduced_gamma(Emitter *emitter, Term x) {
-  Code *code = emitter->code;
-  Term one = real_like(x, 1);
-  Term argument = code_variable(code, x);
-  Term product = code_variable(code, one);
-  Term is_in_range = code_compare_real_to(code, LLVMRealOLT, x, GAMMA_RANGE);
-  Term is_whole =
-      code_compare_reals(code, LLVMRealOEQ, x, code_intrinsic(code, "llvm.floor", TERMS(x)));
-  Term is_pole = code_and(code, is_whole, code_compare_real_to(code, LLVMRealOLT, x, 0));
+static LlvmValue reduced_gamma(Emitter *emitter, LlvmValue x) {
+  LlvmCode *code = emitter->code;
+  LlvmValue one = real_like(x, 1);
+  LlvmValue argument = code_variable(code, x);
+  LlvmValue product = code_variable(code, one);
+  LlvmValue is_in_range = code_compare_real_to(code, LLVMRealOLT, x, GAMMA_RANGE);
+  LlvmValue is_whole =
+      code_compare_reals(code, LLVMRealOEQ, x, code_intrinsic(code, "llvm.floor", LLVM_VALUES(x)));
+  LlvmValue is_pole = code_and(code, is_whole, code_compare_real_to(code, LLVMRealOLT, x, 0));
   CODE_IF (code, code_and(code, is_in_range, code_not(code, is_pole))) {
     CODE_LOOP (code, down) {
-      Term lower = code_fsub(code, code_get(code, argument), one);
+      LlvmValue lower = code_fsub(code, code_get(code, argument), one);
       code_jump_if(code, code_compare_reals(code, LLVMRealOLT, lower, one), down.end);
       code_set(code, product, code_fmul(code, code_get(code, product), lower));
       code_set(code, argument, lower);
     }
     CODE_LOOP (code, up) {
-      Term current = code_get(code, argument);
+      LlvmValue current = code_get(code, argument);
       code_jump_if(code, code_compare_reals(code, LLVMRealOGE, current, one), up.end);
       code_set(code, product, code_fdiv(code, code_get(code, product), current));
       code_set(code, argument, code_fadd(code, current, one));
     }
   }
-  Term base = call_device_library(emitter, OP_GAMMA, TERMS(code_get(code, argument)));
+  LlvmValue base = call_device_library(emitter, OP_GAMMA, LLVM_VALUES(code_get(code, argument)));
   return code_fmul(code, code_get(code, product), base);
 }
 
 // Calls a function that indexes a table with its argument, where a NaN would be a wild load.
-static Term call_without_nan(Emitter *emitter, Opcode opcode, Term x) {
-  Code *code = emitter->code;
-  Term is_nan = code_compare_reals(code, LLVMRealUNO, x, x);
-  Term number = code_select(code, is_nan, real_like(x, 0), x);
-  return code_select(code, is_nan, x, call_device_library(emitter, opcode, TERMS(number)));
+static LlvmValue call_without_nan(Emitter *emitter, Opcode opcode, LlvmValue x) {
+  LlvmCode *code = emitter->code;
+  LlvmValue is_nan = code_compare_reals(code, LLVMRealUNO, x, x);
+  LlvmValue number = code_select(code, is_nan, real_like(x, 0), x);
+  return code_select(code, is_nan, x, call_device_library(emitter, opcode, LLVM_VALUES(number)));
 }
 
 // libclc's lgamma, but with +inf for -inf, where it gives -inf. It also takes tiny negative f32 for
 // poles, so it is called on f64.
-static Term log_gamma(Emitter *emitter, Term x) {
-  Code *code = emitter->code;
-  Term is_lowest = code_compare_real_to(code, LLVMRealOEQ, x, -INFINITY);
-  Term result = call_device_library(emitter, OP_LGAMMA, TERMS(x));
+static LlvmValue log_gamma(Emitter *emitter, LlvmValue x) {
+  LlvmCode *code = emitter->code;
+  LlvmValue is_lowest = code_compare_real_to(code, LLVMRealOEQ, x, -INFINITY);
+  LlvmValue result = call_device_library(emitter, OP_LGAMMA, LLVM_VALUES(x));
   return code_select(code, is_lowest, real_like(x, INFINITY), result);
 }
 
 // libclc's pow overflows inside on a huge exponent. All exponents from 2^64 up give the same
 // results, so this clamps them.
-static Term power(Emitter *emitter, Term base, Term exponent) {
-  Code *code = emitter->code;
-  Term size = code_intrinsic(code, "llvm.fabs", TERMS(exponent));
-  Term limit = real_like(exponent, 0x1p64);
-  Term is_huge = code_compare_reals(code, LLVMRealOGT, size, limit);
-  Term bound = code_intrinsic(code, "llvm.copysign", TERMS(limit, exponent));
-  Term clamped = code_select(code, is_huge, bound, exponent);
-  return call_device_library(emitter, OP_POW, TERMS(base, clamped));
+static LlvmValue power(Emitter *emitter, LlvmValue base, LlvmValue exponent) {
+  LlvmCode *code = emitter->code;
+  LlvmValue size = code_intrinsic(code, "llvm.fabs", LLVM_VALUES(exponent));
+  LlvmValue limit = real_like(exponent, 0x1p64);
+  LlvmValue is_huge = code_compare_reals(code, LLVMRealOGT, size, limit);
+  LlvmValue bound = code_intrinsic(code, "llvm.copysign", LLVM_VALUES(limit, exponent));
+  LlvmValue clamped = code_select(code, is_huge, bound, exponent);
+  return call_device_library(emitter, OP_POW, LLVM_VALUES(base, clamped));
 }
 
 // In f32, libclc's exponentials flush subnormal results to zero, so a small result is computed as
 // the square of a larger one.
-static Term exponential(Emitter *emitter, Opcode opcode, Term x) {
-  Code *code = emitter->code;
-  Term is_small = code_compare_real_to(code, LLVMRealOLT, x, opcode == OP_EXP ? -87 : -125);
-  Term argument = code_select(code, is_small, code_fmul(code, x, real_like(x, 0.5)), x);
-  Term result = call_device_library(emitter, opcode, TERMS(argument));
+static LlvmValue exponential(Emitter *emitter, Opcode opcode, LlvmValue x) {
+  LlvmCode *code = emitter->code;
+  LlvmValue is_small = code_compare_real_to(code, LLVMRealOLT, x, opcode == OP_EXP ? -87 : -125);
+  LlvmValue argument = code_select(code, is_small, code_fmul(code, x, real_like(x, 0.5)), x);
+  LlvmValue result = call_device_library(emitter, opcode, LLVM_VALUES(argument));
   return code_select(code, is_small, code_fmul(code, result, result), result);
 }
 
-Term call_libclc(Emitter *emitter, Opcode opcode, Terms operands) {
-  Code *code = emitter->code;
-  Term x = operands.at[0];
-  unsigned bits = term_bits(x);
+LlvmValue call_libclc(Emitter *emitter, Opcode opcode, LlvmValues operands) {
+  LlvmCode *code = emitter->code;
+  LlvmValue x = operands.at[0];
+  unsigned bits = llvm_bits(x);
   switch (opcode) {
   case OP_GAMMA:
     x = wrap_into_range(code, code_resize_real(code, x, 64));
@@ -108,7 +109,7 @@ Term call_libclc(Emitter *emitter, Opcode opcode, Terms operands) {
   case OP_ATAN:
   case OP_ERF: {
     // These lose the sign of -0.
-    Term result = call_device_library(emitter, opcode, operands);
+    LlvmValue result = call_device_library(emitter, opcode, operands);
     return code_select(code, code_compare_real_to(code, LLVMRealOEQ, x, 0), x, result);
   }
   case OP_SINH:
@@ -117,7 +118,7 @@ Term call_libclc(Emitter *emitter, Opcode opcode, Terms operands) {
   case OP_REM:
   case OP_ERFC: {
     // In f32, these flush subnormals to zero.
-    Term wide = call_device_library(emitter, opcode, reals_to_f64(code, operands));
+    LlvmValue wide = call_device_library(emitter, opcode, reals_to_f64(code, operands));
     return code_resize_real(code, wide, bits);
   }
   default:

@@ -19,30 +19,30 @@ static const char *c_name(Opcode opcode) {
   return opcode == OP_GAMMA ? "tgamma" : opcode_info(opcode)->name;
 }
 
-static Term call_named(Code *code, const char *name, Terms operands) {
+static LlvmValue call_named(LlvmCode *code, const char *name, LlvmValues operands) {
   return code_call_external(code, name, LLVMTypeOf(operands.at[0]), operands);
 }
 
-Terms reals_to_f64(Code *code, Terms reals) {
-  Terms wide = terms_new(code, reals.count);
+LlvmValues reals_to_f64(LlvmCode *code, LlvmValues reals) {
+  LlvmValues wide = llvm_values_new(code, reals.count);
   for (size_t i = 0; i < reals.count; i++) {
     wide.at[i] = code_resize_real(code, reals.at[i], 64);
   }
   return wide;
 }
 
-static Term call_libm(Code *code, Opcode opcode, Terms operands) {
-  Term x = operands.at[0];
+static LlvmValue call_libm(LlvmCode *code, Opcode opcode, LlvmValues operands) {
+  LlvmValue x = operands.at[0];
   if (opcode == OP_RSQRT) {
     return code_fdiv(code, real_like(x, 1), code_intrinsic(code, "llvm.sqrt", operands));
   }
   if (opcode == OP_LGAMMA) { // Plain lgamma sets a global.
-    return call_named(code, "lgamma_r", TERMS(x, code_stack(code, sizeof(int), sizeof(int))));
+    return call_named(code, "lgamma_r", LLVM_VALUES(x, code_stack(code, sizeof(int), sizeof(int))));
   }
   return call_named(code, c_name(opcode), operands);
 }
 
-static void read_library(Unit *unit, const char *path, Opcode opcode) {
+static void read_library(LlvmUnit *unit, const char *path, Opcode opcode) {
   Trap *trap = unit->arena.trap;
   if (!path) {
     trap_raise(trap, STATUS_ENVIRONMENT, NOWHERE,
@@ -64,14 +64,14 @@ static void read_library(Unit *unit, const char *path, Opcode opcode) {
   unit_check(unit, STATUS_ENVIRONMENT, doing);
 }
 
-static bool is_libdevice(const Unit *unit) {
+static bool is_libdevice(const LlvmUnit *unit) {
   return LLVMGetNamedFunction(unit->library, "__nv_exp") != NULL;
 }
 
-Term call_device_library(Emitter *emitter, Opcode opcode, Terms operands) {
-  Unit *unit = emitter->unit;
+LlvmValue call_device_library(Emitter *emitter, Opcode opcode, LlvmValues operands) {
+  LlvmUnit *unit = emitter->unit;
   const char *plain = c_name(opcode);
-  bool is_f32 = term_bits(operands.at[0]) == 32;
+  bool is_f32 = llvm_bits(operands.at[0]) == 32;
   const char *name = NULL;
   if (is_libdevice(unit)) {
     name = arena_format(&unit->arena, "__nv_%s%s", plain, is_f32 ? "f" : "");
@@ -89,17 +89,17 @@ Term call_device_library(Emitter *emitter, Opcode opcode, Terms operands) {
 // Keeps ptxas from seeing that an argument is a constant. It would evaluate the library's .approx
 // instructions itself, perhaps not to the hardware's bits. Grids have one axis, so this adds a 0
 // that ptxas cannot know.
-static Term hide_constant(Code *code, Term real) {
-  Term zero = code_intrinsic(code, "llvm.nvvm.read.ptx.sreg.ctaid.y", NO_TERMS);
-  Term bits =
-      code_add(code, code_to_bits(code, real), code_resize(code, zero, term_bits(real), false));
+static LlvmValue hide_constant(LlvmCode *code, LlvmValue real) {
+  LlvmValue zero = code_intrinsic(code, "llvm.nvvm.read.ptx.sreg.ctaid.y", NO_LLVM_VALUES);
+  LlvmValue bits =
+      code_add(code, code_to_bits(code, real), code_resize(code, zero, llvm_bits(real), false));
   return code_from_bits(code, bits, LLVMTypeOf(real));
 }
 
 // The host works in f64, as the interpreter does, so that the two give the same bits.
-Term call_library(Emitter *emitter, Opcode opcode, Terms operands) {
-  Code *code = emitter->code;
-  unsigned bits = term_bits(operands.at[0]);
+LlvmValue call_library(Emitter *emitter, Opcode opcode, LlvmValues operands) {
+  LlvmCode *code = emitter->code;
+  unsigned bits = llvm_bits(operands.at[0]);
   if (!code_is_device(code)) {
     return code_resize_real(code, call_libm(code, opcode, reals_to_f64(code, operands)), bits);
   }
@@ -107,18 +107,18 @@ Term call_library(Emitter *emitter, Opcode opcode, Terms operands) {
     read_library(emitter->unit, emitter->backend->target.math_library, opcode);
   }
   if (LLVMIsConstant(operands.at[0])) {
-    operands = terms_concat(code, operands, NO_TERMS);
+    operands = llvm_values_concat(code, operands, NO_LLVM_VALUES);
     operands.at[0] = hide_constant(code, operands.at[0]);
   }
   return is_libdevice(emitter->unit) ? call_device_library(emitter, opcode, operands)
                                      : call_libclc(emitter, opcode, operands);
 }
 
-static size_t instruction_count(Term function) {
+static size_t instruction_count(LlvmValue function) {
   size_t count = 0;
-  for (Block block = LLVMGetFirstBasicBlock(function); block;
+  for (LlvmBlock block = LLVMGetFirstBasicBlock(function); block;
        block = LLVMGetNextBasicBlock(block)) {
-    for (Term at = LLVMGetFirstInstruction(block); at; at = LLVMGetNextInstruction(at)) {
+    for (LlvmValue at = LLVMGetFirstInstruction(block); at; at = LLVMGetNextInstruction(at)) {
       count++;
     }
   }
@@ -127,12 +127,12 @@ static size_t instruction_count(Term function) {
 
 // The most calls of the function that any one caller makes. Counting by caller keeps a kernel's
 // code the same in a whole module as when it is compiled alone.
-static size_t most_uses(Arena *arena, Term function) {
+static size_t most_uses(Arena *arena, LlvmValue function) {
   Map counts = {.arena = arena};
   size_t most = 0;
   for (LLVMUseRef use = LLVMGetFirstUse(function); use; use = LLVMGetNextUse(use)) {
-    Term user = LLVMIsAInstruction(LLVMGetUser(use));
-    Term caller = user ? LLVMGetBasicBlockParent(LLVMGetInstructionParent(user)) : function;
+    LlvmValue user = LLVMIsAInstruction(LLVMGetUser(use));
+    LlvmValue caller = user ? LLVMGetBasicBlockParent(LLVMGetInstructionParent(user)) : function;
     size_t *count = map_get(&counts, caller);
     if (!count) {
       count = ARENA_NEW(arena, size_t);
@@ -144,7 +144,7 @@ static size_t most_uses(Arena *arena, Term function) {
   return most;
 }
 
-static void choose_inlining(const Code *code, Term function) {
+static void choose_inlining(const LlvmCode *code, LlvmValue function) {
   if (code_has_attribute(function, "noinline")) {
     return;
   }
@@ -157,13 +157,13 @@ static void choose_inlining(const Code *code, Term function) {
 }
 
 // Gives a definition the linkage with which the linker takes it only if it is used.
-static void make_optional(Term global) {
+static void make_optional(LlvmValue global) {
   if (!LLVMIsDeclaration(global)) {
     LLVMSetLinkage(global, LLVMLinkOnceODRLinkage);
   }
 }
 
-static bool make_internal(Term global) {
+static bool make_internal(LlvmValue global) {
   bool is_from_library = LLVMGetLinkage(global) == LLVMLinkOnceODRLinkage;
   if (is_from_library) {
     LLVMSetLinkage(global, LLVMInternalLinkage);
@@ -173,13 +173,13 @@ static bool make_internal(Term global) {
 
 // Replaces an fmuladd by an fma. LLVM rounds the product of an fmuladd whose factors it knows, so a
 // function's result would depend on which of its arguments are constants.
-static void always_fuse(const Code *code, Term fmuladd) {
+static void always_fuse(const LlvmCode *code, LlvmValue fmuladd) {
   LLVMTypeRef type = LLVMGetReturnType(LLVMGlobalGetValueType(fmuladd));
   unsigned fma = LLVMLookupIntrinsicID("llvm.fma", strlen("llvm.fma"));
   LLVMReplaceAllUsesWith(fmuladd, LLVMGetIntrinsicDeclaration(code->module, fma, &type, 1));
 }
 
-static void adopt_function(Unit *unit, Term function) {
+static void adopt_function(LlvmUnit *unit, LlvmValue function) {
   size_t length = 0;
   const char *name = LLVMGetValueName2(function, &length);
   if (strncmp(name, "llvm.fmuladd.", strlen("llvm.fmuladd.")) == 0) {
@@ -193,7 +193,7 @@ static void adopt_function(Unit *unit, Term function) {
   }
 }
 
-bool link_library(Unit *unit) {
+bool link_library(LlvmUnit *unit) {
   LLVMModuleRef module = unit->code.module;
   LLVMModuleRef library = unit->library;
   if (!library) {
@@ -201,19 +201,19 @@ bool link_library(Unit *unit) {
   }
   LLVMSetTarget(library, LLVMGetTarget(module));
   LLVMSetDataLayout(library, LLVMGetDataLayoutStr(module));
-  for (Term at = LLVMGetFirstFunction(library); at; at = LLVMGetNextFunction(at)) {
+  for (LlvmValue at = LLVMGetFirstFunction(library); at; at = LLVMGetNextFunction(at)) {
     make_optional(at);
   }
-  for (Term at = LLVMGetFirstGlobal(library); at; at = LLVMGetNextGlobal(at)) {
+  for (LlvmValue at = LLVMGetFirstGlobal(library); at; at = LLVMGetNextGlobal(at)) {
     make_optional(at);
   }
   unit->library = NULL;
   LLVMLinkModules2(module, library);
   unit_check(unit, STATUS_ENVIRONMENT, "link the math library");
-  for (Term at = LLVMGetFirstFunction(module); at; at = LLVMGetNextFunction(at)) {
+  for (LlvmValue at = LLVMGetFirstFunction(module); at; at = LLVMGetNextFunction(at)) {
     adopt_function(unit, at);
   }
-  for (Term at = LLVMGetFirstGlobal(module); at; at = LLVMGetNextGlobal(at)) {
+  for (LlvmValue at = LLVMGetFirstGlobal(module); at; at = LLVMGetNextGlobal(at)) {
     make_internal(at);
   }
   return true;

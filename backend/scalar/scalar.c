@@ -8,33 +8,33 @@ enum {
 
 // An integer that an f64 holds exactly, and that rounds as this one does to any narrower float:
 // where the low bits do not fit, one higher bit stands for all of them.
-static Term fold_excess_bits(Code *code, Term integer, bool is_signed) {
-  Term carried = code_immediate(code, LLVMAnd, integer, EXCESS_BITS);
+static LlvmValue fold_excess_bits(LlvmCode *code, LlvmValue integer, bool is_signed) {
+  LlvmValue carried = code_immediate(code, LLVMAnd, integer, EXCESS_BITS);
   carried = code_immediate(code, LLVMAdd, carried, EXCESS_BITS);
-  Term folded = code_immediate(code, LLVMAnd, code_or(code, integer, carried), ~EXCESS_BITS);
-  Term magnitude = is_signed
-                       ? code_intrinsic(code, "llvm.abs", TERMS(integer, code_bool(code, false)))
-                       : integer;
-  Term is_exact = code_compare_to(code, LLVMIntULT, magnitude, INT64_C(1) << 53);
+  LlvmValue folded = code_immediate(code, LLVMAnd, code_or(code, integer, carried), ~EXCESS_BITS);
+  LlvmValue magnitude =
+      is_signed ? code_intrinsic(code, "llvm.abs", LLVM_VALUES(integer, code_bool(code, false)))
+                : integer;
+  LlvmValue is_exact = code_compare_to(code, LLVMIntULT, magnitude, INT64_C(1) << 53);
   return code_select(code, is_exact, integer, folded);
 }
 
-static Term integer_to_real(Emitter *emitter, Term integer, bool is_signed, Scalar to) {
-  Code *code = emitter->code;
+static LlvmValue integer_to_real(Emitter *emitter, LlvmValue integer, bool is_signed, Scalar to) {
+  LlvmCode *code = emitter->code;
   LLVMOpcode opcode = is_signed ? LLVMSIToFP : LLVMUIToFP;
   if (!scalar_is_half(to)) {
     return code_convert(code, opcode, integer, emitter_type(emitter, to));
   }
   // What an f32 cannot hold is beyond the range of f16, but not of bf16.
-  bool needs_f64 = to == SCALAR_BF16 && term_bits(integer) > 16;
-  if (needs_f64 && term_bits(integer) == 64) {
+  bool needs_f64 = to == SCALAR_BF16 && llvm_bits(integer) > 16;
+  if (needs_f64 && llvm_bits(integer) == 64) {
     integer = fold_excess_bits(code, integer, is_signed);
   }
-  Term exact = code_convert(code, opcode, integer, code_real_type(code, needs_f64 ? 64 : 32));
+  LlvmValue exact = code_convert(code, opcode, integer, code_real_type(code, needs_f64 ? 64 : 32));
   return real_from_working(code, to, exact);
 }
 
-static Term cast_integer(Emitter *emitter, Term integer, bool is_signed, Scalar to) {
+static LlvmValue cast_integer(Emitter *emitter, LlvmValue integer, bool is_signed, Scalar to) {
   if (to == SCALAR_BOOL) {
     return code_compare_to(emitter->code, LLVMIntNE, integer, 0);
   }
@@ -44,8 +44,8 @@ static Term cast_integer(Emitter *emitter, Term integer, bool is_signed, Scalar 
   return code_resize(emitter->code, integer, 8 * (unsigned)scalar_bytes(to), is_signed);
 }
 
-static Term cast_real(Emitter *emitter, Term real, Scalar to) {
-  Code *code = emitter->code;
+static LlvmValue cast_real(Emitter *emitter, LlvmValue real, Scalar to) {
+  LlvmCode *code = emitter->code;
   if (to == SCALAR_BOOL) {
     return code_compare_real_to(code, LLVMRealUNE, real, 0);
   }
@@ -53,10 +53,11 @@ static Term cast_real(Emitter *emitter, Term real, Scalar to) {
     return real_from_working(code, to, real);
   }
   const char *name = scalar_is(to, CLASS_SIGNED) ? "llvm.fptosi.sat" : "llvm.fptoui.sat";
-  return code_intrinsic_of(code, name, emitter_type(emitter, to), LLVMTypeOf(real), TERMS(real));
+  return code_intrinsic_of(code, name, emitter_type(emitter, to), LLVMTypeOf(real),
+                           LLVM_VALUES(real));
 }
 
-static Term generate_cast(Emitter *emitter, Term value, Scalar from, Scalar to) {
+static LlvmValue generate_cast(Emitter *emitter, LlvmValue value, Scalar from, Scalar to) {
   if (from == to) {
     return value;
   }
@@ -66,37 +67,38 @@ static Term generate_cast(Emitter *emitter, Term value, Scalar from, Scalar to) 
   return cast_integer(emitter, value, scalar_is(from, CLASS_SIGNED), to);
 }
 
-static Term generate_bitcast(Emitter *emitter, Term value, Scalar to) {
-  Code *code = emitter->code;
+static LlvmValue generate_bitcast(Emitter *emitter, LlvmValue value, Scalar to) {
+  LlvmCode *code = emitter->code;
   return code_from_bits(code, code_to_bits(code, value), emitter_type(emitter, to));
 }
 
 // The fma for an add of a #[summed] product, or of its negation; null if the op is not one.
-static Term contract_sum(Emitter *emitter, const Op *op) {
+static LlvmValue contract_sum(Emitter *emitter, const Op *op) {
   Scalar type = op->results.at[0]->type.scalar;
   for (size_t i = op->code == OP_ADD && scalar_is(type, CLASS_FLOAT) ? 2 : 0; i-- > 0;) {
     const Op *negation = value_defined_by(op->operands.at[i], OP_NEG);
     const Op *product =
         value_defined_by(negation ? negation->operands.at[0] : op->operands.at[i], OP_MUL);
     if (product && op_has_flag(product, FLAG_SUMMED)) {
-      Terms terms = emitter_terms(emitter, VALUES(product->operands.at[0], product->operands.at[1],
-                                                  op->operands.at[1 - i]));
+      LlvmValues inputs =
+          emitter_values(emitter, VALUES(product->operands.at[0], product->operands.at[1],
+                                         op->operands.at[1 - i]));
       if (negation) {
-        terms.at[0] = generate_real(emitter, OP_NEG, type, TERMS(terms.at[0]));
+        inputs.at[0] = generate_real(emitter, OP_NEG, type, LLVM_VALUES(inputs.at[0]));
       }
-      return generate_real(emitter, OP_FMA, type, terms);
+      return generate_real(emitter, OP_FMA, type, inputs);
     }
   }
   return NULL;
 }
 
-Term generate_scalar(Emitter *emitter, const Op *op) {
-  Term contracted = contract_sum(emitter, op);
+LlvmValue generate_scalar(Emitter *emitter, const Op *op) {
+  LlvmValue contracted = contract_sum(emitter, op);
   if (contracted) {
     return contracted;
   }
-  Code *code = emitter->code;
-  Terms operands = emitter_operands(emitter, op, LABEL_NONE);
+  LlvmCode *code = emitter->code;
+  LlvmValues operands = emitter_operands(emitter, op, LABEL_NONE);
   Scalar type = op_inputs(op).at[0]->type.scalar;
   Scalar result = op->results.at[0]->type.scalar;
   switch (op->code) {
