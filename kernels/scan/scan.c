@@ -2,15 +2,16 @@
 // "Single-pass Parallel Prefix Scan with Decoupled Look-back". It is CUB's DeviceScan, with the
 // op's body in place of the load and its last region in place of the store.
 //
-//   tile = atomicAdd(&ticket, 1);                    // blocks take tiles in the order they start
-//   for (slot in tile) shared[slot] = body(slot);    // coalesced: BlockLoad
-//   T items[ITEMS] = shared[thread * ITEMS ...];     // each thread takes neighbours
+//   tile = atomicAdd(&ticket, 1);                         // in the order in which blocks start
+//   for (slot in tile) shared[slot] = body(slot);         // BlockLoad: coalesced reads,
+//   T items[ITEMS] = shared[thread * ITEMS ...];          // then each thread takes neighbours
 //   T own = items[0] op ... op items[ITEMS - 1];
 //   T before, total = BlockScan(own);
-//   T prefix = look_back(tile, total);               // publishes total, and waits for earlier
-//   tiles T running = prefix op before; for (i < ITEMS) items[i] = running = running op items[i];
-//   shared[thread * ITEMS ...] = items;
-//   for (slot in tile) last_region(slot, shared[slot]);      // coalesced: BlockStore
+//   T prefix = look_back(tile, total);                    // publishes total, and waits
+//   T running = prefix op before;
+//   for (i < ITEMS) items[i] = running = running op items[i];
+//   shared[thread * ITEMS ...] = items;                   // BlockStore: back through shared,
+//   for (slot in tile) last_region(slot, shared[slot]);   // then coalesced writes
 //
 // An op with several segments is one of three kernels, which the host chooses by their length. Very
 // short ones get a thread each. Long ones get tiles of their own. The rest are scanned as one flat
