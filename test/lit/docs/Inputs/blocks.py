@@ -13,6 +13,7 @@ Checks the code blocks of the manual's pages, by their language. Any other langu
   hed       The program is accepted. If its first line names a file in a folder, the rest is in that
             file. If it names one in no folder, it is saved as that.
   diff      `--- FILE` names a file of the project, which holds the lines that start with a space.
+            The types and functions that new lines of C use exist, or the block defines them.
   ebnf      The rules that it uses are the rules that it defines.
   sh        Is for what takes minutes, root or a GPU. It parses, and names only real subcommands
             and options of tools/dev. A command that a test could run belongs in a console block.
@@ -128,6 +129,22 @@ def check_program(text: str, page: Page) -> str | None:
     return run_transcript(f"$ heddle check {name}\n", page)
 
 
+@cache
+def names_in_headers(folder: Path) -> set[str]:
+    headers = "".join(path.read_text("utf-8") for path in folder.rglob("*.h"))
+    return set(re.findall(r"\w+", re.sub(r"//.*", "", headers)))
+
+
+def find_unknown_name(added: str, patch: str, file: Path, project: Path) -> str | None:
+    code = re.sub(r'//.*|".*?"', "", added)
+    used = set(re.findall(r"\b[A-Z][a-z]\w*|\b[a-z]\w*(?=\()", code))
+    used -= set(re.findall(r"^\+\w.*?(\w+)\(.*\{$", patch, re.MULTILINE))
+    used -= set(re.findall(r"\w+", file.read_text("utf-8")))
+    for folder in (file.parent, project / "ir", project / "backend"):
+        used -= names_in_headers(folder)
+    return min(used, default=None)
+
+
 def check_patch(text: str, page: Page) -> str | None:
     if not text.startswith("--- "):
         return "this does not name a file"
@@ -139,6 +156,9 @@ def check_patch(text: str, page: Page) -> str | None:
         for line in lines:
             if line.startswith(" ") and line[1:] not in present:
                 return f"{name} has no line `{line.strip()}`"
+        added = "\n".join(line for line in lines if line.startswith("+") and name.endswith(".c"))
+        if unknown := find_unknown_name(added, text, page.project / name, page.project):
+            return f"{name} knows no {unknown}"
     return None
 
 
