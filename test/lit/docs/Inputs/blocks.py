@@ -18,8 +18,8 @@ Checks the code blocks of the manual's pages, by their language. Any other langu
   sh        Is for what takes minutes, root or a GPU. It parses, and names only real subcommands
             and options of tools/dev. A command that a test could run belongs in a console block.
 
-In the prose, each link must lead somewhere, and each `heddle ...` or `tools/dev ...` must have a
-real subcommand and real options.
+In the prose, each link must lead somewhere, each path into a folder of the compiler must exist, and
+each `heddle ...` or `tools/dev ...` must have a real subcommand and real options.
 """
 
 import doctest
@@ -227,6 +227,12 @@ def check_link(link: str, page: Page) -> str | None:
     return f"{target.name} has no heading #{anchor}" if anchor and anchor not in anchors else None
 
 
+def check_mention(code: str, page: Page) -> str | None:
+    if re.fullmatch(r"(api|backend|frontend|ir|kernels|passes|runtime|support)/[\w./]*", code):
+        return None if (page.project / code).exists() else f"there is no {code}"
+    return check_usage(code, page)
+
+
 def check_page(page: Page, text: str) -> Iterator[tuple[int, str | None]]:
     """Gives the offset of each thing that it checks, and its fault."""
     for block in BLOCK.finditer(text):
@@ -240,7 +246,7 @@ def check_page(page: Page, text: str) -> Iterator[tuple[int, str | None]]:
     prose = BLOCK.sub(lambda block: " " * len(block[0]), text)
     for found in re.finditer(r"`([^`]+)`|\]\((?!https:)([^)]+)\)", prose):
         code, link = found.groups()
-        yield found.start(), check_usage(code, page) if code else check_link(link, page)
+        yield found.start(), check_mention(code, page) if code else check_link(link, page)
 
 
 def prepare(project: Path, work: Path) -> None:
