@@ -13,8 +13,7 @@ void pass_place_math(Pass *pass, Function *function);
 void pass_concretize(Pass *pass, Function *function);
 void pass_desugar(Pass *pass, Function *function);
 void pass_simplify(Pass *pass, Function *function);
-// Returns whether it changed the function, which must then be simplified before another round.
-bool pass_fuse_round(Pass *pass, Function *function, bool is_first);
+void pass_fuse(Pass *pass, Function *function);
 void pass_interchange(Pass *pass, Function *function);
 void pass_extract(Pass *pass, Function *function);
 void pass_expand_sorts(Pass *pass, Function *function);

@@ -12,14 +12,6 @@ enum {
   KERNEL = 1 << LEVEL_KERNEL
 };
 
-// Each round fuses one more level of a nest.
-static void pass_fuse(Pass *pass, Function *function) {
-  const size_t max_rounds = 12;
-  for (size_t i = 0; i < max_rounds && pass_fuse_round(pass, function, i == 0); i++) {
-    pass_simplify(pass, function);
-  }
-}
-
 static const PassInfo PASSES[] = {
     {"inline", pass_inline, SOURCE, true, "replace calls by the code that they call"},
     {"widen-sums", pass_widen_sums, SOURCE, false, "keep sums of f16 and bf16 in f32"},

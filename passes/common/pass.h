@@ -14,7 +14,7 @@ typedef struct {
 typedef struct {
   const char *name;
   Module *module;
-  Arena *scratch; // Freed after each function, and by pass_simplify.
+  Arena *scratch; // Freed after each function, and by simplify_function.
   const Settings *settings;
   RemarkIndex remarks;
 } Pass;

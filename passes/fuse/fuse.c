@@ -9,17 +9,19 @@
 // There are two ways. substitute.c computes a segmap's elements where they are read, at whatever
 // positions. group.c merges segops over the same space that read each other only at their own
 // indices, and keeps their results. Merging two nests makes siblings of their inner segops, so the
-// pass goes in rounds, one for each level, and the pipeline simplifies the code after each.
+// pass goes in rounds, one for each level, and simplifies the code after each.
 #include "passes/fuse/fuse.h"
 
 #include "ir/walk.h"
 #include "passes/common/positions.h"
+#include "passes/common/simplify/simplify.h"
 #include "passes/passes.h"
 
 #include <inttypes.h>
 
 enum {
-  DIVISION_COST = 4
+  MAX_ROUNDS = 12,
+  DIVISION_COST = 4,
 };
 
 static unsigned contents_of(const Op *op) {
@@ -120,12 +122,10 @@ static void copy_yielded_views(Pass *pass, Region *body) {
   }
 }
 
-// A reduction joins a scan only when nothing else is left to do. Sooner, it could keep the scan
-// from a consumer that needs the reduction's result, such as the scatter of a filter.
-bool pass_fuse_round(Pass *pass, Function *function, bool is_first) {
-  if (is_first && function->is_entry) {
-    copy_yielded_views(pass, function->body);
-  }
+// Returns whether it changed the function. A reduction joins a scan only when nothing else is left
+// to do. Sooner, it could keep the scan from a consumer that needs the reduction's result, such as
+// the scatter of a filter.
+static bool run_round(Pass *pass, Function *function) {
   Fusion fusion = {.pass = pass,
                    .function = function,
                    .aliases = aliases_find(pass->scratch, function),
@@ -146,4 +146,13 @@ bool pass_fuse_round(Pass *pass, Function *function, bool is_first) {
     report_misses(&fusion);
   }
   return has_changed;
+}
+
+void pass_fuse(Pass *pass, Function *function) {
+  if (function->is_entry) {
+    copy_yielded_views(pass, function->body);
+  }
+  for (size_t round = 0; round < MAX_ROUNDS && run_round(pass, function); round++) {
+    simplify_function(function, pass->scratch);
+  }
 }

@@ -6,15 +6,15 @@
 #include "ir/places.h"
 #include "ir/walk.h"
 #include "kernels/copy/copy.h"
-#include "passes/passes.h"
+#include "passes/common/simplify/simplify.h"
 
 #include <ctype.h>
 #include <string.h>
 
 void simplify_lowered(LowerPass *pass, Function *function) {
-  Pass simplifier = {"simplify", function->module, &pass->simplifier_scratch,
-                     .settings = pass->settings};
-  pass_simplify(&simplifier, function);
+  if (!function->is_simplified) {
+    simplify_function(function, &pass->simplifier_scratch);
+  }
   function->is_simplified = true;
 }
 

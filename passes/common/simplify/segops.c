@@ -1,5 +1,5 @@
 // Rules for whole segops: hoisting them, and seeing that a result is only a view of another array.
-#include "passes/simplify/simplify.h"
+#include "passes/common/simplify/internal.h"
 
 #include "ir/analysis/affine.h"
 #include "ir/analysis/operators.h"

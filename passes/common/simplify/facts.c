@@ -1,7 +1,7 @@
 // Proves comparisons of integers from intervals, from the definitions of the operands, and from the
 // facts that the branches, loops and checks around the cursor establish. Each proof has a fixed
 // budget of steps, which keeps the pass linear.
-#include "passes/simplify/simplify.h"
+#include "passes/common/simplify/internal.h"
 
 #include "ir/guards.h"
 

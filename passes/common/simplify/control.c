@@ -1,5 +1,5 @@
 // Rules for checks, branches and loops.
-#include "passes/simplify/simplify.h"
+#include "passes/common/simplify/internal.h"
 
 #include "ir/guards.h"
 #include "ir/walk.h"

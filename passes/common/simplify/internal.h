@@ -1,6 +1,6 @@
-// What the parts of the simplifier share. simplify.c describes the pass.
-#ifndef HEDDLE_PASSES_SIMPLIFY_SIMPLIFY_H
-#define HEDDLE_PASSES_SIMPLIFY_SIMPLIFY_H
+// What the parts of the simplifier share. simplify.c describes it.
+#ifndef HEDDLE_PASSES_COMMON_SIMPLIFY_INTERNAL_H
+#define HEDDLE_PASSES_COMMON_SIMPLIFY_INTERNAL_H
 
 #include "ir/analysis/aliases.h"
 #include "ir/rewrite.h"

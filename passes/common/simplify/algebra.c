@@ -1,6 +1,6 @@
 // Identities of scalar ops. Each rule gives an existing value, or ops whose operands were defined
 // earlier than the old ones, or puts an op in a form that no rule leaves again; so rewriting ends.
-#include "passes/simplify/simplify.h"
+#include "passes/common/simplify/internal.h"
 
 #include "ir/fold.h"
 #include "ir/guards.h"

@@ -1,6 +1,6 @@
 // Rules for reading arrays. Reads go through views to the array behind them, and an element that
 // is cheaper to compute than to read is computed, so that neither need exist.
-#include "passes/simplify/simplify.h"
+#include "passes/common/simplify/internal.h"
 
 #include "ir/analysis/affine.h"
 #include "ir/guards.h"

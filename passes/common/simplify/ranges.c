@@ -1,6 +1,6 @@
 // Intervals for integers. They follow from definitions alone, never from a branch or a check, so
 // whatever is folded with them stays right wherever it is moved.
-#include "passes/simplify/simplify.h"
+#include "passes/common/simplify/internal.h"
 
 static Int128 smaller(Int128 first, Int128 second) {
   return first < second ? first : second;

@@ -11,14 +11,14 @@
 // rule looks only at an op and at the definitions of its operands. Dead code goes after each round.
 //
 // This file has the rounds, the scopes, and the sharing and placing of new ops.
-#include "passes/simplify/simplify.h"
+#include "passes/common/simplify/simplify.h"
 
 #include "ir/analysis/costs.h"
 #include "ir/guards.h"
 #include "ir/walk.h"
 #include "passes/common/dead.h"
+#include "passes/common/simplify/internal.h"
 #include "passes/common/trust.h"
-#include "passes/passes.h"
 
 #include <string.h>
 
@@ -221,8 +221,7 @@ static bool simplify_op(Rewriter *rewriter, Op *op) {
 }
 
 // Returns whether some type has become more precise, which the number of ops does not show.
-static bool run_round(Pass *pass, Function *function) {
-  Arena *scratch = pass->scratch;
+static bool run_round(Function *function, Arena *scratch) {
   Simplifier simplifier = {.scratch = scratch,
                            .aliases = aliases_find(scratch, function),
                            .scopes.arena = scratch,
@@ -233,7 +232,7 @@ static bool run_round(Pass *pass, Function *function) {
                            .upper_bounds.arena = scratch,
                            .lower_bounds.arena = scratch};
   Region old = detach_body(function);
-  Builder builder = builder_at_end(pass->module, function->body);
+  Builder builder = builder_at_end(function->module, function->body);
   simplifier.builder = &builder;
   simplifier.rewriter = rewriter_new(&builder, scratch, simplify_op, &simplifier);
   replace_values(&simplifier, old.parameters, old.parameters);
@@ -242,19 +241,16 @@ static bool run_round(Pass *pass, Function *function) {
   return simplifier.has_refined_types;
 }
 
-void pass_simplify(Pass *pass, Function *function) {
-  if (function->is_simplified) {
-    return;
-  }
-  remove_dead_code(function, pass->scratch);
+void simplify_function(Function *function, Arena *scratch) {
+  remove_dead_code(function, scratch);
   size_t op_count = region_op_count(function->body);
   for (size_t round = 0; round < MAX_ROUNDS; round++) {
-    arena_free(pass->scratch);
-    bool has_refined_types = run_round(pass, function);
+    arena_free(scratch);
+    bool has_refined_types = run_round(function, scratch);
     if (function->level == LEVEL_SEGOP) {
-      wait_for_trusted_checks(function, pass->scratch);
+      wait_for_trusted_checks(function, scratch);
     }
-    remove_dead_code(function, pass->scratch);
+    remove_dead_code(function, scratch);
     size_t earlier_count = op_count;
     op_count = region_op_count(function->body);
     if (op_count == earlier_count && !has_refined_types) {
