@@ -7,7 +7,8 @@
 #include "api/jit/disk.h"
 #include "api/jit/jit.h"
 #include "heddle/heddle.h"
-#include "passes/concretize/concretize.h"
+#include "ir/specialization.h"
+#include "passes/concretize/key.h"
 
 #include <pthread.h>
 #include <stdatomic.h>

@@ -14,10 +14,10 @@ STATEMENTS_IN_KERNEL = 20
 STATEMENTS_IN_FILTER = 100
 
 
-def chain(count: int) -> str:
+def chain(count: int, first: int = 1) -> str:
     """Statements that turn x into another x, each from the last, which no rule can fold."""
     ops = itertools.cycle(["add(x, {}i32)", "mul(x, x)", "xor(x, {}i32)"])
-    return "".join(f"x = {next(ops).format(i + 1)}\n" for i in range(count))
+    return "".join(f"x = {next(ops).format(first + i)}\n" for i in range(count))
 
 
 def on_arrays(body: str) -> str:
@@ -38,9 +38,13 @@ def maps(count: int) -> str:
 
 
 def kernels(count: int) -> str:
-    """Each map reads two distant results of the last, so that they cannot be fused."""
+    """Each map reads two distant results of the last, so that they cannot be fused.
+
+    Their literals differ, so that no two share a kernel.
+    """
     each = "xs = map(xs) |x| {{\nx = add(xs[mod(cast(x; to: i64), n)], x)\n{}yield x }}\n"
-    return on_arrays(each.format(chain(STATEMENTS_IN_KERNEL - 5)) * (count // STATEMENTS_IN_KERNEL))
+    firsts = range(1, count, STATEMENTS_IN_KERNEL)
+    return on_arrays("".join(each.format(chain(STATEMENTS_IN_KERNEL - 5, i)) for i in firsts))
 
 
 def branches(count: int) -> str:
@@ -69,7 +73,8 @@ def filters(count: int) -> str:
         "slots = map(kept, ranks) |k, rank| {{ yield select(eq(k, 1), sub(rank, 1), -1) }}\n"
         "xs = scatter(full(0i32; shape: total); at: slots; values: xs)\n"
     )
-    body = each.format(chain(STATEMENTS_IN_FILTER - 17)) * (count // STATEMENTS_IN_FILTER)
+    firsts = range(1, count, STATEMENTS_IN_FILTER)
+    body = "".join(each.format(chain(STATEMENTS_IN_FILTER - 17, i)) for i in firsts)
     return f"entry main(xs: [n]i32) -> [?]i32 {{\n{body}yield xs\n}}\n"
 
 

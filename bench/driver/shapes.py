@@ -142,16 +142,16 @@ def read_profile(text: str) -> tuple[int, Counter[str]]:
     outside = int(re.findall(r"^summary: (\d+)", text, re.MULTILINE)[0])
     calls: Counter[str] = Counter()
     for caller in text.split("\nob=")[1:]:
-        if "libcuda" in caller.partition("\n")[0]:
+        if "libptxsim" in caller.partition("\n")[0]:
             continue
-        into_driver = r"^cob=.*libcuda.*\n(?:cf[il]=.*\n)?cfn=(.*)\ncalls=(\d+) .*\n\S+ (\d+)"
+        into_driver = r"^cob=.*libptxsim.*\n(?:cf[il]=.*\n)?cfn=(.*)\ncalls=(\d+) .*\n\S+ (\d+)"
         for name, times, instructions in re.findall(into_driver, caller, re.MULTILINE):
             calls[name] += int(times)
             outside -= int(instructions)
     return outside, calls
 
 
-def profile_last_call(bench: Bench, call: Call) -> tuple[int, Counter[str]]:
+def profile_warm_call(bench: Bench, call: Call) -> tuple[int, Counter[str]]:
     """`heddle bench` keeps its arguments on the device, and calls the entry again and again."""
     arguments = call.write_arguments(bench.scratch / "arguments")
     command = [bench.build / "bin/heddle", "bench", call.program, "-e", call.entry, "--device=sim"]
@@ -162,8 +162,9 @@ def profile_last_call(bench: Bench, call: Call) -> tuple[int, Counter[str]]:
     options = ["--zero-before=heddle_call", "--dump-after=heddle_call", "--compress-strings=no"]
     valgrind = ["valgrind", "--tool=callgrind", f"--callgrind-out-file={output}", *options]
     run([*valgrind, *command], cache, arguments)
-    dumps = bench.scratch.glob(f"{output.name}.*")
-    return read_profile(max(dumps, key=lambda dump: int(dump.suffix[1:])).read_text())
+    # The first calls load the code, and the last time each kernel.
+    dumps = sorted(bench.scratch.glob(f"{output.name}.*"), key=lambda dump: int(dump.suffix[1:]))
+    return read_profile(dumps[len(dumps) // 2].read_text())
 
 
 def host_table(bench: Bench) -> str:
@@ -172,7 +173,7 @@ def host_table(bench: Bench) -> str:
     lines = []
     for call in REPEATED:
         say(str(call))
-        instructions, calls = profile_last_call(bench, call)
+        instructions, calls = profile_warm_call(bench, call)
         lines.append([str(call), ", ".join(sorted(calls)), str(instructions)])
     return table(["Call", "Driver functions called", "Host instructions"], lines, 2)
 

@@ -18,8 +18,8 @@ typedef struct heddle_variant {
   heddle_remark cause; /* Why the code that the entry already had would not do. */
   size_t decision_count;
   const heddle_remark *decisions; /* Its key, in words. */
-  /* How often LLVM has run for it: once for its host code, and once for each kernel. What came from
-   * the disk cache does not count. */
+  /* How often LLVM has run for it: once for its host code, and once for each version's host code
+   * and each kernel. What came from the disk cache or from another variant does not count. */
   size_t compilations;
 } heddle_variant;
 

@@ -8,8 +8,9 @@
 //                                             }
 #include "ir/guards.h"
 #include "ir/places.h"
+#include "ir/specialization.h"
 #include "ir/walk.h"
-#include "passes/concretize/concretize.h"
+#include "passes/concretize/key.h"
 #include "passes/lower/lower.h"
 #include "passes/passes.h"
 

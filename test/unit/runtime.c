@@ -96,7 +96,9 @@ static KernelText give_ptx(const void *source, Trap *caller, uint32_t kernel) {
   return (KernelText){tables.kernels[kernel].name, ptx[kernel]};
 }
 
-static const CodeSupplier supplier = {.kernel = give_ptx};
+static RuntimeCode give_launcher(const void *source, Trap *caller, uint32_t number);
+
+static const CodeSupplier supplier = {give_ptx, give_launcher};
 
 static void open_driver(void *path) {
   runtime = runtime_open(&trap, (DeviceChoice){.driver_path = path});
@@ -135,8 +137,10 @@ typedef struct {
 
 static void run_and_wait(heddle_rt_call *call, void *data) {
   Request *request = data;
-  runtime_use_code(call, &residence,
-                   &(RuntimeCode){.tables = &tables, .loaded = &loaded, .supplier = &supplier});
+  runtime_use_code(
+      call, &residence,
+      &(RuntimeCode){
+          .tables = &tables, .loaded = &loaded, .supplier = &supplier, .launcher_call_count = 2});
   request->body(call, &request->number);
   failure_wait(call);
 }
@@ -288,6 +292,31 @@ BODY(fail_on_host) {
 BODY(fail_on_both) {
   fail_unobserved_with(call, number);
   fail_on_host_with(call, number);
+}
+
+static int32_t launch_failure(heddle_rt_call *call, const uint64_t *words, uint64_t *results) {
+  (void)results;
+  return launch(call, KERNEL_FAIL, 1, 0, words[HEDDLE_RT_HIDDEN_WORDS]);
+}
+
+static RuntimeCode give_launcher(const void *source, Trap *caller, uint32_t number) {
+  (void)source, (void)caller;
+  return (RuntimeCode){launch_failure, &tables, .supplier = &supplier,
+                       .must_be_awaited = number == 1};
+}
+
+BODY(fail_in_launcher) {
+  uint64_t words[] = {[HEDDLE_RT_HIDDEN_WORDS] = 4};
+  ck_assert_int_eq(heddle_rt_call_launcher(call, (uint32_t)number, words), number);
+  ck_assert_uint_eq(words[0], (uint64_t)(number + 1) * tables.site_count);
+}
+
+START_TEST(a_launcher_is_awaited_only_if_its_failure_was_not_foreseen) {
+  start(PLAIN);
+  fails(fail_in_launcher, 0, STATUS_FAILED, "got 4");
+  fails(fail_in_launcher, 1, STATUS_FAILED, "got 4");
+  ck_assert_int_eq(counts.sources, 2);
+  ck_assert_ptr_null(residence.kernels->next);
 }
 
 START_TEST(a_failure_has_its_place_and_values_and_the_next_call_works) {
@@ -578,6 +607,7 @@ void add_tests(TCase *tests) {
   tcase_add_test(tests, each_version_of_ptx_has_its_driver);
   tcase_add_loop_test(tests, kernels_load_once_and_launches_count_from_one, 0, MODE_COUNT);
   tcase_add_test(tests, a_stream_that_is_being_captured_is_left_alone);
+  tcase_add_test(tests, a_launcher_is_awaited_only_if_its_failure_was_not_foreseen);
   tcase_add_test(tests, a_launch_that_cannot_happen_says_why);
   tcase_add_loop_test(tests, a_failure_has_its_place_and_values_and_the_next_call_works, 0,
                       MODE_COUNT);

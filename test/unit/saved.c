@@ -1,5 +1,6 @@
 // Saved programs: when their code is used, and when their source is compiled again.
 #include "api/saved_file.h"
+#include "heddle/inspect.h"
 #include "ir/digest.h"
 #include "test/unit/harness/embedding.h"
 
@@ -212,9 +213,26 @@ START_TEST(compiled_code_passes_over_old_names_and_refuses_wrong_ones) {
   ck_assert(centers_in_threads());
 }
 
+START_TEST(a_kernel_that_entries_share_fails_at_the_place_of_each) {
+  load(save("entry a(xs: [n]i32) -> [n]i32 { yield map(xs) |x| { yield xs[x] } }\n"
+            "entry b(ys: [m]i32) -> [m]i32 { yield map(ys) |y| { yield ys[y] } }\n"),
+       HEDDLE_DEVICE_SIMULATOR);
+  for (uint32_t line = 1; line <= 2; line++) {
+    EXPECT(
+        heddle_call(program, line == 1 ? "a" : "b", ARGUMENTS(I32S(0, 9)), &(heddle_value){0}, 1),
+        HEDDLE_FAILED, "position 9");
+    ck_assert_uint_eq(heddle_error_location(context).line, line);
+  }
+  const heddle_kernel *kernels = NULL;
+  size_t count = 0;
+  SUCCEED(heddle_program_kernels(program, &kernels, &count));
+  ck_assert(count == 1 && kernels[0].line_count == 2);
+}
+
 void add_tests(TCase *tests) {
   tcase_add_checked_fixture(tests, new_context, tear_down);
   tcase_add_loop_test(tests, the_code_is_used_where_it_can_be, 0, 2);
+  tcase_add_test(tests, a_kernel_that_entries_share_fails_at_the_place_of_each);
   tcase_add_test(tests, any_damage_is_an_error);
   tcase_add_test(tests, the_source_compiles_to_the_same_code);
   tcase_add_loop_test(tests, code_that_cannot_be_linked_is_compiled_again, 0, 4);

@@ -1,2 +1,0 @@
-#include "ir/specialization.h"
-#include "passes/concretize/key.h"
