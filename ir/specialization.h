@@ -5,6 +5,11 @@
 
 #include "ir/ir.h"
 
+enum {
+  // Of an argument that is LAYOUT_ALIGNED.
+  ALIGNMENT_BYTES = 16
+};
+
 typedef enum {
   LAYOUT_STRIDED,
   LAYOUT_DENSE,

@@ -233,18 +233,19 @@ static bool load_function(Runtime *runtime, LoadedKernel *kernel, const char *pt
   return succeeded;
 }
 
-// Fills the slot of one of the running code's kernels.
-__attribute__((cold, noinline)) static bool load_kernel(heddle_rt_call *call, uint32_t number) {
+// Fills the slot of one of the running code's kernels. Null on failure.
+__attribute__((cold, noinline)) static LoadedKernel *load_kernel(heddle_rt_call *call,
+                                                                 uint32_t number) {
   Fetch fetch = {call, .number = number};
   if (!runtime_catch(call->runtime, fetch_kernel, &fetch)) {
-    return false;
+    return NULL;
   }
   LoadedKernel *kernel = find_or_add_kernel(call, fetch.kernel.name);
   if (!kernel || (!kernel->function && !load_function(call->runtime, kernel, fetch.kernel.ptx))) {
-    return false;
+    return NULL;
   }
   call->loaded->kernels[number].loaded = kernel;
-  return true;
+  return kernel;
 }
 
 // A kernel gets more than 48 KiB in all only if it asks.
@@ -281,15 +282,17 @@ static bool launch(heddle_rt_call *call, uint32_t number, int64_t blocks, int64_
                    void **parameters) {
   Runtime *runtime = call->runtime;
   const heddle_rt_kernel *kernel = &call->loaded->code.tables->kernels[number];
-  const KernelSlot *slot = &call->loaded->kernels[number];
+  LoadedKernel *loaded = call->loaded->kernels[number].loaded;
   if (blocks < 0 || blocks > runtime->facts.max_blocks) {
     return runtime_fail(runtime, STATUS_ENVIRONMENT, NOWHERE,
                         "kernel %s needs %" PRId64 " blocks, and the device allows %d",
                         kernel->name, blocks, runtime->facts.max_blocks);
   }
   uint64_t record = failure_record(call);
-  if (record == 0 || (!slot->loaded && !load_kernel(call, number)) ||
-      !allow_shared_memory(runtime, slot->loaded, shared_bytes)) {
+  if (record != 0 && !loaded) {
+    loaded = load_kernel(call, number);
+  }
+  if (record == 0 || !loaded || !allow_shared_memory(runtime, loaded, shared_bytes)) {
     return false;
   }
   // In the record, 0 means that no launch has failed.
@@ -299,8 +302,8 @@ static bool launch(heddle_rt_call *call, uint32_t number, int64_t blocks, int64_
   memcpy((void *)parameters, (void *)hidden, sizeof hidden);
   call->may_have_failed |= kernel->can_fail != 0;
   bool is_timed = runtime->times_each_kernel;
-  return (!is_timed || timing_begin_launch(runtime, slot->loaded->name)) &&
-         queue_launch(runtime, slot->loaded->function, (unsigned)blocks, kernel->threads,
+  return (!is_timed || timing_begin_launch(runtime, loaded->name)) &&
+         queue_launch(runtime, loaded->function, (unsigned)blocks, kernel->threads,
                       (unsigned)shared_bytes, parameters) &&
          (!is_timed || timing_end_launch(runtime));
 }

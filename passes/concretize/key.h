@@ -11,8 +11,6 @@ enum {
   // Decisions beyond these limits are left to the code, which bounds the cost of a call.
   MAX_KEY_BYTES = 256,
   MAX_KEY_EXPRS = UINT8_MAX + 1,
-  // The widest access that a kernel makes.
-  ALIGNMENT_BYTES = 16,
 };
 
 // The comments give the expressions that each kind looks at, and the bytes that it puts in the key.

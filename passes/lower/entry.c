@@ -10,7 +10,6 @@
 #include "ir/places.h"
 #include "ir/specialization.h"
 #include "ir/walk.h"
-#include "passes/concretize/key.h"
 #include "passes/lower/lower.h"
 #include "passes/passes.h"
 
