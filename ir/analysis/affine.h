@@ -36,11 +36,10 @@ typedef uint64_t IndexSet;
 
 // The first two sets are certain. The last two are for estimates, and hold only what is known.
 typedef struct {
-  IndexSet uses; // The value is computed from these, by operands or regions, but not by guards.
-  IndexSet
-      direct; // Those that reach it other than through an element that was read, as in a gather.
-  IndexSet moves; // Those of `uses` with which it changes, as a rule, from each step to the next.
-  IndexSet jumps; // Those of `moves` with which it changes by more than about one.
+  IndexSet uses;   // The value is computed from these, by operands or regions, but not by guards.
+  IndexSet direct; // Those that reach it other than through an element that was read.
+  IndexSet moves;  // Those of `uses` with which it changes, as a rule, from each step to the next.
+  IndexSet jumps;  // Those of `moves` with which it changes by more than about one.
 } Motion;
 
 // Describes a region as it was when affine_analyse ran.
