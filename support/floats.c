@@ -199,18 +199,39 @@ static size_t write_decimal(const Decimal *decimal, char *text, size_t room) {
                           decimal->count > 1 ? "." : "", decimal->digits + 1, decimal->exponent);
 }
 
+static bool reads_back(Scalar scalar, const Decimal *decimal, double magnitude) {
+  char text[FLOAT_TEXT_BYTES];
+  size_t length = write_decimal(decimal, text, sizeof text);
+  uint64_t bits = 0;
+  return float_parse(scalar, text, length, &bits) && float_to_double(scalar, bits) == magnitude;
+}
+
+// The next decimal up that has as many digits.
+static Decimal next_decimal(Decimal decimal) {
+  int last = decimal.count - 1;
+  for (; last >= 0 && decimal.digits[last] == '9'; last--) {
+    decimal.digits[last] = '0';
+  }
+  decimal.digits[last < 0 ? 0 : last]++;
+  decimal.exponent += last < 0;
+  return decimal;
+}
+
 // The fewest digits that parse back to the value. If some number of digits does, so does any
-// greater number, so this bisects.
+// greater number, so this bisects. Floats are twice as far apart above a power of two as below it,
+// so there the nearest decimal may fail where the next one up does not.
 static Decimal shortest_decimal(Scalar scalar, double magnitude) {
+  int exponent = 0;
+  bool is_power_of_two = frexp(magnitude, &exponent) == 0.5;
   Decimal shortest =
       round_to_digits(magnitude, scalar == SCALAR_F64 ? DBL_DECIMAL_DIG : FLT_DECIMAL_DIG);
   int too_few = 0;
   while (too_few + 1 < shortest.count) {
     Decimal candidate = round_to_digits(magnitude, (too_few + shortest.count) / 2);
-    char text[FLOAT_TEXT_BYTES];
-    size_t length = write_decimal(&candidate, text, sizeof text);
-    uint64_t bits = 0;
-    if (float_parse(scalar, text, length, &bits) && float_to_double(scalar, bits) == magnitude) {
+    if (is_power_of_two && !reads_back(scalar, &candidate, magnitude)) {
+      candidate = next_decimal(candidate);
+    }
+    if (reads_back(scalar, &candidate, magnitude)) {
       shortest = candidate;
     } else {
       too_few = candidate.count;

@@ -61,7 +61,8 @@ static void replace_close(Rewriter *rewriter, const FilterRewrite *rewrite, cons
   }
   for (size_t i = 0; i < close->results.count; i++) {
     Values shape = rewritten_all(rewriter, close->results.at[i]->type.sizes);
-    rewrite_bind(rewriter, close->results.at[i], emit_with_shape(rewriter->builder, packed.at[i], shape));
+    rewrite_bind(rewriter, close->results.at[i],
+                 emit_with_shape(rewriter->builder, packed.at[i], shape));
   }
 }
 
@@ -91,7 +92,8 @@ static bool compact_op(Rewriter *rewriter, Op *op) {
 static void find_filters(Compactor *compactor, const Region *region) {
   FOR_EACH_OP (op, region) {
     SpelledFilter filter;
-    if (op->code == OP_SEGSCAN && recognise_filter(&compactor->aliases, &compactor->uses, op, &filter)) {
+    if (op->code == OP_SEGSCAN &&
+        recognise_filter(&compactor->aliases, &compactor->uses, op, &filter)) {
       FilterRewrite *rewrite = ARENA_NEW(compactor->pass->scratch, FilterRewrite);
       rewrite->filter = filter;
       map_put(&compactor->rewrites, op, rewrite);
@@ -111,8 +113,10 @@ static void find_filters(Compactor *compactor, const Region *region) {
 // A scan that was fused with one filter's scatter can become a filter in the next round.
 void pass_compact(Pass *pass, Function *function) {
   while (region_contains(function->body, OP_SEGSCAN)) {
-    Compactor compactor = {
-        pass, aliases_find(pass->scratch, function), uses_find(pass->scratch, function), {.arena = pass->scratch}};
+    Compactor compactor = {pass,
+                           aliases_find(pass->scratch, function),
+                           uses_find(pass->scratch, function),
+                           {.arena = pass->scratch}};
     find_filters(&compactor, function->body);
     if (compactor.rewrites.count == 0) {
       return;

@@ -151,17 +151,20 @@ static Symbolic fold_mixed(const Evaluation *evaluation, const Op *op, const Sym
   }
   Symbolic low[2] = {operands[0], operands[1]};
   if (symbolic.base == BASE_NEGATIVE) {
-    bool is_like_minus_one = constant >= 0 && (op->code == OP_MAX || op_has_trait(op, TRAIT_COMPARES));
+    bool is_like_minus_one =
+        constant >= 0 && (op->code == OP_MAX || op_has_trait(op, TRAIT_COMPARES));
     low[moving].offset = -1;
     return is_like_minus_one ? fold_constants(op, low, 2) : unknown;
   }
   if (op->code == OP_ADD || (op->code == OP_SUB && moving == 0)) {
-    return (Symbolic){symbolic.base, op->code == OP_ADD ? symbolic.offset + constant : symbolic.offset - constant};
+    return (Symbolic){symbolic.base,
+                      op->code == OP_ADD ? symbolic.offset + constant : symbolic.offset - constant};
   }
   if (op->code == OP_MUL && (constant == 0 || constant == 1)) {
     return constant == 0 ? operands[1 - moving] : symbolic;
   }
-  int64_t least = symbolic.offset + (symbolic.base == BASE_LENGTH || evaluation->situation == FOR_KEPT_ELEMENT);
+  int64_t least =
+      symbolic.offset + (symbolic.base == BASE_LENGTH || evaluation->situation == FOR_KEPT_ELEMENT);
   if (op->code == OP_MAX && least >= constant) {
     return symbolic;
   }
@@ -242,7 +245,8 @@ static Symbolic evaluate(Evaluation *evaluation, Value *value) {
   return op && opcode_is_scalar(op->code) ? evaluate_arithmetic(evaluation, op) : unknown;
 }
 
-static bool comes_to(const SpelledFilter *filter, Situation situation, Value *value, Symbolic expected) {
+static bool comes_to(const SpelledFilter *filter, Situation situation, Value *value,
+                     Symbolic expected) {
   Symbolic symbolic = evaluate(&(Evaluation){filter, situation, 0}, value);
   return symbolic.base == expected.base && symbolic.offset == expected.offset;
 }
@@ -491,7 +495,8 @@ static bool find_scatter(Arena *arena, const Uses *uses, SpelledFilter *filter) 
   return filter->contributions.count > 0;
 }
 
-bool recognise_filter(const Aliases *aliases, const Uses *uses, Op *segscan, SpelledFilter *filter) {
+bool recognise_filter(const Aliases *aliases, const Uses *uses, Op *segscan,
+                      SpelledFilter *filter) {
   Arena *arena = aliases->arena;
   *filter = (SpelledFilter){.scan = segscan};
   return segscan->results.count > 0 && sums_flags(filter) && find_scatter(arena, uses, filter) &&

@@ -2,8 +2,8 @@
 #ifndef HEDDLE_PASSES_SORT_SORT_H
 #define HEDDLE_PASSES_SORT_SORT_H
 
-#include "passes/common/idioms.h"
 #include "kernels/sort/key.h"
+#include "passes/common/idioms.h"
 
 // A `sort` or a `topk` that is being replaced.
 typedef struct {

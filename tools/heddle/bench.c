@@ -84,11 +84,11 @@ void command_bench(Job *job) {
   size_t bytes = total_bytes(call.arguments, entry->parameter_count) +
                  total_bytes(call.results, entry->result_count);
   BenchRun run = {.job = job,
-                 .call = &call,
-                 .arguments = ARENA_ARRAY(&job->arena, heddle_value, entry->parameter_count),
-                 .results = ARENA_ARRAY(&job->arena, heddle_value, entry->result_count),
-                 .bytes = bytes,
-                 .kernels.arena = &job->arena};
+                  .call = &call,
+                  .arguments = ARENA_ARRAY(&job->arena, heddle_value, entry->parameter_count),
+                  .results = ARENA_ARRAY(&job->arena, heddle_value, entry->result_count),
+                  .bytes = bytes,
+                  .kernels.arena = &job->arena};
   Status status = trap_run(&job->trap, run_trial, &run);
   release_values(run.arguments, entry->parameter_count);
   release_values(run.results, entry->result_count);
