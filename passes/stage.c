@@ -36,7 +36,8 @@ static bool note_extents(Op *op, void *state) {
   return false;
 }
 
-// The read's leading indices that are the team's own, and so in bounds.
+// The read's leading indices that are indices of the team's segmap, and run over just the array's
+// size on their axis. The row that they select is in bounds.
 static Values leading_indices(const Stager *stager, const Op *read) {
   Values indices = op_group(read, LABEL_AT);
   size_t count = 0;
@@ -87,7 +88,11 @@ static bool note_read(Op *op, void *state) {
     }
   }
   StagedRow *row = row_for(stager, array, leading);
-  row->reads += (depth >= row_sizes.count) + (depth > row_sizes.count);
+  // With a loop around it for each axis of the row, a read covers the row once. With more, it
+  // covers it repeatedly.
+  if (depth >= row_sizes.count) {
+    row->reads += depth == row_sizes.count ? 1 : 2;
+  }
   map_put(&stager->row_of_read, op, row);
   return false;
 }

@@ -12,14 +12,19 @@
 //       before = WarpReduce(the values up to that lane) op before;
 //       if (some lane has seen a PREFIX) break;
 //     }
-//     if (thread == 0) descriptors[tile] = {PREFIX, before op total};
+//     if (thread == 0 && no segment starts in the tile)
+//       descriptors[tile] = {PREFIX, before op total};
 //   }
 //   return thread 0's `before`, to the whole block;
+//
+// If the op is #[sequential], no aggregate is published, so each tile waits for the prefix of the
+// one before it, and the grouping is always the same.
 //
 // Each 64-bit word of a descriptor has 32 bits of the value and a tag of epoch and status, so
 // relaxed accesses suffice. A tile writes its words at most twice, with different tags: if all the
 // tags that a lane has read agree, it has one consistent value. Each launch has a new epoch, so
-// what an earlier one left reads as nothing, and descriptors need no clearing.
+// what an earlier one left reads as nothing, and descriptors seldom need clearing; see
+// runtime/areas.c.
 #include "backend/device/collective.h"
 
 enum {

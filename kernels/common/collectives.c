@@ -3,17 +3,26 @@
 #include "ir/tagged.h"
 
 Combiner combiner_of(Kernel *k, const Op *op, bool is_segmented) {
-  Values flag = values_repeat(k->arena, boolean(k, false), is_segmented);
-  Values neutral = values_concat(k->arena, flag, lowered_all(k, op_group(op, LABEL_INIT)));
-  return (Combiner){k, op_operator(op), .neutral = neutral, .is_segmented = is_segmented};
+  Combiner combiner = {k, op_operator(op), .is_segmented = is_segmented};
+  combiner.neutral =
+      with_flag(combiner, boolean(k, false), lowered_all(k, op_group(op, LABEL_INIT)));
+  return combiner;
 }
 
 Combiner combiner_for(Kernel *k, Opcode opcode, Scalar scalar) {
   return (Combiner){k, .opcode = opcode, .neutral = values_repeat(k->arena, cast(k, 0, scalar), 1)};
 }
 
-Combiner without_flag(Combiner combiner) {
-  combiner.neutral = values_drop(combiner.neutral, combiner.is_segmented);
+Values with_flag(Combiner combiner, Value *flag, Values tuple) {
+  return combiner.is_segmented ? values_concat(combiner.kernel->arena, VALUES(flag), tuple) : tuple;
+}
+
+Values without_flag(Combiner combiner, Values tuple) {
+  return combiner.is_segmented ? values_drop(tuple, 1) : tuple;
+}
+
+Combiner unsegmented(Combiner combiner) {
+  combiner.neutral = without_flag(combiner, combiner.neutral);
   combiner.is_segmented = false;
   return combiner;
 }
@@ -22,7 +31,7 @@ Values combine(Combiner combiner, Values left, Values right) {
   Kernel *k = combiner.kernel;
   if (combiner.is_segmented) {
     FlaggedPair pair = segmented_begin(k->builder, left, right);
-    return segmented_end(k->builder, pair, combine(without_flag(combiner), pair.left, pair.right));
+    return segmented_end(k->builder, pair, combine(unsegmented(combiner), pair.left, pair.right));
   }
   if (!combiner.region) {
     return values_repeat(k->arena, BINARY(k, combiner.opcode, left.at[0], right.at[0]), 1);

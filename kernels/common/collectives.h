@@ -19,8 +19,11 @@ typedef struct {
 Combiner combiner_of(Kernel *k, const Op *op, bool is_segmented);
 // An operator on one integer whose neutral element is 0, such as OP_ADD.
 Combiner combiner_for(Kernel *k, Opcode opcode, Scalar scalar);
-// The same operator on tuples without the flag.
-Combiner without_flag(Combiner combiner);
+// The same operator on tuples that have no flag.
+Combiner unsegmented(Combiner combiner);
+// A tuple with its flag put on or taken off. Neither changes it if the operator is not segmented.
+Values with_flag(Combiner combiner, Value *flag, Values tuple);
+Values without_flag(Combiner combiner, Values tuple);
 
 // In one thread.
 Values combine(Combiner combiner, Values left, Values right);
@@ -45,8 +48,9 @@ Value *any_lane(Kernel *k, Value *condition, Value *lanes);
 
 // Between the blocks of a kernel that has one for each tile.
 
-// The block's tile, an i32. Tiles are numbered in the order in which blocks start, so a tile that
-// waits for earlier ones waits only for blocks that are running.
+// The block's tile, an i32, by an atomicInc that the last block wraps back to 0. Tiles are numbered
+// in the order in which blocks start, so a tile that waits for earlier ones waits only for blocks
+// that are running.
 Value *take_ticket(Kernel *k);
 
 typedef struct {

@@ -26,7 +26,8 @@ static Value *load_flags(Kernel *k, Pointer flags, size_t items) {
   bool is_by_words = items % sizeof(uint32_t) == 0;
   size_t per_word = is_by_words ? sizeof(uint32_t) : 1;
   flags.scalar = is_by_words ? SCALAR_U32 : SCALAR_U8;
-  Values *words = load_blocked(k, (Pointers){&flags, 1, 0}, items / per_word);
+  Pointers tile = {.at = &flags, .count = 1};
+  Values *words = load_blocked(k, tile, items / per_word);
   Value *bits = u32(k, 0);
   for (size_t i = 0; i < items / per_word; i++) {
     // The product has the lowest bit of each byte in its top four.
@@ -74,10 +75,11 @@ void lower_segfilter(HostCode *host, Op *segfilter) {
   size_t packed_count = filter_packed_results(segfilter).count;
   // The flag and the elements to pack go through shared memory. Other yields are stored at once.
   Values staged = values_slice(body->yields, 0, 1 + packed_count);
+  // With this weight for each item, a thread gets no more items than it has bits for flags.
   Blocking blocking = choose_blocking(host, staged, staged, MAX_UNROLLED_WEIGHT / FLAG_BITS);
   size_t tile_size = blocking.threads * blocking.items;
   Host length = lowered(host, segfilter->operands.at[0]);
-  HostArrays results = result_arrays(host, segfilter);
+  HostArrays results = result_arrays(host, segfilter); // The count, and then the packed arrays.
 
   KERNEL (k, host, segfilter, "filter", blocking.threads, divide_up(host, length, tile_size)) {
     Pointers shared = shared_tuples(k, staged, tile_size);

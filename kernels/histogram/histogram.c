@@ -4,7 +4,7 @@
 //   extern __shared__ T private[BINS][copies] = neutral;
 //   __syncthreads();
 //   for (stretch = the warp's first; stretch < n; stretch += those of all warps) {
-//     if (copies < 8 && lanes have equal keys among the stretch's first 32 elements) {
+//     if (the body is heavy || copies < 8 && the stretch's first 32 keys have several repeats) {
 //       for (i in stretch) body(i), with contributions to one bin aggregated first;
 //     } else {
 //       for (i in stretch) body(i), which does atomicAdd(&private[key][lane % copies], x);
@@ -27,17 +27,18 @@
 enum {
   // For a light body. Few, large blocks leave the fewest copies to merge.
   LARGE_BLOCK_SIZE = 1024,
-  // The device is filled only if the elements pay for this many copies in each block, and otherwise
-  // half filled.
+  // Each copy must be cleared and merged, so the elements can *afford* one for every few
+  // contributions to each bin. The device is filled only if that leaves each block this many
+  // copies, and is otherwise half filled.
   MIN_COPIES_TO_FILL = 8,
   // With this many copies, equal keys collide too seldom to look for them.
   MIN_COPIES_WITHOUT_SAMPLE = 8,
   MAX_BYTES_IN_COPIES = 32 * 1024,
   // How many elements a lane takes on the strength of one sample.
   MAX_PER_SAMPLE = 128,
-  // A lane has at most this many elements in flight while it aggregates,
+  // The most elements that a lane has in flight while it aggregates.
   MAX_AGGREGATED_ITEMS = 8,
-  // and otherwise twice as many as in a plain map, if that has no more than this.
+  // When it does not aggregate, a lane takes twice the items of a plain map, if those are this few.
   MAX_DOUBLED_ITEMS = 8,
   // A shorter segment would leave most of a block idle.
   MIN_SEGMENT_LENGTH = 4 * LARGE_BLOCK_SIZE,
@@ -46,8 +47,8 @@ enum {
 typedef struct {
   Op *op;
   Sweep sweep;
-  Values handles;
-  bool is_light; // Its body is short enough to unroll.
+  Values handles; // The accumulators that it contributes to.
+  bool is_light;  // Its body is short enough to unroll.
 } HistogramMap;
 
 // The flat positions that some blocks divide among themselves.
@@ -58,8 +59,8 @@ typedef struct {
   Value *thread; // This one's number among those of the blocks, as an i64.
 } HistogramRange;
 
-// Runs the body on the stretch's first 32 elements, with no effect, and gives the whole warp
-// whether any two had equal keys.
+// Runs the body on the stretch's first 32 elements as a *probe*, in which keys are compared and no
+// contribution is made. Gives the whole warp whether several keys were repeats.
 static Value *sample_has_equal_keys(Kernel *k, const HistogramMap *map, Stretch stretch) {
   Sweep sample = {map->sweep.body, map->sweep.sizes, .items = 1};
   stretch.count = min(k, stretch.count, WARP_SIZE);

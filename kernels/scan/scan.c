@@ -4,6 +4,7 @@
 //
 //   tile = atomicAdd(&ticket, 1);                         // in the order in which blocks start
 //   for (slot in tile) shared[slot] = body(slot);         // BlockLoad: coalesced reads,
+//   __syncwarp();                                         // within the warp's own share,
 //   T items[ITEMS] = shared[thread * ITEMS ...];          // then each thread takes neighbours
 //   T own = items[0] op ... op items[ITEMS - 1];
 //   T before, total = BlockScan(own);
@@ -11,6 +12,7 @@
 //   T running = prefix op before;
 //   for (i < ITEMS) items[i] = running = running op items[i];
 //   shared[thread * ITEMS ...] = items;                   // BlockStore: back through shared,
+//   __syncwarp();
 //   for (slot in tile) last_region(slot, shared[slot]);   // then coalesced writes
 //
 // An op with several segments is one of three kernels, which the host chooses by their length. Very
@@ -54,15 +56,21 @@ typedef struct {
   Pointers shared;   // For all that the body yields.
   Pointers operands; // The first of those, which are scanned. The rest pass to the last region.
   Values *items;     // The thread's neighbouring elements.
-  Scanned threads;   // The scan of the threads' totals.
+  Scanned block;     // The scan of the threads' totals.
 } TileScan;
 
-// A heavy body or last region is swept in a loop, so only the operator limits the unrolling. Flags
-// take registers too.
+// Values with the types of what the operator works on, flag included.
+static Values tuple_like(HostCode *host, const Op *op, bool has_flags) {
+  Values operands = op_group(op, LABEL_INIT);
+  return has_flags ? values_concat(host->arena, VALUES(boolean(host->builder, false)), operands)
+                   : operands;
+}
+
+// A heavy body or last region is swept in a loop, so only the operator limits the unrolling. It
+// runs twice for each item, once in each half of the tile's scan.
 static Scan plan_scan(HostCode *host, Op *op, bool has_flags) {
   Hosts sizes = lowered_all(host, op_inputs(op));
-  Values flag = values_repeat(host->arena, boolean(host->builder, false), has_flags);
-  Values held = values_concat(host->arena, flag, op_group(op, LABEL_INIT));
+  Values held = tuple_like(host, op, has_flags);
   Blocking blocking =
       choose_blocking(host, held, op->regions.at[0]->yields, 2 * region_weight(op_operator(op)));
   Scan scan = {.host = host,
@@ -109,7 +117,7 @@ static Value *flag_segment_starts(Kernel *k, const Scan *scan, Tile tile, Values
 static TileScan reduce_tile(Kernel *k, const Scan *scan, Tile tile) {
   const Region *body = scan->op->regions.at[0];
   Combiner combiner = combiner_of(k, scan->op, scan->has_flags);
-  Values neutral = without_flag(combiner).neutral;
+  Values neutral = unsegmented(combiner).neutral;
   Pointers shared = shared_tuples(k, body->yields, scan->tile_size);
   Pointers operands = pointers_slice(shared, 0, neutral.count);
 
@@ -120,10 +128,8 @@ static TileScan reduce_tile(Kernel *k, const Scan *scan, Tile tile) {
   Values *items = load_blocked(k, operands, scan->items);
   Value *holds_start = scan->has_flags ? flag_segment_starts(k, scan, tile, items) : NULL;
   Values own = combine_all(combiner, items, scan->items);
-  // One test of the bits is cheaper than the fold of the flags.
-  if (scan->has_flags) {
-    own = values_concat(k->arena, VALUES(holds_start), values_drop(own, 1));
-  }
+  // That has folded the flags too, but `holds_start` has the same value for less.
+  own = with_flag(combiner, holds_start, without_flag(combiner, own));
   return (TileScan){scan, combiner, tile, shared, operands, items, block_scan(combiner, own)};
 }
 
@@ -131,45 +137,46 @@ static TileScan reduce_tile(Kernel *k, const Scan *scan, Tile tile) {
 // combination of everything before the tile.
 static void finish_tile(Kernel *k, const TileScan *state, Values prefix) {
   const Scan *scan = state->scan;
-  Values running = combine(state->combiner, prefix, state->threads.before);
+  Values running = combine(state->combiner, prefix, state->block.before);
   for (size_t i = 0; i < scan->items; i++) {
     running = combine(state->combiner, running, state->items[i]);
-    state->items[i] = values_drop(running, scan->has_flags);
+    state->items[i] = without_flag(state->combiner, running);
   }
   store_blocked(k, state->operands, scan->items, state->items);
   sync_warp(k);
 
   Sweep out = {scan_last_region(scan->op), scan->sizes, scan->items, .inputs = state->shared,
                .results = scan->op->results};
-  // After a refusal of memory the launch is repeated, and meanwhile wrong prefixes must do no harm.
+  // This is simply true unless threads make arrays on the heap, which takes two passes. A thread
+  // that is refused memory there leaves a wrong prefix, and the host runs the launch again with
+  // more. Until then the last region, which may contribute to accumulators, must not see that
+  // prefix.
   IF (k, heap_has_sufficed(k)) {
     sweep_tile(k, &out, state->tile, NO_VALUES);
   }
 }
 
-// The single-pass scan of one tile. `place` is 0 if the tile starts a segment.
-static void scan_tile(Kernel *k, const Scan *scan, Value *number, Tile tile, Value *place) {
+// The single-pass scan of one tile. `starts` is whether its first element starts a segment.
+static void scan_tile(Kernel *k, const Scan *scan, Value *number, Tile tile, Value *starts) {
   TileScan state = reduce_tile(k, scan, tile);
-  Values total = state.threads.total;
+  Values total = state.block.total;
   // The look-back knows of segments itself, so the flag comes off the total and a false one goes
   // back on the prefix.
-  Value *starts = eq(k, place, 0);
   LookBackTile self = {number, starts, .holds_start = scan->has_flags ? total.at[0] : starts};
-  Values prefix =
-      look_back(without_flag(state.combiner), values_drop(total, scan->has_flags), self);
-  Values no_flag = values_slice(state.combiner.neutral, 0, scan->has_flags);
-  finish_tile(k, &state, values_concat(k->arena, no_flag, prefix));
+  Values prefix = look_back(unsegmented(state.combiner), without_flag(state.combiner, total), self);
+  finish_tile(k, &state, with_flag(state.combiner, boolean(k, false), prefix));
 }
 
 // Tiles cover all the elements, end to end.
 static void scan_flat_sequence(const Scan *scan) {
   KERNEL (k, scan->host, scan->op, "scan", scan->threads, scan->tiles) {
-    privatise_histograms(k);
+    privatise_histograms(k); // For any that are fused into the scan.
     Value *number = take_ticket(k);
     Tile tile = tile_at(k, widen(k, number), scan->tile_size, imported(k, scan->total));
-    Value *place =
-        scan->has_flags ? divide_by_uniform(k, tile.start, scan->length).remainder : number;
-    scan_tile(k, scan, number, tile, place);
+    Value *starts = scan->has_flags
+                        ? eq(k, divide_by_uniform(k, tile.start, scan->length).remainder, 0)
+                        : eq(k, number, 0);
+    scan_tile(k, scan, number, tile, starts);
   }
 }
 
@@ -183,9 +190,12 @@ static void scan_long_segments(HostCode *host, Op *op) {
     privatise_histograms(k);
     Value *number = take_ticket(k);
     Values at = indices_at(k, HOSTS(segments, tiles), number);
-    Value *first = mul(k, at.at[0], scan.length);
-    Tile tile = tile_within(k, at.at[1], scan.tile_size, first, add(k, first, scan.length));
-    scan_tile(k, &scan, number, tile, at.at[1]);
+    Value *segment = at.at[0];
+    Value *number_in_segment = at.at[1];
+    Value *first = mul(k, segment, scan.length);
+    Tile tile =
+        tile_within(k, number_in_segment, scan.tile_size, first, add(k, first, scan.length));
+    scan_tile(k, &scan, number, tile, eq(k, number_in_segment, 0));
   }
 }
 
@@ -206,12 +216,12 @@ static Values scan_chunk(Kernel *k, const Scan *scan, Host share, Values prefix,
       finish_tile(k, &state, prefix);
     }
     sync_warp(k);
-    prefix = combine(state.combiner, prefix, state.threads.total);
+    prefix = combine(state.combiner, prefix, state.block.total);
   }
   return prefix;
 }
 
-// The totals stay as they are, since the launch may be repeated.
+// It does not scan in place, since a launch that runs out of heap is run again.
 static void scan_totals(const Scan *scan, HostArrays totals, HostArrays prefixes, Host chunks) {
   KERNEL (k, scan->host, scan->op, "scan_totals", scan->threads, min(scan->host, chunks, 1)) {
     Combiner combiner = combiner_of(k, scan->op, scan->has_flags);
@@ -237,8 +247,7 @@ static void scan_in_two_passes(const Scan *scan) {
   HostCode *host = scan->host;
   Host share = divide_up(host, scan->tiles, resident_blocks(host, scan->threads, "scan.blocks"));
   Host chunks = divide_up(host, scan->tiles, max(host, share, 1));
-  Values flag = values_repeat(host->arena, boolean(host->builder, false), scan->has_flags);
-  Values tuple = values_concat(host->arena, flag, op_group(scan->op, LABEL_INIT));
+  Values tuple = tuple_like(host, scan->op, scan->has_flags);
 
   HostArrays totals = host_allocate_tuples(host, tuple, chunks);
   KERNEL (k, host, scan->op, "scan_reduce", scan->threads, chunks) {
@@ -275,13 +284,11 @@ void lower_segscan(HostCode *host, Op *segscan) {
     scan_in_two_passes(&scan);
   } else if (!scan.has_flags) {
     scan_flat_sequence(&scan);
+  } else IF (host, rows_are_short(host, segscan)) {
+    scan_short_rows(host, segscan);
+  } else IF (host, ge(host, scan.length, MIN_TILES_IN_SEGMENT * scan.tile_size)) {
+    scan_long_segments(host, segscan);
   } else {
-    IF (host, rows_are_short(host, segscan)) {
-      scan_short_rows(host, segscan);
-    } else IF (host, ge(host, scan.length, MIN_TILES_IN_SEGMENT * scan.tile_size)) {
-      scan_long_segments(host, segscan);
-    } else {
-      scan_flat_sequence(&scan);
-    }
+    scan_flat_sequence(&scan);
   }
 }

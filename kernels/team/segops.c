@@ -184,7 +184,7 @@ static void reduce_segments(Kernel *k, TeamSegop *segop) {
 static void scan_together(Kernel *k, const TeamSegop *segop) {
   const Region *body = segop->op->regions.at[0];
   Combiner combiner = segop->combiner;
-  Values neutral = without_flag(combiner).neutral;
+  Values neutral = unsegmented(combiner).neutral;
   Values passed_on = literal_zeros(k->builder, values_drop(body->yields, neutral.count));
   Value *end = count_points(k, segop, segop->sizes);
   Values prefix = combiner.neutral;
@@ -199,14 +199,12 @@ static void scan_together(Kernel *k, const TeamSegop *segop) {
       }
     }
 
-    Values own = values_slice(element, 0, neutral.count);
-    if (combiner.is_segmented) {
-      own = values_concat(k->arena, VALUES(eq(k, indices.at[indices.count - 1], 0)), own);
-    }
+    Value *starts_segment = eq(k, indices.at[indices.count - 1], 0);
+    Values own = with_flag(combiner, starts_segment, values_slice(element, 0, neutral.count));
     Scanned threads = team_scan(combiner, own, segop->team->lanes);
     Values inclusive = combine(combiner, combine(combiner, prefix, threads.before), own);
 
-    Values given = values_concat(k->arena, indices, values_drop(inclusive, combiner.is_segmented));
+    Values given = values_concat(k->arena, indices, without_flag(combiner, inclusive));
     given = values_concat(k->arena, given, values_drop(element, neutral.count));
     TEAM_ATTEMPT (k, segop) {
       IF (k, in_bounds) {
