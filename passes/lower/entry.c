@@ -152,6 +152,9 @@ static void lower_module(LowerPass *pass, const void *data) {
     // From here on no op moves ahead of another that it may rely on.
     erase_guards(function->body);
     function->level = LEVEL_KERNEL;
+    // The hazards may have been found in code that has since been removed. A launcher must depend
+    // only on what its digest covers, so they are found again.
+    function->hazards = 0;
     // Other functions that survive inlining work on scalars, and are the same at both levels.
     if (function->is_entry) {
       VECTOR_PUSH(pass->arena, &entries, function);
