@@ -10,10 +10,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static const char PROGRAM[] =
-    "entry pick(xs: [n]f32, places: [m]i64) -> [m]f32, f32 {\n"
-    "  yield map(places) |place| { yield mul(xs[place], 2.0f32) }, xs[0]\n"
-    "}\n";
+// The map is in a branch, so the JIT lowers it in the middle of a call.
+static const char PROGRAM[] = "entry pick(xs: [n]f32, places: [m]i64) -> [m]f32, f32 {\n"
+                              "  picked = if(gt(m, n)) { yield full(0.0f32; shape: m) } else {\n"
+                              "    yield map(places) |place| { yield mul(xs[place], 2.0f32) }\n"
+                              "  }\n"
+                              "  yield picked, xs[0]\n"
+                              "}\n";
 
 static struct {
   heddle_context *context;
@@ -133,10 +136,20 @@ static Outcome compile(void) {
   return FINISHED;
 }
 
+// A first call compiles. Whichever step of that fails, the next call must succeed.
 static Outcome call_and_wait(void) {
-  TRY(pick(tour.programs[2], 1, &tour.values[2]));
+  heddle_status first = pick(tour.programs[2], 1, &tour.values[2]);
+  if (first != HEDDLE_OK) {
+    if (first != HEDDLE_ENVIRONMENT || !*heddle_error_message(tour.context) ||
+        pick(tour.programs[2], 1, &tour.values[2]) != HEDDLE_OK) {
+      return complain("pick", heddle_error_message(tour.context));
+    }
+  }
   if (*(const float *)tour.values[2].data != 4 || *(const float *)tour.values[3].data != 1) {
     return complain("pick", "wrong results");
+  }
+  if (first != HEDDLE_OK) {
+    return STOPPED;
   }
   if (tour.is_child) {
     return complain("pick", "the failure was not reported");
