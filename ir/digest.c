@@ -103,7 +103,7 @@ static void write_region(Structure *structure, const Region *region);
 
 static void write_op(Structure *structure, const Op *op) {
   write_number(structure, op->code);
-  // These two say nothing about what the op does.
+  // The two flags that are left out say nothing about what the op does.
   write_number(structure, op->attributes.flags & ~(unsigned)(FLAG_LOCATED | FLAG_PROVED));
   write_optional_string(structure, op->attributes.hints);
   // Above the kernel level, any op may yet be lowered to a check.
@@ -131,7 +131,7 @@ static void write_region(Structure *structure, const Region *region) {
   FOR_EACH_OP (op, region) {
     write_op(structure, op);
   }
-  write_number(structure, opcode_count()); // Which no op starts with.
+  write_number(structure, opcode_count()); // Marks the end, since no op has this code.
   write_values(structure, region->yields);
 }
 

@@ -211,8 +211,8 @@ static uint64_t trim(int folder, uint64_t wanted) {
 }
 
 // Adds to the count of the folder's bytes, and makes room if it must. The count is kept beside its
-// complement, which shows damage. It may be too high, as after a file
-// has been replaced, until the next listing.
+// complement, which shows damage. It may be too high, as after a file has been replaced, until the
+// next listing.
 static bool reserve_bytes(Disk disk, int folder, int usage, uint64_t bytes) {
   if (bytes > disk.most_bytes) {
     return false;

@@ -37,8 +37,8 @@ typedef struct CodePart {
   const heddle_rt_entry *entries; // Null until it has been linked.
   KernelText *kernels;            // Each is zeros until it is first asked for.
   size_t missing_kernels;
-  // These are kept only while a kernel is missing. Code that was not compiled here has none of this
-  // until such a kernel has to be.
+  // The IR, which is freed once no kernel is missing. A part that came from the store or the disk
+  // has none, until one of its kernels is found in neither and it has to be lowered again.
   Module lowered;
   Backend *backend;
 } CodePart;
@@ -55,7 +55,7 @@ typedef struct CodeUnit {
   HostLinker *linker;
   CodePart entry;
   JitCode code;
-  atomic_bool is_ready; // The three above are.
+  atomic_bool is_ready; // Set once the three fields above can be used.
   CodePart *launchers;  // For each of entry.links.launchers.
   JitCode *calls;       // For each of entry.links.calls. Each is zeros until it is first made.
 
@@ -99,7 +99,7 @@ struct CodeEntry {
   Arena arena;
   KeyPlan plan; // With no decisions if the entry has no variants.
   CodeUnit generic;
-  atomic_bool is_ready; // The two above are.
+  atomic_bool is_ready; // Set once the two fields above can be used.
   CodeVariant *_Atomic variants;
   CodeVariant *_Atomic buckets[1 << BUCKET_BITS];
   atomic_size_t variant_count;
@@ -123,7 +123,7 @@ struct CodeCache {
   CodeUnit decoded;
 };
 
-// What is done under a lock. Functions that need more put this first in a struct.
+// Work that is done under a lock. To pass it arguments, make this the first member of a struct.
 typedef struct {
   Arena scratch;
 } Task;

@@ -6,7 +6,8 @@
 //
 // Each piece is first sought by its digest, in the cache's store and then on disk, where it is a
 // file of its own. So variants, programs and processes all add to each other's work. A piece that
-// is found nowhere needs the IR of the one above it, which is made again if that was found.
+// is found nowhere is made from the IR of the one above it. If that one was found, and so has no
+// IR, it is lowered again. Lowering must therefore depend on nothing that the digest leaves out.
 #include "api/jit/internal.h"
 
 #include "ir/copy.h"
@@ -85,7 +86,8 @@ static void recover(const UnitTask *task, Trap *trap) {
   trap->location.file = file ? unit->error_file : NULL;
   forget_passes(unit);
   forget_lowered(task->part);
-  // What the machine lacks, the generic code would lack too, and a later call may not.
+  // A variant that cannot be compiled is given up, unless the environment is to blame: the generic
+  // code would fail in the same way, and a later call may succeed.
   if (unit->specialization && trap->status != STATUS_ENVIRONMENT) {
     unit->fault = arena_format(&unit->arena, "%s", trap->message);
   }
@@ -224,7 +226,8 @@ static uint32_t most_site_values(const CodePart *part) {
 
 static Bytes compile_host(CodeUnit *unit, CodePart *part, Arena *scratch) {
   Binary binary = {unit->cache->target.architecture, .attachment = lower(unit, part, scratch)};
-  // A call can always turn to the generic code before it has started, but not always later.
+  // A variant's faults are best found now. Once a call has overwritten an argument, it can no
+  // longer start again with the generic code.
   if (unit->specialization) {
     backend_check_kernels(part->backend);
   }

@@ -69,7 +69,8 @@ static void launch_copy(HostCode *host, HostArray to, HostArray from, size_t wid
                    .shared_bytes = i64(host, 0)};
   const char *name = arena_format(host->arena, COPY_KERNEL_PREFIX "%zud_b%zux%zu", to.sizes.count,
                                   8 * bytes, width);
-  // The user may have a function of that name.
+  // Finds the kernel if it has been written before, but not its shared form, which has another
+  // name and takes its parameters in another order. The user may have a function of this name.
   while ((launch.function = module_find_function(module, name)) && launch.function->threads == 0) {
     name = arena_format(host->arena, "%s_", name);
   }

@@ -4,8 +4,8 @@
 
 #include "kernels/vocabulary/array.h"
 
-// How the name of each kernel that copies starts.
-#define COPY_KERNEL_PREFIX "heddle_copy_"
+// How the name of each kernel that copies starts, until the kernel is shared and renamed.
+#define COPY_KERNEL_PREFIX "copy_"
 
 // The arrays have one shape, and any strides.
 void host_copy(HostCode *host, HostArray to, HostArray from);

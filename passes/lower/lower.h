@@ -57,9 +57,11 @@ void share_kernels(LowerPass *pass, Function *host_code, const KernelOrigin *ori
 // Copies a function from the workshop to the module.
 Function *add_lowered(LowerPass *pass, const Function *function);
 void simplify_lowered(LowerPass *pass, Function *function);
+// Counts one more op of the entry as running on the device.
 KernelOrigin next_origin(LowerPass *pass);
-// Such as main_scan_3. It is not that of any function so far, nor of those of the reserved modules.
+// Gives a name that no function has yet, such as main_scan_3.
 const char *new_function_name(LowerPass *pass, KernelOrigin origin, const char *kind);
+// Keeps new functions from taking the names of this module's functions.
 void reserve_names(LowerPass *pass, const Module *module);
 
 // trial.c

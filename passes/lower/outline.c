@@ -13,6 +13,9 @@
 //
 // A new outline is lowered in the workshop, and only the finished code is copied back. Under the
 // JIT one that is in a branch is kept as it is, until lower_outline is called at its first launch.
+//
+// A team version runs only if its arrays fit in shared memory. The host function that says so is
+// the team's *test*. It is outlined and shared in the same way, but is always lowered at once.
 #include "passes/lower/lower.h"
 
 #include "ir/analysis/segops.h"
@@ -93,8 +96,8 @@ static bool hoist_out_of(Op *branch, Value *value) {
   return true;
 }
 
-// A test of alignment folds if the number or the address comes from a mask, so the mask is
-// repeated.
+// Where the caller's value is `and(x, literal)`, applies that mask to the parameter too. The
+// launcher then knows which low bits are 0, and can tell that an address or a size is aligned.
 static Value *with_mask_of(Builder *builder, Value *parameter, const Value *argument) {
   const Op *cast =
       parameter->type.scalar == SCALAR_PTR ? value_defined_by(argument, OP_BITCAST) : NULL;
@@ -108,6 +111,7 @@ static Value *with_mask_of(Builder *builder, Value *parameter, const Value *argu
   return emit_bitcast(builder, bits, parameter->type.scalar);
 }
 
+// What stands for a host value in the signature: the same literal, or else a new parameter.
 static Value *new_word(Outliner *outliner, Value *host_value) {
   Builder *builder = &outliner->builder;
   Scalar scalar = host_value->type.scalar;
@@ -115,7 +119,8 @@ static Value *new_word(Outliner *outliner, Value *host_value) {
   if (value_is_constant(host_value)) {
     return module_literal(builder->module, scalar, host_value->bits);
   }
-  // A test has no use for addresses. A `read` stands for what it cannot be given.
+  // A team's test needs no addresses, and runs before the branch. A value that cannot be computed
+  // there becomes a `read`, by which lower_team_test sees whether the test depends on it.
   if (outliner->branch && scalar == SCALAR_PTR) {
     return null;
   }
@@ -162,8 +167,8 @@ static Array take_array(Lowering *host, Values *words, Type type) {
   return array;
 }
 
-// In a trial, a launcher announces its writes to the destinations' buffers; see trial.c. For it,
-// all the trials around are one.
+// In a trial, a launcher announces its writes to the destinations' buffers; see trial.c. It is not
+// told how many trials are around it, only whether all of them can take its contributions back.
 static void pass_accumulator(Outliner *outliner, const Op *open) {
   const Accumulator *accumulator = map_get(&outliner->host->accumulators, open->results.at[0]);
   size_t depth = outliner->host->trial_depth;
@@ -232,7 +237,7 @@ static void take_bindings(Lowering *host, Values words, const Region *body) {
   }
 }
 
-// Leaves the op's places in the pass, and its arguments in the outliner.
+// Copies the op to the workshop. It also sets pass->places and outliner->arguments for the call.
 static Outline outline_op(Outliner *outliner, Op *op) {
   LowerPass *pass = outliner->pass;
   Module *workshop = &pass->workshop;
@@ -262,7 +267,8 @@ static Outline outline_op(Outliner *outliner, Op *op) {
 
 // Lowering an outline that is in the workshop.
 
-// The signature goes on to become the launcher.
+// Starts to write the launcher's code at the end of its signature, whose yields it takes as the
+// lowered values of the op.
 static HostCode *begin_launcher(LowerPass *pass, const Outline *outline) {
   Region *start = outline->signature->body;
   HostCode *host =
@@ -297,6 +303,7 @@ static Launcher lower_launcher(LowerPass *pass, const Outline *outline) {
   return launcher;
 }
 
+// Gives no function if the team never fits, or if the host cannot tell before the branch.
 static Launcher lower_team_test(LowerPass *pass, const Outline *outline) {
   Function *test = outline->signature;
   Op *segmap = outline->body->body->last;
@@ -336,6 +343,7 @@ static bool count_site_values(Op *op, void *state) {
   return false;
 }
 
+// Whether the op or an accumulator's operator has a check, or the op's algorithm will add one.
 static bool outline_can_fail(const Outline *outline) {
   Op *op = outline->body->body->last;
   for (const Op *open = outline->body->body->first; open != op; open = open->next) {

@@ -29,6 +29,14 @@ void reserve_names(LowerPass *pass, const Module *module) {
   }
 }
 
+static const char *unique_name(LowerPass *pass, const char *plain) {
+  const char *name = plain;
+  for (size_t i = 2; !names_add(&pass->names, name); i++) {
+    name = arena_format(pass->arena, "%s_%zu", plain, i);
+  }
+  return name;
+}
+
 // PTX allows only letters, digits and underscores, and a letter first.
 const char *new_function_name(LowerPass *pass, KernelOrigin origin, const char *kind) {
   const char *prefix = isalpha((unsigned char)origin.entry[0]) ? "" : "entry";
@@ -38,14 +46,10 @@ const char *new_function_name(LowerPass *pass, KernelOrigin origin, const char *
       *letter = '_';
     }
   }
-  const char *name = plain;
-  for (size_t i = 2; !names_add(&pass->names, name); i++) {
-    name = arena_format(pass->arena, "%s_%zu", plain, i);
-  }
-  return name;
+  return unique_name(pass, plain);
 }
 
-// What a launch of a kernel as it was written becomes.
+// What replaces a *written* kernel, which is one as its algorithm wrote it, in its launches.
 typedef struct {
   Function *kernel;
   Values parameters; // Those of the written kernel that are used, in the order of their first use.
@@ -58,11 +62,12 @@ typedef struct {
   Map shared;                 // By the kernel as it was written.
 } KernelSharing;
 
-// A copy kernel serves no one op, and has its whole name already. Any other has only its kind.
+// A written kernel's name is only its kind, such as "scan". A copy kernel serves no one op, so its
+// name has no entry or number.
 static const char *name_kernel(const KernelSharing *sharing, const Function *written) {
   LowerPass *pass = sharing->pass;
   if (strncmp(written->name, COPY_KERNEL_PREFIX, strlen(COPY_KERNEL_PREFIX)) == 0) {
-    return written->name;
+    return unique_name(pass, arena_format(pass->arena, "heddle_%s", written->name));
   }
   return new_function_name(pass, sharing->origin ? *sharing->origin : next_origin(pass),
                            written->name);
