@@ -56,6 +56,10 @@ bool op_is_loop(const Op *op) {
   return op->code == OP_FOR || op->code == OP_WHILE;
 }
 
+bool op_is_addition(const Op *op) {
+  return op && (op->code == OP_ADD || op->code == OP_SUB);
+}
+
 bool op_is_guard(const Op *op) {
   return op->code == OP_ASSERT || op->code == OP_CHECK;
 }
@@ -85,6 +89,15 @@ bool op_is_segop(const Op *op) {
 
 bool op_is_ordering(const Op *op) {
   return op->code == OP_SORT || op->code == OP_TOPK;
+}
+
+bool op_is_kernel(const Op *op) {
+  return op_is_segop(op) || op_is_ordering(op);
+}
+
+bool op_is_scalar_code(const Op *op) {
+  return opcode_is_scalar(op->code) || op->code == OP_INDEX ||
+         (op->code == OP_IF && !values_contain_array(op->results));
 }
 
 bool op_is_inside_segop(const Op *op) {
@@ -149,6 +162,11 @@ Value *counter_limit(const Value *value) {
     return NULL;
   }
   return value->position < op_inputs(op).count ? op->operands.at[value->position] : NULL;
+}
+
+Value *unclamped(Value *size) {
+  const Op *clamp = value_defined_by(size, OP_MAX);
+  return clamp && value_is_integer(clamp->operands.at[1], 0) ? clamp->operands.at[0] : size;
 }
 
 Op *accumulator_scope(const Value *accumulator) {

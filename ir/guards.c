@@ -12,14 +12,14 @@ enum {
   HAZARD_FAILS = 16,
 };
 
-static bool is_assert(Op *op, void *state);
-static bool is_failure(Op *op, void *state);
+static bool is_assert(const Op *op);
+static bool is_failure(const Op *op);
 
 // Adds what the op may do to its function's hazards. The function may still be at the source level,
 // where an op that may fault checks for itself, and so can fail.
 static bool add_hazards(Op *op, void *hazards) {
-  *(unsigned *)hazards |= (is_failure(op, NULL) || op_may_fault(op) ? HAZARD_FAILS : 0) |
-                          (is_assert(op, NULL) ? HAZARD_ASSERTS : 0) |
+  *(unsigned *)hazards |= (is_failure(op) || op_may_fault(op) ? HAZARD_FAILS : 0) |
+                          (is_assert(op) ? HAZARD_ASSERTS : 0) |
                           (op_may_not_end(op) ? HAZARD_MAY_NOT_END : 0) |
                           (op_trusts_operands(op) ? HAZARD_TRUSTS_OPERANDS : 0);
   return false;
@@ -45,21 +45,19 @@ Value *op_token(Op *op) {
 
 // Whether any op inside passes the test. An accumulator's operator runs until its `close`, and is
 // counted there.
-static bool holds_failure(Op *op, OpVisitor fails) {
+static bool holds_failure(Op *op, OpTest fails) {
   if (op->code != OP_CLOSE) {
-    return op->code != OP_OPEN && walk_op(op, fails, NULL);
+    return op->code != OP_OPEN && op_holds(op, fails);
   }
   const Region *combine = op_operator(accumulator_scope(op->operands.at[0]));
-  return combine && walk_region(combine, fails, NULL);
+  return combine && region_holds(combine, fails);
 }
 
-static bool is_assert(Op *op, void *state) {
-  (void)state;
+static bool is_assert(const Op *op) {
   return op->code == OP_ASSERT || calls_with_hazard(op, HAZARD_ASSERTS);
 }
 
-static bool is_failure(Op *op, void *state) {
-  (void)state;
+static bool is_failure(const Op *op) {
   return op_is_guard(op) || calls_with_hazard(op, HAZARD_FAILS);
 }
 
@@ -196,19 +194,6 @@ bool op_may_overrun(const Op *op) {
 
 bool op_trusts_operands(const Op *op) {
   return op_may_overrun(op) || (op_has_flag(op, FLAG_UNCHECKED) && op_may_fault(op));
-}
-
-static bool trusts_operands(Op *op, void *state) {
-  (void)state;
-  return op_trusts_operands(op);
-}
-
-bool op_holds_trusting_code(Op *op) {
-  return walk_op(op, trusts_operands, NULL);
-}
-
-bool region_holds_trusting_code(const Region *region) {
-  return walk_region(region, trusts_operands, NULL);
 }
 
 Values without_tokens(Arena *arena, Values values) {

@@ -49,12 +49,9 @@ bool op_may_not_end(const Op *op);
 // calls code that trusts its operands.
 bool op_may_overrun(const Op *op);
 // Whether it is safe only if its operands are what the program meant them to be, though no check of
-// its own says so: it may overrun, or is an unchecked op that may fault.
+// its own says so: it may overrun, or is an unchecked op that may fault. Such code might hang or
+// fault on the values that stand in for those of an element that has failed.
 bool op_trusts_operands(const Op *op);
-// Whether the op or any inside it does. Such code might hang or fault on the values that stand in
-// for those of an element that has failed.
-bool op_holds_trusting_code(Op *op);
-bool region_holds_trusting_code(const Region *region);
 
 Values without_tokens(Arena *arena, Values values);
 // Adds the tokens that the list lacks. The list is never changed in place.

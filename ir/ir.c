@@ -199,6 +199,15 @@ static const Region *enclosing_region(const Region *region) {
   return region->parent ? region->parent->parent : NULL;
 }
 
+bool any_is_inside_op(Values values, const Op *op) {
+  for (size_t i = 0; i < values.count; i++) {
+    if (value_is_inside_op(values.at[i], op)) {
+      return true;
+    }
+  }
+  return false;
+}
+
 bool value_is_inside(const Value *value, const Region *region) {
   for (const Region *at = value_region(value); at; at = enclosing_region(at)) {
     if (at == region) {

@@ -250,6 +250,7 @@ Region *value_region(const Value *value);
 // Whether the value is defined in the region or the op's regions, at any depth.
 bool value_is_inside(const Value *value, const Region *region);
 bool value_is_inside_op(const Value *value, const Op *op);
+bool any_is_inside_op(Values values, const Op *op);
 
 // The type of what is left after indexing the leading axes.
 Type type_row(Type type, size_t axes);
@@ -288,6 +289,8 @@ bool loop_keeps_value(const Op *loop, size_t position);
 bool loop_keeps_size(const Op *loop, size_t position, size_t axis);
 
 bool op_is_loop(const Op *op);
+// Whether it is an add or a sub. The op may be null.
+bool op_is_addition(const Op *op);
 // Whether it is an assert or a check.
 bool op_is_guard(const Op *op);
 // Whether it is an assert, or a call, which may hold one.
@@ -301,6 +304,11 @@ bool op_gives_alias(const Op *op);
 bool op_is_segop(const Op *op);
 // Whether it is a sort or a topk.
 bool op_is_ordering(const Op *op);
+// Whether it is a segop, a sort or a topk: the ops that the host runs as kernels.
+bool op_is_kernel(const Op *op);
+// Whether it only computes a scalar, reads one from an array, or is a branch that gives no array.
+// What is inside the branch is not looked at.
+bool op_is_scalar_code(const Op *op);
 bool op_is_inside_segop(const Op *op);
 // The region that combines two operands, or null if the op has none.
 Region *op_operator(const Op *op);
@@ -315,6 +323,9 @@ Values filter_packed_results(const Op *segfilter);
 size_t op_index_count(const Op *op);
 // The size or count that a segop's index or a loop's counter stays below, or null.
 Value *counter_limit(const Value *value);
+// A count k that may be negative becomes the size max(k, 0). This gives k for such a size, and any
+// other as it is.
+Value *unclamped(Value *size);
 // The `open` or `accumulate` that an accumulator belongs to.
 Op *accumulator_scope(const Value *accumulator);
 // How many 64-bit descriptors a look-back over these scalars needs for each tile: one for every 32

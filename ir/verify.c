@@ -214,7 +214,7 @@ static void verify_segop_form(const Verifier *verifier, const Op *op) {
     if (op->code == OP_SEGFILTER && (op_is_segop(outer) || outer->code == OP_OPEN)) {
       fail(verifier, "it cannot be inside a segop or an operator");
     }
-    if (outer->code == OP_SEGFILTER && (op_is_segop(op) || op_is_ordering(op))) {
+    if (outer->code == OP_SEGFILTER && op_is_kernel(op)) {
       fail(verifier, "it cannot be inside a segfilter");
     }
   }

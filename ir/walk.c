@@ -21,6 +21,18 @@ bool walk_region(const Region *region, OpVisitor visit, void *state) {
   return false;
 }
 
+static bool passes_test(Op *op, void *test) {
+  return (*(OpTest *)test)(op);
+}
+
+bool op_holds(const Op *op, OpTest test) {
+  return walk_op((Op *)op, passes_test, (void *)&test);
+}
+
+bool region_holds(const Region *region, OpTest test) {
+  return walk_region(region, passes_test, (void *)&test);
+}
+
 static bool has_trait(Op *op, void *traits) {
   return op_has_trait(op, *(Traits *)traits);
 }
@@ -41,13 +53,12 @@ bool region_contains(const Region *region, Opcode code) {
   return walk_region(region, has_code, &code);
 }
 
-static bool can_fail(Op *op, void *state) {
-  (void)state;
+static bool can_fail(const Op *op) {
   return op_is_guard(op) || op->code == OP_CALL;
 }
 
 bool region_can_fail(const Region *region) {
-  return walk_region(region, can_fail, NULL);
+  return region_holds(region, can_fail);
 }
 
 static bool count_op(Op *op, void *count) {
@@ -87,8 +98,7 @@ static bool is_never_zero(const Value *value) {
   return false;
 }
 
-static bool needs_guards(Op *op, void *state) {
-  (void)state;
+static bool needs_guards(const Op *op) {
   if (op_has_trait(op, TRAIT_DIVIDES)) {
     const Value *divisor = op->operands.at[1];
     return scalar_is(divisor->type.scalar, CLASS_INTEGER) && !is_never_zero(divisor);
@@ -97,20 +107,15 @@ static bool needs_guards(Op *op, void *state) {
 }
 
 bool op_is_speculatable(const Op *op) {
-  return !walk_op((Op *)op, needs_guards, NULL);
+  return !op_holds(op, needs_guards);
 }
 
 bool region_is_speculatable(const Region *region) {
-  return !walk_region(region, needs_guards, NULL);
-}
-
-static bool is_kernel(Op *op, void *state) {
-  (void)state;
-  return op_is_segop(op) || op_is_ordering(op);
+  return !region_holds(region, needs_guards);
 }
 
 bool op_contains_kernel(Op *op) {
-  return walk_op(op, is_kernel, NULL);
+  return op_holds(op, op_is_kernel);
 }
 
 // A value is free when it is used without having been seen, as a definition or as a use.

@@ -11,7 +11,12 @@ typedef bool (*OpVisitor)(Op *op, void *state);
 bool walk_op(Op *op, OpVisitor visit, void *state);
 bool walk_region(const Region *region, OpVisitor visit, void *state);
 
-// Whether the op, or any op inside it or the region, has one of the traits, or the code.
+typedef bool (*OpTest)(const Op *op);
+
+// Whether the op, or any op inside it or the region, passes the test.
+bool op_holds(const Op *op, OpTest test);
+bool region_holds(const Region *region, OpTest test);
+// The same for having one of the traits, or the code.
 bool op_contains_trait(Op *op, Traits traits);
 bool region_contains_trait(const Region *region, Traits traits);
 bool region_contains(const Region *region, Opcode code);
@@ -26,7 +31,7 @@ size_t region_nesting(const Region *region);
 // of bounds or have an effect.
 bool op_is_speculatable(const Op *op);
 bool region_is_speculatable(const Region *region);
-// Whether the op or any inside it is a segop, a sort or a topk.
+// Whether the op or any inside it passes op_is_kernel.
 bool op_contains_kernel(Op *op);
 
 // The values that are used in the op (its operands and guards too) or the region, and defined

@@ -42,15 +42,6 @@ static bool is_float(const Value *value) {
   return scalar_is(value->type.scalar, CLASS_FLOAT);
 }
 
-static bool is_addition(const Op *op) {
-  return op && (op->code == OP_ADD || op->code == OP_SUB);
-}
-
-static bool is_product(Op *op, void *state) {
-  (void)state;
-  return op_is_float_product(op);
-}
-
 static void note_uses(FmaPlan *plan, Values values, const Op *op, const Region *region) {
   for (size_t i = 0; i < values.count; i++) {
     if (!is_float(values.at[i]) || value_is_constant(values.at[i])) {
@@ -170,7 +161,7 @@ static const Value *only_addend(const FmaPlan *plan, const Value *product) {
     addend = next_carrier(plan, addend);
   }
   const FloatUse *use = only_use(plan, addend);
-  bool is_addend = use && is_addition(use->op) && is_used_once(addend, use);
+  bool is_addend = use && op_is_addition(use->op) && is_used_once(addend, use);
   return is_addend && product->type.scalar != SCALAR_BF16 ? addend : NULL;
 }
 
@@ -194,7 +185,7 @@ static bool find_rounded(Op *op, void *state) {
     } else if (!is_only_summed(plan, op->results.at[0])) {
       set_add(&plan->rounded, product_class(plan, op));
     }
-  } else if (is_addition(op)) {
+  } else if (op_is_addition(op)) {
     // An fma rounds one of two products, and they would no longer cancel.
     const Op *left = addend_product(plan, op, 0);
     const Op *right = addend_product(plan, op, 1);
@@ -209,7 +200,7 @@ static bool find_rounded(Op *op, void *state) {
 // it takes the class that the program has first, so that sums that are alike round alike.
 static bool choose_product(Op *op, void *state) {
   FmaPlan *plan = state;
-  if (!is_addition(op)) {
+  if (!op_is_addition(op)) {
     return false;
   }
   const Op *product = addend_product(plan, op, 0);
@@ -230,7 +221,7 @@ static bool choose_product(Op *op, void *state) {
 static bool mark_commutative(Op *op, void *state) {
   (void)state;
   if ((op->code == OP_REDUCE || op->code == OP_SCAN) &&
-      walk_region(op_operator(op), is_product, NULL) && operator_commutes(op_operator(op))) {
+      region_holds(op_operator(op), op_is_float_product) && operator_commutes(op_operator(op))) {
     op->attributes.flags |= FLAG_COMMUTATIVE;
   }
   return false;
@@ -335,7 +326,7 @@ static bool contract_op(Rewriter *rewriter, Op *op) {
     split_map(rewriter, op);
   } else if (gives_split) {
     split_value(rewriter, op);
-  } else if (takes_split && is_addition(op)) {
+  } else if (takes_split && op_is_addition(op)) {
     emit_fma(rewriter, op);
   } else if (op_is_float_product(op) && is_only_summed(plan, op->results.at[0]) &&
              !set_has(&plan->rounded, product_class(plan, op))) {
@@ -356,7 +347,7 @@ static bool unmark_product(Op *op, void *state) {
 
 void pass_contract(Pass *pass, Function *function) {
   walk_region(function->body, unmark_product, NULL);
-  if (pass->settings->never_contracts || !walk_region(function->body, is_product, NULL)) {
+  if (pass->settings->never_contracts || !region_holds(function->body, op_is_float_product)) {
     return;
   }
   Arena *arena = pass->scratch;

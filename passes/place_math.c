@@ -70,8 +70,7 @@ static bool is_host_value(const MathPlacement *placement, const Value *value) {
          value_region(value) == placement->body;
 }
 
-static bool has_arrays(Op *op, void *state) {
-  (void)state;
+static bool has_arrays(const Op *op) {
   return values_contain_array(op->operands) || values_contain_array(op->results);
 }
 
@@ -82,7 +81,7 @@ static bool host_can_run(MathPlacement *placement, Op *op) {
     return value_region(op->operands.at[0]) == placement->body;
   }
   bool is_movable = opcode_is_scalar(op->code) && op_is_speculatable(op);
-  if ((op->parent != placement->body && !is_movable) || walk_op(op, has_arrays, NULL) ||
+  if ((op->parent != placement->body && !is_movable) || op_holds(op, has_arrays) ||
       (math_in_op(placement, op) & placement->on_device)) {
     return false;
   }
@@ -95,16 +94,11 @@ static bool host_can_run(MathPlacement *placement, Op *op) {
   return true;
 }
 
-static bool is_parallel(Op *op, void *state) {
-  (void)state;
-  return op_has_trait(op, TRAIT_PARALLEL);
-}
-
 // Whether the op is a `for` that the host runs, to launch kernels.
 static bool is_host_loop(const MathPlacement *placement, Op *op) {
   return op->code == OP_FOR && !op_has_flag(op, FLAG_SEQUENTIAL | FLAG_SEQUENTIAL_INNER) &&
          (op->parent == placement->body || set_has(&placement->host_loops, op->parent->parent)) &&
-         walk_op(op, is_parallel, NULL);
+         op_contains_trait(op, TRAIT_PARALLEL);
 }
 
 // Finds what the host can compute, and gives the device each math function that it cannot.

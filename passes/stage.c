@@ -135,7 +135,7 @@ static bool stage_op(Rewriter *rewriter, Op *op) {
 }
 
 void pass_stage(Pass *pass, Function *function) {
-  if (contains_team(function->body)) {
+  if (region_holds(function->body, op_is_team)) {
     Stager stager = {.pass = pass, .row_of_read.arena = pass->scratch};
     rewrite_function(pass->module, function, pass->scratch, stage_op, &stager);
   }

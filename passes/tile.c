@@ -53,7 +53,7 @@ static bool is_read_only_by(const Tiler *tiler, const Value *total, const Op *ma
 // Whether a map is light enough to finish a tile: a thread has a copy of its body for each of its
 // elements.
 static bool can_follow_loop(const Op *op) {
-  return !needs_scratch((Op *)op) && region_weight(op->regions.at[0]) < HEAVY_WEIGHT;
+  return !needs_scratch(op) && region_weight(op->regions.at[0]) < HEAVY_WEIGHT;
 }
 
 // The map that follows a reduction and is all that reads its totals, or null. The reduction moves
@@ -158,7 +158,7 @@ static void emit_both(Rewriter *rewriter, Op *kernel, Op *map) {
 
 static bool can_be_tiled(Arena *arena, const Op *op) {
   return (op->code == OP_SEGMAP || op->code == OP_SEGREDUCE) &&
-         !op_has_flag(op, FLAG_TEAM | FLAG_SEQUENTIAL) && !needs_scratch((Op *)op) &&
+         !op_has_flag(op, FLAG_TEAM | FLAG_SEQUENTIAL) && !needs_scratch(op) &&
          find_tiling(arena, op);
 }
 

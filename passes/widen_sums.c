@@ -18,10 +18,6 @@ static bool is_half(const Value *value) {
   return scalar_is_half(value->type.scalar);
 }
 
-static bool is_addition(const Op *op) {
-  return op && (op->code == OP_ADD || op->code == OP_SUB);
-}
-
 // Whether the op gives the same whether its 16-bit operands are rounded before it or after it.
 static bool passes_values_on(const Op *op) {
   if (opcode_is_scalar(op->code)) {
@@ -47,7 +43,7 @@ static void add_sources(Arena *arena, Values *sources, const Value *value) {
     for (size_t i = 0; i < op->regions.count; i++) {
       VECTOR_PUSH(arena, sources, op->regions.at[i]->yields.at[value->position]);
     }
-  } else if (is_addition(op) || passes_values_on(op)) {
+  } else if (op_is_addition(op) || passes_values_on(op)) {
     values_append(arena, sources, op->operands);
   }
 }
@@ -63,7 +59,7 @@ static Values component_additions(Arena *arena, const Region *combine, size_t po
         value->region == combine) {
       continue;
     }
-    if (is_addition(value->op)) {
+    if (op_is_addition(value->op)) {
       VECTOR_PUSH(arena, &additions, value);
     }
     add_sources(arena, &pending, value);

@@ -65,8 +65,7 @@ bool fits_registers(Type type) {
   return register_count(type) >= 0;
 }
 
-static bool makes_array(Op *op, void *state) {
-  (void)state;
+static bool makes_array(const Op *op) {
   // Reshaping a vector never copies.
   if (op->code == OP_RESHAPE) {
     return value_rank(op->operands.at[0]) > 1;
@@ -75,21 +74,21 @@ static bool makes_array(Op *op, void *state) {
          value_is_array(op->results.at[0]);
 }
 
-bool makes_arrays(Op *op) {
-  return walk_op(op, makes_array, NULL);
+bool makes_arrays(const Op *op) {
+  return op_holds(op, makes_array);
 }
 
 // Beside large arrays that are made outright, a thread needs memory to combine rows into an
 // accumulator, and to carry a new array round a loop.
-static bool uses_scratch(Op *op, void *state) {
-  if (makes_array(op, state)) {
+static bool uses_scratch(const Op *op) {
+  if (makes_array(op)) {
     const Value *made = op->code == OP_RESHAPE ? op->operands.at[0] : op->results.at[0];
     return !fits_registers(made->type);
   }
   if (op->code == OP_CONTRIBUTE) {
     const Region *operator = op_operator(accumulator_scope(op->operands.at[0]));
-    return operator && (value_is_array(op_value(op, LABEL_VALUES)) ||
-                        walk_region(operator, uses_scratch, state));
+    return operator &&
+           (value_is_array(op_value(op, LABEL_VALUES)) || region_holds(operator, uses_scratch));
   }
   for (size_t i = 0; op_is_loop(op) && i < op->results.count; i++) {
     if (!fits_registers(op->results.at[i]->type) && !loop_updates_in_place(op, i) &&
@@ -100,12 +99,12 @@ static bool uses_scratch(Op *op, void *state) {
   return false;
 }
 
-bool needs_scratch(Op *op) {
-  return walk_op(op, uses_scratch, NULL);
+bool needs_scratch(const Op *op) {
+  return op_holds(op, uses_scratch);
 }
 
 bool region_needs_scratch(const Region *region) {
-  return walk_region(region, uses_scratch, NULL);
+  return region_holds(region, uses_scratch);
 }
 
 static bool add_weight(Op *op, void *weight) {

@@ -13,9 +13,9 @@ bool fits_registers(Type type);
 // How many elements such an array has, or -1 if it is not kept there.
 int64_t register_count(Type type);
 // Whether a thread that runs the op makes arrays.
-bool makes_arrays(Op *op);
+bool makes_arrays(const Op *op);
 // Whether some of those do not fit registers, and so need memory.
-bool needs_scratch(Op *op);
+bool needs_scratch(const Op *op);
 bool region_needs_scratch(const Region *region);
 // Whether a loop's body yields this carried array in the storage that it came in.
 bool loop_updates_in_place(const Op *loop, size_t position);

@@ -17,8 +17,7 @@ size_t tuple_bytes(Values scalars) {
 
 // Even a comparison of floats counts: with zeros of both signs or a NaN, its winner depends on
 // order.
-static bool uses_floats(Op *op, void *state) {
-  (void)state;
+static bool uses_floats(const Op *op) {
   for (size_t i = 0; i < op->operands.count; i++) {
     if (scalar_is(op->operands.at[i]->type.scalar, CLASS_FLOAT)) {
       return true;
@@ -28,7 +27,7 @@ static bool uses_floats(Op *op, void *state) {
 }
 
 bool operator_is_exact(const Region *operator_region) {
-  return !walk_region(operator_region, uses_floats, NULL);
+  return !region_holds(operator_region, uses_floats);
 }
 
 typedef struct {

@@ -40,15 +40,6 @@ bool op_is_team(const Op *op) {
   return op->code == OP_SEGMAP && op_has_flag(op, FLAG_TEAM);
 }
 
-static bool is_team(Op *op, void *state) {
-  (void)state;
-  return op_is_team(op);
-}
-
-bool contains_team(const Region *region) {
-  return walk_region(region, is_team, NULL);
-}
-
 bool is_marked_sequential(const Op *op) {
   if (op_has_flag(op, FLAG_SEQUENTIAL | FLAG_SEQUENTIAL_OUTER)) {
     return true;
@@ -72,5 +63,5 @@ bool op_is_in_thread(const Op *op) {
 
 bool scan_must_fail_early(const Op *segscan) {
   return (region_can_fail(segscan->regions.at[0]) || region_can_fail(op_operator(segscan))) &&
-         region_holds_trusting_code(scan_last_region(segscan));
+         region_holds(scan_last_region(segscan), op_trusts_operands);
 }

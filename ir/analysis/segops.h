@@ -17,7 +17,6 @@ bool scan_must_fail_early(const Op *segscan);
 
 // Whether it is a segmap whose points each get a team of threads.
 bool op_is_team(const Op *op);
-bool contains_team(const Region *region);
 // Whether an attribute, on it or on an op around it, forbids running the op in parallel.
 bool is_marked_sequential(const Op *op);
 // Whether it is inside a segop, or an accumulator's operator.

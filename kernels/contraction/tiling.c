@@ -40,8 +40,7 @@ static bool is_read(const Op *op) {
 }
 
 // Threads at a tile's edge repeat their neighbours' work, and all must reach every barrier.
-static bool is_unrepeatable(Op *op, void *state) {
-  (void)state;
+static bool is_unrepeatable(const Op *op) {
   return op_has_trait(op, TRAIT_EFFECT) || values_contain_array(op->results) || op->code == OP_OPEN;
 }
 
@@ -56,7 +55,7 @@ static bool survey(TilingSearch *search, Op *op) {
     set_add_all(&search->from_reads, op->results);
   }
   VECTOR_PUSH(search->arena, &search->ops, op);
-  return !walk_op(op, is_unrepeatable, NULL);
+  return !op_holds(op, is_unrepeatable);
 }
 
 static bool is_tileable_loop(const Op *op) {
@@ -93,7 +92,7 @@ static bool survey_loop(TilingSearch *search) {
   const Op *loop = search->tiling->loop;
   Values inits = op_group(loop, LABEL_INIT);
   if (values_contain_array(inits) || inits.count != loop->results.count ||
-      (op_operator(loop) && walk_region(op_operator(loop), is_unrepeatable, NULL))) {
+      (op_operator(loop) && region_holds(op_operator(loop), is_unrepeatable))) {
     return false;
   }
   FOR_EACH_OP (op, search->body) {

@@ -200,14 +200,13 @@ static Carry choose_carry(Op *loop, const Value *parameter) {
   return CARRY_FIXED;
 }
 
-static bool gives_array(Op *op, void *state) {
-  (void)state;
+static bool gives_array(const Op *op) {
   return op->code != OP_VIEW && values_contain_array(op->results);
 }
 
 // The next iteration overwrites the arrays that this one made, which a thread may still be reading.
 static void end_iteration(Lowering *lowering, Op *loop) {
-  if (walk_op(loop, gives_array, NULL)) {
+  if (op_holds(loop, gives_array)) {
     sync_team(lowering->kernel, lowering->executor_state);
   }
 }

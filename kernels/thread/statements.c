@@ -265,7 +265,7 @@ bool lower_statement(Lowering *lowering, Op *op) {
     }
     return lowering->kernel != NULL;
   default:
-    if (op_is_segop(op) || op_is_ordering(op)) {
+    if (op_is_kernel(op)) {
       trap_raise(lowering->arena->trap, STATUS_REJECTED, op->attributes.location,
                  "%s is inside a kernel; run %s before lower", op_name(op),
                  op_is_segop(op) ? "sequentialize" : "expand-sorts");

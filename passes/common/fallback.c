@@ -3,14 +3,13 @@
 #include "ir/analysis/operators.h"
 #include "ir/walk.h"
 
-static bool rounds_by_grouping(Op *op, void *state) {
-  (void)state;
+static bool rounds_by_grouping(const Op *op) {
   return op_operator(op) && !operator_is_exact(op_operator(op));
 }
 
 bool may_fall_back(const Settings *settings, Op *nest) {
   return settings->versions == VERSIONS_ALL &&
-         !(settings->deterministic && walk_op(nest, rounds_by_grouping, NULL));
+         !(settings->deterministic && op_holds(nest, rounds_by_grouping));
 }
 
 Op *fallback_begin(Builder *builder, Value *condition) {

@@ -9,15 +9,14 @@ enum {
 };
 
 // A check may run more often or less than it was written. An assert may not.
-static bool is_costly_to_repeat(Op *op, void *state) {
-  (void)state;
+static bool is_costly_to_repeat(const Op *op) {
   return !opcode_is_scalar(op->code) && op->code != OP_INDEX && op->code != OP_VIEW &&
          op->code != OP_CHECK;
 }
 
 bool body_is_repeatable(const Op *op) {
   const Region *body = op->regions.at[0];
-  return region_op_count(body) <= MAX_REPEATED_OPS && !walk_region(body, is_costly_to_repeat, NULL);
+  return region_op_count(body) <= MAX_REPEATED_OPS && !region_holds(body, is_costly_to_repeat);
 }
 
 Operands operands_prepare(Rewriter *rewriter, const Op *op) {

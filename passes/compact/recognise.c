@@ -68,8 +68,8 @@ bool reads_own_element(const SpelledFilter *filter, const Op *op) {
 
 // An array that is made with a size k has max(k, 0) as its length. This gives k, or else null.
 static const Value *unclamped_length(const SpelledFilter *filter) {
-  const Op *clamp = value_defined_by(length_of(filter), OP_MAX);
-  return clamp && value_is_integer(clamp->operands.at[1], 0) ? clamp->operands.at[0] : NULL;
+  Value *length = length_of(filter);
+  return unclamped(length) != length ? unclamped(length) : NULL;
 }
 
 // Whether the value is the length, provided that there are any elements.
@@ -290,10 +290,8 @@ static bool may_depend_on_rank(Evaluation *evaluation, Arena *arena, Value *valu
   return false;
 }
 
-static bool does_more_than_read(Op *op, void *state) {
-  (void)state;
-  return !opcode_is_scalar(op->code) && !op_is_guard(op) && op->code != OP_INDEX &&
-         (op->code != OP_IF || values_contain_array(op->results));
+static bool does_more_than_read(const Op *op) {
+  return !op_is_scalar_code(op) && !op_is_guard(op);
 }
 
 // Whether the op can run in a segfilter's body, where the ranks are not known.
@@ -307,7 +305,7 @@ static bool can_run_early(const SpelledFilter *filter, Arena *arena, Op *op) {
       return false;
     }
   }
-  return !walk_op(op, does_more_than_read, NULL);
+  return !op_holds(op, does_more_than_read);
 }
 
 static void want(Map *wanted, Values values) {
@@ -418,9 +416,8 @@ static bool has_other_use(const Uses *uses, const SpelledFilter *filter) {
 
 // Finding the parts.
 
-static bool is_unfit_for_filter(Op *op, void *state) {
-  (void)state;
-  return op->code == OP_CONTRIBUTE || op_is_segop(op) || op_is_ordering(op);
+static bool is_unfit_for_filter(const Op *op) {
+  return op->code == OP_CONTRIBUTE || op_is_kernel(op);
 }
 
 // Whether the scan adds up numbers that one bool decides, and notes that bool.
@@ -440,7 +437,7 @@ static bool sums_flags(SpelledFilter *filter) {
   filter->keep = flag->operands.at[0];
   return filter->keep->type.scalar == SCALAR_BOOL && !value_is_constant(filter->keep) &&
          scalar_bytes(sum->results.at[0]->type.scalar) >= sizeof(int32_t) &&
-         !walk_region(scan->regions.at[0], is_unfit_for_filter, NULL);
+         !region_holds(scan->regions.at[0], is_unfit_for_filter);
 }
 
 static bool stores_kept_elements(const SpelledFilter *filter, const Op *op) {

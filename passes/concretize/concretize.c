@@ -78,8 +78,7 @@ static bool nested_code_may_fail(Arena *scratch, const Region *body) {
 // variant, so such operators are applied once.
 
 // In an operator that makes a choice, `init` acts the same however often it is combined.
-static bool makes_choice(Op *op, void *state) {
-  (void)state;
+static bool makes_choice(const Op *op) {
   switch (op->code) {
   case OP_MIN:
   case OP_MAX:
@@ -111,7 +110,7 @@ static bool combines_float_arrays(const Region *combining) {
 // Whether the operator has to run even for one element.
 static bool must_be_applied(Arena *scratch, const Region *combining) {
   return operator_may_fail(scratch, combining) || combines_float_arrays(combining) ||
-         walk_region(combining, makes_choice, NULL);
+         region_holds(combining, makes_choice);
 }
 
 static bool sums_floats(const Region *combining, size_t position) {

@@ -25,16 +25,14 @@ static void add_variables(Map *set, Values values) {
   }
 }
 
-static bool is_not_scalar_code(Op *op, void *state) {
-  (void)state;
-  return !opcode_is_scalar(op->code) && op->code != OP_INDEX &&
-         (op->code != OP_IF || values_contain_array(op->results));
+static bool is_not_scalar_code(const Op *op) {
+  return !op_is_scalar_code(op);
 }
 
 // Whether the op only computes scalars and reads elements, so that one thread could run it in the
 // host's place.
 static bool is_scalar_code(Op *op) {
-  return !walk_op(op, is_not_scalar_code, NULL);
+  return !op_holds(op, is_not_scalar_code);
 }
 
 // The host needs the sizes and counts inside a kernel, since they decide how it is launched.

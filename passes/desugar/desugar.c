@@ -28,8 +28,9 @@ Value *new_operand(Desugarer *desugarer, const Op *op, Label label) {
 Op *begin_replacement(Desugarer *desugarer, const Op *old, Opcode code, Values inputs) {
   Op *op = op_begin(desugarer->builder, code, inputs);
   op->attributes = old->attributes;
-  // Only the compiler knows where these are true.
-  op->attributes.flags = (op->attributes.flags & ~(unsigned)COMPILER_FLAGS) | FLAG_PROVED;
+  // Only the compiler knows where these are true, so they come from the builder.
+  op->attributes.flags &= ~(unsigned)COMPILER_FLAGS;
+  op->attributes.flags |= desugarer->builder->attributes.flags;
   return op;
 }
 
@@ -223,7 +224,8 @@ void pass_desugar(Pass *pass, Function *function) {
   function->level = LEVEL_SEGOP;
 
   Builder builder = builder_at_end(pass->module, body);
-  builder.attributes = (Attributes){FLAG_PROVED, function->attributes.location, NULL};
+  builder.attributes.location = function->attributes.location;
+  emit_as_proved(&builder);
   Desugarer desugarer = {.builder = &builder,
                          .scratch = pass->scratch,
                          .subject = function->name,

@@ -1,9 +1,103 @@
 // Walks the regions of a nest, and emits for each op what its role calls for.
 #include "ir/analysis/aliases.h"
 #include "ir/guards.h"
+#include "ir/walk.h"
 #include "passes/common/idioms.h"
 #include "passes/common/positions.h"
 #include "passes/extract/nest.h"
+
+// Empty maps. One runs no body, so nothing in it can fail, and the sizes in it may even be
+// negative. Distribution moves some of that body to the host, which may then have to test first
+// that the map is not empty.
+
+typedef struct {
+  const Distribution *plan;
+  Map sound_sizes; // Known not to be negative even when the nest is empty.
+} EmptySearch;
+
+static void trust_sizes_of(EmptySearch *search, Values arrays) {
+  for (size_t i = 0; i < arrays.count; i++) {
+    set_add_all(&search->sound_sizes, arrays.at[i]->type.sizes);
+  }
+}
+
+static bool is_sound(const EmptySearch *search, Value *size) {
+  if (size->kind == VALUE_LITERAL) {
+    return value_integer(size) >= 0;
+  }
+  return size->kind == VALUE_SIZE || set_has(&search->sound_sizes, size) || unclamped(size) != size;
+}
+
+static bool may_be_negative(const EmptySearch *search, Values sizes) {
+  for (size_t i = 0; i < sizes.count; i++) {
+    if (!is_sound(search, sizes.at[i])) {
+      return true;
+    }
+  }
+  return false;
+}
+
+static bool region_needs_test(const EmptySearch *search, const Region *region);
+
+// A map that only computes, such as a fill, cannot go wrong where its size is sound.
+static bool is_harmless_map(const EmptySearch *search, const Op *op) {
+  return op->code == OP_SEGMAP && !may_be_negative(search, op_inputs(op)) &&
+         region_is_speculatable(op->regions.at[0]);
+}
+
+// A check or an assert needs no test around it. Its condition is weakened instead, which keeps the
+// kernels out of a branch, and so free to fuse.
+static bool op_needs_test(const EmptySearch *search, const Op *op) {
+  OpRole role = op_plan(search->plan, op)->role;
+  if (role == ROLE_HOST) {
+    return !op_is_guard(op) && !op_is_speculatable(op) && !is_harmless_map(search, op);
+  }
+  for (size_t i = 0; i < op->results.count; i++) {
+    const Value *result = op->results.at[i];
+    bool is_expanded = role != ROLE_SEQUENTIAL || is_stored(search->plan, result);
+    if (is_expanded && may_be_negative(search, result->type.sizes)) {
+      return true;
+    }
+  }
+  if (role != ROLE_DISTRIBUTED) {
+    return false;
+  }
+  if (op->code == OP_IF) {
+    return region_needs_test(search, op->regions.at[0]) ||
+           region_needs_test(search, op->regions.at[1]);
+  }
+  return op_is_loop(op) || (op_is_segop(op) && may_be_negative(search, op_inputs(op)));
+}
+
+static bool region_needs_test(const EmptySearch *search, const Region *region) {
+  FOR_EACH_OP (op, region) {
+    if (op_needs_test(search, op)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+// Whether the host code for a segop's region would go wrong if the nest were empty.
+static bool needs_non_empty_test(const MapNest *nest, const Region *region) {
+  EmptySearch search = {nest->plan, {.arena = nest->pass->scratch}};
+  set_add_all(&search.sound_sizes, op_inputs(nest->plan->root));
+  trust_sizes_of(&search, region->function->body->parameters);
+  trust_sizes_of(&search, op_free_values(nest->pass->scratch, region->parent));
+  trust_sizes_of(&search, region->parent->results);
+  return region_needs_test(&search, region);
+}
+
+static Value *emit_non_empty(const MapNest *nest) {
+  Value *all = literal_bool(nest->builder, true);
+  for (size_t axis = nest->non_empty; axis < nest->sizes.count; axis++) {
+    Value *is_positive = emit_immediate(nest->builder, OP_GT, nest->sizes.at[axis], 0);
+    all = emit_and(nest->builder, all, is_positive);
+  }
+  return all;
+}
+
+// The walk.
 
 MapNest nest_inside(const MapNest *nest, const Op *segop) {
   MapNest inner = *nest;
@@ -224,8 +318,8 @@ static void distribute_in_place_of(MapNest *nest, const Op *op) {
   Builder outer = *builder;
   const Op *previous = builder_previous(builder);
   unsigned kept = op->attributes.flags & (FLAG_UNCHECKED | FLAG_LOCATED);
-  builder->attributes =
-      (Attributes){.flags = kept | FLAG_PROVED, .location = op->attributes.location};
+  builder->attributes = (Attributes){.flags = kept, .location = op->attributes.location};
+  emit_as_proved(builder);
   distribute_op(nest, op);
   rewrite_bind_emitted(nest->host, op, previous);
   *builder = outer;

@@ -46,19 +46,13 @@ static bool is_in_operator(const Op *op) {
 
 // Whether to cut a reduction or a scan that no parallel algorithm takes into chunks. That pays only
 // if they become a kernel, which is all but certain if its sizes come from outside the nest.
-static bool needs_chunks(Op *op, void *state) {
-  (void)state;
+static bool needs_chunks(const Op *op) {
   if (!op_is_segop(op) || !why_not_parallel(op) || is_marked_sequential(op) || is_in_operator(op)) {
     return false;
   }
   const Op *root = outermost_segop(op);
   Values space = op_inputs(op);
-  for (size_t i = 0; i < space.count; i++) {
-    if (value_is_inside_op(space.at[i], root)) {
-      return false;
-    }
-  }
-  return op == root || !is_tiny(space);
+  return !any_is_inside_op(space, root) && (op == root || !is_tiny(space));
 }
 
 static bool needs_loop(const Op *op) {
@@ -66,8 +60,8 @@ static bool needs_loop(const Op *op) {
          !op_has_flag(op, FLAG_SEQUENTIAL);
 }
 
-static bool needs_preparing(Op *op, void *state) {
-  return needs_loop(op) || needs_chunks(op, state);
+static bool needs_preparing(const Op *op) {
+  return needs_loop(op) || needs_chunks(op);
 }
 
 // Only the host reads tuning values, so this one is read at the start of the function.
@@ -98,7 +92,7 @@ static bool prepare_op(Rewriter *rewriter, Op *op) {
     rewrite_as_loops(rewriter, op);
     return true;
   }
-  if (needs_chunks(op, NULL)) {
+  if (needs_chunks(op)) {
     pass_remark(pass, REMARK_DONE, op->attributes.location,
                 "%s runs in chunks, one to a thread: %s", source_name(op), why_not_parallel(op));
     split_into_chunks(rewriter, op);
@@ -123,7 +117,7 @@ static void remark_on_op(const Distribution *plan, Op *op) {
                       planned ? planned->reason : "the op around it is marked #[sequential_inner]");
     return;
   }
-  if (op_is_segop(op) || op_is_ordering(op)) {
+  if (op_is_kernel(op)) {
     pass_remark(pass, REMARK_DONE, location, "%s runs in parallel across the enclosing map",
                 source_name(op));
   } else if (planned->is_worthwhile) {
@@ -185,11 +179,11 @@ static bool extract_in_team(Rewriter *rewriter, Op *op) {
 }
 
 void pass_extract(Pass *pass, Function *function) {
-  if (walk_region(function->body, needs_preparing, NULL)) {
+  if (region_holds(function->body, needs_preparing)) {
     rewrite_function(pass->module, function, pass->scratch, prepare_op, pass);
   }
   rewrite_function(pass->module, function, pass->scratch, extract_op, pass);
-  if (contains_team(function->body)) {
+  if (region_holds(function->body, op_is_team)) {
     rewrite_function(pass->module, function, pass->scratch, extract_in_team, pass);
   }
 }

@@ -69,10 +69,4 @@ Values emit_versions(const MapNest *nest, MapNest *inner, const Op *op);
 Op *own_fallback_begin(const MapNest *nest);
 void own_fallback_end(const MapNest *nest, const Op *branch);
 
-// empty.c
-
-// Whether the host code for a segop's region would go wrong if the nest were empty.
-bool needs_non_empty_test(const MapNest *nest, const Region *region);
-Value *emit_non_empty(const MapNest *nest);
-
 #endif

@@ -20,8 +20,7 @@ enum {
   DEFAULT_THREAD_FROM = 32768
 };
 
-static bool is_large_segop(Op *op, void *state) {
-  (void)state;
+static bool is_large_segop(const Op *op) {
   return op_is_segop(op) && !is_marked_sequential(op) && !is_tiny(op_inputs(op));
 }
 
@@ -34,7 +33,7 @@ static bool is_irregular_segop(Op *op, void *plan) {
 static bool has_loop_for_teams(const Distribution *plan, const Region *body) {
   FOR_EACH_OP (op, body) {
     if (has_role(plan, op, ROLE_SEQUENTIAL) && op_plan(plan, op)->reason == UNEVEN_LOOP &&
-        walk_op(op, is_large_segop, NULL) && !walk_op(op, is_irregular_segop, (void *)plan)) {
+        op_holds(op, is_large_segop) && !walk_op(op, is_irregular_segop, (void *)plan)) {
       return true;
     }
   }
@@ -109,8 +108,7 @@ static bool has_versions(const MapNest *nest, const Op *op) {
          !walk_region(body, is_hoisted_segop, (void *)nest->plan);
 }
 
-static bool makes_more_than_tiny_array(Op *op, void *state) {
-  (void)state;
+static bool makes_more_than_tiny_array(const Op *op) {
   for (size_t i = 0; op->code != OP_VIEW && i < op->results.count; i++) {
     if (!is_tiny(op->results.at[i]->type.sizes)) {
       return true;
@@ -127,7 +125,7 @@ static bool suits_threads(const MapNest *nest, const Op *kernel) {
   for (size_t axis = 0; axis < op_inputs(kernel).count; axis++) {
     coalesces |= strides.along[axis] == 0 && !value_is_integer(kernel->operands.at[axis], 1);
   }
-  return coalesces && !walk_region(kernel->regions.at[0], makes_more_than_tiny_array, NULL);
+  return coalesces && !region_holds(kernel->regions.at[0], makes_more_than_tiny_array);
 }
 
 // Opens the branch that is taken if the nest has at least as many points as a tuning value says.

@@ -93,7 +93,7 @@ static bool may_have_epilogue(const Flattener *flattener, Op *ragged) {
     may_fail = may_fail || region_can_fail(ragged->regions.at[i]);
   }
   for (Op *op = ragged->next; op && !op_plan(flattener->plan, op)->is_cut; op = op->next) {
-    if (makes_large_arrays(op) || (may_fail && op_holds_trusting_code(op))) {
+    if (makes_large_arrays(op) || (may_fail && op_holds(op, op_trusts_operands))) {
       return false;
     }
   }

@@ -50,7 +50,7 @@ static void remark_on_ragged(const Distribution *plan, const Op *op) {
     FOR_EACH_OP (inner, op->regions.at[i]) {
       if (holds_irregular(inner, plan->root)) {
         remark_still_sequential(plan->pass, inner,
-                                any_varies(op_inputs(op), plan->root)
+                                any_is_inside_op(op_inputs(op), plan->root)
                                     ? "only one irregular level is flattened"
                                     : "the reduction or scan around it is flattened instead");
       } else if (op_is_segop(inner) && !is_marked_sequential(inner)) {
@@ -220,8 +220,7 @@ static Values flatten_combining(Pass *pass, Rewriter *rewriter, const Op *op) {
   return op_end(builder, clone);
 }
 
-static bool is_irregular_kernel(Op *op, void *state) {
-  (void)state;
+static bool is_irregular_kernel(const Op *op) {
   if (!op_is_segop(op) || op_has_flag(op, FLAG_TEAM) || op_is_in_thread(op) ||
       why_not_parallel(op)) {
     return false;
@@ -237,7 +236,7 @@ static bool is_irregular_kernel(Op *op, void *state) {
 
 static bool flatten_op(Rewriter *rewriter, Op *op) {
   Pass *pass = rewriter->state;
-  if (!is_irregular_kernel(op, NULL)) {
+  if (!is_irregular_kernel(op)) {
     return false;
   }
   // The pass reads its own storage only where it has written it.
@@ -251,7 +250,7 @@ static bool flatten_op(Rewriter *rewriter, Op *op) {
 
 void pass_flatten(Pass *pass, Function *function) {
   if (pass->settings->versions != VERSIONS_THREAD &&
-      walk_region(function->body, is_irregular_kernel, NULL)) {
+      region_holds(function->body, is_irregular_kernel)) {
     rewrite_function(pass->module, function, pass->scratch, flatten_op, pass);
   }
 }

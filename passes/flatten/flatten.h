@@ -13,8 +13,8 @@ Values flatten_segmap(Pass *pass, Builder *builder, Op *segmap);
 // rules.c
 
 Distribution *plan_flattening(Pass *pass, Op *root);
-// Whether any of the values is defined in the nest `root`, and so may differ between segments.
-bool any_varies(Values values, const Op *root);
+// Whether any array has a size that is defined in the nest `root`, and so may differ between
+// segments.
 bool has_irregular_array(Values values, const Op *root);
 // Whether the op is, or holds, a segop that may run in parallel and whose size varies.
 bool holds_irregular(Op *op, const Op *root);

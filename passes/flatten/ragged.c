@@ -26,7 +26,7 @@ static Values operator_context(const Distribution *plan, const Op *op) {
 // The tags of this segment's operands; none if the op needs none.
 static Values emit_tags(const Flattener *flattener, const Op *op) {
   Values context = operator_context(flattener->plan, op);
-  if (context.count == 0 && !any_varies(op_group(op, LABEL_INIT), flattener->plan->root)) {
+  if (context.count == 0 && !any_is_inside_op(op_group(op, LABEL_INIT), flattener->plan->root)) {
     return NO_VALUES;
   }
   return values_concat(flattener->arena, VALUES(literal_bool(flattener->builder, true)),

@@ -22,18 +22,9 @@ enum {
   MAX_THREAD_BYTES = MAX_TUPLE_BYTES - 64,
 };
 
-bool any_varies(Values values, const Op *root) {
-  for (size_t i = 0; i < values.count; i++) {
-    if (value_is_inside_op(values.at[i], root)) {
-      return true;
-    }
-  }
-  return false;
-}
-
 static bool is_irregular(Op *op, void *root) {
   return op != root && op_is_segop(op) && !is_marked_sequential(op) &&
-         any_varies(op_inputs(op), root);
+         any_is_inside_op(op_inputs(op), root);
 }
 
 bool holds_irregular(Op *op, const Op *root) {
@@ -46,7 +37,7 @@ bool region_holds_irregular(const Region *region) {
 
 bool has_irregular_array(Values values, const Op *root) {
   for (size_t i = 0; i < values.count; i++) {
-    if (any_varies(values.at[i]->type.sizes, root)) {
+    if (any_is_inside_op(values.at[i]->type.sizes, root)) {
       return true;
     }
   }
@@ -63,8 +54,7 @@ const char *why_not_on_host(const Op *loop, const Op *root) {
   return values_contain_array(loop->results) ? "it carries an array" : NULL;
 }
 
-static bool outgrows_registers(Op *op, void *state) {
-  (void)state;
+static bool outgrows_registers(const Op *op) {
   for (size_t i = 0; op->code != OP_VIEW && i < op->results.count; i++) {
     if (!fits_registers(op->results.at[i]->type)) {
       return true;
@@ -74,19 +64,15 @@ static bool outgrows_registers(Op *op, void *state) {
 }
 
 bool makes_large_arrays(Op *op) {
-  return needs_scratch(op) || walk_op(op, outgrows_registers, NULL);
+  return needs_scratch(op) || op_holds(op, outgrows_registers);
 }
 
-static bool is_unrepeatable(Op *op, void *state) {
-  (void)state;
-  if (op->code == OP_IF) {
-    return values_contain_array(op->results);
-  }
-  return opcode_is_scalar(op->code) ? false : op->code != OP_INDEX && op->code != OP_VIEW;
+static bool is_unrepeatable(const Op *op) {
+  return !op_is_scalar_code(op) && op->code != OP_VIEW;
 }
 
 bool is_repeatable(Op *op) {
-  return !walk_op(op, is_unrepeatable, NULL);
+  return !op_holds(op, is_unrepeatable);
 }
 
 // The length of the longest chain of repeated ops that ends in this one.
@@ -198,7 +184,7 @@ static const char *why_not_ragged(const Distribution *plan, Op *op) {
 }
 
 bool is_inner_nest(const Distribution *plan, Op *op) {
-  return op->code == OP_SEGMAP && !any_varies(op_inputs(op), plan->root) &&
+  return op->code == OP_SEGMAP && !any_is_inside_op(op_inputs(op), plan->root) &&
          op_inputs(op).count < MAX_SOURCE_RANK && !is_marked_sequential(op) &&
          holds_irregular(op, plan->root) && !must_keep_order(plan, op);
 }
@@ -211,7 +197,7 @@ SpreadWork find_spread_work(const Distribution *plan) {
       work.has_inner_nest = work.is_irregular = true;
     } else if (op_is_segop(op)) {
       VECTOR_PUSH(plan->arena, &work.ragged, op);
-      bool size_varies = any_varies(op_inputs(op), plan->root);
+      bool size_varies = any_is_inside_op(op_inputs(op), plan->root);
       work.is_irregular |= size_varies;
       work.has_irregular_arrays |= size_varies && values_contain_array(op->results);
     }
@@ -248,8 +234,8 @@ static bool can_share_accumulator(const Distribution *plan, const Op *open) {
       return false;
     }
   }
-  return !any_varies(op_group(open, LABEL_INIT), plan->root) &&
-         !any_varies(region_free_values(plan->arena, operator), plan->root);
+  return !any_is_inside_op(op_group(open, LABEL_INIT), plan->root) &&
+         !any_is_inside_op(region_free_values(plan->arena, operator), plan->root);
 }
 
 static const RegionPlan *plan_region(Distribution *plan, const Region *region) {
@@ -281,7 +267,7 @@ static const char *try_distribute(Distribution *plan, Op *op, OpPlan *planned) {
 }
 
 static const char *try_store(Distribution *plan, Value *value) {
-  return any_varies(value->type.sizes, plan->root)
+  return any_is_inside_op(value->type.sizes, plan->root)
              ? "it needs, or must run beside, an array of varying size that sequential code makes"
              : NULL;
 }

@@ -38,7 +38,8 @@ static FlatLayout layout_for(Flattener *flattener, Values sizes) {
 
 Home open_storage(Flattener *flattener, const Value *old) {
   Builder *builder = flattener->builder;
-  if (!any_varies(old->type.sizes, flattener->plan->root) && value_rank(old) < MAX_SOURCE_RANK) {
+  if (!any_is_inside_op(old->type.sizes, flattener->plan->root) &&
+      value_rank(old) < MAX_SOURCE_RANK) {
     Type type = type_array_of(flattener->arena, VALUES(flattener->count), old->type);
     return (Home){open_new_array(builder, type), NULL};
   }

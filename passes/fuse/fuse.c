@@ -39,7 +39,7 @@ static unsigned contents_of(const Op *op) {
   case OP_IF:
     return 0;
   default:
-    if (op_is_segop(op) || op_is_ordering(op)) {
+    if (op_is_kernel(op)) {
       return HAS_SEGOPS;
     }
     return op_calls_library(op) || op_has_trait(op, TRAIT_DISTINCT) ? HAS_COSTLY_OPS : 0;
@@ -129,8 +129,7 @@ static bool run_round(Pass *pass, Function *function) {
   Fusion fusion = {.pass = pass,
                    .function = function,
                    .aliases = aliases_find(pass->scratch, function),
-                   .obstacles.arena = pass->scratch,
-                   .affine.arena = pass->scratch};
+                   .obstacles.arena = pass->scratch};
   bool has_substituted = substitute_producers(&fusion);
   if (has_substituted) {
     fusion.aliases = aliases_find(pass->scratch, function);

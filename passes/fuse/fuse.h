@@ -20,7 +20,6 @@ typedef struct {
   Aliases aliases;
   bool may_scan_reductions; // Whether a reduction may become part of a scan.
   Map obstacles;            // From a segmap to why it cannot be computed where it is read.
-  Map affine;               // From a loop's or a segop's region to its AffineAnalysis.
   VECTOR(MissedFusion) misses;
 } Fusion;
 
@@ -48,28 +47,11 @@ typedef struct {
 OpSummary summarize(const Fusion *fusion, Op *op, Values free);
 void summary_add(OpSummary *total, OpSummary more);
 
-// reads.c
+// substitute.c and group.c
 
-// Whether it is a view or a reshape. The op may be null.
-bool is_rearrangement(const Op *op);
-// The array under any number of those.
+// The array under any number of views and reshapes.
 const Value *rearranged_array(const Value *value);
-// The read's indices that choose among the producer's points.
-Values read_point(const Op *read);
-// The read's indices and the operands of the views under it. Where these are equal, so is the
-// point.
-Values read_address(Arena *arena, const Op *read);
-// The read's indices into the producer's own result. What follows relies on all that the views and
-// reshapes in between do.
-Values emit_read_position(Rewriter *rewriter, const Op *read);
-// Whether axes are joined after a transposition, which no layout of the reader can then undo.
-bool read_hides_transposition(const Op *read, bool is_source_transposed);
-// Whether the read takes no element twice. `outermost_loop` is the outermost loop or segop that is
-// around the read and not around the producer, or null.
-bool reads_each_point_once(Fusion *fusion, const Op *read, const Op *outermost_loop);
-
-// substitute.c and group.c. Each returns whether it changed the function.
-
+// Each returns whether it changed the function.
 bool substitute_producers(Fusion *fusion);
 bool merge_groups(Fusion *fusion);
 

@@ -4,8 +4,11 @@
 // gathers.
 #include "passes/fuse/fuse.h"
 
+#include "ir/analysis/affine.h"
 #include "ir/analysis/coalescing.h"
+#include "ir/guards.h"
 #include "ir/walk.h"
+#include "passes/common/positions.h"
 #include "passes/common/trust.h"
 
 #include <inttypes.h>
@@ -39,7 +42,131 @@ typedef struct {
   Arena *scratch;
   VECTOR(Producer *) in_order;
   Map producers; // By op.
+  Map affine;    // From a loop's or a segop's region to its AffineAnalysis.
 } Substitution;
+
+// Which of a producer's elements a read takes. A read is an `index` of one of the producer's
+// results, or of a chain of views and reshapes that starts at one.
+
+// Whether it is a view or a reshape. The op may be null.
+static bool is_rearrangement(const Op *op) {
+  return op && (op->code == OP_VIEW || op->code == OP_RESHAPE);
+}
+
+const Value *rearranged_array(const Value *value) {
+  while (is_rearrangement(value->op)) {
+    value = value->op->operands.at[0];
+  }
+  return value;
+}
+
+static const Op *source_of(const Op *op) {
+  return op->operands.at[0]->op;
+}
+
+// The read's indices that choose among the producer's points.
+static Values read_point(const Op *read) {
+  Values at = op_group(read, LABEL_AT);
+  const Op *source = source_of(read);
+  return is_rearrangement(source) ? at : values_slice(at, 0, op_inputs(source).count);
+}
+
+// The read's indices and the operands of the views under it. Where these are equal, so is the
+// point.
+static Values read_address(Arena *arena, const Op *read) {
+  Values address = values_copy(arena, read_point(read));
+  for (const Op *op = source_of(read); is_rearrangement(op); op = source_of(op)) {
+    values_append(arena, &address, values_drop(op->operands, 1));
+  }
+  return address;
+}
+
+// The read's indices into the producer's own result. What follows relies on all that the views and
+// reshapes in between do.
+static Values emit_read_position(Rewriter *rewriter, const Op *read) {
+  Arithmetic arithmetic = builder_arithmetic(rewriter->builder);
+  Values at = rewritten_all(rewriter, op_group(read, LABEL_AT));
+  for (const Op *op = source_of(read); is_rearrangement(op); op = source_of(op)) {
+    rewriter->builder->attributes.flags |= op->attributes.flags & FLAG_UNCHECKED;
+    rely_on(rewriter->builder, rewritten_guards(rewriter, op->guards));
+    Values shape = rewritten_all(rewriter, op_group(op, LABEL_SHAPE));
+    if (op->code == OP_VIEW) {
+      Window window = op_window(op);
+      window.start = rewritten_all(rewriter, window.start);
+      window.step = rewritten_all(rewriter, window.step);
+      at = position_behind_window(arithmetic, window, at);
+    } else {
+      Values old_shape = rewritten_all(rewriter, op->operands.at[0]->type.sizes);
+      at = position_behind_reshape(arithmetic, old_shape, shape, at);
+    }
+  }
+  return at;
+}
+
+// Whether axes are joined after a transposition, which no layout of the reader can then undo.
+static bool read_hides_transposition(const Op *read, bool is_source_transposed) {
+  bool has_joined = false;
+  for (const Op *op = source_of(read); is_rearrangement(op); op = source_of(op)) {
+    if (op->code == OP_RESHAPE) {
+      has_joined |= reshape_joins_axes(op->operands.at[0]->type.sizes, op_group(op, LABEL_SHAPE));
+    } else if (has_joined && view_is_transposing(op)) {
+      return true;
+    }
+  }
+  return has_joined && is_source_transposed;
+}
+
+// Whether the views under a read stay fixed in the loop, and repeat no element.
+static bool is_chain_one_to_one(const Op *read, const Op *outermost_loop) {
+  for (const Op *op = source_of(read); is_rearrangement(op); op = source_of(op)) {
+    bool moves = value_is_inside_op(op->results.at[0], outermost_loop);
+    if (op->code == OP_VIEW && (moves || !window_is_one_to_one(op_window(op)))) {
+      return false;
+    }
+  }
+  return true;
+}
+
+// Many reads may ask about one body, which is analysed once.
+static const AffineAnalysis *analysis_of(Substitution *substitution, const Region *body) {
+  AffineAnalysis *analysis = map_get(&substitution->affine, body);
+  if (!analysis) {
+    analysis = ARENA_NEW(substitution->scratch, AffineAnalysis);
+    *analysis = affine_analyse(substitution->scratch, body);
+    map_put(&substitution->affine, body, analysis);
+  }
+  return analysis;
+}
+
+// Whether the read takes no element twice. That holds if the indices of all the loops around it can
+// be worked out from its position. `outermost_loop` is the outermost loop or segop that is around
+// the read and not around the producer, or null.
+static bool reads_each_point_once(Substitution *substitution, const Op *read,
+                                  const Op *outermost_loop) {
+  if (!outermost_loop) {
+    return true;
+  }
+  const Region *body = read->parent;
+  while (body->parent != outermost_loop) {
+    body = body->parent->parent;
+  }
+  Values known = affine_recoverable(analysis_of(substitution, body), read_point(read));
+  for (const Region *region = read->parent; region != outermost_loop->parent;
+       region = region->parent->parent) {
+    const Op *op = region->parent;
+    if (op->code == OP_WHILE || region == op_operator(op)) {
+      return false;
+    }
+    for (size_t i = 0; op->code != OP_IF && i < op_inputs(op).count; i++) {
+      if (!values_contain(known, region->parameters.at[i])) {
+        return false;
+      }
+    }
+  }
+  return is_chain_one_to_one(read, outermost_loop);
+}
+
+// Choosing the producers.
 
 static Producer *producer_of(const Substitution *substitution, const Value *value) {
   const Op *op = rearranged_array(value)->op;
@@ -148,8 +275,8 @@ static size_t depth_within(const Op *op, const Op *outer) {
 }
 
 // Why the producer cannot be computed at this read, or null.
-static const char *obstacle_at(const Substitution *substitution, const Producer *producer,
-                               const Op *read, bool may_repeat) {
+static const char *obstacle_at(Substitution *substitution, const Producer *producer, const Op *read,
+                               bool may_repeat) {
   const Op *segmap = producer->segmap;
   ReadContext around = context_of(read, segmap);
   OpSpan span = op_span(&substitution->fusion->aliases, around.repeats ? around.repeats : read);
@@ -169,7 +296,7 @@ static const char *obstacle_at(const Substitution *substitution, const Producer 
   if (may_repeat) {
     return NULL;
   }
-  if (!reads_each_point_once(substitution->fusion, read, around.repeats)) {
+  if (!reads_each_point_once(substitution, read, around.repeats)) {
     return "its elements may be read more than once, and are not cheap to compute";
   }
   if (loses_parallelism(producer, around)) {
@@ -178,7 +305,7 @@ static const char *obstacle_at(const Substitution *substitution, const Producer 
   return NULL;
 }
 
-static const char *find_obstacle(const Substitution *substitution, const Producer *producer) {
+static const char *find_obstacle(Substitution *substitution, const Producer *producer) {
   if (producer->summary.contents & (HAS_ASSERTS | HAS_CONTRIBUTIONS)) {
     return "it has asserts or contributions, which must run for every element";
   }
@@ -256,6 +383,8 @@ static bool decide(Substitution *substitution, Producer *producer) {
   return true;
 }
 
+// Computing their elements.
+
 static void compute_read(Rewriter *rewriter, Producer *producer, const Op *read) {
   const Substitution *substitution = rewriter->state;
   Values address = rewritten_all(rewriter, read_address(substitution->scratch, read));
@@ -305,7 +434,8 @@ static bool reads_transposed(Arena *arena, const Op *segmap) {
 
 bool substitute_producers(Fusion *fusion) {
   Arena *scratch = fusion->pass->scratch;
-  Substitution substitution = {.fusion = fusion, .scratch = scratch, .producers.arena = scratch};
+  Substitution substitution = {
+      .fusion = fusion, .scratch = scratch, .producers.arena = scratch, .affine.arena = scratch};
   find_uses(&substitution, fusion->function->body);
   for (size_t i = 0; i < substitution.in_order.count; i++) {
     Producer *producer = substitution.in_order.at[i];

@@ -44,12 +44,7 @@ static Value *find_remainder(const ReductionRows *rows, const Op *division) {
 
 // Whether it relies on no check of the body, and so can run ahead of the body.
 static bool is_guarded_from_outside(const ReductionRows *rows, const Op *op) {
-  for (size_t i = 0; i < op->guards.count; i++) {
-    if (value_is_inside_op(op->guards.at[i], rows->op)) {
-      return false;
-    }
-  }
-  return op->parent == rows->body;
+  return op->parent == rows->body && !any_is_inside_op(op->guards, rows->op);
 }
 
 // Looks for a `div` and a `rem` that split the index into a row and a column.

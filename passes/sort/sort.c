@@ -66,13 +66,12 @@ static bool must_use_heap(const Op *op) {
   return op_is_in_thread(op) || is_marked_sequential(op);
 }
 
-static bool needs_algorithm(Op *op, void *state) {
-  (void)state;
+static bool needs_algorithm(const Op *op) {
   return op_is_ordering(op) && !op_has_flag(op, FLAG_IN_BLOCK);
 }
 
 static bool expand_op(Rewriter *rewriter, Op *op) {
-  if (!needs_algorithm(op, NULL)) {
+  if (!needs_algorithm(op)) {
     return false;
   }
   Pass *pass = rewriter->state;
@@ -87,7 +86,7 @@ static bool expand_op(Rewriter *rewriter, Op *op) {
 }
 
 void pass_expand_sorts(Pass *pass, Function *function) {
-  if (walk_region(function->body, needs_algorithm, NULL)) {
+  if (region_holds(function->body, needs_algorithm)) {
     rewrite_function(pass->module, function, pass->scratch, expand_op, pass);
   }
 }

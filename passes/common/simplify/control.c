@@ -35,8 +35,7 @@ void simplify_guard(Simplifier *simplifier, Op *op) {
   }
 }
 
-static bool is_costly(Op *op, void *state) {
-  (void)state;
+static bool is_costly(const Op *op) {
   return op_has_trait(op, TRAITS_ACTION | TRAIT_LIBRARY | TRAIT_DIVIDES);
 }
 
@@ -48,7 +47,7 @@ static bool can_select(const Op *branch) {
       return false;
     }
   }
-  return !walk_region(first, is_costly, NULL) && !walk_region(second, is_costly, NULL) &&
+  return !region_holds(first, is_costly) && !region_holds(second, is_costly) &&
          region_op_count(first) + region_op_count(second) <= MAX_OPS_IN_SELECT;
 }
 

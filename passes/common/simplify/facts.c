@@ -90,12 +90,6 @@ static const Op *exact_op(const Proof *proof, const Value *value) {
                                                                                     : NULL;
 }
 
-// A loop that runs at all has a positive count, so clamping the count at 0 made no difference.
-static Value *unclamped(Value *count) {
-  const Op *clamp = value_defined_by(count, OP_MAX);
-  return clamp && value_is_integer(clamp->operands.at[1], 0) ? clamp->operands.at[0] : count;
-}
-
 // Whether the op's result <= right + slack, going by its operands.
 static bool bound_from_above(Proof *proof, const Op *op, Value *right, Int128 slack) {
   Value *first = op->operands.at[op->code == OP_SELECT];
@@ -152,6 +146,7 @@ static bool bound_from_below(Proof *proof, Value *left, const Op *op, Int128 sla
 }
 
 static bool follows_from_definitions(Proof *proof, Value *left, Value *right, Int128 slack) {
+  // A loop that runs at all has a positive count, which clamping has not changed.
   Value *limit = counter_limit(left);
   if (limit &&
       (limit == right ? slack >= -1 : at_most(proof, unclamped(limit), right, slack + 1))) {
@@ -297,6 +292,7 @@ static void learn_at_most(Simplifier *simplifier, Value *left, Value *right, Int
   add_fact(simplifier, &simplifier->lower_bounds, right, fact, source);
 }
 
+// Clamping a positive count at 0 made no difference to it.
 void learn_positive(Simplifier *simplifier, Value *count) {
   learn_at_most(simplifier, literal_i64(simplifier->builder, 0), unclamped(count), -1,
                 (FactSource){0});

@@ -138,11 +138,8 @@ static Value *source_of_row(Simplifier *simplifier, const Op *segmap, Value *row
   } else {
     return NULL;
   }
-  Values fixed = values_concat(simplifier->scratch, window->step, row->op->guards);
-  for (size_t i = 0; i < fixed.count; i++) {
-    if (value_is_inside_op(fixed.at[i], segmap)) {
-      return NULL;
-    }
+  if (any_is_inside_op(window->step, segmap) || any_is_inside_op(row->op->guards, segmap)) {
+    return NULL;
   }
   simplifier->builder->attributes.flags |= row->op->attributes.flags & FLAG_UNCHECKED;
   rely_on(simplifier->builder, row->op->guards);
