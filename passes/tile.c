@@ -13,7 +13,6 @@
 #include "ir/analysis/segops.h"
 #include "ir/analysis/uses.h"
 #include "ir/rewrite.h"
-#include "ir/walk.h"
 #include "kernels/contraction/tiling.h"
 #include "passes/common/idioms.h"
 #include "passes/passes.h"

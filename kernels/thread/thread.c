@@ -1,7 +1,6 @@
 // Bindings, and the beginning and the end of an op's kernel.
 #include "kernels/thread/statements.h"
 
-#include "ir/guards.h"
 #include "ir/walk.h"
 #include "kernels/thread/accumulate.h"
 

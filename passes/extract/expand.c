@@ -2,7 +2,6 @@
 // again in later kernels. No kernel is spent on a value that some array already holds in that form.
 #include "ir/guards.h"
 #include "ir/modest.h"
-#include "ir/walk.h"
 #include "passes/extract/nest.h"
 
 enum {
