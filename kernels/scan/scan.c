@@ -48,15 +48,17 @@ typedef struct {
   Host tiles; // That cover `total`.
 } Scan;
 
-// A tile between the two halves of its scan, as one thread sees it.
+// The scan of a tile, as one thread sees it.
 typedef struct {
   const Scan *scan;
   Combiner combiner;
-  Tile tile;
   Pointers shared;   // For all that the body yields.
   Pointers operands; // The first of those, which are scanned. The rest pass to the last region.
-  Values *items;     // The thread's neighbouring elements.
-  Scanned block;     // The scan of the threads' totals.
+
+  // What the first half of the scan leaves for the second.
+  Tile tile;
+  Values *items; // The thread's neighbouring elements.
+  Scanned block; // The scan of the threads' totals.
 } TileScan;
 
 // Values with the types of what the operator works on, flag included.
@@ -113,24 +115,30 @@ static Value *flag_segment_starts(Kernel *k, const Scan *scan, Tile tile, Values
   return ne(k, bit_and(k, starts, (INT64_C(1) << scan->items) - 1), 0);
 }
 
-// The first half: runs the body on the tile, and finds the tile's total.
-static TileScan reduce_tile(Kernel *k, const Scan *scan, Tile tile) {
-  const Region *body = scan->op->regions.at[0];
-  Combiner combiner = combiner_of(k, scan->op, scan->has_flags);
-  Values neutral = unsegmented(combiner).neutral;
-  Pointers shared = shared_tuples(k, body->yields, scan->tile_size);
-  Pointers operands = pointers_slice(shared, 0, neutral.count);
+// Declares the kernel's shared memory.
+static TileScan begin_scan(Kernel *k, const Scan *scan) {
+  Pointers shared = shared_tuples(k, scan->op->regions.at[0]->yields, scan->tile_size);
+  Pointers operands = pointers_slice(shared, 0, op_group(scan->op, LABEL_INIT).count);
+  return (TileScan){scan, combiner_of(k, scan->op, scan->has_flags), shared, .operands = operands};
+}
 
-  Sweep in = {body, scan->sizes, scan->items, .outputs = shared, .neutral = neutral};
+// The first half: runs the body on the tile, and finds the tile's total.
+static void reduce_tile(Kernel *k, TileScan *state, Tile tile) {
+  const Scan *scan = state->scan;
+  Combiner combiner = state->combiner;
+  Sweep in = {scan->op->regions.at[0], scan->sizes, scan->items, .outputs = state->shared,
+              .neutral = unsegmented(combiner).neutral};
   sweep_tile(k, &in, tile, NO_VALUES);
   // A warp's threads take just the elements that the warp has swept.
   sync_warp(k);
-  Values *items = load_blocked(k, operands, scan->items);
+  Values *items = load_blocked(k, state->operands, scan->items);
   Value *holds_start = scan->has_flags ? flag_segment_starts(k, scan, tile, items) : NULL;
   Values own = combine_all(combiner, items, scan->items);
   // That has folded the flags too, but `holds_start` has the same value for less.
   own = with_flag(combiner, holds_start, without_flag(combiner, own));
-  return (TileScan){scan, combiner, tile, shared, operands, items, block_scan(combiner, own)};
+  state->tile = tile;
+  state->items = items;
+  state->block = block_scan(combiner, own);
 }
 
 // The second half: scans each thread's items, and runs the last region on them. `prefix` is the
@@ -156,27 +164,30 @@ static void finish_tile(Kernel *k, const TileScan *state, Values prefix) {
   }
 }
 
-// The single-pass scan of one tile. `starts` is whether its first element starts a segment.
-static void scan_tile(Kernel *k, const Scan *scan, Value *number, Tile tile, Value *starts) {
-  TileScan state = reduce_tile(k, scan, tile);
-  Values total = state.block.total;
+// Between the halves of a single-pass scan: publishes the tile's total, and gives its prefix.
+// `starts` is whether its first element starts a segment.
+static Values find_prefix(Kernel *k, const TileScan *state, Value *number, Value *starts) {
+  Combiner combiner = state->combiner;
+  Values total = state->block.total;
   // The look-back knows of segments itself, so the flag comes off the total and a false one goes
   // back on the prefix.
-  LookBackTile self = {number, starts, .holds_start = scan->has_flags ? total.at[0] : starts};
-  Values prefix = look_back(unsegmented(state.combiner), without_flag(state.combiner, total), self);
-  finish_tile(k, &state, with_flag(state.combiner, boolean(k, false), prefix));
+  LookBackTile self = {number, starts, .holds_start = combiner.is_segmented ? total.at[0] : starts};
+  Values prefix = look_back(unsegmented(combiner), without_flag(combiner, total), self);
+  return with_flag(combiner, boolean(k, false), prefix);
 }
 
 // Tiles cover all the elements, end to end.
 static void scan_flat_sequence(const Scan *scan) {
   KERNEL (k, scan->host, scan->op, "scan", scan->threads, scan->tiles) {
+    TileScan state = begin_scan(k, scan);
     privatise_histograms(k); // For any that are fused into the scan.
     Value *number = take_ticket(k);
     Tile tile = tile_at(k, widen(k, number), scan->tile_size, imported(k, scan->total));
+    reduce_tile(k, &state, tile);
     Value *starts = scan->has_flags
                         ? eq(k, divide_by_uniform(k, tile.start, scan->length).remainder, 0)
                         : eq(k, number, 0);
-    scan_tile(k, scan, number, tile, starts);
+    finish_tile(k, &state, find_prefix(k, &state, number, starts));
   }
 }
 
@@ -187,6 +198,7 @@ static void scan_long_segments(HostCode *host, Op *op) {
   // A segment's first tile may start up to 31 elements early, where accesses are aligned.
   Host tiles = divide_up(host, add(host, scan.length, WARP_SIZE - 1), scan.tile_size);
   KERNEL (k, host, op, "scan_long", scan.threads, mul(host, segments, tiles)) {
+    TileScan state = begin_scan(k, &scan);
     privatise_histograms(k);
     Value *number = take_ticket(k);
     Values at = indices_at(k, HOSTS(segments, tiles), number);
@@ -195,7 +207,8 @@ static void scan_long_segments(HostCode *host, Op *op) {
     Value *first = mul(k, segment, scan.length);
     Tile tile =
         tile_within(k, number_in_segment, scan.tile_size, first, add(k, first, scan.length));
-    scan_tile(k, &scan, number, tile, eq(k, number_in_segment, 0));
+    reduce_tile(k, &state, tile);
+    finish_tile(k, &state, find_prefix(k, &state, number, eq(k, number_in_segment, 0)));
   }
 }
 
@@ -208,10 +221,11 @@ static void scan_long_segments(HostCode *host, Op *op) {
 
 // Goes through the block's chunk of `share` tiles, and returns `prefix` combined with all of it.
 static Values scan_chunk(Kernel *k, const Scan *scan, Host share, Values prefix, bool is_final) {
+  TileScan state = begin_scan(k, scan);
   Value *first = mul(k, block_id(k), share);
   REPEAT (k, i, min(k, share, sub(k, scan->tiles, first)), VAR(prefix)) {
     Tile tile = tile_at(k, add(k, first, i), scan->tile_size, imported(k, scan->total));
-    TileScan state = reduce_tile(k, scan, tile);
+    reduce_tile(k, &state, tile);
     if (is_final) {
       finish_tile(k, &state, prefix);
     }
