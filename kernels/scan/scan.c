@@ -48,17 +48,15 @@ typedef struct {
   Host tiles; // That cover `total`.
 } Scan;
 
-// The scan of a tile, as one thread sees it.
+// A tile between the two halves of its scan, as one thread sees it.
 typedef struct {
   const Scan *scan;
   Combiner combiner;
+  Tile tile;
   Pointers shared;   // For all that the body yields.
   Pointers operands; // The first of those, which are scanned. The rest pass to the last region.
-
-  // What the first half of the scan leaves for the second.
-  Tile tile;
-  Values *items; // The thread's neighbouring elements.
-  Scanned block; // The scan of the threads' totals.
+  Values *items;     // The thread's neighbouring elements.
+  Scanned block;     // The scan of the threads' totals.
 } TileScan;
 
 // Values with the types of what the operator works on, flag included.
@@ -115,30 +113,28 @@ static Value *flag_segment_starts(Kernel *k, const Scan *scan, Tile tile, Values
   return ne(k, bit_and(k, starts, (INT64_C(1) << scan->items) - 1), 0);
 }
 
-// Declares the kernel's shared memory.
-static TileScan begin_scan(Kernel *k, const Scan *scan) {
-  Pointers shared = shared_tuples(k, scan->op->regions.at[0]->yields, scan->tile_size);
-  Pointers operands = pointers_slice(shared, 0, op_group(scan->op, LABEL_INIT).count);
-  return (TileScan){scan, combiner_of(k, scan->op, scan->has_flags), shared, .operands = operands};
+// The kernel's shared memory, which holds all that the body yields for a tile.
+static Pointers shared_tile(Kernel *k, const Scan *scan) {
+  return shared_tuples(k, scan->op->regions.at[0]->yields, scan->tile_size);
 }
 
 // The first half: runs the body on the tile, and finds the tile's total.
-static void reduce_tile(Kernel *k, TileScan *state, Tile tile) {
-  const Scan *scan = state->scan;
-  Combiner combiner = state->combiner;
-  Sweep in = {scan->op->regions.at[0], scan->sizes, scan->items, .outputs = state->shared,
-              .neutral = unsegmented(combiner).neutral};
+static TileScan reduce_tile(Kernel *k, const Scan *scan, Pointers shared, Tile tile) {
+  Combiner combiner = combiner_of(k, scan->op, scan->has_flags);
+  Values neutral = unsegmented(combiner).neutral;
+  Pointers operands = pointers_slice(shared, 0, neutral.count);
+
+  Sweep in = {scan->op->regions.at[0], scan->sizes, scan->items, .outputs = shared,
+              .neutral = neutral};
   sweep_tile(k, &in, tile, NO_VALUES);
   // A warp's threads take just the elements that the warp has swept.
   sync_warp(k);
-  Values *items = load_blocked(k, state->operands, scan->items);
+  Values *items = load_blocked(k, operands, scan->items);
   Value *holds_start = scan->has_flags ? flag_segment_starts(k, scan, tile, items) : NULL;
   Values own = combine_all(combiner, items, scan->items);
   // That has folded the flags too, but `holds_start` has the same value for less.
   own = with_flag(combiner, holds_start, without_flag(combiner, own));
-  state->tile = tile;
-  state->items = items;
-  state->block = block_scan(combiner, own);
+  return (TileScan){scan, combiner, tile, shared, operands, items, block_scan(combiner, own)};
 }
 
 // The second half: scans each thread's items, and runs the last region on them. `prefix` is the
@@ -179,11 +175,11 @@ static Values find_prefix(Kernel *k, const TileScan *state, Value *number, Value
 // Tiles cover all the elements, end to end.
 static void scan_flat_sequence(const Scan *scan) {
   KERNEL (k, scan->host, scan->op, "scan", scan->threads, scan->tiles) {
-    TileScan state = begin_scan(k, scan);
+    Pointers shared = shared_tile(k, scan);
     privatise_histograms(k); // For any that are fused into the scan.
     Value *number = take_ticket(k);
     Tile tile = tile_at(k, widen(k, number), scan->tile_size, imported(k, scan->total));
-    reduce_tile(k, &state, tile);
+    TileScan state = reduce_tile(k, scan, shared, tile);
     Value *starts = scan->has_flags
                         ? eq(k, divide_by_uniform(k, tile.start, scan->length).remainder, 0)
                         : eq(k, number, 0);
@@ -198,7 +194,7 @@ static void scan_long_segments(HostCode *host, Op *op) {
   // A segment's first tile may start up to 31 elements early, where accesses are aligned.
   Host tiles = divide_up(host, add(host, scan.length, WARP_SIZE - 1), scan.tile_size);
   KERNEL (k, host, op, "scan_long", scan.threads, mul(host, segments, tiles)) {
-    TileScan state = begin_scan(k, &scan);
+    Pointers shared = shared_tile(k, &scan);
     privatise_histograms(k);
     Value *number = take_ticket(k);
     Values at = indices_at(k, HOSTS(segments, tiles), number);
@@ -207,7 +203,7 @@ static void scan_long_segments(HostCode *host, Op *op) {
     Value *first = mul(k, segment, scan.length);
     Tile tile =
         tile_within(k, number_in_segment, scan.tile_size, first, add(k, first, scan.length));
-    reduce_tile(k, &state, tile);
+    TileScan state = reduce_tile(k, &scan, shared, tile);
     finish_tile(k, &state, find_prefix(k, &state, number, eq(k, number_in_segment, 0)));
   }
 }
@@ -221,11 +217,11 @@ static void scan_long_segments(HostCode *host, Op *op) {
 
 // Goes through the block's chunk of `share` tiles, and returns `prefix` combined with all of it.
 static Values scan_chunk(Kernel *k, const Scan *scan, Host share, Values prefix, bool is_final) {
-  TileScan state = begin_scan(k, scan);
+  Pointers shared = shared_tile(k, scan);
   Value *first = mul(k, block_id(k), share);
   REPEAT (k, i, min(k, share, sub(k, scan->tiles, first)), VAR(prefix)) {
     Tile tile = tile_at(k, add(k, first, i), scan->tile_size, imported(k, scan->total));
-    reduce_tile(k, &state, tile);
+    TileScan state = reduce_tile(k, scan, shared, tile);
     if (is_final) {
       finish_tile(k, &state, prefix);
     }
