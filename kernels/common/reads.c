@@ -127,8 +127,7 @@ Host read_is_vectorisable(HostCode *host, AffineRead read, Hosts sizes, bool is_
                          : is_multiple(host, stride, width);
     holds = both(host, holds, suits);
   }
-  Pointer start = {array.address.value, .scalar = array.scalar};
-  Host first = as_host(advance(host, start, shift).address);
+  Host first = as_host(advance(host, host_pointer(array), shift).address);
   return both(host, holds, is_aligned(host, first, width * scalar_bytes(array.scalar)));
 }
 

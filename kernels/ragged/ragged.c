@@ -248,7 +248,7 @@ static void run_groups(HostCode *host, const RaggedPlan *plan, Host groups, Host
 }
 
 static void run_queue(HostCode *host, const RaggedPlan *plan, HostArray queue) {
-  Host counts = {emit_typed(host->builder, OP_READ, VALUES(queue.address.value), SCALAR_I64)};
+  Host counts = host_read(host, host_pointer(queue));
   KERNEL (k, host, plan->segmap, "ragged_long", plan->threads, ITEM_HALF(host, counts)) {
     // The work items of a map do not wait for each other, so they may start in any order.
     Value *ticket = plan->inner->code == OP_SEGMAP ? block_id(k) : take_ticket(k);
@@ -272,8 +272,7 @@ void lower_ragged(HostCode *host, Op *segmap) {
   RaggedPlan plan = plan_ragged(host, segmap);
   Host groups = divide_up(host, lowered(host, segmap->operands.at[0]), plan.threads);
   HostArray queue = host_allocate(host, SCALAR_I64, HOSTS(add(host, groups, 1)));
-  emit_with(host->builder, OP_WRITE, VALUES(queue.address.value), LABEL_VALUE,
-            VALUES(i64(host->builder, 0)));
+  host_write(host, host_pointer(queue), i64(host, 0));
   run_groups(host, &plan, groups, queue);
   run_queue(host, &plan, queue);
   host_release(host, queue);

@@ -279,7 +279,7 @@ static void preserve(HostCode *host, HostArray array) {
     count = add(host, count, UNARY(host, OP_ABS, span));
   }
   IF (host, gt(host, product(host, array.sizes), 0)) {
-    Pointer first = {array.address.value, .scalar = array.scalar};
+    Pointer first = host_pointer(array);
     Host bytes = mul(host, count, scalar_bytes(array.scalar));
     emit_binary(host->builder, OP_PRESERVE, advance(host, first, lowest).address, bytes.value);
   }

@@ -95,13 +95,11 @@ static void bind_alias(Lowering *lowering, Op *op, Array array) {
   bind_array(lowering, op->results.at[0], array);
 }
 
-// The host reaches the device's memory through the runtime.
 static void lower_index(Lowering *lowering, Op *op) {
   Values indices = lowered_group(lowering, op, LABEL_AT);
   Pointer p = element_to_read(lowering, first_operand(lowering, op), indices);
-  Value *element = lowering->host
-                       ? emit_typed(lowering->builder, OP_READ, VALUES(p.address), p.scalar)
-                       : load(lowering->builder, p, 0);
+  Value *element =
+      lowering->host ? host_read(lowering->host, p).value : load(lowering->builder, p, 0);
   bind_scalar(lowering, op->results.at[0], element);
 }
 
@@ -112,7 +110,7 @@ static void lower_update(Lowering *lowering, Op *op) {
   Value *element = lowered(lowering, op_value(op, LABEL_VALUE));
   announce_write(lowering, array);
   if (lowering->host) {
-    emit_with(builder, OP_WRITE, VALUES(p.address), LABEL_VALUE, VALUES(element));
+    host_write(lowering->host, p, as_host(element));
   } else {
     store(builder, p, 0, element);
   }

@@ -10,6 +10,10 @@ Array plain_array(HostArray array) {
                  values_of(array.sizes), values_of(array.strides), .is_packed = array.is_packed};
 }
 
+Pointer host_pointer(HostArray array) {
+  return (Pointer){array.address.value, .scalar = array.scalar};
+}
+
 HostArray host_allocate(HostCode *host, Scalar scalar, Hosts sizes) {
   Values results = emit_typed(host->builder, OP_ALLOCATE, values_of(sizes), scalar)->op->results;
   Pointer first = {results.at[1], .scalar = scalar};

@@ -32,6 +32,9 @@ HostArray host_array_of(Array array);
 // For the functions below that take a Builder.
 Array plain_array(HostArray array);
 
+// To the first element, for use in host code.
+Pointer host_pointer(HostArray array);
+
 // A new dense array in global memory, and the end of it.
 HostArray host_allocate(HostCode *host, Scalar scalar, Hosts sizes);
 void host_release(HostCode *host, HostArray array);

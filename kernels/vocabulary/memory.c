@@ -39,6 +39,14 @@ Value *atomic(Kernel *k, Pointer p, const char *kind, Value *value) {
   return op_end(k->builder, op).at[0];
 }
 
+Host host_read(HostCode *host, Pointer p) {
+  return as_host(emit_typed(host->builder, OP_READ, VALUES(p.address), p.scalar));
+}
+
+void host_write(HostCode *host, Pointer p, Host value) {
+  emit_with(host->builder, OP_WRITE, VALUES(p.address), LABEL_VALUE, VALUES(value.value));
+}
+
 Pointers pointers_slice(Pointers pointers, size_t start, size_t count) {
   return (Pointers){count > 0 ? pointers.at + start : NULL, count, 0};
 }

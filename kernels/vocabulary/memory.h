@@ -26,6 +26,10 @@ Pointer pointer_as(Pointer p, Scalar scalar);
 // One relaxed atomic instruction, which gives the old value. ir/ops.h lists the kinds.
 Value *atomic(Kernel *k, Pointer p, const char *kind, Value *value);
 
+// Host code reaches the device's memory through the runtime. A read waits for the device.
+Host host_read(HostCode *host, Pointer p);
+void host_write(HostCode *host, Pointer p, Host value);
+
 Pointers pointers_slice(Pointers pointers, size_t start, size_t count);
 Pointers advance_all(Kernel *k, Pointers pointers, Value *index);
 Values load_tuple(Kernel *k, Pointers pointers, Value *index);

@@ -66,9 +66,8 @@ static void lower_in_one_thread(HostCode *host, Op *op) {
       retain_array(host->lowering, array);
       bind_array(host->lowering, result, array);
     } else {
-      Pointer word = advance(host, ((Pointer){words.address.value, .scalar = SCALAR_U64}), i);
-      bind_scalar(host->lowering, result,
-                  emit_typed(host->builder, OP_READ, VALUES(word.address), result->type.scalar));
+      Pointer word = pointer_as(advance(host, host_pointer(words), i), result->type.scalar);
+      bind_scalar(host->lowering, result, host_read(host, word).value);
     }
   }
   host_release(host, words);
@@ -93,7 +92,7 @@ static void hand_over_totals(Lowering *host, const Op *segreduce) {
   }
   for (size_t i = 0; i < reduction_count(segreduce); i++) {
     Array total = lowered_array(host, segreduce->results.at[i]);
-    Value *scalar = emit_typed(host->builder, OP_READ, VALUES(total.address), total.scalar);
+    Value *scalar = host_read(host->host, host_pointer(host_array_of(total))).value;
     bind_scalar(host, segreduce->results.at[i], scalar);
     release_array(host, total);
   }
@@ -104,7 +103,7 @@ static void hand_over_count(HostCode *host, const Op *segfilter) {
   HostArray cell = lowered_array(host, segfilter->results.at[0]);
   Host count = i64(host, 0);
   IF (host, gt(host, lowered(host, segfilter->operands.at[0]), 0), VAR(count)) {
-    count.value = emit_typed(host->builder, OP_READ, VALUES(cell.address.value), SCALAR_I64);
+    count = host_read(host, host_pointer(cell));
   }
   bind_scalar(host->lowering, segfilter->results.at[0], count.value);
   host_release(host, cell);

@@ -170,7 +170,7 @@ static Array take_array(Lowering *host, Values *words, Type type) {
 // In a trial, a launcher announces its writes to the destinations' buffers; see trial.c. It is not
 // told how many trials are around it, only whether all of them can take its contributions back.
 static void pass_accumulator(Outliner *outliner, const Op *open) {
-  const Accumulator *accumulator = map_get(&outliner->host->accumulators, open->results.at[0]);
+  const Accumulator *accumulator = accumulator_of(outliner->host, open->results.at[0]);
   size_t depth = outliner->host->trial_depth;
   pass_flag(outliner, depth > 0);
   if (depth == 0) {

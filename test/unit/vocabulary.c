@@ -49,16 +49,16 @@ static void expect_call(int64_t argument, int64_t expected) {
 // A kernel whose threads add to one word.
 static Kernel *begin_kernel(Host blocks, HostArray *word) {
   *word = host_allocate(host, SCALAR_I64, (Hosts){0});
-  emit_with(&builder, OP_WRITE, VALUES(word->address.value), LABEL_VALUE, VALUES(i64(&builder, 0)));
+  host_write(host, host_pointer(*word), i64(host, 0));
   return kernel_new(host, "kernel", NOWHERE, THREADS, blocks);
 }
 
 static void finish_kernel(Kernel *k, HostArray word) {
   kernel_end(k);
   emit_launch(k);
-  Value *total = emit_typed(&builder, OP_READ, VALUES(word.address.value), SCALAR_I64);
+  Host total = host_read(host, host_pointer(word));
   host_release(host, word);
-  finish(as_host(total));
+  finish(total);
 }
 
 START_TEST(each_arm_starts_from_what_the_variables_held_before) {
