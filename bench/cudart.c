@@ -1,8 +1,9 @@
 // A stand-in for the CUDA runtime, so that a program built by nvcc runs on ptxsim. The real one
-// needs hundreds of the driver's functions, some of them undocumented. This has only what CUB
-// calls, for one thread, one device and one translation unit, whose PTX must be uncompressed.
+// needs hundreds of the driver's functions, some of them undocumented. This has what CUB and
+// small programs call, for one thread, one device and one translation unit, whose PTX must be
+// uncompressed.
 //
-// The runtime's error codes and device attributes have the same numbers as the driver's.
+// The runtime's error codes and attributes have the same numbers as the driver's.
 #include <cuda.h>
 #include <cuda_runtime_api.h>
 
@@ -148,14 +149,26 @@ cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t *config, const void *fu
                                     config->dynamicSmemBytes, config->stream);
 }
 
-// CUB chooses its tiles by the PTX version, and asks for nothing else.
+// CUB chooses its tiles by the PTX version.
 cudaError_t cudaFuncGetAttributes(struct cudaFuncAttributes *attr, const void *func) {
   CUfunction function = NULL;
   memset(attr, 0, sizeof *attr);
   cudaError_t error = find_function(&function, func);
-  return error
-             ? error
-             : note(cuFuncGetAttribute(&attr->ptxVersion, CU_FUNC_ATTRIBUTE_PTX_VERSION, function));
+  if (error) {
+    return error;
+  }
+  int shared_bytes = 0;
+  cuFuncGetAttribute(&shared_bytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, function);
+  attr->sharedSizeBytes = (size_t)shared_bytes;
+  cuFuncGetAttribute(&attr->numRegs, CU_FUNC_ATTRIBUTE_NUM_REGS, function);
+  cuFuncGetAttribute(&attr->maxThreadsPerBlock, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, function);
+  return note(cuFuncGetAttribute(&attr->ptxVersion, CU_FUNC_ATTRIBUTE_PTX_VERSION, function));
+}
+
+cudaError_t cudaFuncSetAttribute(const void *func, enum cudaFuncAttribute attr, int value) {
+  CUfunction function = NULL;
+  cudaError_t error = find_function(&function, func);
+  return error ? error : note(cuFuncSetAttribute(function, (CUfunction_attribute)attr, value));
 }
 
 cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int *blocks, const void *func,
@@ -212,22 +225,24 @@ cudaError_t cudaMalloc(void **pointer, size_t bytes) {
   return error;
 }
 
+cudaError_t cudaFree(void *pointer) {
+  return note(cuMemFree((CUdeviceptr)pointer));
+}
+
+// The driver tells from the addresses which way a copy goes.
 cudaError_t cudaMemcpy(void *to, const void *from, size_t bytes, enum cudaMemcpyKind kind) {
-  if (kind == cudaMemcpyHostToDevice) {
-    return note(cuMemcpyHtoD((CUdeviceptr)to, from, bytes));
-  }
-  if (kind == cudaMemcpyDeviceToHost) {
-    return note(cuMemcpyDtoH(to, (CUdeviceptr)from, bytes));
-  }
-  return note(CUDA_ERROR_NOT_SUPPORTED);
+  (void)kind;
+  return note(cuMemcpy((CUdeviceptr)to, (CUdeviceptr)from, bytes));
 }
 
 cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t bytes, enum cudaMemcpyKind kind,
                             cudaStream_t stream) {
-  if (kind != cudaMemcpyDeviceToDevice) {
-    return note(CUDA_ERROR_NOT_SUPPORTED);
-  }
-  return note(cuMemcpyDtoDAsync((CUdeviceptr)to, (CUdeviceptr)from, bytes, stream));
+  (void)kind;
+  return note(cuMemcpyAsync((CUdeviceptr)to, (CUdeviceptr)from, bytes, stream));
+}
+
+cudaError_t cudaMemset(void *to, int value, size_t bytes) {
+  return note(cuMemsetD8((CUdeviceptr)to, (unsigned char)value, bytes));
 }
 
 cudaError_t cudaMemsetAsync(void *to, int value, size_t bytes, cudaStream_t stream) {
@@ -236,12 +251,20 @@ cudaError_t cudaMemsetAsync(void *to, int value, size_t bytes, cudaStream_t stre
 
 // Streams and events
 
+cudaError_t cudaDeviceSynchronize(void) {
+  return note(cuCtxSynchronize());
+}
+
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   return note(cuStreamSynchronize(stream));
 }
 
 cudaError_t cudaEventCreate(cudaEvent_t *event) {
   return note(cuEventCreate(event, 0));
+}
+
+cudaError_t cudaEventDestroy(cudaEvent_t event) {
+  return note(cuEventDestroy(event));
 }
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
