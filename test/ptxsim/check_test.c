@@ -38,6 +38,14 @@ static const struct {
      "setp.eq.u64 %p0, %d0, 0; @%p0 bra wait; st.u32 [%a], %d1;",
      6},
     {"plain global stores to one word", "st.global.u32 [%a], 3;", 3},
+    {"shared stores of one value to one word",
+     "st.shared.u32 [words], 8; bar.sync 0; ld.shared.u32 %r0, [words]; st.global.u32 [%a], %r0;",
+     8},
+    {"shared stores of one vector from each warp",
+     "shr.u32 %r1, %t, 5; mov.u32 %r8, words; mad.lo.u32 %r8, %r1, 8, %r8;"
+     "st.shared.v2.u32 [%r8], {7, %r1}; bar.sync 0; ld.shared.u32 %r0, [words+12];"
+     "st.global.u32 [%a], %r0;",
+     1},
     {"neighbouring bytes",
      ONLY_BLOCK_0 "mov.u32 %r1, words; add.u32 %r1, %r1, %t; st.shared.u8 [%r1], %t; bar.sync 0;"
                   "ld.shared.u32 %r0, [words+4];" STORE_RESULT,
@@ -97,6 +105,13 @@ static const struct {
     {"red.cta.add.u32 [%a], 1;", "race: this atomic"},
     {"setp.eq.u32 %p0, %c, 0; @%p0 st.u32 [%a], 1; @!%p0 red.add.u32 [%a], 1;", "race: "},
     {"st.shared.u32 [words], %t;", "race: this store at offset 0 in shared memory"},
+    {"shr.u32 %r1, %t, 5; st.shared.u32 [words], %r1;", "race: this store"},
+    {"st.shared.u32 [words], 0; bar.sync 0; setp.eq.u32 %p0, %t, 3; selp.u32 %r1, 1, 0, %p0;"
+     "st.shared.v2.u32 [words], {0, %r1};",
+     "race: this store"},
+    {"setp.lt.u32 %p0, %t, 32; @%p0 st.shared.u32 [words], 0; @!%p0 st.shared.u8 [words], 0;",
+     "race: this store"},
+    {"st.shared.u32 [words], 8; ld.shared.u32 %r0, [words];", "race: "},
     {MY_SHARED_WORD "st.shared.u32 [%r8], %t; bar.sync 0; ld.shared.u32 %r0, [words];"
                     "st.shared.u32 [%r8], %r0;",
      "race: "},

@@ -7,6 +7,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum {
   PAGE_BYTES = 1024
@@ -96,12 +97,39 @@ static inline bool is_plainly_ordered(const Visit *visit, const Record *earlier)
          (same_warp(earlier->thread, thread) && earlier->time < warp->order->barrier_time);
 }
 
+// Whether a lane stores what its location holds already, once the lanes below it have stored.
+static bool stores_nothing_new(const Access *access, unsigned lane) {
+  const Instruction *store = access->instruction;
+  uint64_t offset = access->offsets.lane[lane];
+  size_t size = store->element_bytes;
+  for (unsigned i = 0; i < store->elements; i++) {
+    const Register *values = operand_value(access->warp, store->sources[1 + i]);
+    const void *held = access->region->bytes + offset + i * size;
+    for (unsigned below = 0; below < lane; below++) {
+      if (has_lane(access->lanes, below) && access->offsets.lane[below] == offset) {
+        held = &values->lane[below];
+      }
+    }
+    if (memcmp(held, &values->lane[lane], size) != 0) {
+      return false;
+    }
+  }
+  return true;
+}
+
+// PTX lets a later load see any one of several unordered stores of one size. If they all store the
+// same value, it does not matter which.
+static bool repeats_store(const Visit *visit, const Instruction *first) {
+  return access_bytes(first) == access_bytes(visit->access->instruction) &&
+         stores_nothing_new(visit->access, visit->lane);
+}
+
 static bool may_be_concurrent(const Visit *visit, const Record *earlier) {
   const Instruction *first = instruction_of(visit, earlier);
   const Instruction *second = visit->access->instruction;
   if (first->scope == SCOPE_NONE && second->scope == SCOPE_NONE) {
     return first->opcode == OP_ST && second->opcode == OP_ST &&
-           visit->access->region->kind != REGION_SHARED;
+           (visit->access->region->kind != REGION_SHARED || repeats_store(visit, first));
   }
   Scope needed = same_block(earlier->thread, visit->record.thread) ? SCOPE_BLOCK : SCOPE_DEVICE;
   return first->scope >= needed && second->scope >= needed;
