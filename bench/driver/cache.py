@@ -1,5 +1,6 @@
 """Files that are made once, and named after all that went into them."""
 
+import fcntl
 import hashlib
 import json
 import tempfile
@@ -12,6 +13,14 @@ class NotCached(Exception):
     """What is wanted is not in the cache, and must not be made now. Holds the reason."""
 
 
+def fingerprint(key: Iterable[object]) -> str:
+    """A path in the key stands for its contents."""
+    state = hashlib.sha256()
+    for part in key:
+        state.update(part.read_bytes() if isinstance(part, Path) else repr(part).encode())
+    return state.hexdigest()[:16]
+
+
 class Cache:
     def __init__(self, folder: Path, obstacle: str | None = None) -> None:
         """If there is an `obstacle`, nothing new is made."""
@@ -19,21 +28,21 @@ class Cache:
         self.obstacle = obstacle
 
     def file(self, name: str, key: Iterable[object], make: Callable[[Path], object]) -> Path:
-        """A path in the key stands for its contents."""
-        state = hashlib.sha256()
-        for part in key:
-            state.update(part.read_bytes() if isinstance(part, Path) else repr(part).encode())
-        path = self.folder / f"{state.hexdigest()[:16]}-{name}"
+        """Of several that want the same file at once, one makes it and the others wait."""
+        path = self.folder / f"{fingerprint(key)}-{name}"
         if path.exists():
             return path
         if self.obstacle:
             raise NotCached(self.obstacle)
-        self.folder.mkdir(parents=True, exist_ok=True)
-        # An interrupted run must leave nothing that looks finished.
-        with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
-            unfinished = Path(scratch) / name
-            make(unfinished)
-            return unfinished.replace(path)
+        (self.folder / "locks").mkdir(parents=True, exist_ok=True)
+        with (self.folder / "locks" / path.name).open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not path.exists():
+                # An interrupted run must leave nothing that looks finished.
+                with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
+                    make(Path(scratch) / name)
+                    (Path(scratch) / name).replace(path)
+        return path
 
     def record(self, name: str, key: Iterable[object], make: Callable[[], object]) -> Any:  # noqa: ANN401
         """The same, for a value that JSON can hold."""

@@ -1,4 +1,4 @@
-"""The device that all contenders run on, and how one run on it is timed or counted."""
+"""The device that all contenders run on, and how one run on it is timed or estimated."""
 
 import ctypes
 import json
@@ -6,20 +6,33 @@ import os
 import re
 import shutil
 import statistics
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from cache import Cache
+from cache import Cache, fingerprint
+from draws import write_arguments
 from measures import Measure
 from process import Command, Finished, run
-from values import RECIPES, are_close, digest, element_bytes, write_arguments
-from workloads import Job, Program, Workload
+from values import are_close, digest, element_bytes
+from workloads import Job, Program
 
-COUNTERS = ("read_bytes", "write_bytes", "warp_instructions", "span_instructions", "launches")
+COUNTERS = (
+    "dram_bytes",
+    "read_bytes",
+    "write_bytes",
+    "warp_instructions",
+    "span_instructions",
+    "launches",
+)
 CAPABILITY_ATTRIBUTES = (75, 76)
+# The code that decides what the arguments are, and which results agree.
+RECIPES = tuple(Path(__file__).with_name(f"{name}.py") for name in ("draws", "values"))
+TIMING = {"PTXSIM_TIMING": "1"}
 
 Stats = dict[str, Any]
 
@@ -67,13 +80,14 @@ def open_device(driver_path: str) -> Device | None:
 
 @dataclass(frozen=True)
 class Bench:
-    """What every contender needs to know."""
+    """What every contender needs to know. Each of the workers has one, with its own scratch."""
 
     build: Path
     device: Device
     is_timed: bool
     cache_folder: Path
     scratch: Path
+    most_seconds: float | None = None  # For one run of a contender.
 
     def environment(self, *libraries: Path) -> dict[str, str]:
         """The simulator poses as the system's driver, so each contender has one way to run."""
@@ -88,6 +102,11 @@ class Bench:
         """The GPU kit has no CMake files, and holds a release build."""
         settings = self.build / "CMakeCache.txt"
         return not settings.exists() or "CMAKE_BUILD_TYPE:STRING=Release" in settings.read_text()
+
+    @cached_property
+    def simulator(self) -> str:
+        """Changes with whatever decides an estimate. Without ptxas, registers are guessed."""
+        return fingerprint([self.build / "lib/ptxsim/libcuda.so.1", bool(shutil.which("ptxas"))])
 
     @property
     def results(self) -> Path:
@@ -110,83 +129,126 @@ class Bench:
     def arguments(self, workload: Job) -> Path:
         if isinstance(workload, Program):
             return self.program_arguments(workload.arguments)
-        # Those for a GPU run to gigabytes, so only the latest are kept.
-        folder = self.scratch if self.is_timed else self.cache_folder
-        path = Cache(folder / "arguments").file(
-            "values",
-            [workload.arguments, *RECIPES],
-            lambda path: write_arguments(path, workload.arguments),
-        )
-        if self.is_timed:
-            for other in set(path.parent.iterdir()) - {path}:
-                other.unlink()
+        path = self.scratch / f"{fingerprint(workload.arguments)}.arguments"
+        if not path.exists():
+            # They may run to gigabytes, so only the latest are kept.
+            for earlier in self.scratch.glob("*.arguments"):
+                earlier.unlink()
+            write_arguments(path, workload.arguments)
         return path
 
     def call(
         self, command: Command, workload: Job, environment: dict[str, str]
     ) -> tuple[Measure, Finished]:
         arguments = self.arguments(workload)
-        results = self.results
-        finished = run(command, environment, arguments, results)
-        sizes = element_bytes(arguments), element_bytes(results)
+        finished = run(command, environment, arguments, self.results, self.most_seconds)
+        sizes = element_bytes(arguments), element_bytes(self.results)
         return Measure(self.digest_results(workload), *sizes), finished
 
     def digest_results(self, workload: Job) -> str:
-        if not isinstance(workload, Workload) or not workload.tolerance:
-            return digest(self.results)
-        first = self.scratch / f"{workload.name}.first"
-        if not first.exists():
-            for earlier in self.scratch.glob("*.first"):
-                earlier.unlink()
-            shutil.copy(self.results, first)
-        return digest(first if are_close(self.results, first, workload.tolerance) else self.results)
+        """Close results get one digest: the first of each kind is kept, to compare with."""
+        own = digest(self.results)
+        if not workload.tolerance:
+            return own
+        kept = (self.scratch if self.is_timed else self.cache_folder) / "distinct-results"
+        folder = kept / fingerprint([*workload.key, *RECIPES])
+        if self.is_timed and not folder.exists():
+            shutil.rmtree(kept, ignore_errors=True)
+        for earlier in sorted(folder.glob("*-results"), key=os.path.getmtime):
+            if are_close(self.results, earlier, workload.tolerance, workload.quantile):
+                return earlier.name
+        return Cache(folder).file("results", [own], lambda to: shutil.copy(self.results, to)).name
 
-    def count(
+    def stats_of(self, action: Callable[[dict[str, str]], object]) -> Stats:
+        """Gives the action the variables under which the simulator writes its counts."""
+        path = self.scratch / "stats.json"
+        path.unlink(missing_ok=True)
+        action({"PTXSIM_STATS": str(path)})
+        if not path.exists():
+            raise ChildProcessError("it did not run on the simulator")
+        return dict(json.loads(path.read_text()))
+
+    def estimate(
         self, command: Command, workload: Job, environment: dict[str, str]
     ) -> tuple[Measure, Stats]:
-        path = self.scratch / "stats.json"
-        measure, _ = self.call(command, workload, {**environment, "PTXSIM_STATS": str(path)})
-        stats = json.loads(path.read_text())
-        set_counts(measure, stats)
-        return measure, stats
+        """One cold call on the simulator."""
+        measures: list[Measure] = []
+
+        def call(variables: dict[str, str]) -> None:
+            measures.append(self.call(command, workload, environment | TIMING | variables)[0])
+
+        stats = self.stats_of(call)
+        set_figures(measures[0], stats)
+        return measures[0], stats
+
+    def measure(self, command: Command, workload: Job, environment: dict[str, str]) -> Measure:
+        """Estimates or times a program that behaves as peer.py describes."""
+        if not self.is_timed:
+            return self.estimate(command, workload, environment)[0]
+        measure, finished = self.call([*command, "--time"], workload, environment)
+        measure.microseconds = median_of_lines(finished.stderr)
+        return measure
 
     def remember(self, cache: Cache, key: list[object], make: Callable[[], Measure]) -> Measure:
-        """Counts are the same on every run, so they are cached. Times never are."""
+        """Estimates are the same on every run, so they are cached. Times never are."""
         if self.is_timed:
             return make()
-        key = [*key, *RECIPES]
-        return Measure(**cache.record("counts", key, lambda: vars(make())))
+        key = [*key, self.simulator, *RECIPES]
+        return Measure(**cache.record("estimate", key, lambda: vars(make())))
+
+    def estimate_filling(self, *steps: object) -> float:
+        """The microseconds that fill.py takes for these steps."""
+
+        def fill(variables: dict[str, str]) -> None:
+            command = [sys.executable, "-S", Path(__file__).with_name("fill.py"), *steps]
+            run(command, self.environment() | TIMING | variables)
+
+        cache, key = Cache(self.cache_folder / "fills"), [self.simulator, steps]
+        return (
+            float(cache.record("stats", key, lambda: self.stats_of(fill)).get("estimated_ns", 0))
+            / 1e3
+        )
 
     def assemble(self, measure: Measure, modules: list[Path]) -> None:
-        """Adds the most registers of any kernel that was launched, and the spills of them all."""
+        """Adds the time of ptxas on the launched kernels, their most registers and their spills."""
         if not shutil.which("ptxas") or not measure.kernels:
             return
-        cache = Cache(self.cache_folder / "ptxas")
-        log = ""
+        log, measure.ptxas_seconds = "", 0
         for module in modules:
             entries = re.findall(r"\.entry\s+([\w$]+)", module.read_text())
-            command = ["ptxas", "--verbose", f"-arch=sm_{self.device.architecture}"]
-            command += ["--entry", ",".join(name for name in entries if name in measure.kernels)]
-            log += self.ptxas_log(cache, command, module)
-        measure.registers = max(map(int, re.findall(r"Used (\d+) registers", log)))
+            if launched := [name for name in entries if name in measure.kernels]:
+                finished = self.run_ptxas(module, launched)
+                log += finished.stderr
+                measure.ptxas_seconds += finished.seconds
+        measure.registers = max(map(int, re.findall(r"Used (\d+) registers", log)), default=None)
         measure.spill_bytes = sum(map(int, re.findall(r"(\d+) bytes spill stores", log)))
 
-    def ptxas_log(self, cache: Cache, command: list[str], module: Path) -> str:
+    def run_ptxas(self, module: Path, entries: list[str]) -> Finished:
+        target = re.findall(r"^\.target (sm_\d+a)\b", module.read_text(), re.MULTILINE)
+        architecture = target[0] if target else f"sm_{self.device.architecture}"
+        command = ["ptxas", "--verbose", f"-arch={architecture}", "--entry", ",".join(entries)]
         whole = [*command, module, "-o", self.scratch / "cubin"]
-        return str(cache.record("log", [command, module], lambda: run(whole).stderr))
+        cache = Cache(self.cache_folder / "ptxas")
+        return Finished(**cache.record("run", [command, module], lambda: vars(run(whole))))
 
 
-def set_counts(measure: Measure, stats: Stats, start_up: Stats | None = None) -> None:
-    """Sets the counts to those of `stats`, less those of `start_up`."""
+def set_figures(measure: Measure, stats: Stats, start_up: Stats | None = None) -> None:
+    """Sets the estimate and the counts to those of `stats`, less those of `start_up`."""
+    start_up = start_up or {"kernels": []}
     for counter in COUNTERS:
-        setattr(measure, counter, stats[counter] - (start_up[counter] if start_up else 0))
-    earlier = {kernel["name"]: kernel["launches"] for kernel in (start_up or {}).get("kernels", [])}
+        setattr(measure, counter, stats.get(counter, 0) - start_up.get(counter, 0))
+    measure.microseconds = (stats.get("estimated_ns", 0) - start_up.get("estimated_ns", 0)) / 1e3
+    earlier = {kernel["name"]: kernel["launches"] for kernel in start_up["kernels"]}
     launched = [k for k in stats["kernels"] if k["launches"] > earlier.get(k["name"], 0)]
     measure.kernels = [kernel["name"] for kernel in launched]
-    measure.longest_span = max(
-        (k["span_instructions"] / k["launches"] for k in launched), default=0
-    )
+    if launched:
+        measure.limit = max(launched, key=lambda kernel: kernel.get("estimated_ns", 0)).get(
+            "limit", ""
+        )
 
 
 def median_of_lines(text: str) -> float:
-    return statistics.median(float(line) for line in text.split())
+    """Libraries may print warnings among the times."""
+    if times := re.findall(r"^[\d.]+$", text, re.MULTILINE):
+        return statistics.median(map(float, times))
+    raise ChildProcessError("it printed no times")

@@ -1,131 +1,141 @@
 """The driver's arithmetic, on figures that are made up."""
 
 import ctypes
-import random
-import struct
 import tempfile
 import unittest
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 from cache import Cache, NotCached
-from device import Bench, Device
-from measures import CUB, FUTHARK, HEDDLE, Line, Measure, Row
-from pages import INSTRUCTIONS, losses, render_pages, summary_table
-from results import read_results, update_results
-from segments import DISTRIBUTIONS, draw_lengths
-from values import (
-    are_close,
-    digest,
-    element_bytes,
-    has_numpy,
-    load_bulk,
-    write_arguments,
-    write_header,
-)
-from verdicts import judge
-from workloads import Arguments, Elements, load_workloads
-
-SCAN = load_workloads(10, 10)[0]
-AT_THE_FLOOR = Measure(
-    "same",
-    argument_bytes=100,
-    result_bytes=100,
-    read_bytes=100,
-    write_bytes=100,
-    warp_instructions=1000,
-    span_instructions=50,
-    launches=1,
-)
+from contenders import keep_best
+from device import COUNTERS, Bench, Device, set_figures
+from draws import Drawer, draw_lengths, write_arguments
+from measures import CUB, FUTHARK, HEDDLE, Measure, Row
+from numpy.typing import NDArray
+from pages import render_pages
+from process import run
+from report import checks, family_table, workload_table
+from results import Results, read_results, records_of, update_results
+from standings import AHEAD, BEHIND, LEVEL, UNDECIDED, Standing, mean_ratio
+from values import are_close, digest, element_bytes, narrow, widen, write_value
+from with_heddle import own_program
+from workloads import Workload, load_workloads, parse_argument
 
 
-def is_met(target: str, *measures: dict[str, Measure], is_timed: bool = False) -> bool | None:
-    verdicts = judge(
-        [Row(SCAN.name, each, workload=SCAN) for each in measures], is_timed, not is_timed
-    )
-    (verdict,) = (verdict for verdict in verdicts if verdict.target.startswith(target))
-    return verdict.is_met
+def bench_in(folder: Path) -> Bench:
+    return Bench(folder, Device("none", 90, ctypes.CDLL(None)), False, folder, folder)
 
 
-class Verdicts(unittest.TestCase):
-    def test_floor(self) -> None:
-        target = "Scans and reductions, bytes"
-        self.assertIs(is_met(target, {HEDDLE: replace(AT_THE_FLOOR, write_bytes=119)}), True)
-        self.assertIs(is_met(target, {HEDDLE: replace(AT_THE_FLOOR, write_bytes=121)}), False)
+def taking(microseconds: float, result: str = "right", variant: str = "") -> Measure:
+    return Measure(result, 100, 100, variant, microseconds)
 
-    def test_a_peer_with_a_long_span_is_ignored(self) -> None:
-        for span, expected in ((200, False), (201, True)):
-            frugal = replace(AT_THE_FLOOR, warp_instructions=500, span_instructions=span)
-            measures = {HEDDLE: AT_THE_FLOOR, CUB: frugal, FUTHARK: AT_THE_FLOOR}
-            self.assertIs(is_met("Warp instructions over the better", measures), expected)
 
-    def test_speed_is_the_inverse_of_time(self) -> None:
-        fast, slow = (Measure("same", 100, 100, microseconds=time) for time in (10, 20))
-        target = "On a GPU, speed over CUB"
-        self.assertIs(is_met(target, {HEDDLE: fast, CUB: slow}, is_timed=True), True)
-        self.assertIs(is_met(target, {HEDDLE: slow, CUB: fast}, is_timed=True), False)
-        counted = [replace(AT_THE_FLOOR, microseconds=time) for time in (10, 20)]
-        self.assertIsNone(is_met(target, {HEDDLE: counted[0], CUB: counted[1]}))
+def records(*rows: Row) -> Results:
+    return records_of(rows, bench_in(Path("/absent")))
 
-    def test_results_must_agree(self) -> None:
-        other = replace(AT_THE_FLOOR, digest="other")
-        self.assertTrue(
-            Row(SCAN.name, {HEDDLE: AT_THE_FLOOR, CUB: AT_THE_FLOOR}, workload=SCAN).agrees
+
+def standing(ours: float, theirs: float, doubt: str = "") -> Standing:
+    row = Row("one", "", {HEDDLE: taking(ours), CUB: taking(theirs)})
+    row.problems = {who: "failed" for who in (CUB, FUTHARK) if doubt == f"{who} failed"}
+    row.skips = {FUTHARK: "absent"} if doubt == "Futhark skipped" else {}
+    return Standing("one", "family", records(row)["one"], doubt == "no tensor cores")
+
+
+def drawn(line: str) -> NDArray[Any]:
+    return Drawer().draw(parse_argument(line, None))
+
+
+class Choice(unittest.TestCase):
+    def test_the_fastest_variant_that_is_right_is_kept(self) -> None:
+        row = Row("one")
+        variants = [
+            taking(9, "right", "slow"),
+            taking(1, "other", "rash"),
+            taking(5, "right", "ok"),
+        ]
+        keep_best(row, [(HEDDLE, taking(7)), *((CUB, each) for each in variants)])
+        self.assertEqual(row.measures[CUB].variant, "ok")
+        self.assertEqual(row.problems, {CUB: "`rash` is wrong"})
+
+    def test_heddle_can_be_outvoted(self) -> None:
+        row = Row("one")
+        keep_best(row, [(HEDDLE, taking(1, "other")), (CUB, taking(2)), (FUTHARK, taking(3))])
+        self.assertEqual(Standing("one", "", records(row)["one"]).outcome, BEHIND)
+        self.assertIn("**heddle on one:** is wrong", checks(records(row)))
+
+    def test_variants_have_one_vote_between_them(self) -> None:
+        row = Row("one")
+        keep_best(row, [(HEDDLE, taking(1, "other")), (CUB, taking(2)), (CUB, taking(3))])
+        self.assertEqual((row.measures, set(row.problems)), ({}, {HEDDLE, CUB}))
+
+    def test_start_up_is_taken_off(self) -> None:
+        def stats(nanoseconds: int, *names: str) -> dict[str, Any]:
+            kernels = [
+                {"name": n, "launches": 1, "estimated_ns": len(n), "limit": n} for n in names
+            ]
+            counts = dict.fromkeys(COUNTERS, len(names))
+            return {"estimated_ns": nanoseconds, "kernels": kernels, **counts}
+
+        measure = taking(0)
+        set_figures(
+            measure, stats(9000, "first of all", "short", "longer"), stats(2000, "first of all")
         )
-        self.assertFalse(Row(SCAN.name, {HEDDLE: AT_THE_FLOOR, CUB: other}, workload=SCAN).agrees)
+        self.assertEqual((measure.microseconds, measure.launches, measure.limit), (7, 2, "longer"))
 
 
-class Segments(unittest.TestCase):
+class Standings(unittest.TestCase):
+    def test_outcomes(self) -> None:
+        outcomes = [standing(100, theirs).outcome for theirs in (90, 92, 109, 111)]
+        self.assertEqual(outcomes, [BEHIND, LEVEL, LEVEL, AHEAD])
+
+    def test_a_doubt_takes_away_a_win_and_not_a_loss(self) -> None:
+        for doubt in ("no tensor cores", "CUB failed", "Futhark failed", "Futhark skipped"):
+            self.assertEqual(standing(1, 4, doubt).doubts, [doubt])
+            self.assertEqual(standing(1, 4, doubt).outcome, UNDECIDED)
+            self.assertEqual(standing(4, 1, doubt).outcome, BEHIND)
+            self.assertEqual(mean_ratio([standing(1, 4, doubt), standing(2, 1)]), 0.5)
+
+    def test_tables_mark_losses_and_doubts(self) -> None:
+        three = [standing(4, 1), standing(1, 16), standing(1, 9, "no tensor cores")]
+        self.assertRegex(workload_table(three), r"(?s)\*\*0.25\*\*.* 16.00 .*\(9.00\).* no tensor")
+        self.assertRegex(family_table(three), r"family .* 2.00 \| +0.25 \| +1 / 0 / 1 / 1 ")
+
+
+class Catalogue(unittest.TestCase):
+    def test_each_workload_is_there_once_and_has_its_entry(self) -> None:
+        workloads = load_workloads()
+        self.assertEqual(len({each.name for each in workloads}), len(workloads))
+        self.assertEqual(
+            len({(each.program, each.arguments) for each in workloads}), len(workloads)
+        )
+        for each in workloads:
+            self.assertRegex(own_program(each).read_text(), rf'entry[ ("]+{each.entry}\b')
+
+    def test_a_power_scales_only_what_has_one(self) -> None:
+        sizes = {each.name: each.size for each in load_workloads(12)}
+        names = ("row-sums-33", "row-sums-2^21", "transpose-square", "small-sum-2^16")
+        expected = ["[124][33]f32", "[1][4096]f32", "[64][64]f32", "[65536]f32"]
+        self.assertEqual([sizes[name] for name in names], expected)
+
     def test_lengths_fit_their_names(self) -> None:
-        total = 1 << 16
-        drawn = {name: draw_lengths(name, total, random.Random(1)) for name in DISTRIBUTIONS}
-        self.assertEqual({sum(lengths) for lengths in drawn.values()}, {total})
-        self.assertEqual(max(drawn["half"]), total // 2)
-        self.assertAlmostEqual(drawn["empty"].count(0) / len(drawn["empty"]), 0.9, delta=0.01)
-        ranked = sorted(drawn["power"], reverse=True)
+        total, source = 1 << 16, np.random.default_rng(1)
+        names = ("tiny", "long", "half", "empty", "power")
+        lengths = {name: draw_lengths(name, total, source) for name in names}
+        self.assertEqual({each.sum() for each in lengths.values()}, {total})
+        self.assertEqual(lengths["half"].max(), total // 2)
+        self.assertAlmostEqual((lengths["empty"] == 0).mean(), 0.9, delta=0.01)
+        ranked = sorted(lengths["power"], reverse=True)
         self.assertAlmostEqual(ranked[0] / ranked[9], 10, delta=0.1)
 
-    def test_span_is_judged_on_skewed_lengths_alone(self) -> None:
-        workloads = {workload.name: workload for workload in load_workloads(10, 10)}
-        measures = {HEDDLE: AT_THE_FLOOR, CUB: AT_THE_FLOOR}
-        for lengths, expected in (("half", False), ("tiny", None)):
-            verdicts = judge(
-                [Row("", measures, workload=workloads[f"segment-sums-{lengths}"])], False, True
-            )
-            self.assertEqual([v.is_met for v in verdicts if "skewed" in v.target], [expected])
-
-
-@unittest.skipUnless(has_numpy(), "there is no NumPy")
-class Bulk(unittest.TestCase):
-    def test_segments_are_like_the_plain_ones(self) -> None:
-        total = 1 << 18
-        for name in DISTRIBUTIONS:
-            plain = draw_lengths(name, total, random.Random(1))
-            offsets, longest = load_bulk().cut(name, total, random.Random(1))
-            self.assertEqual((offsets[0], offsets[-1]), (0, total))
-            self.assertEqual(offsets[longest + 1] - offsets[longest], max(plain))
-            self.assertAlmostEqual(len(offsets) / len(plain), 1, delta=0.05)
-
-    def test_elements_cover_their_range(self) -> None:
-        for elements, code, wanted in (
-            (Elements("i32", below=512), "i", set(range(512))),
-            (Elements("f32", among=[-5, 1, 8]), "f", {-5, 1, 8}),
-        ):
-            drawn = load_bulk().draw(elements, 20_000, random.Random(1))
-            self.assertEqual(set(struct.unpack(f"<20000{code}", drawn)), wanted)
-
-    def test_each_element_must_be_within_the_tolerance(self) -> None:
-        def write(path: Path, *elements: float) -> Path:
-            with path.open("wb") as file:
-                write_header(file, "f32", (len(elements),))
-                file.write(struct.pack(f"<{len(elements)}f", *elements))
-            return path
-
-        with tempfile.TemporaryDirectory() as folder:
-            first, second = write(Path(folder, "first"), 1, 1e-8, 0), Path(folder, "second")
-            self.assertTrue(are_close(first, write(second, 1, 1.00005e-8, 0), 1e-4))
-            self.assertFalse(are_close(first, write(second, 1, 1.0002e-8, 0), 1e-4))
-            self.assertFalse(are_close(first, write(second, 1, 1e-8), 1e-4))
+    def test_elements_fit_their_draws(self) -> None:
+        self.assertEqual(set(drawn("[9000]i32 range -2 500")), set(range(-2, 500)))
+        self.assertEqual(set(drawn("[90]f32 among -5 1 8")), {-5, 1, 8})
+        self.assertEqual(list(drawn("[3]i64 = 0 2 3")), [0, 2, 3])
+        self.assertAlmostEqual(widen(drawn("[9000]bf16 normal"), "bf16").std(), 1, delta=0.05)
+        counts = np.sort(np.bincount(drawn("[200000]i32 zipf 256")))
+        self.assertAlmostEqual(counts[-1] / counts[-4], 4, delta=0.3)
 
 
 class Files(unittest.TestCase):
@@ -135,22 +145,51 @@ class Files(unittest.TestCase):
         self.folder = Path(folder.name)
         self.path = self.folder / "file"
 
-    def drawn(self, elements: Elements, code: str) -> set[float]:
-        write_arguments(self.path, Arguments(None, (20_000,), (elements,)))
-        return set(struct.unpack(f"<20000{code}", self.path.read_bytes()[-80_000:]))
+    def written(self, name: str, *elements: float, type_name: str = "f32") -> Path:
+        with (self.folder / name).open("wb") as file:
+            write_value(file, type_name, narrow(np.array(elements), type_name))
+        return self.folder / name
 
-    def test_elements_cover_their_range(self) -> None:
-        self.assertEqual(self.drawn(Elements("i32", below=512), "i"), set(range(512)))
-        self.assertEqual(self.drawn(Elements("f32", among=[-5, 1, 8]), "f"), {-5, 1, 8})
+    def test_small_elements_are_checked_beside_large_ones(self) -> None:
+        first = self.written("first", 1, 1, 1e-8, 1e-8, 0)
+        for last_three, expected in (
+            ((1e-8, 1.0001e-8, 1e-13), True),
+            ((1e-8, 1.001e-8, 0), False),
+            ((1e-8, 1e-8, np.nan), False),
+            ((1e-8, 1e-8), False),
+        ):
+            second = self.written("second", 1, 1, *last_three)
+            self.assertEqual(are_close(second, first, 1e-4, Workload.quantile), expected)
+
+    def test_integers_have_no_tolerance(self) -> None:
+        both = [self.written(str(n), n, type_name="i32") for n in (100_000, 100_001)]
+        self.assertFalse(are_close(both[0], both[1], 0.1, 1))
+
+    def test_close_results_share_a_digest(self) -> None:
+        bench, workload = bench_in(self.folder), Workload("one", "", "one", (), tolerance=1e-3)
+        digests = []
+        for element in (1, 2, 1.0001, 2.0001):
+            self.written("results", element)
+            digests.append(bench.digest_results(workload))
+        self.assertEqual(digests[:2], digests[2:])
+        self.assertNotEqual(digests[0], digests[1])
 
     def test_the_digest_sees_elements_and_not_line_breaks(self) -> None:
-        write_arguments(self.path, Arguments(3, (2, 5), (Elements("i8", among=[10]),)))
+        lines = ("i64 = 3", "[2][5]i8 among 10")
+        write_arguments(self.path, [parse_argument(line, None) for line in lines])
         self.assertEqual(element_bytes(self.path), 18)
         original, expected = self.path.read_bytes(), digest(self.path)
         self.path.write_bytes(original + b"\n")
         self.assertEqual(digest(self.path), expected)
         self.path.write_bytes(original[:-1] + b"\0")
         self.assertNotEqual(digest(self.path), expected)
+        for broken in (original[:-1], b"[1, 2, 3]\n"):
+            self.path.write_bytes(broken)
+            self.assertRaises(ChildProcessError, digest, self.path)
+
+    def test_a_contender_that_hangs_fails(self) -> None:
+        with self.assertRaisesRegex(ChildProcessError, "did not finish"):
+            run(["sleep", 60], most_seconds=0.01)
 
     def test_the_cache_follows_its_source(self) -> None:
         self.path.write_text("first")
@@ -160,26 +199,19 @@ class Files(unittest.TestCase):
         self.path.write_text("second")
         self.assertRaises(NotCached, closed.record, "count", [self.path], lambda: 2)
 
+    def test_a_partial_run_keeps_the_other_results_of_its_size(self) -> None:
+        both = {HEDDLE: taking(1), CUB: taking(4)}
+        update_results(self.path, records(*(Row(name, "[8]", both) for name in "abc")))
+        again = Row("b", "[8]", {HEDDLE: taking(8)}, skips={CUB: "absent"})
+        update_results(self.path, records(again, replace(again, name="c", size="[9]")))
+        ratios = [Standing("", "", each).ratio for each in read_results(self.path).values()]
+        self.assertEqual(ratios, [4, 0.5, None])
+
 
 class Manual(unittest.TestCase):
     def test_pages_and_plots_are_those_of_the_recorded_results(self) -> None:
         stale = [path for path, text in render_pages().items() if path.read_text("utf-8") != text]
         self.assertEqual(stale, [], "run tools/dev bench --redraw-docs")
-
-    def test_a_partial_run_keeps_the_other_results(self) -> None:
-        def issuing(thousands: int) -> Measure:
-            return replace(AT_THE_FLOOR, warp_instructions=1000 * thousands)
-
-        with tempfile.TemporaryDirectory() as name:
-            folder = Path(name)
-            bench = Bench(folder, Device("none", 90, ctypes.CDLL(None)), False, folder, folder)
-            path = folder / "results.csv"
-            both = {HEDDLE: issuing(1), CUB: issuing(4)}
-            update_results(path, [Line("first", both), Line("second", both)], bench)
-            update_results(path, [Line("second", {HEDDLE: issuing(9)})], bench)
-            results = read_results(path)
-        self.assertRegex(summary_table({"all": results}, [INSTRUCTIONS], (CUB,)), r"\(2\) .* 0.75 ")
-        self.assertRegex(losses(results, [INSTRUCTIONS], (CUB,)), r"1 of 2 .* `second` 2.25 ")
 
 
 if __name__ == "__main__":

@@ -1,28 +1,25 @@
 """What dynamic shapes cost, counted on the simulator, for docs/using/dynamic-shapes.md."""
 
 import json
-import math
-import random
 import re
 import shutil
-import struct
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from device import Bench, set_counts
+from device import Bench
+from draws import write_arguments
 from measures import Measure
 from process import run, say
 from report import table
-from values import digest, draw, element_bytes, write_header
+from values import are_close, digest, element_bytes
 from with_heddle import own_program
-from workloads import BENCH, Elements, Workload
+from workloads import BENCH, Argument, Workload
 
 DYNAMIC = BENCH.parent / "examples/dynamic.hed"
 SHAPES = BENCH / "heddle/shapes.hed"
-FLOATS = Elements("f32", among=[-8, -5, -2, -1, 1, 2, 5, 8])
-DOUBLES = Elements("f64", among=FLOATS.among)
-INTEGERS = Elements("i32")
+FLOATS, DOUBLES, INTEGERS = "f32", "f64", "i32"
+COUNTERS = ("read_bytes", "write_bytes", "warp_instructions", "span_instructions", "launches")
 SQUARE = (2048, 2048)
 
 
@@ -32,7 +29,7 @@ class Call:
 
     program: Path
     entry: str
-    elements: Elements
+    type: str
     arguments: list[tuple[int, ...] | int]
 
     def __str__(self) -> str:
@@ -45,16 +42,14 @@ class Call:
         return f"`{self.entry} {' '.join(words)}`"
 
     def write_arguments(self, path: Path) -> Path:
-        generator = random.Random(1)
-        with path.open("wb") as file:
-            for argument in self.arguments:
-                if isinstance(argument, tuple):
-                    write_header(file, self.elements.type, argument)
-                    file.write(draw(self.elements, math.prod(argument), generator))
-                else:
-                    write_header(file, "i64", ())
-                    file.write(struct.pack("<q", argument))
-        return path
+        draw = "bits" if self.type == INTEGERS else "small"
+        arguments = [
+            Argument(self.type, argument, draw, ())
+            if isinstance(argument, tuple)
+            else Argument("i64", (), "=", (str(argument),))
+            for argument in self.arguments
+        ]
+        return write_arguments(path, arguments)
 
 
 BROADCASTS = [
@@ -88,19 +83,25 @@ REPEATED = [
 ]
 
 
-def count(bench: Bench, words: list[object], arguments: Path, specialize: str = "on") -> Measure:
-    results, stats = bench.scratch / "results", bench.scratch / "stats.json"
+def count(bench: Bench, words: list[object], arguments: Path, specialize: str) -> Measure:
+    results, stats = bench.results, bench.scratch / "stats.json"
     command = [bench.build / "bin/heddle", "run", *words, "--device=sim", "--binary"]
     run([*command, f"--specialize={specialize}"], {"PTXSIM_STATS": str(stats)}, arguments, results)
     measure = Measure(digest(results), element_bytes(arguments), element_bytes(results))
-    set_counts(measure, json.loads(stats.read_text()))
+    counts = json.loads(stats.read_text())
+    for counter in COUNTERS:
+        setattr(measure, counter, counts[counter])
     return measure
 
 
-def count_both(bench: Bench, words: list[object], arguments: Path) -> tuple[Measure, Measure]:
+def count_both(
+    bench: Bench, words: list[object], arguments: Path, tolerance: float = 0
+) -> tuple[Measure, Measure]:
     """Gives the counts of the variant, and of the generic code."""
-    variant, generic = (count(bench, words, arguments, switch) for switch in ("on", "off"))
-    if variant.digest != generic.digest:
+    variant = count(bench, words, arguments, "on")
+    first = bench.results.replace(bench.scratch / "results of the variant")
+    generic = count(bench, words, arguments, "off")
+    if not are_close(bench.results, first, tolerance, Workload.quantile):
         raise ChildProcessError(f"the variant and the generic code disagree on {words[0]}")
     return variant, generic
 
@@ -130,7 +131,8 @@ def generic_table(bench: Bench, workloads: list[Workload]) -> str:
     lines = []
     for workload in workloads:
         say(workload.name)
-        variant, generic = count_both(bench, [own_program(workload)], bench.arguments(workload))
+        words: list[object] = [own_program(workload), "-e", workload.entry, *workload.options]
+        variant, generic = count_both(bench, words, bench.arguments(workload), workload.tolerance)
         lines.append(
             [workload.name, f"{generic.warp_instructions / variant.warp_instructions:.3f}"]
         )

@@ -2,11 +2,12 @@
 
 import re
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
-from cache import Cache, NotCached
-from device import Bench, median_of_lines
-from measures import MAX_SPAN_PER_LAUNCH, Measure
+from device import Bench
+from measures import CUB, Measure
+from peer import Peer
 from process import run, say
 from workloads import BENCH, Workload
 
@@ -23,49 +24,30 @@ def with_headers(source: Path) -> list[Path]:
     return [source, *(path for name in names for path in with_headers(SOURCES / name))]
 
 
-def cost(measure: Measure) -> tuple[float, bool, int]:
-    """Time where there is one. Otherwise bytes and instructions weigh alike, given enough warps."""
-    is_underused = measure.span_per_launch > MAX_SPAN_PER_LAUNCH
-    return (measure.microseconds, is_underused, measure.bytes * measure.warp_instructions)
+class Cub(Peer):
+    name = CUB
+    tools = ("nvcc",)
 
-
-class Cub:
-    def __init__(self, bench: Bench, obstacle: str | None) -> None:
-        self.bench = bench
-        self.cache = Cache(bench.cache_folder / "cub", obstacle)
+    def __init__(self, bench: Bench, obstacle: str | None = None) -> None:
+        super().__init__(bench, obstacle)
         self.target = f"compute_{bench.device.architecture}"
         # Without machine code, a GPU's driver would compile all the compositions as it starts.
         machine_code = f",sm_{bench.device.architecture}" if bench.is_timed else ""
         self.code = self.target + machine_code
 
-    def measure(self, workload: Workload) -> Measure:
-        measures = [self.measure_composition(name, workload) for name in workload.compositions]
-        if len({measure.digest for measure in measures}) > 1:
-            raise ChildProcessError("its compositions disagree")
-        best = min(measures, key=cost)
-        best.compile_seconds = self.time_compiling(best.variant)
-        return best
+    def variants(self, workload: Workload) -> Sequence[str]:
+        patterns = (f"{workload.program}.cu", f"{workload.program}_*.cu")
+        return sorted(path.stem for pattern in patterns for path in SOURCES.glob(pattern))
 
-    def key(self, name: str) -> list[object]:
-        return [self.target, *with_headers(SOURCES / f"{name}.cu")]
+    def key(self, workload: Workload, variant: str) -> list[object]:
+        return [self.target, *with_headers(SOURCES / f"{variant}.cu")]
 
-    def measure_composition(self, name: str, workload: Workload) -> Measure:
-        key = [*self.key(name), workload.arguments]
-        measure = self.bench.remember(self.cache, key, lambda: self.call(name, workload))
-        measure.variant = name
-        return measure
-
-    def call(self, name: str, workload: Workload) -> Measure:
+    def call(self, workload: Workload, variant: str) -> Measure:
         folder = self.build()
         stand_in = [self.build_stand_in()] if self.bench.device.is_simulated else []
         environment = self.bench.environment(*stand_in, folder)
-        if self.bench.is_timed:
-            command = [folder / "cub", name, "--time"]
-            measure, finished = self.bench.call(command, workload, environment)
-            measure.microseconds = median_of_lines(finished.stderr)
-        else:
-            measure, _ = self.bench.count([folder / "cub", name], workload, environment)
-            self.bench.assemble(measure, [folder / "main.ptx"])
+        measure = self.bench.measure([folder / "cub", variant], workload, environment)
+        self.bench.assemble(measure, [folder / "main.ptx"])
         return measure
 
     def build(self) -> Path:
@@ -95,16 +77,16 @@ class Cub:
 
         return self.cache.file("runtime", [source, name], make)
 
-    def time_compiling(self, name: str) -> float | None:
+    def compile_seconds(self, workload: Workload, best: Measure) -> float:
+        name = best.variant
+
         def make() -> float:
             say(f"timing nvcc on {name}.cu")
             options = ["--ptx", f"-arch={self.target}", "-o", self.bench.scratch / "timed.ptx"]
             return run([*NVCC, *options, SOURCES / f"{name}.cu"]).seconds
 
-        try:
-            return float(self.cache.record("seconds", self.key(name), make))
-        except NotCached:
-            return None
+        seconds = float(self.cache.record("seconds", self.key(workload, name), make))
+        return seconds + best.ptxas_seconds
 
 
 def runtime_of(program: Path) -> str:

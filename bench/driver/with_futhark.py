@@ -1,12 +1,13 @@
-"""Futhark as a contender: the program that `futhark cuda` builds."""
+"""Futhark as a peer: the program that `futhark cuda` builds."""
 
 import json
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
-from cache import Cache
-from device import Bench, median_of_lines, set_counts
-from measures import Measure
+from device import TIMING, median_of_lines, set_figures
+from measures import FUTHARK, Measure
+from peer import Peer
 from process import run, say
 from with_cub import toolkit
 from workloads import BENCH, Job, Workload
@@ -15,32 +16,41 @@ SOURCES = BENCH / "futhark"
 TIMED_CALLS = 25
 
 
-class Futhark:
-    def __init__(self, bench: Bench, obstacle: str | None) -> None:
-        self.bench = bench
-        self.cache = Cache(bench.cache_folder / "futhark", obstacle)
-        self.target = f"compute_{bench.device.architecture}"
+def entry_options(job: Job) -> list[str]:
+    """A file of several workloads declares no entries, so that each is compiled alone."""
+    is_declared = job.entry == "main" or not isinstance(job, Workload)
+    return [] if is_declared else [f"--entry-point={job.entry}"]
 
-    def key(self, workload: Job) -> list[object]:
+
+class Futhark(Peer):
+    name = FUTHARK
+    tools = ("futhark", "nvcc")
+
+    @property
+    def target(self) -> str:
+        return f"compute_{self.bench.device.architecture}"
+
+    def variants(self, workload: Workload) -> Sequence[str]:
+        source = workload.source.read_text() if workload.source.exists() else ""
+        return [""] if re.search(rf"^def {workload.entry}\b", source, re.MULTILINE) else []
+
+    def key(self, workload: Job, variant: str = "") -> list[object]:
         source = workload.source
         imports = re.findall(r'^import "(.*)"', source.read_text(), re.MULTILINE)
-        return [self.target, source, *(source.parent / f"{name}.fut" for name in imports)]
+        imported = (source.parent / f"{name}.fut" for name in imports)
+        return [self.target, entry_options(workload), source, *imported]
 
     def ir(self, workload: Job) -> Path:
         return self.build(workload) / f"{workload.source.stem}.fut_soacs"
 
-    def measure(self, workload: Workload) -> Measure:
-        key = [*self.key(workload), workload.arguments]
-        measure = self.bench.remember(self.cache, key, lambda: self.call(workload))
-        return self.add_compile_times(measure, workload)
+    def seconds(self, workload: Job) -> dict[str, float]:
+        return dict(json.loads((self.build(workload) / "seconds.json").read_text()))
 
-    def add_compile_times(self, measure: Measure, workload: Job) -> Measure:
-        seconds = json.loads((self.build(workload) / "seconds.json").read_text())
-        measure.compile_seconds = seconds["to C"] + seconds["NVRTC"]
-        measure.compile_seconds_from_ir = measure.compile_seconds - seconds["to IR"]
-        return measure
+    def compile_seconds(self, workload: Job, best: Measure) -> float:
+        seconds = self.seconds(workload)
+        return seconds["to C"] + seconds["NVRTC"] + best.ptxas_seconds
 
-    def call(self, workload: Job) -> Measure:
+    def call(self, workload: Job, variant: str = "") -> Measure:
         folder = self.build(workload)
         ptx = folder / "kernels.ptx"
         command = [folder / "program", "--binary-output", "--load-ptx", ptx, "-e", workload.entry]
@@ -51,10 +61,11 @@ class Futhark:
             measure, _ = self.bench.call(command, workload, environment)
             measure.microseconds = median_of_lines(times.read_text())
             return measure
-        measure, stats = self.bench.count(command, workload, environment)
-        path = self.bench.scratch / "start-up.json"
-        self.start(folder, ["--load-ptx", ptx], {"PTXSIM_STATS": str(path)})
-        set_counts(measure, stats, json.loads(path.read_text()))
+        measure, stats = self.bench.estimate(command, workload, environment)
+        start_up = self.bench.stats_of(
+            lambda variables: self.start(folder, ["--load-ptx", ptx], TIMING | variables)
+        )
+        set_figures(measure, stats, start_up)
         self.bench.assemble(measure, [ptx])
         return measure
 
@@ -67,24 +78,25 @@ class Futhark:
         return run(command, {**self.environment(), **variables}).seconds
 
     def build(self, workload: Job) -> Path:
-        """Gives a folder with the program, its IR, its PTX, and the time that each step took."""
+        """Gives a folder with the program, its PTX, each step's time and a Program's IR."""
 
         def make(folder: Path) -> None:
-            say(f"compiling {workload.source.name}")
+            say(f"compiling {workload.entry} of {workload.source.name}")
             folder.mkdir()
             source = workload.source
             ir = folder / f"{workload.source.stem}.fut_soacs"
-            seconds = {"to IR": run(["futhark", "dev", "--standard", source], stdout=ir).seconds}
+            seconds = {}
+            if not isinstance(workload, Workload):
+                seconds["to IR"] = run(["futhark", "dev", "--standard", source], stdout=ir).seconds
             # With a C compiler that does nothing, this takes only Futhark's own time.
-            to_c = ["futhark", "cuda", source, "-o", folder / "program"]
+            to_c = ["futhark", "cuda", *entry_options(workload), source, "-o", folder / "program"]
             seconds["to C"] = run(to_c, {"CC": "true"}).seconds
             self.compile_c(folder)
             seconds["NVRTC"] = self.compile_kernels(folder)
             (folder / "seconds.json").write_text(json.dumps(seconds))
 
-        return self.cache.file(
-            workload.source.stem, [*self.key(workload), self.bench.is_timed], make
-        )
+        key = [*self.key(workload), self.bench.is_timed, isinstance(workload, Workload)]
+        return self.cache.file(workload.source.stem, key, make)
 
     def compile_c(self, folder: Path) -> None:
         command = ["cc", "-O3" if self.bench.is_timed else "-O0", folder / "program.c"]

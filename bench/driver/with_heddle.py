@@ -2,54 +2,49 @@
 
 import os
 import re
-from collections.abc import Callable
 from pathlib import Path
 
-from device import Bench, set_counts
+from device import Bench, Stats
 from measures import Measure
 from process import Command, least_seconds, run
 from workloads import BENCH, Job, Program, Workload
 
 COMPILE_RUNS = 3
 
-Entry = tuple[Path, str]
-
 
 def own_program(workload: Workload) -> Path:
-    path = BENCH / "heddle" / f"{workload.program}.hed"
-    return path if path.exists() else BENCH.parent / "examples" / path.name
+    """Its .hed source, or the IR that Futhark printed for it."""
+    own = (BENCH / "heddle").glob(f"{workload.stem}.*")
+    return next(own, BENCH.parent / "examples" / f"{workload.stem}.hed")
 
 
 def options_for(job: Job) -> list[str]:
     """Whole programs run the generic code, as Futhark's do."""
-    generic = ["--specialize=off"] if isinstance(job, Program) else []
-    return ["-e", job.entry, "--device=cuda", *generic]
+    own = ["--specialize=off"] if isinstance(job, Program) else job.options
+    return ["-e", job.entry, "--device=cuda", *own]
+
+
+def outside_kernels(stats: Stats, counter: str) -> int:
+    """The part of a count that is due to copies and memsets."""
+    return int(stats[counter] - sum(kernel[counter] for kernel in stats["kernels"]))
 
 
 class Heddle:
-    def __init__(self, bench: Bench, program_of: Callable[[Workload], Path] = own_program) -> None:
+    def __init__(self, bench: Bench) -> None:
         self.bench = bench
-        self.program_of = program_of
         self.command = bench.build / "bin/heddle"
         # The GPU kit has a command that does not start the driver each time.
         self.on_device = os.environ.get("HEDDLE_RESIDENT_COMMAND", self.command)
-        self.compile_seconds: dict[tuple[Entry, tuple[str, ...]], float] = {}
+        self.seconds_to_ptx: dict[tuple[object, ...], float] = {}
 
-    def measure(self, workload: Workload) -> Measure:
-        return self.measure_file(self.program_of(workload), workload)
-
-    def measure_file(self, program: Path, workload: Job) -> Measure:
-        entry = (program, workload.entry)
-        command = [self.on_device, "run", program, *options_for(workload), "--binary"]
+    def measure(self, program: Path, job: Job) -> Measure:
+        command = [self.on_device, "run", program, *options_for(job), "--binary"]
         if self.bench.is_timed:
-            measure, _ = self.bench.call(command, workload, self.bench.environment())
-            self.time(measure, program, workload)
-            modules = self.modules(entry, tuple(measure.kernels))
-            measure.jit_seconds = self.bench.device.time_loading(modules)
+            measure, _ = self.bench.call(command, job, self.bench.environment())
+            self.time(measure, program, job)
         else:
-            measure = self.count(command, workload)
-            self.bench.assemble(measure, self.modules(entry, tuple(measure.kernels)))
-        measure.compile_seconds = self.time_compiling(entry, tuple(measure.kernels))
+            measure = self.estimate(command, job)
+        self.add_compile_times(measure, program, job)
         return measure
 
     def time(self, measure: Measure, program: Path, workload: Job) -> None:
@@ -60,33 +55,60 @@ class Heddle:
         measure.copy_microseconds = float(times["copy"])
         measure.kernels = re.findall(r"^  (kernel_\w+):", report, re.MULTILINE)
 
-    def count(self, command: Command, workload: Job) -> Measure:
-        measure, once = self.bench.count(command, workload, self.bench.environment())
-        # A first call may clear the runtime's scratch memory. What a second call adds tells that
-        # apart from the copies and memsets that every call makes.
-        if once["launches"] > sum(kernel["launches"] for kernel in once["kernels"]):
-            repeated = [*command, "--repeat", 2]
-            measure, twice = self.bench.count(repeated, workload, self.bench.environment())
-            set_counts(measure, twice, once)
+    def estimate(self, command: Command, job: Job) -> Measure:
+        measure, once = self.bench.estimate(command, job, self.bench.environment())
+        if outside_kernels(once, "launches"):
+            self.take_off_start_up(measure, once, command, job)
+        # A copy both reads and writes each of its bytes.
+        measure.copy_microseconds = self.bench.estimate_filling("copy", measure.floor // 2)
         return measure
 
-    def compile_command(self, entry: Entry, kernels: tuple[str, ...], ptx: Path) -> list[object]:
-        command = [self.command, "compile", entry[0], "-e", entry[1], "-o", ptx]
-        command.append(f"--arch=sm_{self.bench.device.architecture}")
-        return [*command, *(f"--kernel={name}" for name in kernels)]
+    def take_off_start_up(self, measure: Measure, once: Stats, command: Command, job: Job) -> None:
+        """A first call may clear the runtime's scratch memory, and a second tells whether it did.
 
-    def modules(self, entry: Entry, kernels: tuple[str, ...]) -> list[Path]:
-        """The command writes one for each kernel, one after another."""
+        The second finds the caches warm, so its own time is of no use.
+        """
+        bench = self.bench
+        twice = bench.stats_of(
+            lambda variables: run(
+                [*command, "--repeat", 2],
+                bench.environment() | variables,
+                bench.arguments(job),
+                bench.results,
+            )
+        )
+        memsets, cleared = (
+            2 * outside_kernels(once, counter) - outside_kernels(twice, counter)
+            for counter in ("launches", "write_bytes")
+        )
+        if memsets > 0:
+            # What they add to other work, without the wait that ends a run.
+            other, own = ["clear", 1], ["clear", cleared // memsets] * memsets
+            added = bench.estimate_filling(*own, *other) - bench.estimate_filling(*other)
+            measure.microseconds -= added
+            measure.launches -= memsets
+            measure.write_bytes -= cleared
+
+    def add_compile_times(self, measure: Measure, program: Path, job: Job) -> None:
         joined = self.bench.scratch / "launched.ptx"
-        run(self.compile_command(entry, kernels, joined))
-        texts = re.split(r"^(?=\.version)", joined.read_text(), flags=re.MULTILINE)[1:]
-        paths = [joined.with_suffix(f".{number}.ptx") for number in range(len(texts))]
-        for path, text in zip(paths, texts, strict=True):
-            path.write_text(text)
-        return paths
+        command: list[object] = [self.command, "compile", program, "-e", job.entry, "-o", joined]
+        command += [f"--arch=sm_{self.bench.device.architecture}"]
+        command += job.options if isinstance(job, Workload) else []
+        command += [f"--kernel={name}" for name in measure.kernels]
+        seconds = run(command).seconds
+        if (key := tuple(command)) not in self.seconds_to_ptx:
+            self.seconds_to_ptx[key] = min(seconds, least_seconds(command, COMPILE_RUNS - 1))
+        if self.bench.is_timed:
+            measure.jit_seconds = self.bench.device.time_loading(split_modules(joined))
+        else:
+            self.bench.assemble(measure, split_modules(joined))
+        measure.compile_seconds = self.seconds_to_ptx[key] + measure.ptxas_seconds
 
-    def time_compiling(self, entry: Entry, kernels: tuple[str, ...]) -> float:
-        if (entry, kernels) not in self.compile_seconds:
-            command = self.compile_command(entry, kernels, self.bench.scratch / "timed.ptx")
-            self.compile_seconds[entry, kernels] = least_seconds(command, COMPILE_RUNS)
-        return self.compile_seconds[entry, kernels]
+
+def split_modules(joined: Path) -> list[Path]:
+    """The command writes one for each kernel, one after another."""
+    texts = re.split(r"^(?=\.version)", joined.read_text(), flags=re.MULTILINE)[1:]
+    paths = [joined.with_suffix(f".{number}.ptx") for number in range(len(texts))]
+    for path, text in zip(paths, texts, strict=True):
+        path.write_text(text)
+    return paths

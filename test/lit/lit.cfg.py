@@ -31,6 +31,7 @@ Others:
   %exits STATUS COMMAND...          Checks a command's exit status, and joins its stderr to stdout.
   %ptxas12                          The ptxas of CUDA 12.9. Needs "REQUIRES: ptxas12".
   %python, %examples                The Python that runs lit; the folder of examples.
+  %venv                             The Python of tools/dev, which has NumPy and PyYAML.
 
 An ARG may be generated, the same on every run: 'random:[4][1000]f32' has floats from -1 to 1, or
 integers of the type's whole range, and 'random:[1000]i32:-5:5' names the least and the greatest.
@@ -39,7 +40,7 @@ floats, which by default may differ by 1e-4 of the array's greatest magnitude (f
 
 All of these pass the program's PTX through ptxas. Where there is none, lit says so as it starts,
 and lists the tests that require it as unsupported. Features: ptxas, ptxas12, nvdisasm, gpu,
-futhark, yaml, and sanitize and llvm-N, which -Dsanitize=1 and -Dllvm=N set.
+futhark, yaml, venv, and sanitize and llvm-N, which -Dsanitize=1 and -Dllvm=N set.
 """
 
 import ctypes
@@ -111,6 +112,10 @@ if shutil.which("futhark"):
 
 if importlib.util.find_spec("yaml"):
     config.available_features.add("yaml")
+
+if (own_python := project / "build/venv/bin/python").exists():
+    config.available_features.add("venv")
+    config.substitutions.append(("%venv", shlex.quote(str(own_python))))
 
 if has_gpu():
     config.available_features.add("gpu")

@@ -86,7 +86,7 @@ class Kit(unittest.TestCase):
         self.assertEqual(list(dict.fromkeys(step.part for step in whole)), list(SHARES))
         workloads = (KIT / "bench/workloads.yaml").read_text()
         for step in choose_steps(whole, ["families"]):
-            self.assertIn(f"\n  {step.name.partition('/')[2]}:", workloads)
+            self.assertIn(f"\n    {step.name.partition('/')[2]}:", workloads)
         large = KIT / "test/lit/lower/large.hed"
         for step in choose_steps(whole, ["large/*"]):
             self.assertIn(f"entry {step.name.partition('/')[2]}(", large.read_text())

@@ -112,19 +112,19 @@ def large_steps(is_rehearsal: bool) -> Iterator[Step]:
 def timing_step(part: str, workload: str, *options: str) -> Step:
     command: list[object] = [sys.executable, KIT / "bench/driver", "--brief", workload, *options]
     command += ["--device=cuda", "--build", KIT, "--cache", KIT / "bench-cache"]
-    return Step(f"{part}/{workload}", command, 60, r"2\^\d+ elements: .*")
+    obstacle = None if importlib.util.find_spec("numpy") else "there is no numpy"
+    return Step(f"{part}/{workload}", command, 60, r"(?<=, )\S.*: heddle .*", obstacle=obstacle)
 
 
 def family_steps(is_rehearsal: bool) -> list[Step]:
     """Most of a timing goes to moving its data on the host, so these are a quarter of full size."""
-    is_large = not is_rehearsal and importlib.util.find_spec("numpy")
-    options = ["--power=26"] if is_large else []
+    options = [] if is_rehearsal else ["--power=26"]
     return [timing_step("families", workload, *options) for workload in FAMILIES]
 
 
 def workload_steps() -> list[Step]:
-    listed = (KIT / "bench/workloads.yaml").read_text().partition("\nworkloads:\n")[2]
-    names = dict.fromkeys(FAMILIES + re.findall(r"^  (\S+):", listed, re.MULTILINE))
+    listed = (KIT / "bench/workloads.yaml").read_text().partition("\nfamilies:\n")[2]
+    names = dict.fromkeys(FAMILIES + re.findall(r"^    (\S+):", listed, re.MULTILINE))
     return [timing_step("workloads", workload) for workload in names]
 
 
