@@ -190,6 +190,29 @@ static const struct {
      {1, 2, 3},
      3},
 
+    {"createpolicy.fractional.L2::evict_last.b64 %d4, 1.0;"
+     "ld.global.L2::cache_hint.u32 %r0, [%b], %d4",
+     {7},
+     7},
+    {"cp.async.ca.shared.global [staged+8], [%b+8], 8; cp.async.commit_group;"
+     "cp.async.wait_group 0; ld.shared.u64 %d0, [staged+8]",
+     {0, 0x1122334455667788},
+     0x1122334455667788},
+    {"cp.async.cg.shared.global [staged], [%b], 16, %r1; cp.async.wait_all;"
+     "ld.shared.u64 %d0, [staged+8]",
+     {13, 0x1122334455667788},
+     0x4455667788},
+    {"st.shared.u32 [staged], 5; cp.async.ca.shared.global [staged], [%d1], 4, 0;"
+     "cp.async.wait_all; ld.shared.u32 %r0, [staged]",
+     {0},
+     0},
+    {"setp.eq.u32 %p1, %r1, 9; createpolicy.fractional.L2::evict_first.b64 %d4;"
+     "cp.async.ca.shared.global.L2::cache_hint [staged], [%b], 4, %p1, %d4;"
+     "cp.async.ca.shared.global.L2::cache_hint [staged+4], [%b], 4, %d4;"
+     "cp.async.wait_all; ld.shared.u64 %d0, [staged]",
+     {9},
+     9ULL << 32},
+
     {"list: .branchtargets zero, one; brx.idx %r1, list;"
      "zero: add.u32 %r0, %r0, 10; one: add.u32 %r0, %r0, 1",
      {1},
@@ -210,6 +233,7 @@ static const struct {
 
 static const char declarations[] =
     ".const .u16 table[4] = {10, 20, 30}; .global .u64 pointer = generic(table)+2;"
+    ".shared .align 16 .b8 staged[16];"
     ".func (.param .b32 out) twice(.param .b32 in) { .reg .b32 x; ld.param.b32 x, [in];"
     "add.u32 x, x, x; st.param.b32 [out], x; ret; }";
 

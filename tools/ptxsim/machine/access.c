@@ -308,6 +308,32 @@ static void perform(Access *access, Register *values, Register *taints) {
   }
 }
 
+static uint32_t source_bytes(const Warp *warp, const Instruction *load, unsigned lane) {
+  return (uint32_t)operand_value(warp, load->sources[1])->lane[lane];
+}
+
+// A cp.async that takes no bytes from its source does not touch it.
+static Lanes reading_lanes(const Warp *warp, const Instruction *load, Lanes lanes) {
+  Lanes reading = 0;
+  for (Lanes rest = lanes; rest; rest &= rest - 1) {
+    reading |= (Lanes)(source_bytes(warp, load, first_lane(rest)) > 0) << first_lane(rest);
+  }
+  return reading;
+}
+
+static void clear_unread_bytes(const Warp *warp, const Instruction *load, Lanes lanes,
+                               Register *values, Register *taints) {
+  for (Lanes rest = lanes; rest; rest &= rest - 1) {
+    unsigned lane = first_lane(rest);
+    uint32_t bytes = source_bytes(warp, load, lane);
+    for (unsigned i = bytes / load->element_bytes; i < load->elements; i++) {
+      uint64_t kept = low_bits(8 * (bytes - smaller(bytes, (uint64_t)i * load->element_bytes)));
+      values[i].lane[lane] &= kept;
+      taints[i].lane[lane] &= kept;
+    }
+  }
+}
+
 void execute_access(Warp *warp, const Instruction *instruction, Lanes lanes) {
   Register addresses;
   // Static, so that the lanes that load nothing hold some value without being cleared each time.
@@ -320,9 +346,14 @@ void execute_access(Warp *warp, const Instruction *instruction, Lanes lanes) {
   Access access;
   access.warp = warp;
   access.instruction = instruction;
-  for (Lanes rest = lanes; rest; rest &= ~access.lanes) {
+  bool is_async_load = has_flag(instruction, FLAG_ASYNC) && instruction->opcode == OP_LD;
+  Lanes accessing = is_async_load ? reading_lanes(warp, instruction, lanes) : lanes;
+  for (Lanes rest = accessing; rest; rest &= ~access.lanes) {
     resolve(&access, &addresses, rest);
     perform(&access, values, taints);
+  }
+  if (is_async_load) {
+    clear_unread_bytes(warp, instruction, lanes, values, taints);
   }
   deliver(warp, instruction, lanes, values, taints);
 }

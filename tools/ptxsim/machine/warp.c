@@ -121,7 +121,10 @@ static Step execute(Warp *warp, const Instruction *instruction, Path *path, Lane
       order_fence(warp, instruction, enabled);
     }
     break;
+  case OP_COMMIT_COPIES:
   case OP_NOP:
+  case OP_SLEEP:
+  case OP_WAIT_FOR_COPIES:
     break;
   case OP_TRAP:
     fault(warp, instruction, first_lane(enabled), CUDA_ERROR_LAUNCH_FAILED, "trap");

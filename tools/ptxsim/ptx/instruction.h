@@ -184,6 +184,7 @@ typedef enum __attribute__((packed)) {
   OP_ATOM,
   OP_BARRIER,
   OP_BRA,
+  OP_COMMIT_COPIES,
   OP_EXIT,
   OP_FENCE,
   OP_LD,
@@ -191,14 +192,18 @@ typedef enum __attribute__((packed)) {
   OP_NOP,
   OP_REDUX,
   OP_SHFL,
+  OP_SLEEP,
   OP_SPECIAL,
   OP_ST,
   OP_TRAP,
   OP_VOTE,
+  OP_WAIT_FOR_COPIES,
   OP_WARP_BARRIER,
   // These are gone once a kernel is linked.
+  OP_ASYNC_COPY,
   OP_BRX,
   OP_CALL,
+  OP_POLICY,
   OP_RET,
 } Opcode;
 
@@ -330,6 +335,8 @@ enum {
   FLAG_GUARD_NEGATED = 1 << 23,
   FLAG_SHORT_ADDRESS = 1 << 24, // The address is in a 32-bit register.
   FLAG_IN_PLACE = 1 << 25,      // The one result is no source, so it can be written directly.
+  FLAG_PAST_L1 = 1 << 26,       // .cg or .cv
+  FLAG_ASYNC = 1 << 27,         // The load or the store that a cp.async consists of.
 };
 
 // Where shared, local and parameter addresses appear in the generic address space. Global and

@@ -1,8 +1,8 @@
 // Parses one instruction with its operands.
 //
 // What is rare is rewritten here into instructions that count for nothing: a special register or a
-// negated predicate is first moved to a register, brx.idx becomes a chain of branches, and a call
-// is wrapped in copies of its parameters.
+// negated predicate is first moved to a register, brx.idx becomes a chain of branches, cp.async
+// becomes a load and a store, and a call is wrapped in copies of its parameters.
 #include "compute/compute.h"
 #include "ptx/parser.h"
 
@@ -356,6 +356,64 @@ static void parse_call(Parser *parser, const Instruction *instruction) {
   finish_skip(parser, skip);
 }
 
+// How many of a copy's bytes come from its source; the others are zeros.
+static Operand parse_source_bytes(Parser *parser, Operand all_bytes) {
+  Type declared = TYPE_NONE;
+  Operand given = parse_value(parser, TYPE_U32, &declared);
+  if (declared != TYPE_PRED) {
+    return given;
+  }
+  return emit_helper(parser, (Instruction){.opcode = OP_SELP,
+                                           .type = TYPE_U32,
+                                           .source_count = 3,
+                                           .sources = {0, all_bytes, given}});
+}
+
+// The load's second source says how many bytes it reads.
+static void parse_async_copy(Parser *parser, Instruction copy) {
+  copy.type = copy.source_type = TYPE_B32;
+  copy.element_bytes = sizeof(uint32_t);
+  Instruction load = copy;
+  Instruction store = copy;
+  load.opcode = OP_LD;
+  load.space = SPACE_GLOBAL;
+  load.result_bits = 32;
+  store.opcode = OP_ST;
+  store.space = SPACE_SHARED;
+  store.weight = 0;
+  parse_address(parser, &store);
+  expect(parser, ",");
+  parse_address(parser, &load);
+  expect(parser, ",");
+  uint64_t bytes = parse_literal(parser, TYPE_U32);
+  if (bytes != 4 && bytes != 8 && bytes != 16) {
+    parse_error(parser, "cp.async copies 4, 8 or 16 bytes");
+  }
+  Operand extras[2];
+  unsigned extra_count = 0;
+  Operand all_bytes = new_constant(parser, bytes, NULL);
+  while (extra_count < COUNT_OF(extras) && accept(parser, ",")) {
+    extras[extra_count++] = parse_source_bytes(parser, all_bytes);
+  }
+  add_source(parser, &load, extra_count > has_flag(&copy, FLAG_CACHE_HINT) ? extras[0] : all_bytes);
+  load.elements = store.elements = (uint8_t)(bytes / copy.element_bytes);
+  for (unsigned i = 0; i < load.elements; i++) {
+    add_result(parser, &load, new_registers(parser, 1));
+    add_source(parser, &store, load.results[i]);
+  }
+  emit(parser, load);
+  emit(parser, store);
+}
+
+// A cache policy is only ever a hint, so every one is zero.
+static void parse_policy(Parser *parser, Instruction instruction, const Form *form) {
+  parse_operands(parser, &instruction, form->operands);
+  instruction.opcode = OP_MOV;
+  instruction.source_count = 1;
+  instruction.sources[0] = 0;
+  emit(parser, instruction);
+}
+
 static void parse_ordinary(Parser *parser, Instruction instruction, const Form *form) {
   parse_operands(parser, &instruction, form->operands);
   if (has_flag(&instruction, FLAG_CACHE_HINT)) {
@@ -399,6 +457,10 @@ void parse_instruction(Parser *parser) {
     parse_indexed_branch(parser, &instruction);
   } else if (instruction.opcode == OP_CALL) {
     parse_call(parser, &instruction);
+  } else if (instruction.opcode == OP_ASYNC_COPY) {
+    parse_async_copy(parser, instruction);
+  } else if (instruction.opcode == OP_POLICY) {
+    parse_policy(parser, instruction, form);
   } else {
     parse_ordinary(parser, instruction, form);
   }
