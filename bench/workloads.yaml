@@ -18,12 +18,12 @@ templates:
   - &odd "[n]i32 among -7 -3 -1 1 3 5 9 11"
   - &rounded {tolerance: 2.0e-4}
   - &halves {tolerance: 2.0e-2, tensor_cores: true}
-  - &row-scans {program: row_scans, power: 23}
-  - &row-sums {program: row_sums, power: 23}
-  - &column-sums {program: column_sums, power: 23}
-  - &softmax {<<: *rounded, program: softmax, power: 22}
-  - &layer-norm {<<: *rounded, program: layer_norm, power: 22}
-  - &histogram {program: histogram, power: 22}
+  - &row-scans {program: row_scans, power: 24}
+  - &row-sums {program: row_sums, power: 24}
+  - &column-sums {program: column_sums, power: 24}
+  - &softmax {<<: *rounded, program: softmax, power: 24}
+  - &layer-norm {<<: *rounded, program: layer_norm, power: 24}
+  - &histogram {program: histogram, power: 24}
   - &matmul {<<: *rounded, program: matmul}
   - &transpose {program: images.transposed, power: 24}
   - &segment-sums {program: segment_sums, power: 22}
@@ -39,7 +39,7 @@ templates:
 families:
   maps:
     saxpy: {program: maps.saxpy, power: 24, arguments: ["f32 = 2", "[n]f32 small", "[n]f32 small"]}
-    gelu: {<<: *rounded, program: maps.gelu, power: 23, arguments: ["[n]f32 normal"]}
+    gelu: {<<: *rounded, program: maps.gelu, power: 24, arguments: ["[n]f32 normal"]}
     bias-add-1024: {program: maps.bias_add, power: 24, arguments: ["[n/1024][1024]f32 small", "[1024]f32 small"]}
     bias-add-1023: {program: maps.bias_add, power: 24, arguments: ["[n/1023][1023]f32 small", "[1023]f32 small"]}
     scale-rows-33: {program: maps.scale_rows, power: 24, arguments: ["[n/33][33]f32 small", "[n/33]f32 small"]}
@@ -53,7 +53,7 @@ families:
     transpose-pixels: {program: images.turned, arguments: ["[1024][1024][3]u8 bits"]}
 
   stencils:
-    stencil-1-step: {<<: *rounded, program: stencil, power: 22, arguments: ["i64 = 1", "[side][side]f32 normal"]}
+    stencil-1-step: {<<: *rounded, program: stencil, power: 24, arguments: ["i64 = 1", "[side][side]f32 normal"]}
     stencil-4-steps: {<<: *rounded, program: stencil, power: 20, gpu_power: 26, arguments: ["i64 = 4", "[n/1023][1023]f32 normal"]}
     max-pool: {program: images.pool_flat, arguments: ["[1][64][112][112]f32 normal"]}
 
@@ -99,15 +99,15 @@ families:
     softmax-128: {<<: *softmax, arguments: ["[n/128][128]f32 normal"]}
     softmax-1023: {<<: *softmax, arguments: ["[n/1023][1023]f32 normal"]}
     softmax-1024: {<<: *softmax, arguments: ["[n/1024][1024]f32 normal"]}
-    softmax-2^14: {<<: *softmax, power: 23, arguments: ["[n/16384][16384]f32 normal"]}
-    softmax-2^15: {<<: *softmax, power: 23, arguments: ["[n/32768][32768]f32 normal"]}
-    softmax-50257: {<<: *softmax, power: 23, arguments: ["[n/50257][50257]f32 normal"]}
+    softmax-2^14: {<<: *softmax, arguments: ["[n/16384][16384]f32 normal"]}
+    softmax-2^15: {<<: *softmax, arguments: ["[n/32768][32768]f32 normal"]}
+    softmax-50257: {<<: *softmax, arguments: ["[n/50257][50257]f32 normal"]}
     softmax-2^18: {<<: *softmax, arguments: ["[n/262144][262144]f32 normal"]}
 
   normalisations:
     layer-norm-768: {<<: *layer-norm, arguments: ["[n/768][768]f32 normal"]}
     layer-norm-1023: {<<: *layer-norm, arguments: ["[n/1023][1023]f32 normal"]}
-    layer-norm-2^14: {<<: *layer-norm, power: 23, arguments: ["[n/16384][16384]f32 normal"]}
+    layer-norm-2^14: {<<: *layer-norm, arguments: ["[n/16384][16384]f32 normal"]}
     layer-norm-2^18: {<<: *layer-norm, arguments: ["[n/262144][262144]f32 normal"]}
     layer-norm-backward:
       <<: *rounded
@@ -134,7 +134,7 @@ families:
       arguments: ["i64 = 2048", "[1024]i64 range 0 2048", "[1024][768]f32 small"]
 
   filters:
-    filter: {program: filter, power: 23, arguments: ["[n]i32 bits"]}
+    filter: {program: filter, power: 24, arguments: ["[n]i32 bits"]}
     filter-counted: {program: order.positives, power: 21, arguments: ["[n]i32 range -100 100"]}
 
   sorts:

@@ -32,7 +32,7 @@ class Futhark(Peer):
 
     def variants(self, workload: Workload) -> Sequence[str]:
         source = workload.source.read_text() if workload.source.exists() else ""
-        return [""] if re.search(rf"^def {workload.entry}\b", source, re.MULTILINE) else []
+        return [""] if re.search(rf"^(def|entry) {workload.entry}\b", source, re.MULTILINE) else []
 
     def key(self, workload: Job, variant: str = "") -> list[object]:
         source = workload.source
