@@ -7,6 +7,7 @@ from pathlib import Path
 from device import Bench, Stats
 from measures import Measure
 from process import Command, least_seconds, run
+from values import Value, read_values
 from workloads import BENCH, Job, Program, Workload
 
 COMPILE_RUNS = 3
@@ -22,6 +23,12 @@ def options_for(job: Job) -> list[str]:
     """Whole programs run the generic code, as Futhark's do."""
     own = ["--specialize=off"] if isinstance(job, Program) else job.options
     return ["-e", job.entry, "--device=cuda", *own]
+
+
+def describe(argument: Value) -> str:
+    """As `heddle compile` takes it: an array by its type, and a scalar by its value."""
+    sizes = "".join(f"[{size}]" for size in argument.shape)
+    return f"{sizes or argument.elements[0]}{argument.type}"
 
 
 def outside_kernels(stats: Stats, counter: str) -> int:
@@ -92,8 +99,10 @@ class Heddle:
     def add_compile_times(self, measure: Measure, program: Path, job: Job) -> None:
         joined = self.bench.scratch / "launched.ptx"
         command: list[object] = [self.command, "compile", program, "-e", job.entry, "-o", joined]
-        command += [f"--arch=sm_{self.bench.device.architecture}"]
-        command += job.options if isinstance(job, Workload) else []
+        command += [f"--arch=sm_{self.bench.device.architecture}", "--no-cache"]
+        if isinstance(job, Workload):
+            # The arguments choose the variant whose kernels were launched.
+            command += [*job.options, *map(describe, read_values(self.bench.arguments(job)))]
         command += [f"--kernel={name}" for name in measure.kernels]
         seconds = run(command).seconds
         if (key := tuple(command)) not in self.seconds_to_ptx:
