@@ -133,9 +133,9 @@ def generic_table(bench: Bench, workloads: list[Workload]) -> str:
         say(workload.name)
         words: list[object] = [own_program(workload), "-e", workload.entry, *workload.options]
         variant, generic = count_both(bench, words, bench.arguments(workload), workload.tolerance)
-        lines.append(
-            [workload.name, f"{generic.warp_instructions / variant.warp_instructions:.3f}"]
-        )
+        # A workload may consist of copies alone.
+        if issued := variant.warp_instructions:
+            lines.append([workload.name, f"{generic.warp_instructions / issued:.3f}"])
     return table(["Workload", "Generic code's instructions over the variant's"], lines)
 
 
