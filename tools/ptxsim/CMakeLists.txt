@@ -8,10 +8,12 @@ add_library(ptxsim SHARED
   compute/move.c
   driver/context.c driver/device.c driver/module.c driver/stream.c driver/transfer.c
   machine/access.c machine/atomic.c machine/barrier.c machine/block.c machine/collective.c
-  machine/fault.c machine/launch.c machine/memory.c machine/path.c machine/special.c
-  machine/stats.c machine/traffic.c machine/warp.c machine/watchdog.c
+  machine/fault.c machine/journal.c machine/launch.c machine/memory.c machine/path.c
+  machine/special.c machine/stats.c machine/traffic.c machine/warp.c machine/watchdog.c
   ptx/declaration.c ptx/flow.c ptx/lexer.c ptx/link.c ptx/mnemonic.c ptx/module.c ptx/slots.c
-  ptx/statement.c ptx/symbols.c)
+  ptx/statement.c ptx/symbols.c
+  timing/hierarchy.c timing/limit.c timing/pipeline.c timing/price.c timing/registers.c
+  timing/schedule.c timing/timeline.c)
 
 # BEFORE, so that these headers win over any of the compiler's that share a name.
 target_include_directories(ptxsim BEFORE PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})

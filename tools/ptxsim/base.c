@@ -178,19 +178,21 @@ static int opt_in_shared_bytes(int architecture) {
 
 bool settings_read(void) {
   uint64_t check = 0;
+  uint64_t timing = 0;
   uint64_t memory = DEVICE_MEMORY_BYTES;
   uint64_t devices = 1;
   uint64_t architecture = DEFAULT_ARCHITECTURE;
   uint64_t driver = NEWEST_DRIVER;
   if (!read_number("PTXSIM_CHECK", &check) || !read_number("PTXSIM_SEED", &settings.seed) ||
       !read_number("PTXSIM_MEMORY", &memory) || !read_number("PTXSIM_DEVICES", &devices) ||
-      !read_number("PTXSIM_ARCH", &architecture) || !read_number("PTXSIM_DRIVER", &driver)) {
+      !read_number("PTXSIM_ARCH", &architecture) || !read_number("PTXSIM_DRIVER", &driver) ||
+      !read_number("PTXSIM_TIMING", &timing)) {
     return false;
   }
   const char *stats_path = variable("PTXSIM_STATS");
   settings.check = check != 0;
   settings.hostile = variable("PTXSIM_SEED") != NULL;
-  settings.models_cost = variable("PTXSIM_COST") != NULL;
+  settings.timing = timing != 0 || variable("PTXSIM_COST") != NULL;
   settings.stats_path = stats_path ? required(strdup(stats_path)) : NULL;
   settings.memory_bytes = smaller(memory, DEVICE_MEMORY_BYTES);
   settings.device_count = (int)smaller(devices, MAX_DEVICES);

@@ -114,7 +114,7 @@ void table_free(Table *table);
 typedef struct {
   bool check;
   bool hostile;
-  bool models_cost;
+  bool timing;
   uint64_t seed;
   char *stats_path;
   uint64_t memory_bytes;

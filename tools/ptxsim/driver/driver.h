@@ -3,7 +3,7 @@
 #define PTXSIM_DRIVER_H
 
 #include "driver/api.h"
-#include "machine/machine.h"
+#include "timing/timing.h"
 
 // context.c
 

@@ -5,7 +5,8 @@
 #include <string.h>
 
 enum {
-  // Only ptxas knows how many registers a kernel needs. This many never limit occupancy.
+  // Only the timing model finds out how many registers a kernel needs. This many never limit
+  // occupancy.
   REPORTED_REGISTERS = 32,
   // The keys of cuLaunchKernel's `extra`.
   EXTRA_END = 0,
@@ -193,13 +194,15 @@ static CUresult get_attribute(int *value, int attribute, const Function *entry) 
   if (!is_handle(entry, HANDLE_FUNCTION)) {
     return CUDA_ERROR_INVALID_HANDLE;
   }
-  const Kernel *kernel = entry->kernel;
+  Kernel *kernel = entry->kernel;
+  bool asks_ptxas = settings.timing && attribute == CU_FUNC_ATTRIBUTE_NUM_REGS;
   const int attributes[] = {
       [CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK] = (int)thread_limit(entry),
       [CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES] = (int)kernel->static_shared_bytes,
       [CU_FUNC_ATTRIBUTE_CONST_SIZE_BYTES] = (int)entry->module->constant_bytes,
       [CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES] = (int)kernel->local_bytes,
-      [CU_FUNC_ATTRIBUTE_NUM_REGS] = REPORTED_REGISTERS,
+      [CU_FUNC_ATTRIBUTE_NUM_REGS] =
+          asks_ptxas ? (int)register_allocation(kernel)->registers : REPORTED_REGISTERS,
       [CU_FUNC_ATTRIBUTE_PTX_VERSION] = (int)entry->module->target,
       [CU_FUNC_ATTRIBUTE_BINARY_VERSION] = settings.architecture,
       [CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES] = (int)kernel->dynamic_shared_limit,
@@ -240,7 +243,7 @@ static CUresult get_occupancy(int *blocks, const Function *entry, int threads, s
     return blocks && threads > 0 ? CUDA_ERROR_INVALID_HANDLE : CUDA_ERROR_INVALID_VALUE;
   }
   bool fits = (uint64_t)threads <= thread_limit(entry);
-  *blocks = fits ? (int)blocks_per_multiprocessor(entry->kernel, (uint64_t)threads, bytes) : 0;
+  *blocks = fits ? (int)resident_blocks(entry->kernel, (uint64_t)threads, bytes) : 0;
   return CUDA_SUCCESS;
 }
 

@@ -24,8 +24,8 @@ static CUresult perform_record(const Work *work) {
   struct timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);
   work->event->milliseconds = (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
-  if (settings.models_cost) {
-    work->event->milliseconds = stats_cost() / 1e3;
+  if (settings.timing) {
+    work->event->milliseconds = timeline_now() / 1e6;
   }
   if (work->event->pending == work->serial) {
     work->event->pending = 0;
@@ -114,10 +114,11 @@ static CUresult run_queue(bool runs_all) {
 }
 
 CUresult synchronize(CUstream stream) {
-  stats_add_host_sync();
   has_outstanding_work = false;
   mark_predecessors(stream);
-  return run_queue(stream == NULL);
+  CUresult result = run_queue(stream == NULL);
+  stats_add_host_sync();
+  return result;
 }
 
 CUresult finish_outstanding_work(void) {
@@ -254,8 +255,9 @@ static CUresult await_event(CUevent event, bool blocks) {
   if (!blocks) {
     return poll_marked_work();
   }
+  CUresult result = run_queue(false);
   stats_add_host_sync();
-  return run_queue(false);
+  return result;
 }
 
 CUresult cuEventSynchronize(CUevent event) {
@@ -270,7 +272,7 @@ static bool has_time(CUevent event) {
   return is_handle(event, HANDLE_EVENT) && event->is_timed && event->is_recorded;
 }
 
-// This is the time that the simulation took, which says nothing about a GPU.
+// Without timing, this is the time that the simulation took, which says nothing about a GPU.
 static CUresult elapsed_time(float *milliseconds, CUevent start, CUevent end) {
   if (!milliseconds || !has_time(start) || !has_time(end)) {
     return milliseconds ? CUDA_ERROR_INVALID_HANDLE : CUDA_ERROR_INVALID_VALUE;

@@ -137,10 +137,14 @@ CUresult perform_copy(const Work *work) {
     return CUDA_ERROR_LAUNCH_FAILED;
   }
   memmove(to.bytes, from.bytes, work->size);
+  if (is_on_device(to) != is_on_device(from)) {
+    timeline_add_host_transfer();
+  }
   if (!is_on_device(to)) {
     return CUDA_SUCCESS;
   }
   if (!is_on_device(from)) {
+    forget_cached(address_of(to), work->size);
     region_mark_written(to.region, offset_of(to), work->size);
     return CUDA_SUCCESS;
   }

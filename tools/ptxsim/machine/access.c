@@ -1,6 +1,7 @@
 // Loads, stores and atomics: finds the region of each lane's address, checks it, and moves the
 // data.
 #include "check/check.h"
+#include "timing/timing.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -283,11 +284,33 @@ VECTORISED static void find_addresses(const Instruction *instruction, const Regi
   }
 }
 
+// Integer atomics that give nothing back have the same effect in any order.
+static bool depends_on_schedule(const Instruction *instruction) {
+  if (instruction->opcode != OP_ATOM) {
+    return instruction->opcode == OP_LD && instruction->scope != SCOPE_NONE;
+  }
+  return !has_flag(instruction, FLAG_NO_RESULT | FLAG_UNUSED) || is_float(instruction->type) ||
+         instruction->mode > MODE_MAX;
+}
+
+static void observe(const Access *access) {
+  Traffic traffic;
+  count_access(access, &traffic);
+  Launch *launch = access->warp->launch;
+  if (launch->timing) {
+    time_access(access, &traffic);
+    launch->depends_on_schedule |= depends_on_schedule(access->instruction);
+    if (access->instruction->opcode != OP_LD && access->region->kind < REGION_CONSTANT) {
+      journal_write(&launch->journal, access);
+    }
+  }
+}
+
 static void perform(Access *access, Register *values, Register *taints) {
   const Instruction *instruction = access->instruction;
   RegionKind kind = access->region->kind;
-  if (settings.stats_path || settings.models_cost) {
-    count_access(access);
+  if (settings.stats_path || access->warp->clock) {
+    observe(access);
   }
   if (kind == REGION_LOCAL) {
     spread_frames(access);

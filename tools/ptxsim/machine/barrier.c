@@ -1,5 +1,6 @@
 // The barriers of a block, and the exit of threads, which may complete one.
 #include "check/check.h"
+#include "timing/timing.h"
 
 #include <string.h>
 
@@ -88,6 +89,9 @@ static void release_if_complete(Block *block, Barrier *barrier) {
   }
   if (settings.check) {
     order_barrier(block, barrier);
+  }
+  if (block->warps->clock) {
+    time_barrier(block, barrier);
   }
   for (unsigned i = 0; i < block->warps->launch->warp_count; i++) {
     release_warp(&block->warps[i], barrier);

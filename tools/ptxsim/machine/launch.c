@@ -3,7 +3,9 @@
 // Ordinarily one block runs to its end before the next starts, and another is admitted only while
 // all that are resident spin. A hostile schedule keeps a few blocks resident, takes them from the
 // grid in random order, and runs their warps in short random turns, at a different pace each.
+// The timing model has a third schedule, in timing/schedule.c.
 #include "check/check.h"
+#include "timing/timing.h"
 
 #include <fenv.h>
 #include <stdlib.h>
@@ -18,15 +20,29 @@ enum {
   HOSTILE_TURN_BITS = 9,
 };
 
-unsigned blocks_per_multiprocessor(const Kernel *kernel, uint64_t threads, uint64_t dynamic_bytes) {
+uint64_t block_shared_bytes(const Kernel *kernel, uint64_t dynamic_bytes) {
+  return round_up(kernel->static_shared_bytes + dynamic_bytes, 128) + RESERVED_SHARED_BYTES;
+}
+
+static unsigned blocks_by_size(const Kernel *kernel, uint64_t threads, uint64_t dynamic_bytes) {
   if (threads == 0 || threads > MAX_BLOCK_THREADS || dynamic_bytes > kernel->dynamic_shared_limit) {
     return 0;
   }
-  uint64_t shared = round_up(kernel->static_shared_bytes + dynamic_bytes, 128);
   uint64_t room = (uint64_t)settings.opt_in_shared_bytes + RESERVED_SHARED_BYTES;
-  uint64_t by_shared = room / (shared + RESERVED_SHARED_BYTES);
+  uint64_t by_shared = room / block_shared_bytes(kernel, dynamic_bytes);
   uint64_t by_threads = MAX_MULTIPROCESSOR_THREADS / round_up(threads, WARP_SIZE);
   return (unsigned)smaller(smaller(by_shared, by_threads), MAX_MULTIPROCESSOR_BLOCKS);
+}
+
+// Each scheduler has its share of the registers, and gives them to a thread in eights.
+unsigned resident_blocks(Kernel *kernel, uint64_t threads, uint64_t dynamic_bytes) {
+  unsigned blocks = blocks_by_size(kernel, threads, dynamic_bytes);
+  if (!settings.timing || blocks == 0) {
+    return blocks;
+  }
+  uint64_t warp_registers = round_up(register_allocation(kernel)->registers, 8) * WARP_SIZE;
+  uint64_t warps = MULTIPROCESSOR_REGISTERS / SCHEDULERS / warp_registers * SCHEDULERS;
+  return (unsigned)smaller(blocks, warps * WARP_SIZE / round_up(threads, WARP_SIZE));
 }
 
 // A permutation of 0 to count - 1: one of the next power of two, repeated until it is in range.
@@ -59,7 +75,7 @@ static bool admit_block(Launch *launch, uint64_t limit) {
   return true;
 }
 
-static void count_instructions(Launch *launch, const Block *block) {
+void count_instructions(Launch *launch, const Block *block) {
   Counters *counters = &launch->counters;
   for (unsigned i = 0; i < launch->warp_count; i++) {
     counters->warp_instructions += block->warps[i].issued;
@@ -85,14 +101,14 @@ static bool retire_blocks(Launch *launch) {
 }
 
 // Returns whether the block has a warp that spins.
-static bool run_warps_in_order(Launch *launch, Block *block) {
+static bool run_warps_in_order(Launch *launch, Block *block, uint64_t budget) {
   bool has_run = false;
   bool spins = false;
   for (unsigned i = 0; i < launch->warp_count; i++) {
     Warp *warp = &block->warps[i];
     if (warp_can_run(warp)) {
       has_run = true;
-      spins |= warp_run(warp, TURN_INSTRUCTIONS);
+      spins |= warp_run(warp, budget);
     }
   }
   if (!has_run) {
@@ -101,11 +117,10 @@ static bool run_warps_in_order(Launch *launch, Block *block) {
   return spins;
 }
 
-// Returns whether the block's turn ended because it spins.
-static bool run_block(Launch *launch, Block *block) {
-  uint64_t end = launch->steps + TURN_INSTRUCTIONS;
+bool run_block(Launch *launch, Block *block, uint64_t block_budget, uint64_t warp_budget) {
+  uint64_t end = launch->steps + block_budget;
   while (block->live_threads > 0 && launch->steps < end) {
-    if (run_warps_in_order(launch, block)) {
+    if (run_warps_in_order(launch, block, warp_budget)) {
       return true;
     }
   }
@@ -113,15 +128,14 @@ static bool run_block(Launch *launch, Block *block) {
 }
 
 static void run_in_order(Launch *launch) {
-  uint64_t limit =
-      (uint64_t)MULTIPROCESSORS * blocks_per_multiprocessor(launch->kernel, launch->block_threads,
-                                                            launch->request.dynamic_shared_bytes);
+  uint64_t limit = (uint64_t)MULTIPROCESSORS * blocks_by_size(launch->kernel, launch->block_threads,
+                                                              launch->request.dynamic_shared_bytes);
   uint64_t patience = ROUNDS_BETWEEN_ADMISSIONS;
   while (launch->resident.count > 0 || admit_block(launch, limit)) {
     uint64_t signals = launch->signals;
     bool all_spin = true;
     for (uint32_t i = 0; i < launch->resident.count; i++) {
-      all_spin &= run_block(launch, launch->resident.at[i]);
+      all_spin &= run_block(launch, launch->resident.at[i], TURN_INSTRUCTIONS, TURN_INSTRUCTIONS);
     }
     bool made_progress = retire_blocks(launch);
     if (all_spin && (signals == launch->signals || --patience == 0)) {
@@ -162,14 +176,9 @@ static void run_hostile(Launch *launch) {
   }
 }
 
-static void run_until_fault(Launch *launch) {
-  if (setjmp(launch->on_fault) != 0) {
-    return;
-  }
-  if (settings.hostile) {
-    run_hostile(launch);
-  } else {
-    run_in_order(launch);
+static void run_until_fault(Launch *launch, void (*schedule)(Launch *)) {
+  if (setjmp(launch->on_fault) == 0) {
+    schedule(launch);
   }
 }
 
@@ -182,34 +191,63 @@ static void launch_free(Launch *launch) {
   }
   forget_global_history(launch);
   order_free(launch->order);
+  timing_free(launch->timing);
   free((void *)launch->resident.at);
   free((void *)launch->spare.at);
   free(launch->watchdog.seen);
   free(launch);
 }
 
-CUresult run_launch(const LaunchRequest *request) {
-  static uint64_t launches;
+static Launch *run_with(const LaunchRequest *request, uint64_t serial, void (*schedule)(Launch *)) {
   Launch *launch = allocate_zeroed(1, sizeof *launch);
   launch->request = *request;
   launch->kernel = request->kernel;
-  launch->serial = ++launches;
+  launch->serial = serial;
   launch->block_threads = (uint32_t)volume(request->threads);
   launch->warp_count = (launch->block_threads + WARP_SIZE - 1) / WARP_SIZE;
   launch->parameters.kind = REGION_PARAMETERS;
   launch->parameters.size = launch->parameters.reach = request->kernel->entry->parameter_bytes;
   launch->parameters.bytes = request->parameters;
   launch->order = settings.check ? order_create() : NULL;
+  run_until_fault(launch, schedule);
+  return launch;
+}
 
+static Launch *run_untimed(const LaunchRequest *request, uint64_t serial) {
+  return run_with(request, serial, settings.hostile ? run_hostile : run_in_order);
+}
+
+// Timing must change no result and no count. So a run by the clock, which has no checks, is undone
+// and done again without it, unless that cannot make a difference.
+static Launch *run_and_estimate(const LaunchRequest *request, uint64_t serial) {
+  Settings wanted = settings;
+  settings.check = settings.hostile = false;
+  Launch *timed = run_with(request, serial, run_timed);
+  settings = wanted;
+  bool repeats = timed->result == CUDA_SUCCESS &&
+                 (timed->depends_on_schedule || settings.check || settings.hostile);
+  journal_close(&timed->journal, repeats);
+  if (!repeats) {
+    return timed;
+  }
+  Estimate estimate = timed->estimate;
+  launch_free(timed);
+  Launch *launch = run_untimed(request, serial);
+  launch->estimate = estimate;
+  return launch;
+}
+
+CUresult run_launch(const LaunchRequest *request) {
+  static uint64_t launches;
   // The host may run with another rounding mode, or with subnormal numbers flushed.
   fenv_t host_environment;
   fegetenv(&host_environment);
   fesetenv(FE_DFL_ENV);
-  run_until_fault(launch);
+  Launch *launch = (settings.timing ? run_and_estimate : run_untimed)(request, ++launches);
   fesetenv(&host_environment);
 
   stats_add_launch(request->kernel->entry->name, volume(request->grid), launch->block_threads,
-                   launch->counters);
+                   launch->counters, launch->estimate);
   CUresult result = launch->result;
   launch_free(launch);
   return result;

@@ -47,6 +47,9 @@ typedef struct Warp {
   uint64_t trace, previous_trace; // Hashes of the memory traffic of the last two iterations.
   unsigned polling_loops;
   uint64_t stale_loops, stale_since;
+  // These are for PTXSIM_TIMING.
+  struct WarpClock *clock;
+  uint64_t first_local_line; // Where the caches take its local memory to be.
   // These are for PTXSIM_CHECK.
   Register *taints; // A bit for each unwritten bit, valid only in the lanes of `tainted`.
   Lanes *tainted;
@@ -90,6 +93,11 @@ typedef struct {
   uint64_t novelties, epoch, false_starts;
 } Watchdog;
 
+typedef struct {
+  VECTOR(Region *) regions;
+  Arena pages;
+} Journal;
+
 typedef struct Launch {
   LaunchRequest request;
   const Kernel *kernel;
@@ -106,6 +114,11 @@ typedef struct Launch {
   struct Order *order;
   Arena history; // The access history of global memory.
   VECTOR(Region *) regions_with_history;
+  // These are for a run by the clock.
+  struct Timing *timing;
+  Journal journal;
+  bool depends_on_schedule; // Whether another schedule might give other results or counts.
+  Estimate estimate;
   CUresult result;
   jmp_buf on_fault;
 } Launch;
@@ -124,7 +137,13 @@ static inline const Instruction *instruction_at(const Warp *warp, uint32_t pc) {
 
 // launch.c
 CUresult run_launch(const LaunchRequest *request);
-unsigned blocks_per_multiprocessor(const Kernel *kernel, uint64_t threads, uint64_t dynamic_bytes);
+// How many blocks a multiprocessor holds: by its threads and shared memory, and with timing also by
+// its registers.
+unsigned resident_blocks(Kernel *kernel, uint64_t threads, uint64_t dynamic_bytes);
+uint64_t block_shared_bytes(const Kernel *kernel, uint64_t dynamic_bytes);
+// Runs the warps of a block in turn. Returns whether it stopped because one of them spins.
+bool run_block(Launch *launch, Block *block, uint64_t block_budget, uint64_t warp_budget);
+void count_instructions(Launch *launch, const Block *block);
 
 // block.c
 Block *block_create(Launch *launch);
@@ -166,7 +185,32 @@ const char *access_verb(const Instruction *instruction);
 uint64_t integer_update(const Instruction *instruction, uint64_t old, uint64_t operand);
 
 // traffic.c
-void count_access(const Access *access);
+// What an access does with one line of global or local memory.
+typedef struct {
+  uint64_t number; // Its address over the size of a line.
+  uint16_t bytes;
+  uint8_t sectors; // A bit for each.
+  uint8_t passes;  // That the L2 makes for an atomic.
+} LineUse;
+
+typedef struct {
+  unsigned passes;           // Over the banks of shared memory or the L1.
+  unsigned serial_passes;    // The same, if lanes that want one word have to take turns.
+  unsigned most_on_one_word; // Lanes.
+  unsigned line_count;
+  LineUse lines[WARP_SIZE * MAX_RESULTS];
+} Traffic;
+
+static inline unsigned sector_bytes(unsigned sectors) {
+  return count_lanes(sectors) * SECTOR_BYTES;
+}
+
+void count_access(const Access *access, Traffic *traffic);
+
+// journal.c
+// Called before a write to global memory.
+void journal_write(Journal *journal, const Access *access);
+void journal_close(Journal *journal, bool undoes);
 
 // collective.c
 // Returns true if the lanes may go on at once. Otherwise they have been left waiting.

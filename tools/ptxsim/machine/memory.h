@@ -24,6 +24,7 @@ typedef struct Region {
   uint64_t start, size;
   uint64_t reach; // How far a kernel may go: without checks, into the padding, as on a GPU.
   uint8_t *bytes;
+  const uint8_t **saved_pages; // See journal.c.
   // These are for PTXSIM_CHECK.
   uint8_t *written;       // A bit for each bit of `bytes`; null if all count as written.
   struct Page **history;  // The accesses of the running launch.

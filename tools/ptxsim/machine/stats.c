@@ -2,6 +2,7 @@
 #include "machine/stats.h"
 
 #include "machine/memory.h"
+#include "timing/timing.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -14,37 +15,25 @@ typedef struct {
   char *name;
   uint64_t blocks, threads, peak_device_bytes;
   Counters counters;
+  Estimate sum;     // Only its time and bytes,
+  Estimate longest; // and the rest is told of its longest launch.
 } KernelStats;
 
 static Counters totals;
 static VECTOR(KernelStats) kernels;
-static double cost;
-
-// How much of each thing costs 1. The proportions are those of an H100's peak rates.
-static const double LAUNCH_COST = 3;
-static const double BYTES_PER_COST = 3e6;
-static const double INSTRUCTIONS_PER_COST = 9e5;
-static const double SPAN_PER_COST = 400;
-static const double ATOMICS_PER_COST = 5e4;
-
-// A launch is held up by whichever of these is the worst.
-static void add_cost(Counters counters) {
-  double memory = (double)(counters.read_bytes + counters.write_bytes) / BYTES_PER_COST;
-  double issue =
-      (double)(counters.warp_instructions + counters.bank_conflicts) / INSTRUCTIONS_PER_COST;
-  double span = (double)counters.span_instructions / SPAN_PER_COST;
-  double atomics = (double)counters.global_atomics / ATOMICS_PER_COST;
-  cost += LAUNCH_COST + fmax(fmax(memory, issue), fmax(span, atomics));
-}
-
-double stats_cost(void) {
-  return cost;
-}
+static Estimate estimated;
+static bool has_estimated_registers;
 
 static void accumulate(Counters *sum, const Counters *more) {
 #define X(name) sum->name += more->name;
   COUNTERS(X)
 #undef X
+}
+
+static void add_estimate(Estimate *sum, const Estimate *more) {
+  sum->nanoseconds += more->nanoseconds;
+  sum->dram_bytes += more->dram_bytes;
+  sum->l2_bytes += more->l2_bytes;
 }
 
 static KernelStats *stats_of(const char *name) {
@@ -58,12 +47,19 @@ static KernelStats *stats_of(const char *name) {
   return &kernels.at[kernels.count - 1];
 }
 
-void stats_add_launch(const char *kernel, uint64_t blocks, uint64_t threads, Counters counters) {
-  add_cost(counters);
-  if (!settings.stats_path) {
+void stats_add_launch(const char *kernel, uint64_t blocks, uint64_t threads, Counters counters,
+                      Estimate estimate) {
+  if (!settings.stats_path && !settings.timing) {
     return;
   }
   KernelStats *stats = stats_of(kernel);
+  if (settings.timing) {
+    estimate.nanoseconds = timeline_add_work(estimate.nanoseconds);
+    add_estimate(&stats->sum, &estimate);
+    add_estimate(&estimated, &estimate);
+    stats->longest = estimate.nanoseconds > stats->longest.nanoseconds ? estimate : stats->longest;
+    has_estimated_registers |= !estimate.allocation.is_exact;
+  }
   stats->blocks = larger(stats->blocks, blocks);
   stats->threads = larger(stats->threads, threads);
   stats->peak_device_bytes = larger(stats->peak_device_bytes, device_bytes_in_use());
@@ -72,20 +68,25 @@ void stats_add_launch(const char *kernel, uint64_t blocks, uint64_t threads, Cou
   accumulate(&totals, &counters);
 }
 
-static uint64_t sector_bytes(uint64_t address, uint64_t size) {
+static uint64_t covering_sector_bytes(uint64_t address, uint64_t size) {
   return round_up(address % SECTOR_BYTES + size, SECTOR_BYTES);
 }
 
 void stats_add_transfer(uint64_t destination, uint64_t source, uint64_t size) {
   Counters counters = {.launches = 1,
-                       .read_bytes = source != 0 ? sector_bytes(source, size) : 0,
-                       .write_bytes = sector_bytes(destination, size)};
+                       .read_bytes = source != 0 ? covering_sector_bytes(source, size) : 0,
+                       .write_bytes = covering_sector_bytes(destination, size)};
   accumulate(&totals, &counters);
-  add_cost(counters);
+  if (settings.timing) {
+    Estimate estimate = time_transfer(destination, source, size);
+    timeline_add_work(estimate.nanoseconds);
+    add_estimate(&estimated, &estimate);
+  }
 }
 
 void stats_add_host_sync(void) {
   totals.host_syncs++;
+  timeline_add_host_wait();
 }
 
 static void print_counters(FILE *file, const Counters *counters, uint64_t peak, const char *gap) {
@@ -95,9 +96,34 @@ static void print_counters(FILE *file, const Counters *counters, uint64_t peak, 
   fprintf(file, "\"peak_device_bytes\": %" PRIu64, peak);
 }
 
+static void print_estimate(FILE *file, const Estimate *sum, bool is_exact, const char *gap) {
+  fprintf(file, ",%s\"dram_bytes\": %" PRIu64, gap, sum->dram_bytes);
+  fprintf(file, ",%s\"l2_bytes\": %" PRIu64, gap, sum->l2_bytes);
+  fprintf(file, ",%s\"estimated_ns\": %lld", gap, llround(sum->nanoseconds));
+  fprintf(file, ",%s\"registers_from\": \"%s\"", gap, is_exact ? "ptxas" : "estimate");
+}
+
+static const char *limit_name(Limit limit) {
+#define X(limit, name) name,
+  static const char *const names[] = {LIMITS(X)};
+#undef X
+  return names[limit];
+}
+
+static void print_causes(FILE *file, const Estimate *launch) {
+  fprintf(file, ", \"registers\": %" PRIu32, launch->allocation.registers);
+  fprintf(file, ", \"resident_warps\": %" PRIu64, launch->resident_warps);
+  fprintf(file, ", \"bytes_in_flight\": %" PRIu64, launch->bytes_in_flight);
+  fprintf(file, ", \"limit\": \"%s\"", limit_name(launch->limit));
+}
+
 static void print_stats(FILE *file) {
   fputs("{\n  ", file);
   print_counters(file, &totals, device_bytes_at_peak(), "\n  ");
+  if (settings.timing) {
+    estimated.nanoseconds = timeline_length();
+    print_estimate(file, &estimated, !has_estimated_registers, "\n  ");
+  }
   fputs(",\n  \"kernels\": [", file);
   for (uint32_t i = 0; i < kernels.count; i++) {
     const KernelStats *stats = &kernels.at[i];
@@ -105,6 +131,10 @@ static void print_stats(FILE *file) {
     fprintf(file, "%s\n    {\"name\": \"%s\", \"blocks\": %" PRIu64 ", \"threads\": %" PRIu64 ", ",
             i > 0 ? "," : "", stats->name, stats->blocks, stats->threads);
     print_counters(file, &stats->counters, stats->peak_device_bytes, " ");
+    if (settings.timing) {
+      print_estimate(file, &stats->sum, stats->longest.allocation.is_exact, " ");
+      print_causes(file, &stats->longest);
+    }
     fputs("}", file);
   }
   fputs("\n  ]\n}\n", file);

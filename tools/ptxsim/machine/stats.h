@@ -2,7 +2,7 @@
 #ifndef PTXSIM_STATS_H
 #define PTXSIM_STATS_H
 
-#include "base.h"
+#include "ptx/module.h"
 
 #define COUNTERS(X)                                                                                \
   X(launches)                                                                                      \
@@ -21,14 +21,47 @@ typedef struct {
 } Counters;
 
 enum {
-  SECTOR_BYTES = 32
+  SECTOR_BYTES = 32,
+  LINE_BYTES = 128,
 };
 
-void stats_add_launch(const char *kernel, uint64_t blocks, uint64_t threads, Counters counters);
+// What can bound a launch, and its name.
+#define LIMITS(X)                                                                                  \
+  X(LIMIT_LAUNCH, "launch")                                                                        \
+  X(LIMIT_DRAM, "DRAM")                                                                            \
+  X(LIMIT_L2, "L2")                                                                                \
+  X(LIMIT_ATOMICS, "atomics")                                                                      \
+  X(LIMIT_SHARED_PIPE, "shared memory and L1")                                                     \
+  X(LIMIT_ISSUE, "issue")                                                                          \
+  X(LIMIT_INTEGER_PIPE, "integer pipe")                                                            \
+  X(LIMIT_DOUBLE_PIPE, "f64 pipe")                                                                 \
+  X(LIMIT_SPECIAL_PIPE, "special functions")                                                       \
+  X(LIMIT_FEW_BLOCKS, "too few blocks")                                                            \
+  X(LIMIT_MEMORY_LATENCY, "memory latency")                                                        \
+  X(LIMIT_INSTRUCTION_LATENCY, "instruction latency")                                              \
+  X(LIMIT_OTHER_THREADS, "waits for other threads")
+
+typedef enum {
+#define X(limit, name) limit,
+  LIMITS(X)
+#undef X
+  LIMIT_COUNT,
+} Limit;
+
+// What the timing model says of a launch.
+typedef struct {
+  double nanoseconds;
+  uint64_t dram_bytes, l2_bytes;
+  Allocation allocation;
+  uint64_t resident_warps;  // On the fullest multiprocessor.
+  uint64_t bytes_in_flight; // Of loads from beyond the L1, on the average multiprocessor.
+  Limit limit;
+} Estimate;
+
+void stats_add_launch(const char *kernel, uint64_t blocks, uint64_t threads, Counters counters,
+                      Estimate estimate);
 // A copy within the device, or a memset, which has source 0.
 void stats_add_transfer(uint64_t destination, uint64_t source, uint64_t size);
 void stats_add_host_sync(void);
-// The cost of all work so far, by a model that can rank programs but not time them.
-double stats_cost(void);
 
 #endif

@@ -1,90 +1,152 @@
-// Counts the sectors that a warp's access touches, and the passes that shared memory needs for it.
+// Finds the sectors that a warp's access touches, and the passes that shared memory needs for it.
 #include "machine/machine.h"
+
+#include <string.h>
 
 enum {
   BANKS = 32,
   WORD_BYTES = 4,
-  MAX_ACCESS_WORDS = 8,
+  SECTOR_WORDS = SECTOR_BYTES / WORD_BYTES,
+  TAGS_PER_PASS = 4, // The L1 looks up this many lines at once.
 };
 
-// A small set, fastest when values arrive in increasing order, as they mostly do.
-typedef struct {
-  uint64_t values[WARP_SIZE * MAX_ACCESS_WORDS];
-  unsigned count;
-  uint64_t largest;
-} Set;
-
-static void clear(Set *set) {
-  set->count = 0;
-  set->largest = 0;
+static unsigned words_per_lane(const Access *access) {
+  return (unsigned)larger(access_bytes(access->instruction) / WORD_BYTES, 1);
 }
 
-static void include(Set *set, uint64_t value) {
-  for (unsigned i = set->count; value <= set->largest && i-- > 0;) {
-    if (set->values[i] == value) {
-      return;
+// Accesses are aligned to their size, so two of one size are the same or share no word, and their
+// first words tell how they conflict. Returns how many passes that takes beyond the fewest
+// possible.
+static unsigned find_passes(const Access *access, Traffic *traffic) {
+  struct {
+    uint32_t word, lanes;
+  } wanted[BANKS][WARP_SIZE];
+  uint8_t depth[BANKS] = {0};
+  uint8_t lanes_at[BANKS] = {0};
+  unsigned distinct = 0;
+  for (Lanes rest = access->lanes; rest; rest &= rest - 1) {
+    uint32_t word = (uint32_t)(access->offsets.lane[first_lane(rest)] / WORD_BYTES);
+    unsigned bank = word % BANKS;
+    unsigned place = 0;
+    while (place < depth[bank] && wanted[bank][place].word != word) {
+      place++;
+    }
+    if (place == depth[bank]) {
+      wanted[bank][place].word = word;
+      wanted[bank][place].lanes = 0;
+      traffic->passes = (unsigned)larger(traffic->passes, ++depth[bank]);
+      distinct++;
+    }
+    traffic->most_on_one_word =
+        (unsigned)larger(traffic->most_on_one_word, ++wanted[bank][place].lanes);
+    traffic->serial_passes = (unsigned)larger(traffic->serial_passes, ++lanes_at[bank]);
+  }
+  return traffic->passes - (distinct * words_per_lane(access) + BANKS - 1) / BANKS;
+}
+
+// Lanes mostly go through memory in increasing order, and then nothing needs to be searched.
+static LineUse *use_of(Traffic *traffic, uint64_t number, uint64_t *highest) {
+  for (unsigned i = traffic->line_count; number <= *highest && i-- > 0;) {
+    if (traffic->lines[i].number == number) {
+      return &traffic->lines[i];
     }
   }
-  set->values[set->count++] = value;
-  set->largest = larger(set->largest, value);
+  *highest = larger(*highest, number);
+  traffic->lines[traffic->line_count] = (LineUse){.number = number};
+  return &traffic->lines[traffic->line_count++];
 }
 
-// Accesses are aligned to their size, so two of one size are the same or share no word.
-static void find_distinct(const Access *access, uint64_t unit, Set *set) {
-  clear(set);
-  for (Lanes rest = access->lanes; rest; rest &= rest - 1) {
-    include(set, access->offsets.lane[first_lane(rest)] / unit);
-  }
-}
-
-static uint64_t words_per_lane(const Access *access) {
-  return larger(access_bytes(access->instruction) / WORD_BYTES, 1);
-}
-
-static uint64_t bank_conflicts(const Access *access) {
-  Set first_words;
-  find_distinct(access, WORD_BYTES, &first_words);
-  uint64_t depth[BANKS] = {0};
-  uint64_t passes = 0;
-  for (unsigned i = 0; i < first_words.count; i++) {
-    passes = larger(passes, ++depth[first_words.values[i] % BANKS]);
-  }
-  return passes - round_up(first_words.count * words_per_lane(access), BANKS) / BANKS;
+static void add_bytes(LineUse *use, uint64_t address, unsigned bytes) {
+  use->sectors |= (uint8_t)(1U << address % LINE_BYTES / SECTOR_BYTES);
+  use->bytes = (uint16_t)(use->bytes + bytes);
 }
 
 // The hardware interleaves local memory: one word of each lane, then the next word of each.
-static uint64_t local_sectors(const Access *access) {
-  Set sectors;
-  clear(&sectors);
-  for (uint64_t word = 0; word < words_per_lane(access); word++) {
+static void find_local_lines(const Access *access, Traffic *traffic) {
+  uint64_t highest = 0;
+  unsigned bytes = (unsigned)smaller(access_bytes(access->instruction), WORD_BYTES);
+  for (unsigned word = 0; word < words_per_lane(access); word++) {
     for (Lanes rest = access->lanes; rest; rest &= rest - 1) {
-      uint64_t row = access->offsets.lane[first_lane(rest)] / WORD_BYTES + word;
-      include(&sectors, (row * WARP_SIZE + first_lane(rest)) * WORD_BYTES / SECTOR_BYTES);
+      unsigned lane = first_lane(rest);
+      uint64_t row =
+          access->warp->first_local_line + access->offsets.lane[lane] / WORD_BYTES + word;
+      add_bytes(use_of(traffic, row, &highest), (uint64_t)lane * WORD_BYTES, bytes);
     }
   }
-  return sectors.count;
+  traffic->passes = traffic->line_count;
 }
 
-static uint64_t global_sectors(const Access *access) {
-  Set sectors;
-  find_distinct(access, SECTOR_BYTES, &sectors);
-  return sectors.count;
+static void find_global_lines(const Access *access, Traffic *traffic) {
+  uint64_t highest = 0;
+  unsigned bytes = access_bytes(access->instruction);
+  LineUse *use = NULL;
+  for (Lanes rest = access->lanes; rest; rest &= rest - 1) {
+    uint64_t address = access->region->start + access->offsets.lane[first_lane(rest)];
+    if (!use || use->number != address / LINE_BYTES) {
+      use = use_of(traffic, address / LINE_BYTES, &highest);
+    }
+    add_bytes(use, address, bytes);
+  }
 }
 
-void count_access(const Access *access) {
+// The L2 updates a sector at once, but lanes that share an address take turns.
+static void find_atomic_passes(const Access *access, Traffic *traffic) {
+  uint8_t lanes_at[WARP_SIZE][LINE_BYTES / WORD_BYTES];
+  memset(lanes_at, 0, traffic->line_count * sizeof lanes_at[0]);
+  uint8_t sector_passes[WARP_SIZE][LINE_BYTES / SECTOR_BYTES] = {0};
+  uint64_t highest = UINT64_MAX;
+  for (Lanes rest = access->lanes; rest; rest &= rest - 1) {
+    uint64_t address = access->region->start + access->offsets.lane[first_lane(rest)];
+    LineUse *use = use_of(traffic, address / LINE_BYTES, &highest);
+    unsigned word = address % LINE_BYTES / WORD_BYTES;
+    uint8_t *passes = &sector_passes[use - traffic->lines][word / SECTOR_WORDS];
+    if (++lanes_at[use - traffic->lines][word] > *passes) {
+      ++*passes;
+      use->passes++;
+    }
+  }
+}
+
+// The L1 has the banks of shared memory, which lanes in neighbouring lines do not fight over.
+static void find_l1_passes(const Access *access, Traffic *traffic) {
+  if (traffic->line_count > words_per_lane(access) + 1) {
+    find_passes(access, traffic);
+    traffic->passes = (unsigned)larger(traffic->passes, traffic->line_count / TAGS_PER_PASS);
+  } else {
+    traffic->passes = traffic->line_count;
+  }
+  if (access->instruction->opcode == OP_ATOM) {
+    find_atomic_passes(access, traffic);
+  }
+}
+
+void count_access(const Access *access, Traffic *traffic) {
   const Instruction *instruction = access->instruction;
   Counters *counters = &access->warp->launch->counters;
   RegionKind kind = access->region->kind;
+  traffic->passes = 1;
+  traffic->serial_passes = traffic->most_on_one_word = traffic->line_count = 0;
   if (kind == REGION_SHARED) {
-    counters->bank_conflicts += bank_conflicts(access);
+    counters->bank_conflicts += find_passes(access, traffic);
+    // However few words the lanes want, a pass fills only two registers of each.
+    traffic->passes = (unsigned)larger(traffic->passes, words_per_lane(access) / 2);
     return;
   }
   // A call's parameters are in registers on a GPU.
   if (kind == REGION_PARAMETERS || kind == REGION_CONSTANT || instruction->space == SPACE_CALL) {
     return;
   }
-  uint64_t sectors = kind == REGION_LOCAL ? local_sectors(access) : global_sectors(access);
-  *(instruction->opcode == OP_LD ? &counters->read_bytes : &counters->write_bytes) +=
-      sectors * SECTOR_BYTES;
+  if (kind == REGION_LOCAL) {
+    find_local_lines(access, traffic);
+  } else {
+    find_global_lines(access, traffic);
+  }
+  if (kind != REGION_LOCAL && access->warp->clock) {
+    find_l1_passes(access, traffic);
+  }
+  uint64_t *bytes = instruction->opcode == OP_LD ? &counters->read_bytes : &counters->write_bytes;
+  for (unsigned i = 0; i < traffic->line_count; i++) {
+    *bytes += sector_bytes(traffic->lines[i].sectors);
+  }
   counters->global_atomics += instruction->opcode == OP_ATOM ? count_lanes(access->lanes) : 0;
 }

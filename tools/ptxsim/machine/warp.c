@@ -1,10 +1,12 @@
 // The interpreter's main loop: runs one path of one warp, an instruction at a time for all lanes.
 #include "check/check.h"
+#include "timing/timing.h"
 
 typedef enum {
   STEP_NEXT,   // The path goes on; its program counter has been moved.
   STEP_SWITCH, // The path is back among the others, or gone.
   STEP_SPIN,   // Likewise, because it spins.
+  STEP_EARLY,  // Likewise, because the time of its next instruction has not come.
 } Step;
 
 static const Register lane_bits = {{
@@ -147,9 +149,13 @@ static Step run_path(Warp *warp, Path path, uint64_t *budget) {
   uint32_t limit = next_ready_pc(warp);
   while (path.pc < limit && *budget > 0) {
     const Instruction *instruction = &code[path.pc];
+    Lanes enabled = enabled_lanes(warp, instruction, path.lanes);
+    if (warp->clock && !time_instruction(warp, instruction, enabled)) {
+      path_add(warp, path);
+      return STEP_EARLY;
+    }
     --*budget;
     warp->issued += instruction->weight;
-    Lanes enabled = enabled_lanes(warp, instruction, path.lanes);
     if (enabled == 0) {
       path.pc++;
     } else if (instruction->compute) {
@@ -175,10 +181,11 @@ bool warp_run(Warp *warp, uint64_t budget) {
     }
   }
   uint64_t left = budget;
-  bool spins = false;
+  Step step = STEP_NEXT;
   do {
-    spins = run_path(warp, path, &left) == STEP_SPIN;
-  } while (!spins && left > 0 && path_take(warp, &path));
+    step = run_path(warp, path, &left);
+  } while (step == STEP_SWITCH && left > 0 && path_take(warp, &path));
+  bool spins = step == STEP_SPIN;
   warp->has_signalled &= !spins;
   warp->launch->steps += budget - left;
   return spins;

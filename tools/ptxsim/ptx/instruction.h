@@ -337,6 +337,9 @@ enum {
   FLAG_IN_PLACE = 1 << 25,      // The one result is no source, so it can be written directly.
   FLAG_PAST_L1 = 1 << 26,       // .cg or .cv
   FLAG_ASYNC = 1 << 27,         // The load or the store that a cp.async consists of.
+  FLAG_SOLE_WRITE = 1 << 28,    // No other instruction writes its first result,
+  FLAG_USED_ONCE = 1 << 29,     // and one operand reads that,
+  FLAG_UNUSED = 1 << 30,        // or none.
 };
 
 // Where shared, local and parameter addresses appear in the generic address space. Global and

@@ -137,8 +137,10 @@ static void parse_function_attributes(Parser *parser, Function *function) {
       function->max_threads = volume(parse_dimensions(parser));
     } else if (accept(parser, ".reqntid")) {
       function->exact_threads = parse_dimensions(parser);
-    } else if (accept(parser, ".minnctapersm") || accept(parser, ".maxnreg")) {
-      parse_literal(parser, TYPE_U32);
+    } else if (accept(parser, ".minnctapersm")) {
+      function->min_blocks = parse_literal(parser, TYPE_U32);
+    } else if (accept(parser, ".maxnreg")) {
+      function->max_registers = parse_literal(parser, TYPE_U32);
     } else if (!accept(parser, ".noreturn") && !skip_annotation(parser)) {
       return;
     }
@@ -172,7 +174,7 @@ static Function *declare_function(Parser *parser, Text name) {
   return function;
 }
 
-static void parse_function(Parser *parser, bool is_entry) {
+static Function *parse_function(Parser *parser, bool is_entry) {
   Function *function = declare_function(parser, peek_function_name(parser));
   function->is_entry = is_entry;
   parser->function = function;
@@ -186,10 +188,11 @@ static void parse_function(Parser *parser, bool is_entry) {
   parse_function_attributes(parser, function);
   if (accept(parser, ";")) {
     close_scope(parser);
-    return;
+    return function;
   }
   function->is_defined = true;
   parse_body(parser);
+  return function;
 }
 
 static void parse_header(Parser *parser) {
@@ -213,14 +216,23 @@ static void parse_header(Parser *parser) {
   expect(parser, "64");
 }
 
+static void parse_entry(Parser *parser, const char *start) {
+  Function *entry = parse_function(parser, true);
+  if (entry->is_defined) {
+    entry->text = (Extent){start - parser->text, parser->token.text.start - start};
+    APPEND(parser->module->entries, entry);
+  }
+}
+
 static void parse_definition(Parser *parser) {
+  const char *start = parser->token.text.start;
   bool is_extern = accept(parser, ".extern");
   if (looking_at(parser, ".visible") || looking_at(parser, ".weak") ||
       looking_at(parser, ".common")) {
     advance(parser);
   }
   if (accept(parser, ".entry")) {
-    parse_function(parser, true);
+    parse_entry(parser, start);
   } else if (accept(parser, ".func")) {
     parse_function(parser, false);
   } else if (looking_at_variable(parser)) {
@@ -256,7 +268,11 @@ static bool parse_all(Parser *parser) {
 Module *module_parse(const char *text, LoadError *error) {
   Module *module = allocate_zeroed(1, sizeof *module);
   Parser *parser = allocate_zeroed(1, sizeof *parser);
-  parser->cursor = text;
+  if (settings.timing) {
+    size_t size = strlen(text) + 1;
+    module->text = memcpy(arena_allocate(&module->arena, size), text, size);
+  }
+  parser->text = parser->cursor = text;
   parser->line = 1;
   parser->module = module;
   parser->error = error;
@@ -286,6 +302,7 @@ void module_free(Module *module) {
     region_free(region_find(module->globals.at[i]->address));
   }
   free(module->functions.at);
+  free(module->entries.at);
   free(module->callees.at);
   free(module->globals.at);
   arena_free(&module->arena);

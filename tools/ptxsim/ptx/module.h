@@ -34,6 +34,10 @@ static inline uint64_t volume(Dimensions dimensions) {
   return (uint64_t)dimensions.x * dimensions.y * dimensions.z;
 }
 
+typedef struct {
+  uint64_t start, size;
+} Extent;
+
 typedef struct Function {
   const char *name;
   bool is_entry, is_defined;
@@ -42,6 +46,9 @@ typedef struct Function {
   uint32_t parameter_bytes;
   uint64_t max_threads;     // From .maxntid, or 0.
   Dimensions exact_threads; // From .reqntid, or zeros.
+  uint64_t min_blocks;      // From .minnctapersm, or 0.
+  uint64_t max_registers;   // From .maxnreg, or 0.
+  Extent text;              // Of an entry's definition, in the module's text.
   Code code;
   VECTOR(Constant) constants;
   uint32_t register_count;
@@ -49,9 +56,12 @@ typedef struct Function {
   struct Kernel *kernel; // Linked when first asked for.
 } Function;
 
+// What ptxas gives each thread of a kernel.
 typedef struct {
-  uint64_t start, size;
-} Extent;
+  uint32_t registers;
+  uint32_t spill_bytes; // Stored and loaded, counting each instruction once.
+  bool is_exact;        // Otherwise ptxas was not to be had, and these are estimates.
+} Allocation;
 
 // An entry with its calls inlined, its blocks in the order that makes lanes reconverge, and its
 // registers packed into few slots.
@@ -66,11 +76,17 @@ typedef struct Kernel {
   uint32_t dynamic_shared_start;
   uint32_t dynamic_shared_limit;
   VECTOR(Extent) shared_variables;
+  uint32_t live_words; // The most 32-bit words that its registers hold at once.
+  // The timing model fills these in when it first needs them.
+  Allocation allocation;
+  const struct Price *prices;
 } Kernel;
 
 typedef struct Module {
   Arena arena;
   VECTOR(Function *) functions;
+  VECTOR(Function *) entries; // Those that are defined, in the order of the text.
+  const char *text;           // Kept only for the timing model.
   VECTOR(Function *) callees; // Indexed by a call's target.
   Variables globals;
   uint64_t constant_bytes;

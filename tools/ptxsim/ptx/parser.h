@@ -61,7 +61,7 @@ enum {
 };
 
 typedef struct {
-  const char *cursor;
+  const char *text, *cursor;
   uint32_t line;
   Token token;
   Module *module;

@@ -64,6 +64,8 @@ static void solve_liveness(Liveness *liveness) {
 typedef struct {
   bool is_used;
   uint32_t first, last;
+  uint32_t reads, writes; // By how many operands.
+  uint32_t words;         // Of 32 bits, that it would take on a GPU.
   Operand slot;
   Operand next_starting, next_ending; // Other registers with the same `first` or `last`.
 } Interval;
@@ -88,6 +90,31 @@ static void cover_set(Interval *intervals, const uint64_t *set, size_t words, ui
   }
 }
 
+// Predicates have registers of their own, and a kernel's parameters stay in constant memory.
+static uint32_t result_words(const Instruction *instruction, unsigned index) {
+  bool is_predicate =
+      instruction->result_bits == 1 || (index > 0 && instruction->opcode == OP_SHFL);
+  if (is_predicate || instruction->space == SPACE_PARAM || instruction->opcode == OP_CVTA) {
+    return 0;
+  }
+  return instruction->result_bits > 32 && instruction->opcode != OP_SPECIAL ? 2 : 1;
+}
+
+static void cover_operands(Interval *intervals, const Instruction *instruction, uint32_t position) {
+  cover(intervals, instruction->guard, position);
+  intervals[instruction->guard].reads++;
+  for (unsigned i = 0; i < instruction->source_count; i++) {
+    Operand source = instruction->sources[i];
+    cover(intervals, source, position);
+    intervals[source > 0 ? source : 0].reads++;
+  }
+  for (unsigned i = 0; i < instruction->result_count; i++) {
+    cover(intervals, instruction->results[i], position);
+    intervals[instruction->results[i]].writes++;
+    intervals[instruction->results[i]].words = result_words(instruction, i);
+  }
+}
+
 static void find_intervals(const Code *code, Interval *intervals, uint32_t register_count) {
   Liveness liveness = {.code = code, .graph = flow_graph(code), .words = register_count / 64 + 1};
   liveness.live_in = allocate_zeroed(liveness.graph.count * liveness.words, sizeof(uint64_t));
@@ -100,14 +127,7 @@ static void find_intervals(const Code *code, Interval *intervals, uint32_t regis
     cover_set(intervals, liveness.live, liveness.words, block->end);
   }
   for (uint32_t i = 0; i < code->count; i++) {
-    const Instruction *instruction = &code->at[i];
-    cover(intervals, instruction->guard, i + 1);
-    for (unsigned k = 0; k < instruction->source_count; k++) {
-      cover(intervals, instruction->sources[k], i + 1);
-    }
-    for (unsigned k = 0; k < instruction->result_count; k++) {
-      cover(intervals, instruction->results[k], i + 1);
-    }
+    cover_operands(intervals, &code->at[i], i + 1);
   }
   free(liveness.graph.at);
   free(liveness.live_in);
@@ -129,22 +149,37 @@ static void scan_intervals(Kernel *kernel, Interval *intervals, uint32_t registe
     }
   }
   VECTOR(Operand) unused = {0};
+  uint32_t words = 0;
   kernel->slot_count = 1;
   for (size_t position = 0; position < positions; position++) {
     for (Operand index = starting[position]; index; index = intervals[index].next_starting) {
       intervals[index].slot =
           unused.count > 0 ? unused.at[--unused.count] : (Operand)kernel->slot_count++;
+      words += intervals[index].words;
     }
     for (Operand index = ending[position]; index; index = intervals[index].next_ending) {
       APPEND(unused, intervals[index].slot);
+      words -= intervals[index].words;
     }
+    kernel->live_words = (uint32_t)larger(kernel->live_words, words);
   }
   free(unused.at);
   free(starting);
   free(ending);
 }
 
+static uint32_t flags_of_result(const Interval *result) {
+  uint32_t flags = result->reads == 0 ? FLAG_UNUSED : 0;
+  if (result->writes == 1) {
+    flags |= FLAG_SOLE_WRITE | (result->reads == 1 ? FLAG_USED_ONCE : 0);
+  }
+  return flags;
+}
+
 static void rename_operands(Instruction *instruction, const Interval *intervals) {
+  if (instruction->result_count > 0) {
+    instruction->flags |= flags_of_result(&intervals[instruction->results[0]]);
+  }
   instruction->guard = intervals[instruction->guard].slot;
   for (unsigned i = 0; i < instruction->result_count; i++) {
     instruction->results[i] = intervals[instruction->results[i]].slot;
