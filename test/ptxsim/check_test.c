@@ -46,6 +46,20 @@ static const struct {
      "st.shared.v2.u32 [%r8], {7, %r1}; bar.sync 0; ld.shared.u32 %r0, [words+12];"
      "st.global.u32 [%a], %r0;",
      1},
+    // Lane 0 gets the first word of the row that lane 8 names, which thread 28 stored.
+    {"a load of two matrices",
+     ONLY_BLOCK_0 MY_SHARED_WORD
+     "st.shared.u32 [%r8], %t; bar.sync 0; not.b32 %r1, %t; and.b32 %r1, %r1, 15;"
+     "mov.u32 %r2, words; mad.lo.u32 %r2, %r1, 16, %r2;"
+     "ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%r2, %r0}, [%r2];" STORE_RESULT,
+     28},
+    // Word 41 is the second of row 10, which is the third row of the second matrix.
+    {"a store of two matrices by one warp",
+     ONLY_BLOCK_0
+     "mov.u32 %r2, words; mad.lo.u32 %r2, %t, 16, %r2; add.u32 %r1, %t, 100;"
+     "setp.ge.u32 %p0, %t, 32; @!%p0 stmatrix.sync.aligned.m8n8.x2.shared.b16 [%r2], {%t, %r1};"
+     "bar.sync 0; ld.shared.u32 %r0, [words+164];" STORE_RESULT,
+     109},
     {"neighbouring bytes",
      ONLY_BLOCK_0 "mov.u32 %r1, words; add.u32 %r1, %r1, %t; st.shared.u8 [%r1], %t; bar.sync 0;"
                   "ld.shared.u32 %r0, [words+4];" STORE_RESULT,

@@ -203,8 +203,10 @@ typedef enum __attribute__((packed)) {
   OP_ASYNC_COPY,
   OP_BRX,
   OP_CALL,
+  OP_LOAD_MATRICES,
   OP_POLICY,
   OP_RET,
+  OP_STORE_MATRICES,
 } Opcode;
 
 // The modifier that picks one behaviour of an opcode.

@@ -23,6 +23,7 @@
 #define ATOMICS                                                                                    \
   BITS WORDS FLOATS HALVES SCOPES "global shared shared::cta v2 v4 v8 relaxed release noftz "      \
                                   "L2::cache_hint and or xor add inc dec min max "
+#define MATRICES "sync aligned m8n8 x1 x2 x4 shared shared::cta b16 "
 #define BARRIERS "cta sync arrive red aligned popc and or u32 pred "
 
 // Operands are written d for a result, s for a source and a for an address. Capitals mark operands
@@ -79,6 +80,7 @@ static const struct {
     {"griddepcontrol", OP_NOP, "", "launch_dependents wait ", 0},
     {"isspacep", OP_ISSPACEP, "ds", "global shared shared::cta local param ", 0},
     {"ld", OP_LD, "daS", MEMORY "acquire nc ca lu cv L2::64B L2::128B L2::256B ", 0},
+    {"ldmatrix", OP_LOAD_MATRICES, "da", MATRICES, 0},
     {"ldu", OP_LD, "da", BITS INTEGERS FLOATS "b8 u8 s8 b128 global v2 v4 ", FLAG_NC},
     {"lg2", OP_LG2, "ds", "approx ftz f32 ", 0},
     {"lop3", OP_LOP3, "dssss", "b32 ", 0},
@@ -117,6 +119,7 @@ static const struct {
     {"slct", OP_SLCT, "dsss", BITS INTEGERS FLOATS "ftz ", 0},
     {"sqrt", OP_SQRT, "ds", FLOATS ROUNDED "approx ", 0},
     {"st", OP_ST, "asS", MEMORY "release wb wt ", 0},
+    {"stmatrix", OP_STORE_MATRICES, "as", MATRICES, 0},
     {"sub", OP_SUB, "dss", INTEGERS FLOATS HALVES ROUNDED "f32x2 sat cc ", 0},
     {"subc", OP_SUB, "dss", WORDS "cc ", FLAG_CARRY_IN},
     {"szext", OP_SZEXT, "dss", "clamp wrap u32 s32 ", 0},
@@ -219,6 +222,9 @@ static const struct Modifier {
     {"v2", .elements = 2},
     {"v4", .elements = 4},
     {"v8", .elements = 8},
+    {"x1", .elements = 1},
+    {"x2", .elements = 2},
+    {"x4", .elements = 4},
 
     {"ftz", .flags = FLAG_FTZ},
     {"sat", .flags = FLAG_SAT},

@@ -2,7 +2,8 @@
 //
 // What is rare is rewritten here into instructions that count for nothing: a special register or a
 // negated predicate is first moved to a register, brx.idx becomes a chain of branches, cp.async
-// becomes a load and a store, and a call is wrapped in copies of its parameters.
+// becomes a load and a store, ldmatrix and stmatrix become an access for each matrix, and a call is
+// wrapped in copies of its parameters.
 #include "compute/compute.h"
 #include "ptx/parser.h"
 
@@ -405,6 +406,65 @@ static void parse_async_copy(Parser *parser, Instruction copy) {
   emit(parser, store);
 }
 
+static Operand emit_binary(Parser *parser, Opcode opcode, Type type, Operand a, Operand b) {
+  return emit_helper(
+      parser, (Instruction){.opcode = opcode, .type = type, .source_count = 2, .sources = {a, b}});
+}
+
+// Eight lanes give the addresses of a matrix's rows, and four lanes hold the words of each row.
+static Operand find_matrix_word(Parser *parser, const Instruction *whole, unsigned matrix) {
+  Operand lane = emit_helper(
+      parser, (Instruction){.opcode = OP_SPECIAL, .type = TYPE_U64, .target = SPECIAL_LANEID});
+  Operand two = new_constant(parser, 2, NULL);
+  Operand row = emit_binary(parser, OP_SHR, TYPE_U32, lane, two);
+  Operand first_giver = new_constant(parser, 8ULL * matrix, NULL);
+  Operand giver = emit_binary(parser, OP_ADD, TYPE_U32, row, first_giver);
+  Operand last_lane = new_constant(parser, WARP_SIZE - 1, NULL);
+  Operand all_lanes = new_constant(parser, UINT32_MAX, NULL);
+  Operand start = emit_helper(
+      parser, (Instruction){.opcode = OP_SHFL,
+                            .mode = MODE_IDX,
+                            .flags = FLAG_SYNC | (whole->flags & FLAG_GUARD_NEGATED),
+                            .guard = whole->guard,
+                            .type = TYPE_B32,
+                            .source_count = 4,
+                            .sources = {whole->sources[0], giver, last_lane, all_lanes}});
+  Operand word = emit_binary(parser, OP_AND, TYPE_B32, lane, new_constant(parser, 3, NULL));
+  Operand offset = emit_binary(parser, OP_SHL, TYPE_B32, word, two);
+  return emit_binary(parser, OP_ADD, TYPE_U32, start, offset);
+}
+
+static void parse_matrices(Parser *parser, Instruction whole, const Form *form) {
+  parse_operands(parser, &whole, form->operands);
+  bool loads = whole.opcode == OP_LOAD_MATRICES;
+  if ((loads ? whole.result_count : whole.source_count - 1) != whole.elements) {
+    parse_error(parser, "'%.*s' needs a register for each matrix", TEXT(form->mnemonic));
+  }
+  // A load may overwrite the address, so all the words are found first.
+  Operand words[MAX_RESULTS] = {0};
+  for (unsigned i = 0; i < whole.elements; i++) {
+    words[i] = find_matrix_word(parser, &whole, i);
+  }
+  for (unsigned i = 0; i < whole.elements; i++) {
+    // The low half of a generic address is the address in shared memory.
+    Instruction access = whole;
+    access.opcode = loads ? OP_LD : OP_ST;
+    access.space = SPACE_SHARED;
+    access.flags = FLAG_SHORT_ADDRESS | (whole.flags & FLAG_GUARD_NEGATED);
+    access.type = access.source_type = TYPE_B32;
+    access.elements = 1;
+    access.element_bytes = sizeof(uint32_t);
+    access.source_count = access.result_count = 0;
+    add_source(parser, &access, words[i]);
+    if (loads) {
+      add_result(parser, &access, whole.results[i]);
+    } else {
+      add_source(parser, &access, whole.sources[1 + i]);
+    }
+    emit(parser, access);
+  }
+}
+
 // A cache policy is only ever a hint, so every one is zero.
 static void parse_policy(Parser *parser, Instruction instruction, const Form *form) {
   parse_operands(parser, &instruction, form->operands);
@@ -459,6 +519,8 @@ void parse_instruction(Parser *parser) {
     parse_call(parser, &instruction);
   } else if (instruction.opcode == OP_ASYNC_COPY) {
     parse_async_copy(parser, instruction);
+  } else if (instruction.opcode == OP_LOAD_MATRICES || instruction.opcode == OP_STORE_MATRICES) {
+    parse_matrices(parser, instruction, form);
   } else if (instruction.opcode == OP_POLICY) {
     parse_policy(parser, instruction, form);
   } else {
