@@ -9,7 +9,7 @@ add_library(ptxsim SHARED
   driver/context.c driver/device.c driver/module.c driver/stream.c driver/transfer.c
   machine/access.c machine/atomic.c machine/barrier.c machine/block.c machine/collective.c
   machine/fault.c machine/journal.c machine/launch.c machine/memory.c machine/path.c
-  machine/special.c machine/stats.c machine/traffic.c machine/warp.c machine/watchdog.c
+  machine/profile.c machine/special.c machine/stats.c machine/traffic.c machine/warp.c machine/watchdog.c
   ptx/declaration.c ptx/flow.c ptx/lexer.c ptx/link.c ptx/mnemonic.c ptx/module.c ptx/slots.c
   ptx/statement.c ptx/symbols.c
   timing/hierarchy.c timing/limit.c timing/pipeline.c timing/price.c timing/registers.c

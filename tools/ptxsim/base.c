@@ -190,10 +190,12 @@ bool settings_read(void) {
     return false;
   }
   const char *stats_path = variable("PTXSIM_STATS");
+  const char *profile_path = variable("PTXSIM_PROFILE");
   settings.check = check != 0;
   settings.hostile = variable("PTXSIM_SEED") != NULL;
   settings.timing = timing != 0 || variable("PTXSIM_COST") != NULL;
   settings.stats_path = stats_path ? required(strdup(stats_path)) : NULL;
+  settings.profile_path = profile_path ? required(strdup(profile_path)) : NULL;
   settings.memory_bytes = smaller(memory, DEVICE_MEMORY_BYTES);
   settings.device_count = (int)smaller(devices, MAX_DEVICES);
   settings.architecture = (int)smaller(architecture, INT32_MAX);

@@ -117,6 +117,7 @@ typedef struct {
   bool timing;
   uint64_t seed;
   char *stats_path;
+  char *profile_path;
   uint64_t memory_bytes;
   int device_count;
   int architecture;        // 90 for sm_90.

@@ -309,7 +309,7 @@ static void observe(const Access *access) {
 static void perform(Access *access, Register *values, Register *taints) {
   const Instruction *instruction = access->instruction;
   RegionKind kind = access->region->kind;
-  if (settings.stats_path || access->warp->clock) {
+  if (settings.stats_path || settings.profile_path || access->warp->clock) {
     observe(access);
   }
   if (kind == REGION_LOCAL) {

@@ -1,4 +1,4 @@
-// Reports a fault, and abandons the launch.
+// Describes a fault, and abandons the launch.
 #include "machine/machine.h"
 
 #include <stdarg.h>
@@ -25,7 +25,7 @@ void fault(const Warp *warp, const Instruction *instruction, unsigned lane, CUre
   Launch *launch = warp->launch;
   Place place = describe_place(launch, pc_of(warp, instruction), warp->block->serial,
                                warp->index * WARP_SIZE + lane);
-  report("%s: %s", place.text, message);
+  snprintf(launch->fault, sizeof launch->fault, "%s: %s", place.text, message);
   launch->result = result;
   longjmp(launch->on_fault, 1);
 }

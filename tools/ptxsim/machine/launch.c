@@ -5,6 +5,7 @@
 // grid in random order, and runs their warps in short random turns, at a different pace each.
 // The timing model has a third schedule, in timing/schedule.c.
 #include "check/check.h"
+#include "machine/profile.h"
 #include "timing/timing.h"
 
 #include <fenv.h>
@@ -209,6 +210,7 @@ static Launch *run_with(const LaunchRequest *request, uint64_t serial, void (*sc
   launch->parameters.size = launch->parameters.reach = request->kernel->entry->parameter_bytes;
   launch->parameters.bytes = request->parameters;
   launch->order = settings.check ? order_create() : NULL;
+  launch->tallies = profile_launch(launch);
   run_until_fault(launch, schedule);
   return launch;
 }
@@ -222,19 +224,21 @@ static Launch *run_untimed(const LaunchRequest *request, uint64_t serial) {
 static Launch *run_and_estimate(const LaunchRequest *request, uint64_t serial) {
   Settings wanted = settings;
   settings.check = settings.hostile = false;
+  settings.profile_path = NULL;
   Launch *timed = run_with(request, serial, run_timed);
   settings = wanted;
-  bool repeats = timed->result == CUDA_SUCCESS &&
-                 (timed->depends_on_schedule || settings.check || settings.hostile);
+  bool is_observed = settings.check || settings.hostile || settings.profile_path;
+  bool repeats = timed->depends_on_schedule || is_observed || timed->result != CUDA_SUCCESS;
   journal_close(&timed->journal, repeats);
   if (!repeats) {
     return timed;
   }
-  Estimate estimate = timed->estimate;
-  launch_free(timed);
   Launch *launch = run_untimed(request, serial);
-  launch->estimate = estimate;
-  return launch;
+  launch->estimate = timed->estimate;
+  // A fault that only the clock's schedule brings out is a fault all the same.
+  bool only_timed_fails = timed->result != CUDA_SUCCESS && launch->result == CUDA_SUCCESS;
+  launch_free(only_timed_fails ? launch : timed);
+  return only_timed_fails ? timed : launch;
 }
 
 CUresult run_launch(const LaunchRequest *request) {
@@ -249,6 +253,9 @@ CUresult run_launch(const LaunchRequest *request) {
   stats_add_launch(request->kernel->entry->name, volume(request->grid), launch->block_threads,
                    launch->counters, launch->estimate);
   CUresult result = launch->result;
+  if (result != CUDA_SUCCESS) {
+    report("%s", launch->fault);
+  }
   launch_free(launch);
   return result;
 }

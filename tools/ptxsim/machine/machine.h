@@ -39,6 +39,7 @@ typedef struct Warp {
   unsigned index;
   Lanes present, live;
   uint64_t issued;
+  bool has_read; // Global memory, for PTXSIM_PROFILE.
   Region local;
   Exchange *exchange;
   // What the watchdog knows.
@@ -110,6 +111,7 @@ typedef struct Launch {
   uint64_t steps;   // Instructions executed, whatever their weight.
   uint64_t signals; // Volatile and relaxed stores, and atomics that changed memory.
   Counters counters;
+  struct Tally *tallies; // For PTXSIM_PROFILE: one for each instruction.
   Watchdog watchdog;
   struct Order *order;
   Arena history; // The access history of global memory.
@@ -120,6 +122,7 @@ typedef struct Launch {
   bool depends_on_schedule; // Whether another schedule might give other results or counts.
   Estimate estimate;
   CUresult result;
+  char fault[1600];
   jmp_buf on_fault;
 } Launch;
 
@@ -157,6 +160,8 @@ Dimensions coordinates(uint64_t serial, Dimensions extent);
 bool warp_run(Warp *warp, uint64_t budget);
 void write_register(Warp *warp, Operand slot, const Register *value, Lanes lanes);
 Lanes true_lanes(const Register *predicate);
+// How many different values these lanes hold, in the bits of the mask.
+unsigned count_distinct(const Register *values, uint64_t mask, Lanes lanes);
 
 // path.c
 void path_add(Warp *warp, Path path);

@@ -1,5 +1,6 @@
 // The interpreter's main loop: runs one path of one warp, an instruction at a time for all lanes.
 #include "check/check.h"
+#include "machine/profile.h"
 #include "timing/timing.h"
 
 typedef enum {
@@ -38,6 +39,19 @@ VECTORISED void write_register(Warp *warp, Operand slot, const Register *value, 
     uint64_t mask = 0 - (uint64_t)((lanes & lane_bits.lane[lane]) != 0);
     target[lane] ^= (target[lane] ^ value->lane[lane]) & mask;
   }
+}
+
+VECTORISED unsigned count_distinct(const Register *values, uint64_t mask, Lanes lanes) {
+  unsigned count = 0;
+  for (; lanes != 0; count++) {
+    uint64_t value = values->lane[first_lane(lanes)];
+    uint64_t same = 0;
+    for (unsigned lane = 0; lane < WARP_SIZE; lane++) {
+      same |= lane_bits.lane[lane] & (0 - (uint64_t)(((values->lane[lane] ^ value) & mask) == 0));
+    }
+    lanes &= ~(Lanes)same;
+  }
+  return count;
 }
 
 static void execute_compute(Warp *warp, const Instruction *instruction, Lanes lanes) {
@@ -146,6 +160,7 @@ static Step execute(Warp *warp, const Instruction *instruction, Path *path, Lane
 // Runs until the path stops, or reaches lanes that are ready and should join it or go first.
 static Step run_path(Warp *warp, Path path, uint64_t *budget) {
   const Instruction *code = warp->launch->kernel->code.at;
+  Tally *tallies = warp->launch->tallies;
   uint32_t limit = next_ready_pc(warp);
   while (path.pc < limit && *budget > 0) {
     const Instruction *instruction = &code[path.pc];
@@ -156,6 +171,10 @@ static Step run_path(Warp *warp, Path path, uint64_t *budget) {
     }
     --*budget;
     warp->issued += instruction->weight;
+    if (tallies) {
+      tallies[path.pc].issued++;
+      tallies[path.pc].enabled += enabled != 0;
+    }
     if (enabled == 0) {
       path.pc++;
     } else if (instruction->compute) {

@@ -268,7 +268,7 @@ static bool parse_all(Parser *parser) {
 Module *module_parse(const char *text, LoadError *error) {
   Module *module = allocate_zeroed(1, sizeof *module);
   Parser *parser = allocate_zeroed(1, sizeof *parser);
-  if (settings.timing) {
+  if (settings.timing || settings.profile_path) {
     size_t size = strlen(text) + 1;
     module->text = memcpy(arena_allocate(&module->arena, size), text, size);
   }

@@ -86,7 +86,7 @@ typedef struct Module {
   Arena arena;
   VECTOR(Function *) functions;
   VECTOR(Function *) entries; // Those that are defined, in the order of the text.
-  const char *text;           // Kept only for the timing model.
+  const char *text;           // Kept only for the timing model and the profile.
   VECTOR(Function *) callees; // Indexed by a call's target.
   Variables globals;
   uint64_t constant_bytes;

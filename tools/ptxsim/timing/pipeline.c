@@ -144,17 +144,13 @@ static void pass_boundary(WarpClock *clock, const Instruction *instruction, cons
 }
 
 // A match makes a pass for each distinct value.
-static unsigned distinct_values(const Warp *warp, const Instruction *instruction, Lanes lanes) {
-  const uint64_t *values = operand_value(warp, instruction->sources[0])->lane;
-  uint64_t mask = low_bits(type_bits(instruction->type));
-  unsigned count = 0;
-  for (; lanes != 0; count++) {
-    uint64_t value = values[first_lane(lanes)];
-    for (unsigned lane = 0; lane < WARP_SIZE; lane++) {
-      lanes &= ~((Lanes)(((values[lane] ^ value) & mask) == 0) << lane);
-    }
+static Cycles further_passes(const Warp *warp, const Instruction *instruction, Lanes lanes) {
+  if (instruction->opcode != OP_MATCH || lanes == 0) {
+    return 0;
   }
-  return count;
+  const Register *values = operand_value(warp, instruction->sources[0]);
+  return (count_distinct(values, low_bits(type_bits(instruction->type)), lanes) - 1) *
+         MATCH_INTERVAL;
 }
 
 // Returns when the result is ready.
@@ -163,9 +159,7 @@ static Cycles issue(WarpClock *clock, const Instruction *instruction, const Pric
   at = occupy(clock, &clock->scheduler->issue, at, price->slots, 0);
   Cycles extra = 0;
   if (price->pipe == PIPE_SHARED) {
-    unsigned passes =
-        instruction->opcode == OP_MATCH ? distinct_values(clock->warp, instruction, lanes) : 0;
-    extra = passes > 1 ? (passes - 1) * MATCH_INTERVAL : 0;
+    extra = further_passes(clock->warp, instruction, lanes);
     at = occupy_shared_pipe(clock, at, price->interval + extra);
   } else if (price->pipe != PIPE_NONE) {
     Cycles interval = price->interval;

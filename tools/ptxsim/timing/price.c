@@ -216,7 +216,8 @@ static Price price_alone(const Instruction *instruction) {
   case OP_ACTIVEMASK:
     return on_pipe(PIPE_INTEGER, 1);
   case OP_SHFL:
-    return price_collective(instruction, on_pipe(PIPE_SHARED, 1));
+    return instruction->weight == 0 ? FOLDED
+                                    : price_collective(instruction, on_pipe(PIPE_SHARED, 1));
   case OP_VOTE:
     return price_collective(instruction, with_latency(on_pipe(PIPE_INTEGER, 1), VOTE_LATENCY));
   case OP_REDUX:
