@@ -212,3 +212,8 @@ heddle_status heddle_timing_stop(heddle_context *context, heddle_timing *timing)
   TimingRequest request = {.timing = timing};
   return context_serve(context, &request.request, stop_timing);
 }
+
+int heddle_timing_estimates(const heddle_context *context,
+                            const heddle_kernel_estimate **estimates) {
+  return context && context->runtime && runtime_timing_estimates(context->runtime, estimates);
+}

@@ -37,6 +37,8 @@ Driver driver_load(Trap *trap, const char *path) {
     }
     memcpy((char *)&driver + functions[i].offset, (const void *)&address, sizeof address);
   }
+  void *extra = dlsym(library, "ptxsimEventEstimate");
+  memcpy((void *)&driver.call_ptxsimEventEstimate, (const void *)&extra, sizeof extra);
   return driver;
 }
 

@@ -14,6 +14,7 @@ typedef struct CUstream_st *DriverStream;
 typedef struct CUevent_st *DriverEvent;
 typedef struct CUmod_st *DriverModule;
 typedef struct CUfunc_st *DriverFunction;
+struct heddle_kernel_estimate;
 
 // Our name, the toolkit's, and the value.
 #define DRIVER_CONSTANTS(X)                                                                        \
@@ -21,6 +22,7 @@ typedef struct CUfunc_st *DriverFunction;
   X(OUT_OF_MEMORY, CUDA_ERROR_OUT_OF_MEMORY, 2)                                                    \
   X(STUB_LIBRARY, CUDA_ERROR_STUB_LIBRARY, 34)                                                     \
   X(NOT_READY, CUDA_ERROR_NOT_READY, 600)                                                          \
+  X(NOT_SUPPORTED, CUDA_ERROR_NOT_SUPPORTED, 801)                                                  \
   X(NO_DEVICE, CUDA_ERROR_NO_DEVICE, 100)                                                          \
   X(NO_PTX_COMPILER, CUDA_ERROR_JIT_COMPILER_NOT_FOUND, 221)                                       \
   X(PTX_DISABLED, CUDA_ERROR_JIT_COMPILATION_DISABLED, 223)                                        \
@@ -93,6 +95,8 @@ typedef struct {
 #define X(name, suffix, ...) DriverResult (*call_##name)(__VA_ARGS__);
   DRIVER_FUNCTIONS(X)
 #undef X
+  // Only the simulator has this, which describes the last launch before an event.
+  DriverResult (*call_ptxsimEventEstimate)(struct heddle_kernel_estimate *, DriverEvent);
 } Driver;
 
 // Opens the library at `path`, or the system's driver if that is null, and finds every function.

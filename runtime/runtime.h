@@ -100,5 +100,6 @@ void runtime_set_stream(Runtime *runtime, void *stream);
 
 void runtime_start_timing(Runtime *runtime, bool times_each_kernel);
 heddle_timing runtime_stop_timing(Runtime *runtime);
+bool runtime_timing_estimates(const Runtime *runtime, const heddle_kernel_estimate **estimates);
 
 #endif

@@ -24,6 +24,10 @@ typedef struct Timer {
   size_t launch_count;
   Arena arena;
   VECTOR(heddle_kernel_time) kernels;
+  bool is_estimated;
+  // These two go with `kernels`.
+  VECTOR(heddle_kernel_estimate) estimates;
+  VECTOR(double) longest_launches;
 } Timer;
 
 static bool record(Runtime *runtime, DriverEvent *event) {
@@ -39,13 +43,36 @@ static bool add_elapsed(Runtime *runtime, const TimedInterval *interval, double 
   return is_read;
 }
 
+static bool is_estimating(const Runtime *runtime, DriverEvent recorded) {
+  heddle_kernel_estimate unused;
+  return runtime->driver.call_ptxsimEventEstimate &&
+         runtime->driver.call_ptxsimEventEstimate(&unused, recorded) != DRIVER_NOT_SUPPORTED;
+}
+
+static bool add_estimate(Runtime *runtime, const TimedInterval *interval) {
+  heddle_kernel_estimate launch = {0};
+  bool is_read = DRIVER_CALL(runtime, ptxsimEventEstimate, &launch, interval->stop);
+  heddle_kernel_estimate *total = &runtime->timer->estimates.at[interval->kernel];
+  heddle_kernel_estimate before = *total;
+  double *longest = &runtime->timer->longest_launches.at[interval->kernel];
+  if (launch.milliseconds >= *longest) {
+    *longest = launch.milliseconds;
+    *total = launch;
+  }
+  total->milliseconds = before.milliseconds + launch.milliseconds;
+  total->dram_bytes = before.dram_bytes + launch.dram_bytes;
+  total->l2_bytes = before.l2_bytes + launch.l2_bytes;
+  return is_read;
+}
+
 static bool read_launches(Runtime *runtime) {
   Timer *timer = runtime->timer;
   bool succeeded = runtime_wait(runtime);
   for (size_t i = 0; succeeded && i < timer->launch_count; i++) {
     heddle_kernel_time *time = &timer->kernels.at[timer->launches[i].kernel];
     time->launches++;
-    succeeded = add_elapsed(runtime, &timer->launches[i], &time->milliseconds);
+    succeeded = add_elapsed(runtime, &timer->launches[i], &time->milliseconds) &&
+                (!timer->is_estimated || add_estimate(runtime, &timer->launches[i]));
   }
   timer->launch_count = 0;
   return succeeded;
@@ -60,6 +87,9 @@ static void add_kernel(void *data) {
   const NewKernel *kernel = data;
   Arena *arena = &kernel->timer->arena;
   const char *name = arena_string(arena, kernel->name, strlen(kernel->name));
+  VECTOR_PUSH(arena, &kernel->timer->estimates,
+              (heddle_kernel_estimate){.limit = "", .meaning = ""});
+  VECTOR_PUSH(arena, &kernel->timer->longest_launches, 0);
   VECTOR_PUSH(arena, &kernel->timer->kernels, (heddle_kernel_time){.name = name});
 }
 
@@ -96,10 +126,13 @@ void runtime_start_timing(Runtime *runtime, bool times_each_kernel) {
   Timer *timer = runtime->timer;
   arena_free(&timer->arena);
   memset(&timer->kernels, 0, sizeof timer->kernels);
+  memset(&timer->estimates, 0, sizeof timer->estimates);
+  memset(&timer->longest_launches, 0, sizeof timer->longest_launches);
   timer->launch_count = 0;
   timer->is_running = false;
   if (runtime_enter(runtime)) {
     timer->is_running = record(runtime, &timer->whole.start);
+    timer->is_estimated = timer->is_running && is_estimating(runtime, timer->whole.start);
     runtime_leave(runtime);
   }
   runtime->times_each_kernel = timer->is_running && times_each_kernel;
@@ -122,6 +155,15 @@ heddle_timing runtime_stop_timing(Runtime *runtime) {
   }
   runtime_raise_failure(runtime);
   return timing;
+}
+
+bool runtime_timing_estimates(const Runtime *runtime, const heddle_kernel_estimate **estimates) {
+  const Timer *timer = runtime->timer;
+  bool is_estimated = timer && timer->is_estimated && !timer->is_running;
+  if (is_estimated && estimates) {
+    *estimates = timer->estimates.at;
+  }
+  return is_estimated;
 }
 
 static void destroy_interval(Runtime *runtime, const TimedInterval *interval) {

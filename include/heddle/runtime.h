@@ -227,7 +227,8 @@ heddle_status heddle_result_sizes(heddle_program *program, const char *entry,
                                   const heddle_value *arguments, size_t argument_count,
                                   int64_t *sizes, size_t size_count);
 
-/* Timing, by the device's own clock. The simulator's times say nothing about any GPU. */
+/* Timing, by the device's own clock. The simulator's times are estimates for an H100 if it was
+ * started with PTXSIM_TIMING=1, and otherwise say nothing about any GPU. */
 
 typedef struct heddle_kernel_time {
   const char *name;
@@ -245,6 +246,26 @@ typedef struct heddle_timing {
 heddle_status heddle_timing_start(heddle_context *context, int times_each_kernel);
 /* Includes a heddle_sync. */
 heddle_status heddle_timing_stop(heddle_context *context, heddle_timing *timing);
+
+/* What the simulator estimates of a kernel. See docs/using/timing.md. */
+typedef struct heddle_kernel_estimate {
+  /* Of all its launches. The time leaves out any wait for the host to make them. */
+  double milliseconds;
+  uint64_t dram_bytes;
+  uint64_t l2_bytes;
+  /* The rest is of its longest launch. The strings live as long as the process. */
+  const char *limit;        /* What bounds it, in a word or two, */
+  const char *meaning;      /* and in a sentence. */
+  uint64_t bytes_in_flight; /* Of loads, in the average multiprocessor. */
+  uint32_t resident_warps;  /* In the fullest multiprocessor. */
+  uint32_t registers;       /* Of a thread. */
+  int registers_are_exact;  /* Whether ptxas gave them. */
+} heddle_kernel_estimate;
+
+/* Whether the timing that last stopped was an estimate. If so, and `estimates` is not null, that is
+ * set to a list that goes with the timing's `kernels`, and is valid as long. */
+int heddle_timing_estimates(const heddle_context *context,
+                            const heddle_kernel_estimate **estimates);
 
 #ifdef __cplusplus
 }

@@ -6,7 +6,8 @@ add_library(ptxsim SHARED
   check/order.c check/race.c check/taint.c
   compute/compare.c compute/convert.c compute/floating.c compute/format.c compute/integer.c
   compute/move.c
-  driver/context.c driver/device.c driver/module.c driver/stream.c driver/transfer.c
+  driver/context.c driver/device.c driver/estimate.c driver/module.c driver/stream.c
+  driver/transfer.c
   machine/access.c machine/atomic.c machine/barrier.c machine/block.c machine/collective.c
   machine/fault.c machine/journal.c machine/launch.c machine/memory.c machine/path.c
   machine/profile.c machine/special.c machine/stats.c machine/traffic.c machine/warp.c machine/watchdog.c

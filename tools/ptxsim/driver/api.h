@@ -5,6 +5,7 @@
 #include "device.h"
 
 #include <stddef.h>
+#include <stdint.h>
 
 typedef int CUdevice;
 typedef unsigned long long CUdeviceptr;
@@ -126,6 +127,20 @@ CUresult cuMemsetD32_v2(CUdeviceptr to, unsigned value, size_t count);
 CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t count, CUstream stream);
 CUresult cuMemsetD16Async(CUdeviceptr to, unsigned short value, size_t count, CUstream stream);
 CUresult cuMemsetD32Async(CUdeviceptr to, unsigned value, size_t count, CUstream stream);
+
+// The simulator's own. Its callers declare this layout for themselves, so it cannot change.
+typedef struct {
+  double milliseconds;
+  uint64_t dram_bytes, l2_bytes;
+  const char *limit, *meaning; // A word or two, and a sentence. Both last for ever.
+  uint64_t bytes_in_flight;
+  uint32_t resident_warps, registers;
+  int registers_are_exact;
+} PtxsimEstimate;
+
+// Describes the last launch before the event in its stream, which takes no time if there is none.
+// Without PTXSIM_TIMING it gives CUDA_ERROR_NOT_SUPPORTED.
+CUresult ptxsimEventEstimate(PtxsimEstimate *estimate, CUevent event);
 
 #pragma GCC visibility pop
 

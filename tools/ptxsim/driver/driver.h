@@ -47,12 +47,14 @@ void unload_all_modules(void);
 struct CUstream_st {
   bool is_blocking;    // Whether it takes turns with the default stream.
   uint64_t awaited_by; // The latest wait that needs its work.
+  Estimate latest_launch;
 };
 
 struct CUevent_st {
   bool is_recorded, is_timed;
   double milliseconds;
-  uint64_t pending; // The serial number of its latest record, until that runs.
+  Estimate latest_launch; // That of its stream, when it was recorded.
+  uint64_t pending;       // The serial number of its latest record, until that runs.
 };
 
 typedef enum {

@@ -26,6 +26,7 @@ static CUresult perform_record(const Work *work) {
   work->event->milliseconds = (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
   if (settings.timing) {
     work->event->milliseconds = timeline_now() / 1e6;
+    work->event->latest_launch = work->stream->latest_launch;
   }
   if (work->event->pending == work->serial) {
     work->event->pending = 0;
@@ -33,10 +34,16 @@ static CUresult perform_record(const Work *work) {
   return CUDA_SUCCESS;
 }
 
+static CUresult perform_launch(const Work *work) {
+  CUresult result = run_launch(&work->launch);
+  work->stream->latest_launch = stats_latest_launch();
+  return result;
+}
+
 static CUresult dispatch(const Work *work) {
   switch (work->kind) {
   case WORK_LAUNCH:
-    return run_launch(&work->launch);
+    return perform_launch(work);
   case WORK_COPY:
     return perform_copy(work);
   case WORK_FILL:

@@ -21,7 +21,7 @@ typedef struct {
 
 static Counters totals;
 static VECTOR(KernelStats) kernels;
-static Estimate estimated;
+static Estimate estimated, latest_launch;
 static bool has_estimated_registers;
 
 static void accumulate(Counters *sum, const Counters *more) {
@@ -55,6 +55,7 @@ void stats_add_launch(const char *kernel, uint64_t blocks, uint64_t threads, Cou
   KernelStats *stats = stats_of(kernel);
   if (settings.timing) {
     estimate.nanoseconds = timeline_add_work(estimate.nanoseconds);
+    latest_launch = estimate;
     add_estimate(&stats->sum, &estimate);
     add_estimate(&estimated, &estimate);
     stats->longest = estimate.nanoseconds > stats->longest.nanoseconds ? estimate : stats->longest;
@@ -66,6 +67,10 @@ void stats_add_launch(const char *kernel, uint64_t blocks, uint64_t threads, Cou
   counters.launches = 1;
   accumulate(&stats->counters, &counters);
   accumulate(&totals, &counters);
+}
+
+Estimate stats_latest_launch(void) {
+  return latest_launch;
 }
 
 static uint64_t covering_sector_bytes(uint64_t address, uint64_t size) {
@@ -103,7 +108,7 @@ static void print_estimate(FILE *file, const Estimate *sum, bool is_exact, const
   fprintf(file, ",%s\"registers_from\": \"%s\"", gap, is_exact ? "ptxas" : "estimate");
 }
 
-static const char *limit_name(Limit limit) {
+const char *limit_name(Limit limit) {
 #define X(limit, name) name,
   static const char *const names[] = {LIMITS(X)};
 #undef X

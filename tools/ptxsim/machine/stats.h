@@ -48,6 +48,8 @@ typedef enum {
   LIMIT_COUNT,
 } Limit;
 
+const char *limit_name(Limit limit);
+
 // What the timing model says of a launch.
 typedef struct {
   double nanoseconds;
@@ -60,6 +62,8 @@ typedef struct {
 
 void stats_add_launch(const char *kernel, uint64_t blocks, uint64_t threads, Counters counters,
                       Estimate estimate);
+// Its time includes the gap before it.
+Estimate stats_latest_launch(void);
 // A copy within the device, or a memset, which has source 0.
 void stats_add_transfer(uint64_t destination, uint64_t source, uint64_t size);
 void stats_add_host_sync(void);
