@@ -12,11 +12,16 @@ from process import say
 from with_cub import Cub
 from with_futhark import Futhark
 from with_heddle import Heddle, own_program
+from with_tensor import Cublas, Inductor, PyTorch, Triton
 from workloads import Workload
 
 PEERS: list[type[Peer]] = [
     Cub,
     Futhark,
+    Triton,
+    Inductor,
+    PyTorch,
+    Cublas,
 ]
 
 Attempts = list[tuple[str, Measure]]  # Each variant that ran, with its contender's name.

@@ -16,6 +16,9 @@ command_bench() {
     variant=$1
     shift
   fi
+  if [[ " $* " == *" --install-torch "* ]]; then
+    need_python_tools build/tensor-venv bench/tensor/requirements.txt
+  fi
   command_build "$variant" >&2
   run_bench_driver --build "$build" "$@"
 }

@@ -43,11 +43,11 @@ need_unpacked() {
 }
 
 need_python_tools() {
-  local folder=$1 requirements=tools/dev.d/requirements.txt
-  ! cmp --silent $requirements "$folder/requirements.txt" || return 0
+  local folder=$1 requirements=${2:-tools/dev.d/requirements.txt}
+  ! cmp --silent "$requirements" "$folder/requirements.txt" || return 0
   need_packages python3-venv ca-certificates
-  say "installing $(xargs <$requirements) into $folder"
+  say "installing $(xargs <"$requirements") into $folder"
   python3 -m venv "$folder"
-  "$folder/bin/pip" install --quiet --disable-pip-version-check --requirement $requirements
-  cp $requirements "$folder"
+  "$folder/bin/pip" install --quiet --disable-pip-version-check --requirement "$requirements"
+  cp "$requirements" "$folder"
 }
