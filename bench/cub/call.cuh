@@ -1,34 +1,47 @@
-// What a composition of CUB's algorithms is given: its arguments, room for its results, and a
-// way to be run. main.cu has the rest.
+// What a variant is given: its arguments, room for its results, and a way to be run. Each .cu file
+// here is a program, with main.cc, and holds the variants of one workload or of a few related ones.
 #pragma once
+
+#include <cuda_runtime.h>
 
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
+
+constexpr int max_rank = 4;
+
+struct Shape {
+  int rank;
+  int64_t sizes[max_rank];
+};
 
 template <typename Item> struct Array {
   Item *at; // On the device.
   int count;
-  int rows;    // Of a matrix.
-  int columns; // Of a matrix.
+  int rows;    // The size of the first axis.
+  int columns; // The size of the second.
+  Shape shape;
 };
 
 template <typename Item> constexpr const char *type_name = nullptr;
+template <> constexpr const char *type_name<uint8_t> = "  u8";
 template <> constexpr const char *type_name<int8_t> = "  i8";
 template <> constexpr const char *type_name<int32_t> = " i32";
 template <> constexpr const char *type_name<int64_t> = " i64";
 template <> constexpr const char *type_name<float> = " f32";
 
-struct Shape {
-  int rank;
-  int64_t sizes[2];
-};
-
+// These end the program on a failure.
+void require(bool condition, const char *problem);
 void check(cudaError_t result);
 
 template <typename Item> Item fetch(const Item *address) {
   Item item;
   check(cudaMemcpy(&item, address, sizeof item, cudaMemcpyDeviceToHost));
   return item;
+}
+
+template <typename Item> void clear(Item *at, size_t count) {
+  check(cudaMemsetAsync(at, 0, count * sizeof *at));
 }
 
 class Call {
@@ -40,12 +53,16 @@ public:
   template <typename Item> Array<Item> argument() {
     Shape shape;
     auto *at = static_cast<Item *>(read(type_name<Item>, sizeof(Item), shape));
-    return {at, int(count(shape)), int(shape.sizes[0]), int(shape.sizes[1])};
+    return {at, int(count(shape)), int(shape.sizes[0]), int(shape.sizes[1]), shape};
+  }
+
+  template <typename Item> Item scalar() {
+    return fetch(argument<Item>().at);
   }
 
   template <typename Item> Item *allocate(size_t count) {
     void *address = nullptr;
-    check(cudaMalloc(&address, count * sizeof(Item)));
+    check(cudaMalloc(&address, (count ? count : 1) * sizeof(Item)));
     return static_cast<Item *>(address);
   }
 
@@ -53,21 +70,29 @@ public:
     write(type_name<Item>, sizeof(Item), shape, at);
   }
 
-  // Like CUB's algorithms, `work(scratch, bytes)` only sets `bytes` when `scratch` is null.
-  // `finish()` brings to the host what heddle's entry would: scalar results, and sizes.
-  template <typename Work, typename Finish> void run(Work work, Finish finish) {
+  // Gives one of CUB's algorithms its scratch memory, and returns a function that runs it.
+  // `algorithm(scratch, bytes)` only sets `bytes` when `scratch` is null.
+  template <typename Algorithm> auto prepare(Algorithm algorithm) {
     size_t bytes = 1;
-    check(work(nullptr, bytes));
+    check(algorithm(nullptr, bytes));
     void *scratch = allocate<char>(bytes);
-    do {
-      start();
-      check(work(scratch, bytes));
-      finish();
-    } while (stop());
+    return [=] {
+      size_t room = bytes;
+      check(algorithm(scratch, room));
+    };
   }
 
+  // Runs what is measured: a function of no arguments, or an algorithm as above. Like heddle's
+  // entries, it must bring scalar results and sizes to the host.
   template <typename Work> void run(Work work) {
-    run(work, [] {});
+    if constexpr (std::is_invocable_v<Work>) {
+      do {
+        start();
+        work();
+      } while (stop());
+    } else {
+      run(prepare(work));
+    }
   }
 
 private:
@@ -82,3 +107,12 @@ private:
   cudaEvent_t started = nullptr;
   cudaEvent_t stopped = nullptr;
 };
+
+bool add_variant(const char *name, void (*run)(Call &));
+
+// A variant has its workload's name, with `_by_METHOD` if there are several. The driver finds it by
+// this line, and takes it to end at the next brace in the first column.
+#define VARIANT(name)                                                                              \
+  static void name(Call &call);                                                                    \
+  static const bool name##_is_added = add_variant(#name, name);                                    \
+  static void name(Call &call)

@@ -8,13 +8,17 @@ struct IsPositive {
   }
 };
 
-void filter(Call &call) {
+VARIANT(filter) {
   auto xs = call.argument<int>();
   int *kept = call.allocate<int>(xs.count);
   int *count = call.allocate<int>(1);
-  auto work = [&](void *scratch, size_t &bytes) {
+  auto select = call.prepare([&](void *scratch, size_t &bytes) {
     return cub::DeviceSelect::If(scratch, bytes, xs.at, kept, count, xs.count, IsPositive{});
-  };
-  call.run(work, [&] { fetch(count); });
-  call.result(kept, {1, {fetch(count)}});
+  });
+  int length = 0;
+  call.run([&] {
+    select();
+    length = fetch(count);
+  });
+  call.result(kept, {1, {length}});
 }

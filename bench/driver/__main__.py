@@ -80,7 +80,7 @@ def parse_options() -> argparse.Namespace:
         help="record the results in docs/, and redraw its pages",
     )
     add("--redraw-docs", action="store_true", help="only redraw those from the recorded results")
-    add("--prepare", type=Path, metavar="CACHE", help="only put CUB's program in another cache")
+    add("--prepare", type=Path, metavar="CACHE", help="only put CUB's programs in another cache")
     options = parser.parse_args()
     if options.write_docs and (options.rehearse or options.futhark):
         parser.error("--write-docs cannot go with --rehearse or --futhark")
@@ -205,7 +205,7 @@ def run_benchmarks(options: argparse.Namespace, scratch: Path) -> bool:
     bench = Bench(build, device, is_timed, cache, scratch, options.timeout)
     if options.prepare:
         cub = Cub(replace(bench, is_timed=True), None)
-        for folder in (cub.build(), cub.build_stand_in()):
+        for folder in cub.build_all():
             shutil.copytree(folder, options.prepare / folder.relative_to(bench.cache_folder))
         return True
     if options.programs or options.futhark:

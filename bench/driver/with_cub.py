@@ -1,18 +1,19 @@
-"""CUB as a contender: the best of a workload's compositions."""
+"""CUB, and kernels written with it, as a peer. Each file of bench/cub/ is built as a program."""
 
 import re
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
+from cub_variants import SOURCES, sources, text_with_only, variants_of
 from device import Bench
 from measures import CUB, Measure
 from peer import Peer
 from process import run, say
 from workloads import BENCH, Workload
 
-SOURCES = BENCH / "cub"
-NVCC = ["nvcc", "-std=c++17"]
+NVCC = ["nvcc", "-std=c++17", "--extended-lambda", f"-I{SOURCES}"]
+MAIN = SOURCES / "main.cc"
 
 
 def toolkit() -> Path:
@@ -24,6 +25,11 @@ def with_headers(source: Path) -> list[Path]:
     return [source, *(path for name in names for path in with_headers(SOURCES / name))]
 
 
+def runtime_of(program: Path) -> str:
+    """The file name under which a program asks for the CUDA runtime."""
+    return str(re.findall(rb"libcudart\.so\.\d+", program.read_bytes())[0].decode())
+
+
 class Cub(Peer):
     name = CUB
     tools = ("nvcc",)
@@ -31,43 +37,61 @@ class Cub(Peer):
     def __init__(self, bench: Bench, obstacle: str | None = None) -> None:
         super().__init__(bench, obstacle)
         self.target = f"compute_{bench.device.architecture}"
-        # Without machine code, a GPU's driver would compile all the compositions as it starts.
+        # Without machine code, a GPU's driver would compile the program as it starts.
         machine_code = f",sm_{bench.device.architecture}" if bench.is_timed else ""
         self.code = self.target + machine_code
 
     def variants(self, workload: Workload) -> Sequence[str]:
-        patterns = (f"{workload.program}.cu", f"{workload.program}_*.cu")
-        return sorted(path.stem for pattern in patterns for path in SOURCES.glob(pattern))
+        return variants_of(workload)
 
     def key(self, workload: Workload, variant: str) -> list[object]:
-        return [self.target, *with_headers(SOURCES / f"{variant}.cu")]
+        return [self.target, MAIN, *with_headers(sources()[variant])]
 
     def call(self, workload: Workload, variant: str) -> Measure:
-        folder = self.build()
-        stand_in = [self.build_stand_in()] if self.bench.device.is_simulated else []
-        environment = self.bench.environment(*stand_in, folder)
+        folder = self.build(sources()[variant])
+        name = runtime_of(folder / "cub")
+        runtime = self.stand_in(name) if self.bench.device.is_simulated else self.runtime(name)
+        environment = self.bench.environment(runtime)
         measure = self.bench.measure([folder / "cub", variant], workload, environment)
-        self.bench.assemble(measure, [folder / "main.ptx"])
+        self.bench.assemble(measure, [folder / "cub.ptx"])
         return measure
 
-    def build(self) -> Path:
-        """Gives a folder with the program, its PTX, and the CUDA runtime that it was built for."""
+    def build_all(self) -> list[Path]:
+        """Gives the folders of the cache that a host without the toolkit needs."""
+        programs = [self.build(source) for source in sorted(set(sources().values()))]
+        name = runtime_of(programs[0] / "cub")
+        return [*programs, self.runtime(name), self.stand_in(name)]
+
+    def build(self, source: Path) -> Path:
+        """Gives a folder with the program and its PTX."""
 
         def make(folder: Path) -> None:
-            say("compiling CUB's compositions")
+            say(f"compiling cub/{source.name}")
             folder.mkdir()
             # The stand-in runtime needs the PTX uncompressed.
             options = ["--cudart=shared", "--no-compress", f"-arch={self.target}"]
             options += [f"-code={self.code}", "--keep", f"--keep-dir={folder.parent}"]
-            run([*NVCC, *options, SOURCES / "main.cu", "-o", folder / "cub"])
-            shutil.copy(folder.parent / "main.ptx", folder)
-            shutil.copy(toolkit() / "lib64" / runtime_of(folder / "cub"), folder)
+            # The host's part of a launch is timed on a GPU.
+            options += ["-O2"] if self.bench.is_timed else []
+            run([*NVCC, *options, source, self.main(), "-o", folder / "cub"])
+            shutil.copy(folder.parent / f"{source.stem}.ptx", folder / "cub.ptx")
 
-        return self.cache.file("program", [self.code, *sorted(SOURCES.glob("*.cu*"))], make)
+        return self.cache.file(source.stem, [self.code, MAIN, *with_headers(source)], make)
 
-    def build_stand_in(self) -> Path:
+    def main(self) -> Path:
+        return self.cache.file(
+            "main.o", with_headers(MAIN), lambda path: run([*NVCC, "-c", MAIN, "-o", path])
+        )
+
+    def runtime(self, name: str) -> Path:
+        def make(folder: Path) -> None:
+            folder.mkdir()
+            shutil.copy(toolkit() / "lib64" / name, folder)
+
+        return self.cache.file("runtime", [name], make)
+
+    def stand_in(self, name: str) -> Path:
         source = BENCH / "cudart.c"
-        name = runtime_of(self.build() / "cub")
 
         def make(folder: Path) -> None:
             folder.mkdir()
@@ -75,20 +99,15 @@ class Cub(Peer):
             command += [f"-Wl,-soname,{name},--default-symver", "-o", folder / name]
             run([*command, self.bench.build / "lib/ptxsim/libcuda.so.1"])
 
-        return self.cache.file("runtime", [source, name], make)
+        return self.cache.file("stand-in", [source, name], make)
 
     def compile_seconds(self, workload: Workload, best: Measure) -> float:
-        name = best.variant
-
         def make() -> float:
-            say(f"timing nvcc on {name}.cu")
-            options = ["--ptx", f"-arch={self.target}", "-o", self.bench.scratch / "timed.ptx"]
-            return run([*NVCC, *options, SOURCES / f"{name}.cu"]).seconds
+            say(f"timing nvcc on {best.variant}")
+            alone = self.bench.scratch / "alone.cu"
+            alone.write_text(text_with_only(best.variant))
+            options = ["--ptx", f"-arch={self.target}", "-o", alone.with_suffix(".ptx")]
+            return run([*NVCC, *options, alone]).seconds
 
-        seconds = float(self.cache.record("seconds", self.key(workload, name), make))
-        return seconds + best.ptxas_seconds
-
-
-def runtime_of(program: Path) -> str:
-    """The file name under which a program asks for the CUDA runtime."""
-    return str(re.findall(rb"libcudart\.so\.\d+", program.read_bytes())[0].decode())
+        key = [*self.key(workload, best.variant), best.variant]
+        return float(self.cache.record("seconds", key, make)) + best.ptxas_seconds

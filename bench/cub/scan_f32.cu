@@ -1,5 +1,0 @@
-#include "scan.cuh"
-
-void scan_f32(Call &call) {
-  running_totals<float>(call);
-}

@@ -1,5 +1,0 @@
-#include "scan.cuh"
-
-void scan_i64(Call &call) {
-  running_totals<int64_t>(call);
-}

@@ -1,5 +1,0 @@
-#include "scan.cuh"
-
-void scan_i8(Call &call) {
-  running_totals<int8_t>(call);
-}
