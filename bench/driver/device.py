@@ -204,10 +204,7 @@ class Bench:
             run(command, self.environment() | TIMING | variables)
 
         cache, key = Cache(self.cache_folder / "fills"), [self.simulator, steps]
-        return (
-            float(cache.record("stats", key, lambda: self.stats_of(fill)).get("estimated_ns", 0))
-            / 1e3
-        )
+        return float(cache.record("stats", key, lambda: self.stats_of(fill))["estimated_ns"]) / 1e3
 
     def assemble(self, measure: Measure, modules: list[Path]) -> None:
         """Adds the time of ptxas on the launched kernels, their most registers and their spills."""
@@ -233,18 +230,16 @@ class Bench:
 
 
 def set_figures(measure: Measure, stats: Stats, start_up: Stats | None = None) -> None:
-    """Sets the estimate and the counts to those of `stats`, less those of `start_up`."""
+    """Takes the counts of `start_up` off. The simulator has left it out of the time already."""
     start_up = start_up or {"kernels": []}
     for counter in COUNTERS:
-        setattr(measure, counter, stats.get(counter, 0) - start_up.get(counter, 0))
-    measure.microseconds = (stats.get("estimated_ns", 0) - start_up.get("estimated_ns", 0)) / 1e3
+        setattr(measure, counter, stats[counter] - start_up.get(counter, 0))
+    measure.microseconds = stats["estimated_ns"] / 1e3
     earlier = {kernel["name"]: kernel["launches"] for kernel in start_up["kernels"]}
     launched = [k for k in stats["kernels"] if k["launches"] > earlier.get(k["name"], 0)]
     measure.kernels = [kernel["name"] for kernel in launched]
     if launched:
-        measure.limit = max(launched, key=lambda kernel: kernel.get("estimated_ns", 0)).get(
-            "limit", ""
-        )
+        measure.limit = max(launched, key=lambda kernel: kernel["estimated_ns"])["limit"]
 
 
 def median_of_lines(text: str) -> float:

@@ -4,6 +4,7 @@ import ctypes
 import tempfile
 import unittest
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -82,7 +83,7 @@ class Choice(unittest.TestCase):
         set_figures(
             measure, stats(9000, "first of all", "short", "longer"), stats(2000, "first of all")
         )
-        self.assertEqual((measure.microseconds, measure.launches, measure.limit), (7, 2, "longer"))
+        self.assertEqual((measure.microseconds, measure.launches, measure.limit), (9, 2, "longer"))
 
 
 class Standings(unittest.TestCase):
@@ -190,6 +191,16 @@ class Files(unittest.TestCase):
     def test_a_contender_that_hangs_fails(self) -> None:
         with self.assertRaisesRegex(ChildProcessError, "did not finish"):
             run(["sleep", 60], most_seconds=0.01)
+
+    def test_a_new_simulator_makes_estimates_stale(self) -> None:
+        library = self.folder / "lib/ptxsim/libcuda.so.1"
+        library.parent.mkdir(parents=True)
+        times = []
+        for time, text in enumerate(("old", "old", "new")):
+            library.write_text(text)
+            kept = bench_in(self.folder).remember(Cache(self.folder), [], partial(taking, time))
+            times.append(kept.microseconds)
+        self.assertEqual(times, [0, 0, 2])
 
     def test_the_cache_follows_its_source(self) -> None:
         self.path.write_text("first")

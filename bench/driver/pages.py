@@ -73,17 +73,22 @@ def read_standings(is_timed: bool) -> list[Standing]:
     return standings_of(results, load_workloads(), is_timed)
 
 
+def coverage(standings: Sequence[Standing], is_timed: bool) -> str:
+    count = f"{len(standings)} of the {len(load_workloads())} workloads"
+    return f"{setting(standings, is_timed)}, for {count}."
+
+
 def workload_paragraphs(is_timed: bool, files: Files) -> Iterator[str]:
     if standings := read_standings(is_timed):
         yield plot(standings, "workloads", is_timed, files)
-        yield f"{setting(standings, is_timed)}."
+        yield coverage(standings, is_timed)
         yield workload_table(standings)
         yield checks({each.name: each.records for each in standings})
 
 
 def readme_paragraphs(is_timed: bool, _: Files) -> Iterator[str]:
     if standings := read_standings(is_timed):
-        yield f"{setting(standings, is_timed)}:"
+        yield coverage(standings, is_timed)
         yield family_table(standings)
         yield from compile_times(standings)
 

@@ -61,10 +61,11 @@ class Futhark(Peer):
             measure, _ = self.bench.call(command, workload, environment)
             measure.microseconds = median_of_lines(times.read_text())
             return measure
-        measure, stats = self.bench.estimate(command, workload, environment)
         start_up = self.bench.stats_of(
             lambda variables: self.start(folder, ["--load-ptx", ptx], TIMING | variables)
         )
+        environment["PTXSIM_START_UP"] = str(start_up["launches"])
+        measure, stats = self.bench.estimate(command, workload, environment)
         set_figures(measure, stats, start_up)
         self.bench.assemble(measure, [ptx])
         return measure

@@ -186,7 +186,8 @@ bool settings_read(void) {
   if (!read_number("PTXSIM_CHECK", &check) || !read_number("PTXSIM_SEED", &settings.seed) ||
       !read_number("PTXSIM_MEMORY", &memory) || !read_number("PTXSIM_DEVICES", &devices) ||
       !read_number("PTXSIM_ARCH", &architecture) || !read_number("PTXSIM_DRIVER", &driver) ||
-      !read_number("PTXSIM_TIMING", &timing)) {
+      !read_number("PTXSIM_TIMING", &timing) ||
+      !read_number("PTXSIM_START_UP", &settings.start_up_launches)) {
     return false;
   }
   const char *stats_path = variable("PTXSIM_STATS");

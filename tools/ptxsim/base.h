@@ -115,6 +115,7 @@ typedef struct {
   bool check;
   bool hostile;
   bool timing;
+  uint64_t start_up_launches; // The estimate of the whole run begins after these.
   uint64_t seed;
   char *stats_path;
   char *profile_path;

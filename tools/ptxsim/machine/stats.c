@@ -47,6 +47,11 @@ static KernelStats *stats_of(const char *name) {
   return &kernels.at[kernels.count - 1];
 }
 
+// For a launch that is not yet in the totals. Those of start-up stay off the timeline.
+static double queue_launch(double duration) {
+  return totals.launches < settings.start_up_launches ? duration : timeline_add_work(duration);
+}
+
 void stats_add_launch(const char *kernel, uint64_t blocks, uint64_t threads, Counters counters,
                       Estimate estimate) {
   if (!settings.stats_path && !settings.timing) {
@@ -54,7 +59,7 @@ void stats_add_launch(const char *kernel, uint64_t blocks, uint64_t threads, Cou
   }
   KernelStats *stats = stats_of(kernel);
   if (settings.timing) {
-    estimate.nanoseconds = timeline_add_work(estimate.nanoseconds);
+    estimate.nanoseconds = queue_launch(estimate.nanoseconds);
     latest_launch = estimate;
     add_estimate(&stats->sum, &estimate);
     add_estimate(&estimated, &estimate);
@@ -81,12 +86,12 @@ void stats_add_transfer(uint64_t destination, uint64_t source, uint64_t size) {
   Counters counters = {.launches = 1,
                        .read_bytes = source != 0 ? covering_sector_bytes(source, size) : 0,
                        .write_bytes = covering_sector_bytes(destination, size)};
-  accumulate(&totals, &counters);
   if (settings.timing) {
     Estimate estimate = time_transfer(destination, source, size);
-    timeline_add_work(estimate.nanoseconds);
+    queue_launch(estimate.nanoseconds);
     add_estimate(&estimated, &estimate);
   }
+  accumulate(&totals, &counters);
 }
 
 void stats_add_host_sync(void) {
