@@ -157,13 +157,14 @@ def profile_warm_call(bench: Bench, call: Call) -> tuple[int, Counter[str]]:
     """`heddle bench` keeps its arguments on the device, and calls the entry again and again."""
     arguments = call.write_arguments(bench.scratch / "arguments")
     command = [bench.build / "bin/heddle", "bench", call.program, "-e", call.entry, "--device=sim"]
-    cache = {"XDG_CACHE_HOME": str(bench.scratch)}
+    # With estimates it would make only two calls.
+    variables = {"XDG_CACHE_HOME": str(bench.scratch), "PTXSIM_TIMING": "0"}
     # Under valgrind, compiling takes long.
-    run(command, cache, arguments)
+    run(command, variables, arguments)
     output = bench.scratch / f"{call.entry}.profile"
     options = ["--zero-before=heddle_call", "--dump-after=heddle_call", "--compress-strings=no"]
     valgrind = ["valgrind", "--tool=callgrind", f"--callgrind-out-file={output}", *options]
-    run([*valgrind, *command], cache, arguments)
+    run([*valgrind, *command], variables, arguments)
     # The first calls load the code, and the last time each kernel.
     dumps = sorted(bench.scratch.glob(f"{output.name}.*"), key=lambda dump: int(dump.suffix[1:]))
     return read_profile(dumps[len(dumps) // 2].read_text())

@@ -56,7 +56,9 @@ class Heddle:
 
     def time(self, measure: Measure, program: Path, workload: Job) -> None:
         command = [self.on_device, "bench", program, *options_for(workload)]
-        report = run(command, self.bench.environment(), self.bench.arguments(workload)).stdout
+        # A rehearsal on the simulator takes the steps for a GPU.
+        environment = self.bench.environment() | {"PTXSIM_TIMING": "0"}
+        report = run(command, environment, self.bench.arguments(workload)).stdout
         times = dict(re.findall(r"^(\w+): ([\d.]+) us", report, re.MULTILINE))
         measure.microseconds = float(times["median"])
         measure.copy_microseconds = float(times["copy"])

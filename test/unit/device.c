@@ -534,6 +534,7 @@ START_TEST(each_kernel_is_timed_on_request) {
   SUCCEED(heddle_call(program, "double", &items, 1, &items, 1));
   SUCCEED(heddle_timing_stop(context, &timing));
   ck_assert_uint_eq(timing.kernel_count, 0);
+  ck_assert(!heddle_timing_estimates(context, NULL) && !heddle_timing_estimates(NULL, NULL));
   heddle_value_release(&items);
   heddle_value_release(&total);
 }

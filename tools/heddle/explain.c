@@ -1,5 +1,5 @@
 // heddle explain: the key of any arguments, the kernels, then each source line with what became of
-// it.
+// it. The estimate that follows is in estimate.c.
 //
 //       4 |     total = reduce(weights; init: 0.0f32) |a, b| { yield add(a, b) }
 //         = in kernel main_reduce_1
@@ -154,12 +154,19 @@ static void print_notes(const SourceFile *source, Notes notes) {
 }
 
 void command_explain(Job *job) {
+  if (strcmp(option_value(&job->options, OPTION_DEVICE, "sim"), "sim") != 0) {
+    trap_raise(&job->trap, STATUS_REJECTED, NOWHERE,
+               "'heddle explain' estimates only with '--device sim'; 'heddle bench' times a GPU");
+  }
   job_load_program(job);
-  specialize_for_arguments(job);
+  EntryCall call = specialize_for_arguments(job);
   const heddle_kernel *kernels = NULL;
   size_t kernel_count = 0;
   job_require(job, heddle_program_kernels(job->program, &kernels, &kernel_count));
   print_key(job);
   print_kernels(kernels, kernel_count);
   print_notes(&job->sources.at[0], collect_notes(job, kernels, kernel_count));
+  if (kernel_count > 0) {
+    print_estimate(job, call);
+  }
 }

@@ -45,23 +45,26 @@ void command_explain(Job *job);
 void command_bench(Job *job);
 void command_tune(Job *job);
 
-// One call of the entry, as `run` makes it.
 typedef struct {
   const heddle_entry *entry;
   const heddle_value *arguments;
-  const heddle_value *results;
 } EntryCall;
 
-EntryCall call_entry(Job *job);
+// Does all that `run` does before its call: reads the program and the arguments, and opens the
+// device.
+EntryCall prepare_call(Job *job);
 
 // One value for each parameter, from the ARGs or, if there are none, from stdin.
 const heddle_value *read_arguments(Job *job, const heddle_entry *entry);
 // The same from a file, or from stdin for "-".
 const heddle_value *read_arguments_from(Job *job, const heddle_entry *entry, const char *path);
 
-// If there are ARGs, keeps only the entry, and has the passes give the variant for them.
-void specialize_for_arguments(Job *job);
+// If there are ARGs, or a device to run on, keeps only the entry, and has the passes give the
+// variant for the arguments. Otherwise the result has no entry.
+EntryCall specialize_for_arguments(Job *job);
 void print_decision(const char *label, const heddle_remark *decision);
+// Prints what limits each kernel of the call on the simulator, or else how to find that out.
+void print_estimate(Job *job, EntryCall call);
 
 // Whether an option asks to see the passes or their remarks, or chooses passes.
 bool is_inspected(const Job *job);

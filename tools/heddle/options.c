@@ -45,24 +45,28 @@ static const CommandInfo COMMANDS[COMMAND_COUNT] = {
          "  heddle opt examples/softmax.hed --passes=inline,desugar,simplify\n"
          "  heddle opt examples/softmax.hed --stop-after=extract --print-changed\n"},
     [COMMAND_EXPLAIN] =
-        {"explain", "FILE [ARG...]",
-         "Show which kernel each line became, and what was not optimised",
-         "With ARGs, it shows their variant, and its key. An array may be just a type.\n"
+        {"explain", "FILE [ARG...]", "Show which kernel each line became, and what limits it",
+         "With ARGs, it shows their variant, and its key. An array may be just a type. It also\n"
+         "estimates on the simulator each kernel's time on an H100, and says what limits it. It\n"
+         "gives that up after a few seconds, unless asked for it by --device sim, with which the\n"
+         "arguments may also come from stdin.\n"
          "\n"
          "Examples:\n"
          "  heddle explain examples/softmax.hed\n"
+         "  heddle explain examples/softmax.hed '[256][256]f32' --device sim\n"
          "  heddle explain examples/dynamic.hed -e group_sums '[4][5][6]i32' 20\n"},
     [COMMAND_BENCH] =
-        {"bench", "FILE [ARG...]", "Time an entry on a GPU, beside a plain copy",
+        {"bench", "FILE [ARG...]", "Time an entry beside a plain copy; with no GPU, estimate",
          "ARGs are as for run. The times are the device's, for calls whose arguments are\n"
-         "already in its memory. On the simulator they are not speeds.\n"
+         "already in its memory. On the simulator they are estimates for an H100, and each\n"
+         "kernel's limit follows them.\n"
          "\n"
          "Example:\n"
          "  heddle bench examples/line_ends.hed @README.md\n"},
     [COMMAND_TUNE] =
         {"tune", "FILE [ARG...]", "Search an entry's tuning values, and write them as YAML",
          "ARGs are as for run, and each --input adds another call. A value given by --set is\n"
-         "kept. On the simulator, settings are ranked by a cost model.\n"
+         "kept. On the simulator, settings are ranked by their estimated time on an H100.\n"
          "\n"
          "Example:\n"
          "  heddle tune examples/line_ends.hed @README.md -o tuning.yaml\n"},
@@ -93,7 +97,7 @@ typedef struct {
 static const OptionInfo OPTIONS[OPTION_COUNT] = {
     [OPTION_ENTRY] = {"--entry", "-e", "NAME", COMPILING,
                       "the entry; main is the one that runs by default"},
-    [OPTION_DEVICE] = {"--device", NULL, "DEVICE", RUN | BENCH | TUNE,
+    [OPTION_DEVICE] = {"--device", NULL, "DEVICE", RUN | EXPLAIN | BENCH | TUNE,
                        "auto (a GPU, else the simulator), cuda, sim or interp"},
     [OPTION_BINARY] = {"--binary", "-b", NULL, RUN, "write results in Futhark's binary format"},
     [OPTION_OUTPUT] = {"--output", "-o", "FILE", INSPECTING | TUNE,

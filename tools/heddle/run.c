@@ -87,10 +87,9 @@ static size_t count_calls(Job *job) {
   return calls;
 }
 
-EntryCall call_entry(Job *job) {
+EntryCall prepare_call(Job *job) {
   DeviceOption device = choose_device(job);
   const char *name = option_value(&job->options, OPTION_ENTRY, "main");
-  size_t calls = count_calls(job);
   job_load_program(job);
   const heddle_entry *entry = NULL;
   job_require(job, heddle_program_entry(job->program, name, &entry));
@@ -100,19 +99,21 @@ EntryCall call_entry(Job *job) {
   // Keeping one entry may move its description.
   job_require(job, heddle_program_entry(job->program, name, &entry));
   job_open_device(job);
+  return (EntryCall){entry, arguments};
+}
+
+void command_run(Job *job) {
+  size_t calls = count_calls(job);
+  EntryCall call = prepare_call(job);
+  const heddle_entry *entry = call.entry;
   job->results = ARENA_ARRAY(&job->arena, heddle_value, entry->result_count);
   job->result_count = entry->result_count;
   for (size_t i = 0; i < calls; i++) {
     job_release_results(job);
-    heddle_status status = heddle_call(job->program, name, arguments, entry->parameter_count,
-                                       job->results, job->result_count);
+    heddle_status status = heddle_call(job->program, entry->name, call.arguments,
+                                       entry->parameter_count, job->results, job->result_count);
     job->failed_at_run_time = status == HEDDLE_FAILED;
     job_require(job, status);
   }
-  return (EntryCall){entry, arguments, job->results};
-}
-
-void command_run(Job *job) {
-  EntryCall call = call_entry(job);
-  write_results(job, call.results, call.entry->result_count);
+  write_results(job, job->results, job->result_count);
 }

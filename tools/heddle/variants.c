@@ -2,9 +2,9 @@
 #include "heddle/variants.h"
 #include "tools/heddle/job.h"
 
-void specialize_for_arguments(Job *job) {
-  if (job->options.arguments.count == 0) {
-    return;
+EntryCall specialize_for_arguments(Job *job) {
+  if (job->options.arguments.count == 0 && !option_given(&job->options, OPTION_DEVICE)) {
+    return (EntryCall){0};
   }
   const char *name = option_value(&job->options, OPTION_ENTRY, "main");
   const heddle_entry *entry = NULL;
@@ -13,6 +13,7 @@ void specialize_for_arguments(Job *job) {
   const heddle_value *arguments = read_arguments(job, entry);
   job_require(job,
               heddle_program_specialize(job->program, name, arguments, entry->parameter_count));
+  return (EntryCall){entry, arguments};
 }
 
 void print_decision(const char *label, const heddle_remark *decision) {

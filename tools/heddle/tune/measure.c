@@ -86,9 +86,8 @@ static heddle_status call_for_timing(void *data) {
   return call_with(run, run->tuner->results, true);
 }
 
-// Returns the problem, if there is one. The simulator's cost is the same each time, so there this
-// one call gives that too.
-static const char *check_sample(const SampleRun *run, Text *kernels, double *cost) {
+// Lists the kernels that a call launches, and returns its problem, if there is one.
+static const char *check_sample(const SampleRun *run, Text *kernels) {
   Job *job = run->tuner->job;
   heddle_timing timing;
   job_require(job, heddle_timing_start(job->context, true));
@@ -98,7 +97,6 @@ static const char *check_sample(const SampleRun *run, Text *kernels, double *cos
     problem = arena_format(&job->arena, "%s", heddle_error_message(job->context));
   }
   job_require(job, heddle_timing_stop(job->context, &timing));
-  *cost = 1e3 * timing.milliseconds;
   for (size_t i = 0; i < timing.kernel_count; i++) {
     text_format(kernels, "%s %" PRIu64 " ", timing.kernels[i].name, timing.kernels[i].launches);
   }
@@ -108,6 +106,15 @@ static const char *check_sample(const SampleRun *run, Text *kernels, double *cos
     }
   }
   return problem;
+}
+
+const char *tuner_probe(Tuner *tuner) {
+  Text kernels = {.arena = &tuner->job->arena};
+  const char *problem = NULL;
+  for (size_t i = 0; !problem && i < tuner->samples.count; i++) {
+    problem = check_sample(&(SampleRun){tuner, &tuner->samples.at[i]}, &kernels);
+  }
+  return text_string(&kernels);
 }
 
 TuningOutcome tuner_measure(Tuner *tuner) {
@@ -123,12 +130,9 @@ TuningOutcome tuner_measure(Tuner *tuner) {
       job->failed_at_run_time = status == HEDDLE_FAILED;
       job_require(job, status);
     }
-    double cost = 0;
-    outcome.problem = check_sample(&run, &kernels, &cost);
-    if (!outcome.problem && !heddle_device_is_simulated(job->context)) {
-      cost = time_repeatedly(job, call_for_timing, &run).median;
-    }
-    // A call that launches nothing costs nothing on the simulator.
+    outcome.problem = check_sample(&run, &kernels);
+    double cost = outcome.problem ? 0 : time_repeatedly(job, call_for_timing, &run).median;
+    // A call that launches nothing may take no time.
     cost = fmax(cost, 1);
     sample->default_cost = is_first ? cost : sample->default_cost;
     outcome.cost += cost / sample->default_cost / (double)tuner->samples.count;

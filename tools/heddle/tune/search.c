@@ -93,21 +93,30 @@ static int64_t candidate_value(int candidate) {
   return candidate == 0 ? 0 : INT64_C(1) << (candidate - 1);
 }
 
-// Finds, by bisection, each candidate between `near` and `far` at which other kernels start to run,
-// and keeps the best. It goes outwards from `near`, so a threshold moves no further from its
-// default than the samples call for. `far_outcome` is that of `far`.
+static const char *kernels_at(ThresholdSearch *search, int candidate) {
+  Job *job = search->tuner->job;
+  job_require(job, heddle_program_tune(job->program, search->name, candidate_value(candidate)));
+  return tuner_probe(search->tuner);
+}
+
+// Finds, by bisection, each candidate between `near` and `far` at which other kernels start to run.
+// It times only those, and keeps the best. It goes outwards from `near`, so a threshold moves no
+// further from its default than the samples call for.
 static void bisect(ThresholdSearch *search, int near, const char *near_kernels, int far,
-                   TuningOutcome far_outcome) {
-  if (strcmp(near_kernels, far_outcome.kernels) == 0) {
+                   const char *far_kernels) {
+  if (strcmp(near_kernels, far_kernels) == 0) {
     return;
   }
   int middle = (near + far) / 2;
   if (middle != near && middle != far) {
-    TuningOutcome outcome = try_count(search->tuner, search->name, candidate_value(middle));
-    bisect(search, near, near_kernels, middle, outcome);
-    bisect(search, middle, outcome.kernels, far, far_outcome);
-  } else if (beats(far_outcome, search->tuner->best)) {
-    search->tuner->best = far_outcome;
+    const char *kernels = kernels_at(search, middle);
+    bisect(search, near, near_kernels, middle, kernels);
+    bisect(search, middle, kernels, far, far_kernels);
+    return;
+  }
+  TuningOutcome outcome = try_count(search->tuner, search->name, candidate_value(far));
+  if (beats(outcome, search->tuner->best)) {
+    search->tuner->best = outcome;
     search->chosen = candidate_value(far);
   }
 }
@@ -120,11 +129,11 @@ static void search_threshold(Tuner *tuner, const char *name, int64_t fallback) {
     above++;
   }
   if (above > 0) {
-    bisect(&search, above, kernels, 0, try_count(tuner, name, 0));
+    bisect(&search, above, kernels, 0, kernels_at(&search, 0));
   }
   if (above < CANDIDATE_COUNT) {
     bisect(&search, above - 1, kernels, CANDIDATE_COUNT - 1,
-           try_count(tuner, name, candidate_value(CANDIDATE_COUNT - 1)));
+           kernels_at(&search, CANDIDATE_COUNT - 1));
   }
   settle_count(tuner, name, search.chosen);
 }
@@ -215,6 +224,6 @@ void tuner_search(Tuner *tuner) {
     }
   }
   // Only a call tells which amounts the last program reads.
-  tuner_measure(tuner);
+  tuner_probe(tuner);
   search_launch_time(tuner, true);
 }

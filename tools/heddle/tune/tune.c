@@ -1,13 +1,13 @@
 // heddle tune. Progress goes to stderr, and the output is a tuning file.
 #include "support/map.h"
 #include "support/tuning_file.h"
+#include "tools/heddle/timing.h"
 #include "tools/heddle/tune/tuner.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 static const char RANKED_BY_MODEL[] =
-    "Ranked by the simulator's cost model, not by time: tune again on the GPU that will run it.";
+    "Ranked by the simulator's estimates for an H100: tune again on the GPU that will run it.";
 
 static void add_samples(Tuner *tuner, const heddle_entry *entry) {
   Job *job = tuner->job;
@@ -87,12 +87,15 @@ static void tune(void *data) {
 }
 
 void command_tune(Job *job) {
-  // It makes the simulator's events measure its cost model, and means nothing to a GPU.
-  setenv("PTXSIM_COST", "1", true);
+  ask_for_estimates();
   job_load_program(job);
   job_open_device(job);
   if (!heddle_device_name(job->context)) {
     trap_raise(&job->trap, STATUS_REJECTED, NOWHERE, "tuning needs a GPU or the simulator");
+  }
+  if (heddle_device_is_simulated(job->context) && !times_are_estimates(job)) {
+    trap_raise(&job->trap, STATUS_REJECTED, NOWHERE,
+               "tuning on the simulator needs PTXSIM_TIMING=1");
   }
   Tuner tuner = {.job = job};
   Status status = trap_run(&job->trap, tune, &tuner);

@@ -36,6 +36,8 @@ typedef struct {
 void tuner_add_sample(Tuner *tuner, const heddle_value *arguments);
 // Runs the program as it is set now. The first time, that defines the expected results.
 TuningOutcome tuner_measure(Tuner *tuner);
+// Gives only the `kernels` of that outcome, and times nothing.
+const char *tuner_probe(Tuner *tuner);
 void tuner_release(Tuner *tuner);
 
 // search.c

@@ -4,7 +4,7 @@
 static const char *meaning_of(Limit limit) {
   switch (limit) {
   case LIMIT_LAUNCH:
-    return "It ends sooner than the host can launch another, so only fewer launches would help.";
+    return "It ends before the host can launch another, so fewer launches would help most.";
   case LIMIT_DRAM:
     return "It keeps the GPU's main memory busy, so only moving fewer bytes would help much.";
   case LIMIT_L2:
