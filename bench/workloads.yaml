@@ -18,12 +18,12 @@ templates:
   - &odd "[n]i32 among -7 -3 -1 1 3 5 9 11"
   - &rounded {tolerance: 2.0e-4}
   - &halves {tolerance: 2.0e-2, tensor_cores: true}
-  - &row-scans {program: row_scans, power: 24}
+  - &row-scans {program: row_scans, power: 23}
   - &row-sums {program: row_sums, power: 24}
   - &column-sums {program: column_sums, power: 24}
   - &softmax {<<: *rounded, program: softmax, power: 24}
   - &layer-norm {<<: *rounded, program: layer_norm, power: 24}
-  - &histogram {program: histogram, power: 24}
+  - &histogram {program: histogram, power: 23}
   - &matmul {<<: *rounded, program: matmul}
   - &transpose {program: images.transposed, power: 24}
   - &segment-sums {program: segment_sums, power: 22}
@@ -96,17 +96,17 @@ families:
     row-scans-2^21: {<<: *row-scans, arguments: ["[n/2097152][2097152]i32 bits"]}
 
   softmax:
-    softmax-128: {<<: *softmax, arguments: ["[n/128][128]f32 normal"]}
-    softmax-1023: {<<: *softmax, arguments: ["[n/1023][1023]f32 normal"]}
-    softmax-1024: {<<: *softmax, arguments: ["[n/1024][1024]f32 normal"]}
+    softmax-128: {<<: *softmax, power: 23, arguments: ["[n/128][128]f32 normal"]}
+    softmax-1023: {<<: *softmax, power: 23, arguments: ["[n/1023][1023]f32 normal"]}
+    softmax-1024: {<<: *softmax, power: 23, arguments: ["[n/1024][1024]f32 normal"]}
     softmax-2^14: {<<: *softmax, arguments: ["[n/16384][16384]f32 normal"]}
     softmax-2^15: {<<: *softmax, arguments: ["[n/32768][32768]f32 normal"]}
     softmax-50257: {<<: *softmax, arguments: ["[n/50257][50257]f32 normal"]}
     softmax-2^18: {<<: *softmax, arguments: ["[n/262144][262144]f32 normal"]}
 
   normalisations:
-    layer-norm-768: {<<: *layer-norm, arguments: ["[n/768][768]f32 normal"]}
-    layer-norm-1023: {<<: *layer-norm, arguments: ["[n/1023][1023]f32 normal"]}
+    layer-norm-768: {<<: *layer-norm, power: 23, arguments: ["[n/768][768]f32 normal"]}
+    layer-norm-1023: {<<: *layer-norm, power: 23, arguments: ["[n/1023][1023]f32 normal"]}
     layer-norm-2^14: {<<: *layer-norm, arguments: ["[n/16384][16384]f32 normal"]}
     layer-norm-2^18: {<<: *layer-norm, arguments: ["[n/262144][262144]f32 normal"]}
     layer-norm-backward:
