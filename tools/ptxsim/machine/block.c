@@ -91,7 +91,7 @@ static void start_warp(Warp *warp) {
   warp->paths[0] = (Path){0, warp->present, PATH_READY};
   warp->path_count = 1;
   warp->issued = 0;
-  warp->has_read = false;
+  warp->recent.count = 0;
   warp->has_polled = false;
   warp->has_spinners = false;
   warp->stale_loops = 0;

@@ -30,6 +30,17 @@ typedef struct {
   Lanes in_range;
 } Exchange;
 
+enum {
+  RECENT_SECTORS = 128 // A warp's share of the L1, on a full multiprocessor.
+};
+
+// A ring of the sectors that a warp has fetched.
+typedef struct {
+  uint64_t count;
+  uint64_t sectors[RECENT_SECTORS];
+  uint32_t used[RECENT_SECTORS]; // A bit for each byte.
+} RecentSectors;
+
 typedef struct Warp {
   struct Launch *launch;
   struct Block *block;
@@ -39,7 +50,6 @@ typedef struct Warp {
   unsigned index;
   Lanes present, live;
   uint64_t issued;
-  bool has_read; // Global memory, for PTXSIM_PROFILE.
   Region local;
   Exchange *exchange;
   // What the watchdog knows.
@@ -51,6 +61,8 @@ typedef struct Warp {
   // These are for PTXSIM_TIMING.
   struct WarpClock *clock;
   uint64_t first_local_line; // Where the caches take its local memory to be.
+  // This is for PTXSIM_PROFILE.
+  RecentSectors recent;
   // These are for PTXSIM_CHECK.
   Register *taints; // A bit for each unwritten bit, valid only in the lanes of `tainted`.
   Lanes *tainted;

@@ -52,12 +52,58 @@ Tally *profile_launch(const Launch *launch) {
   return profile->tallies;
 }
 
-void profile_read(Warp *warp, const Instruction *instruction, uint64_t bytes) {
-  Tally *tally = &warp->launch->tallies[pc_of(warp, instruction)];
-  tally->reads++;
-  tally->read_bytes += bytes;
-  tally->first_reads += !warp->has_read;
-  warp->has_read = true;
+// Gives `count` if the sector is not among them.
+VECTORISED static uint64_t find_sector(const uint64_t *sectors, uint64_t count, uint64_t sector) {
+  uint64_t place = count;
+  for (uint64_t i = 0; i < count; i++) {
+    place = smaller(place, sectors[i] == sector ? i : count);
+  }
+  return place;
+}
+
+// Lists the sectors of an access, each with a bit for every byte that is wanted of it.
+static unsigned list_sectors(const Access *access, uint64_t *sectors, uint32_t *wanted) {
+  uint32_t element = (uint32_t)low_bits(access_bytes(access->instruction));
+  unsigned count = 0;
+  for (Lanes rest = access->lanes; rest; rest &= rest - 1) {
+    uint64_t address = access->region->start + access->offsets.lane[first_lane(rest)];
+    uint64_t sector = address / SECTOR_BYTES;
+    bool is_as_before = count > 0 && sectors[count - 1] == sector;
+    uint64_t place = is_as_before ? count - 1 : find_sector(sectors, count, sector);
+    count += place == count;
+    sectors[place] = sector;
+    wanted[place] |= element << address % SECTOR_BYTES;
+  }
+  return count;
+}
+
+void profile_access(const Access *access) {
+  const Instruction *instruction = access->instruction;
+  if (access->region->kind >= REGION_CONSTANT || instruction->opcode == OP_ST ||
+      has_flag(instruction, FLAG_NO_RESULT)) {
+    return;
+  }
+  uint64_t sectors[WARP_SIZE] = {0};
+  uint32_t wanted[WARP_SIZE] = {0};
+  unsigned count = list_sectors(access, sectors, wanted);
+  bool may_hit = instruction->opcode == OP_LD && instruction->scope == SCOPE_NONE &&
+                 !has_flag(instruction, FLAG_PAST_L1);
+  Tally *tally = &access->warp->launch->tallies[pc_of(access->warp, instruction)];
+  RecentSectors *recent = &access->warp->recent;
+  uint64_t earlier = recent->count;
+  for (unsigned i = 0; i < count; i++) {
+    uint64_t held = may_hit ? smaller(recent->count, RECENT_SECTORS) : 0;
+    uint64_t place = find_sector(recent->sectors, held, sectors[i]);
+    if (place == held) {
+      place = recent->count++ % RECENT_SECTORS;
+      recent->sectors[place] = sectors[i];
+      recent->used[place] = 0;
+    }
+    tally->fetched_bytes += count_lanes(wanted[i] & ~recent->used[place]);
+    recent->used[place] |= wanted[i];
+  }
+  tally->fetches += recent->count > earlier;
+  tally->first_fetches += earlier == 0;
 }
 
 // Counts the trips and the starts of the innermost loop around an instruction, if there is one.
@@ -97,15 +143,16 @@ static void print_instructions(FILE *file, const Profile *profile) {
   for (uint32_t pc = 0; pc < profile->code.count; pc++) {
     const Instruction *instruction = &profile->code.at[pc];
     const Tally *tally = &profile->tallies[pc];
-    if (tally->issued == 0 || (tally->reads == 0 && may_be_added(&profile->code, pc))) {
+    if (tally->issued == 0 || (tally->fetched_bytes == 0 && may_be_added(&profile->code, pc))) {
       continue;
     }
     fprintf(file, "%s\n    {\"line\": %" PRIu32 ", \"issued\": %" PRIu64, gap, instruction->line,
             tally->issued);
-    if (tally->reads > 0) {
+    if (tally->fetched_bytes > 0) {
       fprintf(file,
-              ", \"reads\": %" PRIu64 ", \"first_reads\": %" PRIu64 ", \"read_bytes\": %" PRIu64,
-              tally->reads, tally->first_reads, tally->read_bytes);
+              ", \"fetches\": %" PRIu64 ", \"first_fetches\": %" PRIu64
+              ", \"fetched_bytes\": %" PRIu64,
+              tally->fetches, tally->first_fetches, tally->fetched_bytes);
     }
     print_loop(file, profile, pc);
     fputc('}', file);

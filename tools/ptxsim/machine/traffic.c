@@ -149,9 +149,7 @@ void count_access(const Access *access, Traffic *traffic) {
     *bytes += sector_bytes(traffic->lines[i].sectors);
   }
   counters->global_atomics += instruction->opcode == OP_ATOM ? count_lanes(access->lanes) : 0;
-  if (access->warp->launch->tallies && kind != REGION_LOCAL && instruction->opcode != OP_ST) {
-    profile_read(access->warp, instruction,
-                 (uint64_t)count_distinct(&access->offsets, UINT64_MAX, access->lanes) *
-                     access_bytes(instruction));
+  if (access->warp->launch->tallies) {
+    profile_access(access);
   }
 }
