@@ -33,6 +33,7 @@ check_every_build() {
   step tools/dev test
   step tools/dev demo
   step tools/dev lint
+  step tools/dev machine-code
   step tools/dev test sanitize
   step tools/dev test llvm19
 }
