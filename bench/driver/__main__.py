@@ -17,7 +17,9 @@ from typing import TypeVar
 
 from contenders import PEERS, Contenders, choose_contenders
 from device import Bench, Device, open_device
+from measurements import MEASUREMENTS, WORKLOADS, add_measurements, measurements_of
 from measures import HEDDLE, Row
+from model_programs import SUITES, program_of
 from pages import with_generated_part, write_pages
 from process import say
 from programs import load_programs, measure_program, program_standings
@@ -28,9 +30,12 @@ from shapes import write_shapes_report
 from standings import standings_of
 from with_cub import Cub
 from with_heddle import Heddle
+from with_tensor import export_plans
 from workloads import BENCH, Program, Workload, load_workloads
 
 REHEARSAL_POWER = 12
+# Most of a timing goes to moving its data on the host, and the kit has only minutes.
+KIT_POWER = 26
 
 Named = TypeVar("Named", Workload, Program, Family)
 
@@ -59,7 +64,8 @@ def parse_options() -> argparse.Namespace:
         help="time on cuda, or estimate on sim; auto takes a GPU if there is one",
     )
     add("--rehearse", action="store_true", help="take the steps for a GPU, on the simulator")
-    add("--brief", action="store_true", help="time only heddle and a prepared CUB, in a line each")
+    add("--brief", action="store_true", help="time only what needs no compiling, in a line each")
+    add("--report", type=Path, metavar="FILE", help="with --brief, add the times to this report")
     add("--shapes", action="store_true", help="count what dynamic shapes cost, on the simulator")
     add("--scaling", action="store_true", help="measure how compile time grows with a program")
     add(
@@ -80,10 +86,12 @@ def parse_options() -> argparse.Namespace:
         help="record the results in docs/, and redraw its pages",
     )
     add("--redraw-docs", action="store_true", help="only redraw those from the recorded results")
-    add("--prepare", type=Path, metavar="CACHE", help="only put CUB's programs in another cache")
+    add("--prepare", type=Path, metavar="CACHE", help="only put what --brief needs in a cache")
     options = parser.parse_args()
     if options.write_docs and (options.rehearse or options.futhark):
         parser.error("--write-docs cannot go with --rehearse or --futhark")
+    if options.report and not options.brief:
+        parser.error("--report needs --brief")
     if options.jobs < 1:
         parser.error("--jobs must be at least 1")
     return options
@@ -150,6 +158,14 @@ def describe_setting(bench: Bench) -> str:
     return setting
 
 
+def record(rows: Sequence[Row], suite: str, bench: Bench) -> None:
+    if bench.is_timed:
+        add_measurements(MEASUREMENTS, measurements_of(rows, suite, bench))
+    else:
+        update_results(results_path(suite), records_of(rows, bench))
+    write_pages()
+
+
 def compare_programs(options: argparse.Namespace, bench: Bench) -> bool:
     if options.programs:
         programs = matching(options.patterns, load_programs(options.programs))
@@ -164,8 +180,7 @@ def compare_programs(options: argparse.Namespace, bench: Bench) -> bool:
     standings = program_standings(results, "on the same IR")
     print(write_report(results, standings, describe_setting(bench)), end="")
     if options.write_docs:
-        update_results(results_path(options.programs.stem, bench.is_timed), results)
-        write_pages()
+        record(rows, options.programs.stem, bench)
     return not any(row.problems for row in rows)
 
 
@@ -177,22 +192,35 @@ def compare_workloads(options: argparse.Namespace, bench: Bench, workloads: list
         standings = standings_of(results, workloads, bench.is_timed)
         print(write_report(results, standings, describe_setting(bench)), end="")
         if options.write_docs:
-            update_results(results_path("workloads", bench.is_timed), results)
-            write_pages()
+            record(rows, WORKLOADS, bench)
     return not any(row.problems for row in rows)
 
 
-def report_briefly(bench: Bench, workloads: list[Workload]) -> bool:
-    """Runs no nvcc, whose minutes would be the GPU's."""
+def prepare_kit(bench: Bench, workloads: list[Workload], cache_folder: Path) -> None:
+    if not bench.is_timed:
+        card = bench.device.standing_in_for(bench.device.architecture)
+        bench = replace(bench, device=card, is_timed=True)
+    if shutil.which("nvcc"):
+        programs = [program_of(suite, bench).build() for suite in SUITES]
+        for folder in [*programs, *Cub(bench).build_all()]:
+            shutil.copytree(folder, cache_folder / folder.relative_to(bench.cache_folder))
+    export_plans(bench, workloads, cache_folder)
+
+
+def report_briefly(options: argparse.Namespace, bench: Bench, workloads: list[Workload]) -> bool:
+    """Runs no peer's compiler, whose minutes would be the GPU's."""
     if not bench.is_timed:
         raise ValueError("--brief needs a GPU, or --rehearse")
-    contenders = Contenders(bench, Heddle(bench), [Cub(bench, "not prepared")])
+    peers = [peer for peer in PEERS if options.only in (None, peer.name.lower())]
+    contenders = Contenders(bench, Heddle(bench), [peer(bench, "not prepared") for peer in peers])
     has_passed = True
     for workload in workloads:
         row = contenders.measure(workload)
         size = f"2^{workload.power} elements" if workload.power else workload.size
         print(f"{row.name}, {size}: {summary(row)}", flush=True)
         has_passed &= not row.problems
+        if options.report:
+            add_measurements(options.report, measurements_of([row], WORKLOADS, bench))
     return has_passed
 
 
@@ -203,11 +231,6 @@ def run_benchmarks(options: argparse.Namespace, scratch: Path) -> bool:
     device, is_timed = choose_device(options)
     build, cache = options.build.resolve(), options.cache.resolve()
     bench = Bench(build, device, is_timed, cache, scratch, options.timeout)
-    if options.prepare:
-        cub = Cub(replace(bench, is_timed=True), None)
-        for folder in cub.build_all():
-            shutil.copytree(folder, options.prepare / folder.relative_to(bench.cache_folder))
-        return True
     if options.programs or options.futhark:
         return compare_programs(options, bench)
     if options.scaling:
@@ -219,12 +242,19 @@ def run_benchmarks(options: argparse.Namespace, scratch: Path) -> bool:
         return True
     is_rehearsal = is_timed and device.is_simulated
     power = options.power or (REHEARSAL_POWER if is_rehearsal else None)
-    workloads = matching(options.patterns, load_workloads(power, is_timed))
+    if (options.brief or options.prepare) and not power:
+        listed = load_workloads(is_on_gpu=True, most_power=KIT_POWER)
+    else:
+        listed = load_workloads(power, is_timed)
+    workloads = matching(options.patterns, listed)
+    if options.prepare:
+        prepare_kit(bench, workloads, options.prepare)
+        return True
     if options.shapes:
         print(write_shapes_report(bench, workloads))
         return True
     if options.brief:
-        return report_briefly(bench, workloads)
+        return report_briefly(options, bench, workloads)
     return compare_workloads(options, bench, workloads)
 
 

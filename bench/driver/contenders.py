@@ -68,15 +68,9 @@ class Contenders:
             except ChildProcessError as error:
                 say(f"{peer.name} failed to prepare: {error}")
 
-    def measure_variant(self, peer: Peer, workload: Workload, variant: str) -> Measure:
-        key = [*peer.key(workload, variant), variant, *workload.key]
-        measure = self.bench.remember(peer.cache, key, lambda: peer.call(workload, variant))
-        measure.variant = variant
-        return measure
-
     def measure(self, workload: Workload) -> Row:
         say(workload.name)
-        row = Row(workload.name, workload.size)
+        row = Row(workload.name, workload.size, power=workload.power)
         attempts: Attempts = []
         if self.heddle:
             with noting_trouble(row, HEDDLE):
@@ -85,10 +79,13 @@ class Contenders:
             with noting_trouble(row, peer.name):
                 for variant in peer.variants(workload):
                     with noting_trouble(row, peer.name, variant):
-                        attempts.append((peer.name, self.measure_variant(peer, workload, variant)))
+                        attempts.append((peer.name, peer.measure(workload, variant)))
         keep_best(row, attempts)
         for peer in self.peers:
-            if (best := row.measures.get(peer.name)) and not self.bench.is_timed:
+            best = row.measures.get(peer.name)
+            if best and self.bench.is_timed:
+                best.ptx_hash = peer.hash_of(workload, best.variant)
+            elif best:
                 with noting_trouble(row, peer.name, best.variant), suppress(NotCached):
                     best.compile_seconds = peer.compile_seconds(workload, best)
         return row

@@ -9,7 +9,7 @@ import statistics
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -32,6 +32,7 @@ COUNTERS = (
 CAPABILITY_ATTRIBUTES = (75, 76)
 # The code that decides what the arguments are, and which results agree.
 RECIPES = tuple(Path(__file__).with_name(f"{name}.py") for name in ("draws", "values"))
+SIMULATOR = "ptxsim"  # How its name starts.
 TIMING = {"PTXSIM_TIMING": "1"}
 
 Stats = dict[str, Any]
@@ -42,10 +43,18 @@ class Device:
     name: str
     architecture: int
     driver: ctypes.CDLL
+    is_standing_in: bool = False  # For a GPU, whose code is built and not run.
 
     @property
     def is_simulated(self) -> bool:
-        return self.name.startswith("ptxsim")
+        return self.name.startswith(SIMULATOR)
+
+    @property
+    def has_tensor_cores(self) -> bool:
+        return self.is_standing_in or not self.is_simulated
+
+    def standing_in_for(self, architecture: int) -> "Device":
+        return replace(self, architecture=architecture, is_standing_in=True)
 
     def time_loading(self, modules: list[Path]) -> float:
         """The seconds that the driver takes to compile these PTX files."""

@@ -21,6 +21,7 @@ class Measure:
 
     # On a GPU.
     jit_seconds: float | None = None  # What the driver takes to compile the launched kernels.
+    ptx_hash: str = ""  # Of its kernels, and of what they ran on.
 
     # On the simulator.
     limit: str = ""  # What bounds the kernel that takes longest.
@@ -58,6 +59,7 @@ class Row:
     measures: dict[str, Measure] = field(default_factory=dict)  # The best variant that is right.
     problems: dict[str, str] = field(default_factory=dict)  # Of any variant.
     skips: dict[str, str] = field(default_factory=dict)
+    power: int | None = None  # That to which the workload was scaled.
 
     def add_problem(self, contender: str, variant: str, problem: str) -> None:
         found = [self.problems.get(contender), f"`{variant}` {problem}" if variant else problem]

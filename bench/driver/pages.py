@@ -3,13 +3,16 @@
 import re
 import statistics
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
+from measurements import MEASUREMENTS, WORKLOADS, read_measurements, results_on
+from measurements_page import measurement_paragraphs
 from measures import FUTHARK, HEDDLE
 from plot import draw_plot
 from programs import program_standings
 from report import RATIO, checks, family_table, number, ratio_text, table, time_text, workload_table
-from results import MANUAL, read_results, results_path
+from results import MANUAL, RESULTS, Record, Results, read_results, results_path
 from standings import BEHIND, Standing, figure, mean, standings_of
 from workloads import BENCH, load_workloads
 
@@ -26,14 +29,35 @@ COUNTS = {
 Files = dict[Path, str]
 
 
+@dataclass(frozen=True)
+class Source:
+    """Where the times of a table come from: a card, or the simulator if there is none."""
+
+    card: str = ""
+    measurements: Sequence[Record] = ()
+
+    @property
+    def is_timed(self) -> bool:
+        return bool(self.card)
+
+    def results(self, suite: str) -> Results:
+        if self.card:
+            return results_on(self.card, suite, self.measurements)
+        return read_results(results_path(suite))
+
+    def plot_path(self, suite: str) -> Path:
+        words = [suite, *re.findall(r"[a-z0-9]+", self.card.lower())]
+        return RESULTS / f"{'-'.join(words)}.svg"
+
+
 def setting(standings: Sequence[Standing], is_timed: bool) -> str:
     devices = {record["device"] for each in standings for record in each.records.values()}
     return f"{'Measured' if is_timed else 'Estimated'} on {' and '.join(sorted(devices))}"
 
 
-def plot(standings: Sequence[Standing], name: str, is_timed: bool, files: Files) -> str:
-    path = results_path(name, is_timed).with_suffix(".svg")
-    caption = f"Each peer's time over heddle's. {setting(standings, is_timed)}."
+def plot(standings: Sequence[Standing], name: str, source: Source, files: Files) -> str:
+    path = source.plot_path(name)
+    caption = f"Each peer's time over heddle's. {setting(standings, source.is_timed)}."
     files[path] = draw_plot(standings, f"{caption} A bar ends at the best peer.")
     return f"![{caption}]({path.relative_to(MANUAL)})"
 
@@ -68,9 +92,8 @@ def compile_times(standings: Sequence[Standing]) -> Iterator[str]:
     )
 
 
-def read_standings(is_timed: bool) -> list[Standing]:
-    results = read_results(results_path("workloads", is_timed))
-    return standings_of(results, load_workloads(), is_timed)
+def read_standings(source: Source) -> list[Standing]:
+    return standings_of(source.results(WORKLOADS), load_workloads(), source.is_timed)
 
 
 def coverage(standings: Sequence[Standing], is_timed: bool) -> str:
@@ -78,24 +101,24 @@ def coverage(standings: Sequence[Standing], is_timed: bool) -> str:
     return f"{setting(standings, is_timed)}, for {count}."
 
 
-def workload_paragraphs(is_timed: bool, files: Files) -> Iterator[str]:
-    if standings := read_standings(is_timed):
-        yield plot(standings, "workloads", is_timed, files)
-        yield coverage(standings, is_timed)
+def workload_paragraphs(source: Source, files: Files) -> Iterator[str]:
+    if standings := read_standings(source):
+        yield plot(standings, WORKLOADS, source, files)
+        yield coverage(standings, source.is_timed)
         yield workload_table(standings)
         yield checks({each.name: each.records for each in standings})
 
 
-def readme_paragraphs(is_timed: bool, _: Files) -> Iterator[str]:
-    if standings := read_standings(is_timed):
-        yield coverage(standings, is_timed)
+def readme_paragraphs(source: Source, _: Files) -> Iterator[str]:
+    if standings := read_standings(source):
+        yield coverage(standings, source.is_timed)
         yield family_table(standings)
         yield from compile_times(standings)
 
 
 def program_line(standing: Standing, is_timed: bool) -> list[str]:
     ratio = ratio_text(standing.ratio)
-    line = [standing.name, time_text(standing.ours), time_text(standing.records[FUTHARK])]
+    line = [standing.name, time_text(standing.ours), time_text(standing.records.get(FUTHARK, {}))]
     line.append(f"**{ratio}**" if standing.outcome == BEHIND else ratio)
     return line + [ratio_text(each) for each in program_ratios(standing, is_timed).values()]
 
@@ -107,10 +130,10 @@ def program_ratios(standing: Standing, is_timed: bool) -> dict[str, float | None
     return counts | {"Compile time": over(standing, FUTHARK, "compile_from_ir_ms", "compile_ms")}
 
 
-def program_paragraphs(is_timed: bool, files: Files) -> Iterator[str]:
-    everything, lines = [], []
+def program_paragraphs(source: Source, files: Files) -> Iterator[str]:
+    everything, lines, is_timed = [], [], source.is_timed
     for name, family in PROGRAM_LISTS.items():
-        standings = program_standings(read_results(results_path(name, is_timed)), family)
+        standings = program_standings(source.results(name), family)
         if standings:
             ratios = [[s.ratio, *program_ratios(s, is_timed).values()] for s in standings]
             means = [ratio_text(mean(column)) for column in zip(*ratios, strict=True)]
@@ -120,7 +143,7 @@ def program_paragraphs(is_timed: bool, files: Files) -> Iterator[str]:
     if not everything:
         return
     if timed := [each for each in everything if each.ratio]:
-        yield plot(timed, "programs", is_timed, files)
+        yield plot(timed, "programs", source, files)
     yield f"{setting(everything, is_timed)}.{'' if is_timed else build_note(everything)}"
     header = ["Program", f"{HEDDLE}, µs", f"{FUTHARK}, µs", RATIO.replace("Peer", FUTHARK)]
     yield table([*header, *program_ratios(everything[0], is_timed)], lines)
@@ -132,13 +155,17 @@ def with_generated_part(page: Path, part: str) -> str:
 
 def render_pages() -> Files:
     """Gives the text of each page and plot. Times on a GPU come first, if there are any."""
-    files: Files = {}
+    measurements = read_measurements(MEASUREMENTS)
+    cards = sorted({record["device"] for record in measurements})
+    sources = [*(Source(card, measurements) for card in cards), Source()]
+    page, paragraphs = MANUAL / "measurements.md", list(measurement_paragraphs(measurements))
+    files = {page: with_generated_part(page, "\n\n".join(paragraphs) + "\n")}
     for page, write in (
         (MANUAL / "performance.md", workload_paragraphs),
         (MANUAL / "programs.md", program_paragraphs),
         (README, readme_paragraphs),
     ):
-        paragraphs = [*write(True, files), *write(False, files)]
+        paragraphs = [each for source in sources for each in write(source, files)]
         files[page] = with_generated_part(page, "\n\n".join(paragraphs) + "\n")
     return files
 

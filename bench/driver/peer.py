@@ -15,10 +15,12 @@ Workloads run in several threads at once. Each thread has its own instance of a 
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from pathlib import Path
 
 from cache import Cache
 from device import Bench
 from measures import Measure
+from ptx_hash import hash_code
 from workloads import Workload
 
 
@@ -53,8 +55,21 @@ class Peer(ABC):
         """
 
     @abstractmethod
+    def modules(self, workload: Workload, variant: str) -> list[Path]:
+        """The PTX files that hold its kernels. This builds them, and runs none."""
+
+    @abstractmethod
     def compile_seconds(self, workload: Workload, best: Measure) -> float | None:
         """Processor time from source to machine code, for the kernels that `best` launched.
 
         `self.bench.assemble` gives the part of ptxas. Cache the rest.
         """
+
+    def measure(self, workload: Workload, variant: str) -> Measure:
+        key = [*self.key(workload, variant), variant, *workload.key]
+        measure = self.bench.remember(self.cache, key, lambda: self.call(workload, variant))
+        measure.variant = variant
+        return measure
+
+    def hash_of(self, workload: Workload, variant: str) -> str:
+        return hash_code(self.modules(workload, variant), [variant, *workload.inputs])

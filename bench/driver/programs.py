@@ -40,6 +40,8 @@ def measure_futhark(futhark: Futhark, program: Program) -> Measure:
     measure = futhark.bench.remember(futhark.cache, key, lambda: futhark.call(program))
     measure.compile_seconds = futhark.compile_seconds(program, measure)
     measure.compile_seconds_from_ir = measure.compile_seconds - futhark.seconds(program)["to IR"]
+    if futhark.bench.is_timed:
+        measure.ptx_hash = futhark.hash_of(program)
     return measure
 
 

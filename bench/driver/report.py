@@ -156,7 +156,8 @@ def checks(results: Results) -> str:
 
 def summary(row: Row) -> str:
     """The times of one workload on a GPU, as a line."""
-    parts = [f"{who} {measure.microseconds:,.1f} us" for who, measure in row.measures.items()]
+    heddle_first = sorted(row.measures.items(), key=lambda pair: pair[0] != HEDDLE)
+    parts = [f"{who} {measure.microseconds:,.1f} us" for who, measure in heddle_first]
     if ours := row.measures.get(HEDDLE):
         parts.append(f"copy {ours.copy_microseconds:,.1f} us")
         parts.append(f"to PTX {number(1e3 * (ours.compile_seconds or 0), 0)} ms")

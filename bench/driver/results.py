@@ -15,8 +15,9 @@ Record = dict[str, str]  # By column. A figure that was not taken is empty or ab
 Results = dict[str, dict[str, Record]]  # By workload, and then by contender.
 
 
-def results_path(name: str, is_timed: bool) -> Path:
-    return RESULTS / f"{name}{'-timed' if is_timed else ''}.csv"
+def results_path(name: str) -> Path:
+    """That of estimates. measurements.py keeps the times of GPUs."""
+    return RESULTS / f"{name}.csv"
 
 
 def rounded(value: float | None, scale: float = 1, digits: int = 0) -> str:
@@ -33,6 +34,8 @@ def figures_of(measure: Measure, is_timed: bool) -> Record:
         return times | {
             "to_ptx_ms": rounded(measure.compile_seconds, 1e3),
             "driver_jit_ms": rounded(measure.jit_seconds, 1e3),
+            "ptx_hash": measure.ptx_hash,
+            "kernels": " ".join(measure.kernels),
         }
     # Without ptxas, a time would not be up to machine code.
     is_whole = measure.ptxas_seconds > 0

@@ -56,6 +56,9 @@ class Cub(Peer):
         self.bench.assemble(measure, [folder / "cub.ptx"])
         return measure
 
+    def modules(self, workload: Workload, variant: str) -> list[Path]:
+        return [self.build(sources()[variant]) / "cub.ptx"]
+
     def build_all(self) -> list[Path]:
         """Gives the folders of the cache that a host without the toolkit needs."""
         programs = [self.build(source) for source in sorted(set(sources().values()))]

@@ -9,6 +9,7 @@ from device import TIMING, median_of_lines, set_figures
 from measures import FUTHARK, Measure
 from peer import Peer
 from process import run, say
+from ptx_hash import hash_code
 from with_cub import toolkit
 from workloads import BENCH, Job, Workload
 
@@ -69,6 +70,12 @@ class Futhark(Peer):
         set_figures(measure, stats, start_up)
         self.bench.assemble(measure, [ptx])
         return measure
+
+    def modules(self, workload: Job, variant: str = "") -> list[Path]:
+        return [self.build(workload) / "kernels.ptx"]
+
+    def hash_of(self, workload: Job, variant: str = "") -> str:
+        return hash_code(self.modules(workload), workload.inputs)
 
     def environment(self) -> dict[str, str]:
         return self.bench.environment(toolkit() / "lib64")

@@ -7,6 +7,7 @@ from pathlib import Path
 from device import Bench, Stats
 from measures import Measure
 from process import Command, least_seconds, run
+from ptx_hash import hash_code
 from values import Value, read_values
 from workloads import BENCH, Job, Program, Workload
 
@@ -98,18 +99,27 @@ class Heddle:
             measure.launches -= memsets
             measure.write_bytes -= cleared
 
-    def add_compile_times(self, measure: Measure, program: Path, job: Job) -> None:
-        joined = self.bench.scratch / "launched.ptx"
+    def compile_command(self, program: Path, job: Job, kernels: list[str], joined: Path) -> Command:
         command: list[object] = [self.command, "compile", program, "-e", job.entry, "-o", joined]
         command += [f"--arch=sm_{self.bench.device.architecture}", "--no-cache"]
         if isinstance(job, Workload):
             # The arguments choose the variant whose kernels were launched.
             command += [*job.options, *map(describe, read_values(self.bench.arguments(job)))]
-        command += [f"--kernel={name}" for name in measure.kernels]
+        return command + [f"--kernel={name}" for name in kernels]
+
+    def hash_of(self, program: Path, job: Job, kernels: list[str]) -> str:
+        joined = self.bench.scratch / "hashed.ptx"
+        run(self.compile_command(program, job, kernels, joined))
+        return hash_code(split_modules(joined), job.inputs)
+
+    def add_compile_times(self, measure: Measure, program: Path, job: Job) -> None:
+        joined = self.bench.scratch / "launched.ptx"
+        command = self.compile_command(program, job, measure.kernels, joined)
         seconds = run(command).seconds
         if (key := tuple(command)) not in self.seconds_to_ptx:
             self.seconds_to_ptx[key] = min(seconds, least_seconds(command, COMPILE_RUNS - 1))
         if self.bench.is_timed:
+            measure.ptx_hash = hash_code(split_modules(joined), job.inputs)
             measure.jit_seconds = self.bench.device.time_loading(split_modules(joined))
         else:
             self.bench.assemble(measure, split_modules(joined))

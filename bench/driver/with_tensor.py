@@ -68,7 +68,7 @@ class Planned(Peer):
     def __init__(self, bench: Bench, obstacle: str | None = None) -> None:
         super().__init__(bench, obstacle or (None if is_installed() else ABSENCE))
         self.options = [self.compiler, f"--architecture={bench.device.architecture}"]
-        if not bench.device.is_simulated:
+        if bench.device.has_tensor_cores:
             self.options.append("--tensor-cores")
         patterns = ("requirements.txt", "prepare.py", "recording.py", "plan.py", *self.sources)
         self.version = fingerprint(path for name in patterns for path in sorted(SOURCES.glob(name)))
@@ -136,6 +136,9 @@ class Planned(Peer):
         self.bench.assemble(measure, modules_of(path))
         return measure
 
+    def modules(self, workload: Workload, variant: str) -> list[Path]:
+        return modules_of(self.plan(workload, variant))
+
     def compile_seconds(self, workload: Workload, best: Measure) -> float | None:
         return float(json.loads(self.plan(workload, best.variant).read_text())["compile_seconds"])
 
@@ -194,6 +197,9 @@ class PyTorch(Peer):
         device = "cpu" if self.bench.device.is_simulated else "cuda"
         command = [python, SOURCES / "eager.py", workload.program, "--device", device]
         return self.bench.measure([*command, *self.options], workload, {})
+
+    def modules(self, workload: Workload, variant: str) -> list[Path]:
+        return []
 
     def compile_seconds(self, workload: Workload, best: Measure) -> float | None:
         return None

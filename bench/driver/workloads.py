@@ -44,6 +44,11 @@ class Workload:
         return [self.program, self.arguments, self.tolerance]
 
     @property
+    def inputs(self) -> list[object]:
+        """What it runs on. Recorded hashes depend on this spelling."""
+        return [" ".join([str(each), each.draw, *each.words]) for each in self.arguments]
+
+    @property
     def stem(self) -> str:
         """That of its source files."""
         return self.program.partition(".")[0]
@@ -80,6 +85,10 @@ class Program:
     def key(self) -> list[object]:
         return [self.source, self.entry, self.arguments]
 
+    @property
+    def inputs(self) -> list[object]:
+        return [self.arguments]
+
 
 Job = Workload | Program
 
@@ -113,13 +122,16 @@ def describe(name: str, family: str, fields: dict[str, Any], power: int | None) 
     return Workload(name, family, program, arguments, power, tolerance, options, tensor_cores)
 
 
-def load_workloads(power: int | None = None, is_on_gpu: bool = False) -> list[Workload]:
+def load_workloads(
+    power: int | None = None, is_on_gpu: bool = False, most_power: int = GPU_POWER
+) -> list[Workload]:
     """A power replaces that of each workload which has one."""
 
     def power_of(fields: dict[str, Any]) -> int | None:
         if "power" not in fields:
             return None
-        return power or int(fields.get("gpu_power", GPU_POWER) if is_on_gpu else fields["power"])
+        own = fields.get("gpu_power", GPU_POWER) if is_on_gpu else fields["power"]
+        return power or min(int(own), most_power)
 
     families = yaml.safe_load((BENCH / "workloads.yaml").read_text())["families"]
     return [

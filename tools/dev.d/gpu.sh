@@ -2,7 +2,8 @@
 # Benchmarks, and the kit: a folder that holds all that a run on a GPU needs, wherever it is put.
 
 KIT="build-release/heddle-gpu"
-MAX_ARCHIVE_BYTES=50000000
+# Some hosts take no more than 64 MiB, and the sources may have to travel too.
+MAX_ARCHIVE_BYTES=56000000
 KIT_GENERATED_PROGRAMS=100
 
 run_bench_driver() {
@@ -23,15 +24,19 @@ command_bench() {
   run_bench_driver --build "$build" "$@"
 }
 
-# The driver needs PyYAML, which works without its compiled part. CUB's program goes in the cache,
-# built for the given device.
-copy_benchmark_needs() {
-  if command -v nvcc >/dev/null; then
-    run_bench_driver --build build-release --device "$1" --prepare $KIT/bench-cache
-  fi
+command_measurements() {
+  command_build default >&2
   need_python_tools build/venv
+  build/venv/bin/python bench/driver/measurements_command.py "$@"
+}
+
+# The peers' programs go in the cache, built as the arguments say. The driver and the kit need
+# PyYAML, which works without its compiled part.
+copy_benchmark_needs() {
+  run_bench_driver --build build-release "$@" --prepare $KIT/bench-cache
   mkdir $KIT/lib/python/yaml
   cp build/venv/lib/python*/site-packages/yaml/*.py $KIT/lib/python/yaml/
+  ln --symbolic ../../lib/python/yaml $KIT/tools/kit/
 }
 
 # All but the C library's own, which must be the host's, since the driver is built against that.
@@ -96,7 +101,7 @@ build_kit() {
   copy_math_libraries
   copy_tests
   copy_corpus
-  copy_benchmark_needs "$1"
+  copy_benchmark_needs "$@"
   ln --symbolic tools/kit/main.py $KIT/run
   git describe --always --dirty >$KIT/commit 2>/dev/null || echo unknown >$KIT/commit
 }
@@ -111,14 +116,14 @@ pack_kit() {
 
 command_gpu() {
   if [[ $* == --pack ]]; then
-    build_kit sim
+    build_kit --device sim
     pack_kit
     return
   fi
   if [[ " $* " =~ \ --device[\ =]sim\  ]]; then
-    build_kit sim
+    build_kit --rehearse
   else
-    build_kit auto
+    build_kit --device auto
   fi
   build/venv/bin/python $KIT/run --report build-release/gpu-report.md "$@"
 }

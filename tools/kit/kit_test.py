@@ -12,7 +12,7 @@ from unittest import mock
 
 import steps
 from main import choose_steps, conclude
-from plan import KIT, RESIDENT_COMMAND, SHARES, Step, plan
+from plan import FAMILIES, KIT, RESIDENT_COMMAND, SHARES, Step, catalogue, plan
 from resident import serving
 from steps import Report, Verdict, run_steps
 
@@ -78,15 +78,16 @@ class Kit(unittest.TestCase):
         sanitizer.parent.mkdir()
         sanitizer.touch(0o755)
         with mock.patch.dict(os.environ, PATH="/absent", CUDA_HOME=str(self.folder)):
-            step = choose_steps(plan(2, is_rehearsal=False), ["sanitizer"])[0]
+            step = choose_steps(plan(2, self.folder, is_rehearsal=False), ["sanitizer"])[0]
         self.assertEqual(str(step.command[0]), str(sanitizer))
 
     def test_the_plan_names_what_exists(self) -> None:
-        whole = plan(2, is_rehearsal=False)
+        whole = plan(2, self.folder, is_rehearsal=False)
         self.assertEqual(list(dict.fromkeys(step.part for step in whole)), list(SHARES))
-        workloads = (KIT / "bench/workloads.yaml").read_text()
-        for step in choose_steps(whole, ["families"]):
-            self.assertIn(f"\n    {step.name.partition('/')[2]}:", workloads)
+        timed = [s.name.partition("/")[2] for s in choose_steps(whole, ["families", "workloads"])]
+        self.assertCountEqual(timed, [name for names in catalogue().values() for name in names])
+        for family, names in catalogue().items():
+            self.assertEqual(len(set(names) & set(FAMILIES)), 1, family)
         large = KIT / "test/lit/lower/large.hed"
         for step in choose_steps(whole, ["large/*"]):
             self.assertIn(f"entry {step.name.partition('/')[2]}(", large.read_text())

@@ -106,7 +106,9 @@ def run_kit(options: argparse.Namespace) -> int:
     cores = len(os.sched_getaffinity(0))
     is_rehearsal = options.device == "sim"
     slowness = REHEARSAL_SLOWNESS if is_rehearsal else 1
-    all_steps = plan(cores, is_rehearsal)
+    # Kept apart, a rehearsal's times cannot spoil those of a real run in the same folder.
+    times = options.report.with_name(f"{options.report.stem}{'-rehearsal' * is_rehearsal}.csv")
+    all_steps = plan(cores, times.resolve(), is_rehearsal)
     steps = choose_steps(all_steps, options.names)
     if options.list:
         print(*(step.name for step in steps), sep="\n")
@@ -120,6 +122,8 @@ def run_kit(options: argparse.Namespace) -> int:
         verdicts = run_steps(steps, SHARES, deadline, report)
     seconds = time.monotonic() - start
     report.write(f"\n## In all\n\nThat took {seconds:.0f} s, and {len(workers.started)} workers.")
+    if times.exists() and not is_rehearsal:
+        report.write(f"To keep the times: `tools/dev measurements merge {times.name}`\n")
     return conclude(report, all_steps, verdicts)
 
 

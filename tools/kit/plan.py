@@ -1,14 +1,19 @@
 """What the kit runs, in order of what a first run on a GPU most needs to know."""
 
 import importlib.util
+import itertools
 import os
 import re
 import shlex
 import shutil
 import sys
+from collections import ChainMap
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
+
+import yaml
 
 KIT = Path(__file__).resolve().parents[2]
 RESIDENT_COMMAND = Path(__file__).resolve().with_name("resident.py")
@@ -18,8 +23,9 @@ LARGE = TESTS / "lower/large.hed"
 # The share of the time that each part gets. What one leaves goes to those after it.
 SHARES = {
     "kernels": 6,
+    "probes": 7,
     "large": 7,
-    "families": 16,
+    "families": 22,
     "tests": 9,
     "python": 3,
     "sanitizer": 5,
@@ -42,22 +48,32 @@ LARGE_CASES = {
     "lock_few_bins": (23, 10),
     "lock_many_bins": (24, 10),
 }
-# One workload of each family in bench/workloads.yaml.
+# One workload of each family in bench/workloads.yaml, with the most used families first.
 FAMILIES = [
     "sum",
     "scan-i32",
-    "filter",
+    "softmax-1024",
+    "segment-sums-power",
+    "product-square",
+    "sort-keys",
     "hist-256",
-    "hist-2^20",
+    "small-softmax-2^16",
+    "saxpy",
+    "transpose-square",
+    "layer-norm-768",
+    "filter",
+    "spmv-power",
+    "product-f16",
     "row-sums-1000",
     "row-scans-1000",
-    "column-sums-1024",
-    "argmax",
-    "segment-sums-power",
-    "spmv-power",
+    "stencil-1-step",
     "ragged-scan-power",
     "ragged-softmax-power",
     "bfs-step-power",
+    "suffix-sums",
+    "column-scans",
+    "swaps",
+    "row-sweep",
 ]
 PROGRAMS_IN_A_STEP = 250
 # One command of a test counts as hung after these, and the other tests of its step go on.
@@ -109,23 +125,41 @@ def large_steps(is_rehearsal: bool) -> Iterator[Step]:
         yield Step(f"large/{entry}", command, 20, r"^0i64$")
 
 
-def timing_step(part: str, workload: str, *options: str) -> Step:
-    command: list[object] = [sys.executable, KIT / "bench/driver", "--brief", workload, *options]
-    command += ["--device=cuda", "--build", KIT, "--cache", KIT / "bench-cache"]
+def timing_step(name: str, script: str, words: list[object], summary: str) -> Step:
+    command: list[object] = [sys.executable, KIT / "bench" / script, *words, "--device=cuda"]
+    command += ["--build", KIT, "--cache", KIT / "bench-cache"]
     obstacle = None if importlib.util.find_spec("numpy") else "there is no numpy"
-    return Step(f"{part}/{workload}", command, 60, r"(?<=, )\S.*: heddle .*", obstacle=obstacle)
+    return Step(name, command, 150, summary, obstacle=obstacle)
 
 
-def family_steps(is_rehearsal: bool) -> list[Step]:
-    """Most of a timing goes to moving its data on the host, so these are a quarter of full size."""
-    options = [] if is_rehearsal else ["--power=26"]
-    return [timing_step("families", workload, *options) for workload in FAMILIES]
+def model_step(name: str, words: list[object], times: Path, is_rehearsal: bool) -> Step:
+    """Times programs of bench/model/."""
+    words = [*words, "--prepared", "--report", times, *(["--count=16384"] if is_rehearsal else [])]
+    step = timing_step(name, "driver/measurements_command.py", words, r"^\S+: [\d,.]+ us .*")
+    if not (KIT / "bench-cache/model").exists():
+        step.obstacle = "there was no nvcc when the kit was packed"
+    return step
 
 
-def workload_steps() -> list[Step]:
-    listed = (KIT / "bench/workloads.yaml").read_text().partition("\nfamilies:\n")[2]
-    names = dict.fromkeys(FAMILIES + re.findall(r"^    (\S+):", listed, re.MULTILINE))
-    return [timing_step("workloads", workload) for workload in names]
+def catalogue() -> dict[str, dict[str, Any]]:
+    """The workloads of each family."""
+    return dict(yaml.safe_load((KIT / "bench/workloads.yaml").read_text())["families"])
+
+
+def workload_steps(part: str, names: list[str], times: Path, is_rehearsal: bool) -> Iterator[Step]:
+    workloads = ChainMap(*catalogue().values())
+    for name in names:
+        words: list[object] = ["--brief", name, "--report", times]
+        step = timing_step(f"{part}/{name}", "driver", words, r"(?<=, )\S.*: heddle .*")
+        if is_rehearsal and "power" not in workloads[name]:
+            step.obstacle = "its size is fixed, and a rehearsal is for small ones"
+        yield step
+
+
+def other_workloads() -> list[str]:
+    """The families take turns, so that a run which is cut short has some of each."""
+    rest = [[name for name in names if name not in FAMILIES] for names in catalogue().values()]
+    return [name for turn in itertools.zip_longest(*rest) for name in turn if name]
 
 
 def python_steps(is_rehearsal: bool) -> Iterator[Step]:
@@ -183,7 +217,8 @@ def corpus_steps(jobs: int, command_seconds: float) -> Iterator[Step]:
             )
 
 
-def plan(jobs: int, is_rehearsal: bool) -> list[Step]:
+def plan(jobs: int, times: Path, is_rehearsal: bool) -> list[Step]:
+    """All that is timed goes into the file `times`."""
     slowness = REHEARSAL_SLOWNESS if is_rehearsal else 1
     command_seconds = COMMAND_SECONDS * slowness
     kernel_tests, other_tests = execution_tests(jobs)
@@ -191,12 +226,13 @@ def plan(jobs: int, is_rehearsal: bool) -> list[Step]:
         step.variables["HEDDLE_TEST_SECONDS"] = str(command_seconds)
     steps = [
         *kernel_tests,
+        model_step("probes/all", ["probes"], times, is_rehearsal),
         *large_steps(is_rehearsal),
-        *family_steps(is_rehearsal),
+        *workload_steps("families", FAMILIES, times, is_rehearsal),
         *other_tests,
         *python_steps(is_rehearsal),
         *sanitizer_steps(is_rehearsal),
         *corpus_steps(jobs, command_seconds),
-        *workload_steps(),
+        *workload_steps("workloads", other_workloads(), times, is_rehearsal),
     ]
     return [replace(step, seconds=step.seconds * slowness) for step in steps]
