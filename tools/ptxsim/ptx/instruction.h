@@ -402,6 +402,7 @@ struct Instruction {
   uint8_t elements;             // How many values a memory access moves,
   uint8_t element_bytes;        // and the size of each.
   uint8_t result_bits;          // The declared width of the first result.
+  bool keeps_rolled;            // It follows .pragma "nounroll".
   Operand sources[MAX_SOURCES]; // An address comes first, and a member mask last.
   Operand results[MAX_RESULTS];
   uint32_t line;

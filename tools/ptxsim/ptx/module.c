@@ -58,6 +58,9 @@ static void parse_body_directive(Parser *parser) {
     parse_registers(parser);
   } else if (looking_at_variable(parser)) {
     parse_variables(parser, false);
+  } else if (accept(parser, ".pragma")) {
+    parser->keeps_rolled |= looking_at(parser, "\"nounroll\"");
+    skip_past(parser, ";");
   } else if (!skip_annotation(parser)) {
     parse_error(parser, "unknown directive '%.*s'", TEXT(parser->token.text));
   }

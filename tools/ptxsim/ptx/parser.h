@@ -66,7 +66,8 @@ typedef struct {
   Token token;
   Module *module;
   Function *function;
-  Operand carry; // The function's condition-code register, once it is used.
+  Operand carry;     // The function's condition-code register, once it is used.
+  bool keeps_rolled; // Whether .pragma "nounroll" has come since the latest instruction.
   Symbol *buckets[SYMBOL_BUCKETS];
   Symbol *newest;
   uint32_t depth;

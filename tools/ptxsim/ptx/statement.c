@@ -11,6 +11,8 @@
 
 void emit(Parser *parser, Instruction instruction) {
   instruction.compute = compute_for(&instruction);
+  instruction.keeps_rolled = parser->keeps_rolled;
+  parser->keeps_rolled = false;
   APPEND(parser->function->code, instruction);
 }
 

@@ -31,7 +31,7 @@ static inline Cycles take_turn(Server *server, Cycles now, Cycles service) {
   return turn;
 }
 
-// price.c
+// price.c and arrange.c
 
 // The pipes of a scheduler. Arithmetic on f32 needs none, since it keeps up with the issue.
 typedef enum __attribute__((packed)) {
@@ -48,9 +48,10 @@ typedef enum __attribute__((packed)) {
   ROLE_ARITHMETIC,
   ROLE_FOLDED, // It becomes part of the instruction that uses its result.
   ROLE_ACCESS,
-  ROLE_PREDICATE,  // A branch around a few instructions, which ptxas predicates instead.
-  ROLE_BOUNDARY,   // No instruction moves past it.
-  ROLE_SUBROUTINE, // Likewise, and the next waits for its result.
+  ROLE_PREDICATE,     // A branch around a few instructions, which ptxas predicates instead.
+  ROLE_BOUNDARY,      // No instruction moves past this, or the next two.
+  ROLE_SUBROUTINE,    // What follows waits for its result.
+  ROLE_UNROLLED_EXIT, // A loop's branch, which is there in only one of several trips.
 } Role;
 
 // What an instruction costs as machine code.
@@ -67,6 +68,12 @@ typedef struct Price {
   float spills;       // Its share of the accesses that spill registers.
 } Price;
 
+static inline bool is_constant(Operand operand) {
+  return operand <= 0;
+}
+
+Price price_alone(const Instruction *instruction);
+// A price for each instruction, which lasts as long as the module.
 Price *price_kernel(const Kernel *kernel, const Allocation *allocation);
 
 // hierarchy.c
@@ -178,6 +185,7 @@ typedef struct WarpClock {
   } order[CLASS_COUNT];
   Cycles *loads; // A ring of when each register that it has for loads in flight is filled.
   uint32_t next_load;
+  uint32_t trips; // Of an unrolled loop, in the present stretch.
   uint32_t copy_groups;
   Cycles copied, group_copied[MAX_COPY_GROUPS];
 } WarpClock;

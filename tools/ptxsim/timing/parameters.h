@@ -72,6 +72,9 @@ enum {
   OTHER_REGISTERS = 12,
   // ASSUMED: the most instructions that ptxas predicates, in place of a branch around them.
   MAX_PREDICATED = 10,
+  // ASSUMED: the longest loop that ptxas unrolls, and how many trips it joins.
+  MAX_UNROLLED = 44,
+  UNROLLED_TRIPS = 4,
 };
 
 #endif

@@ -26,6 +26,7 @@ void clock_hold(WarpClock *clock, Cycles until, Stall stall) {
     clock->stall = stall;
   }
   clock->start = clock->end = until;
+  clock->trips = 0;
 }
 
 static void end_stretch(WarpClock *clock, const Price *price, Cycles until) {
@@ -204,6 +205,10 @@ static bool advance(WarpClock *clock, const Instruction *instruction, const Pric
     clock->predicate = at;
     return true;
   }
+  if (price->role == ROLE_UNROLLED_EXIT && clock->trips + 1 < UNROLLED_TRIPS) {
+    clock->trips++;
+    return true;
+  }
   if (is_deferred(instruction)) {
     clock->copied = later(clock->copied, at);
     return true;
@@ -218,7 +223,7 @@ static bool advance(WarpClock *clock, const Instruction *instruction, const Pric
   }
   Cycles ready = issue(clock, instruction, price, lanes, at);
   set_results(clock, instruction, lanes, ready);
-  if (price->role == ROLE_BOUNDARY) {
+  if (price->role == ROLE_BOUNDARY || price->role == ROLE_UNROLLED_EXIT) {
     pass_boundary(clock, instruction, price, lanes);
   } else if (price->role == ROLE_SUBROUTINE) {
     end_stretch(clock, price, ready);

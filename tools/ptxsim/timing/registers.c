@@ -14,7 +14,7 @@
 enum {
   MAX_REGISTERS = 255,
   MIN_REGISTERS = 16,
-  UNSEEN_REGISTERS = 6, // What ptxas takes beyond the live values.
+  UNSEEN_REGISTERS = 10, // What ptxas takes beyond the live values.
 };
 
 // The other entries are left out, since ptxas would take long to read them.
@@ -95,7 +95,8 @@ static Allocation estimate_allocation(const Kernel *kernel) {
       larger(entry->max_threads, volume(entry->exact_threads)) * larger(entry->min_blocks, 1);
   uint64_t most = entry->max_registers != 0 ? entry->max_registers : MAX_REGISTERS;
   most = threads != 0 ? smaller(most, MULTIPROCESSOR_REGISTERS / threads / 8 * 8) : most;
-  uint64_t wanted = smaller(kernel->live_words + UNSEEN_REGISTERS, most);
+  // About a quarter of them are the same in all lanes, or cheap to compute again.
+  uint64_t wanted = smaller(kernel->live_words * 3 / 4 + UNSEEN_REGISTERS, most);
   return (Allocation){.registers = (uint32_t)larger(wanted, MIN_REGISTERS)};
 }
 

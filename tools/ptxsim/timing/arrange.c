@@ -1,0 +1,303 @@
+// What ptxas makes of a kernel as a whole: which instructions it fuses, which branches it
+// predicates, which loops it unrolls, and which loads it may move. These rules were read from its
+// output.
+#include "timing/model.h"
+
+#include <stdlib.h>
+
+enum {
+  // How far apart two instructions may be for ptxas to be credited with relating them.
+  SIGHT = 128
+};
+
+static bool reads(const Instruction *instruction, Operand slot) {
+  for (unsigned i = 0; i < instruction->source_count; i++) {
+    if (instruction->sources[i] == slot) {
+      return true;
+    }
+  }
+  return false;
+}
+
+static bool writes(const Instruction *instruction, Operand slot) {
+  for (unsigned i = 0; i < instruction->result_count; i++) {
+    if (instruction->results[i] == slot) {
+      return true;
+    }
+  }
+  return false;
+}
+
+// The one instruction that uses the result of another, if it is in the same basic block; or 0.
+static uint32_t only_user(const Code *code, uint32_t pc) {
+  if (!has_flag(&code->at[pc], FLAG_USED_ONCE)) {
+    return 0;
+  }
+  for (uint32_t i = pc + 1; i < smaller(code->count, pc + SIGHT); i++) {
+    if (reads(&code->at[i], code->at[pc].results[0])) {
+      return i;
+    }
+    if (code->at[i].opcode == OP_BRA) {
+      break;
+    }
+  }
+  return 0;
+}
+
+static bool is_integer_sum(const Instruction *instruction) {
+  Opcode opcode = instruction->opcode;
+  return (opcode == OP_ADD || opcode == OP_SUB) && !is_float(instruction->type);
+}
+
+static bool is_logic(const Instruction *instruction) {
+  Opcode opcode = instruction->opcode;
+  return opcode == OP_AND || opcode == OP_OR || opcode == OP_XOR || opcode == OP_NOT;
+}
+
+// One machine instruction adds three values, or adds to a product or a shifted value, or computes
+// any logic of three values, or combines a comparison with a predicate.
+static bool can_fuse(const Instruction *first, const Instruction *second) {
+  if (is_integer_sum(second)) {
+    return is_integer_sum(first) || first->opcode == OP_MUL ||
+           (first->opcode == OP_SHL && is_constant(first->sources[1]));
+  }
+  return is_logic(second) && (is_logic(first) || first->opcode == OP_SETP);
+}
+
+static void fuse_pairs(const Code *code, Price *prices) {
+  bool *is_fused = allocate_zeroed(code->count, sizeof *is_fused);
+  for (uint32_t pc = 0; pc < code->count; pc++) {
+    uint32_t user = code->at[pc].compute && !is_fused[pc] ? only_user(code, pc) : 0;
+    if (user != 0 && !is_fused[user] && can_fuse(&code->at[pc], &code->at[user])) {
+      is_fused[user] = true;
+      prices[user] = prices[pc];
+      // Only the integer pipe adds three values.
+      prices[user].interval *= is_integer_sum(&code->at[pc]) ? 2 : 1;
+      prices[pc] = (Price){.role = ROLE_FOLDED};
+    }
+  }
+  free(is_fused);
+}
+
+// Whether a forward branch skips few enough instructions to be predicated. It may end the first arm
+// of an if, and so skip a jump over the second.
+static bool skips_little(const Code *code, const Price *prices, uint32_t branch) {
+  uint32_t end = code->at[branch].target;
+  float slots = 0;
+  for (uint32_t pc = branch + 1; pc < end && slots <= MAX_PREDICATED; pc++) {
+    const Instruction *instruction = &code->at[pc];
+    slots += prices[pc].slots;
+    if (instruction->opcode == OP_BRA && instruction->target > pc) {
+      end = (uint32_t)larger(end, instruction->target);
+    } else if (prices[pc].role >= ROLE_BOUNDARY) {
+      return false;
+    }
+  }
+  return end > branch && slots <= MAX_PREDICATED;
+}
+
+static void predicate_short_branches(const Code *code, Price *prices) {
+  for (uint32_t pc = 0; pc < code->count; pc++) {
+    const Instruction *branch = &code->at[pc];
+    if (branch->opcode != OP_BRA || branch->target <= pc) {
+      continue;
+    }
+    if (!branch->guard) {
+      prices[pc] = (Price){.slots = prices[pc].is_predicated ? 0 : (float)branch->weight};
+    } else if (skips_little(code, prices, pc)) {
+      prices[pc] = (Price){.role = ROLE_PREDICATE};
+      for (uint32_t i = pc + 1; i < branch->target; i++) {
+        prices[i].is_predicated = true;
+      }
+    }
+  }
+}
+
+static bool is_access(const Instruction *instruction) {
+  return instruction->opcode == OP_LD || instruction->opcode == OP_ST ||
+         instruction->opcode == OP_ATOM;
+}
+
+static bool is_poll(const Instruction *instruction) {
+  return is_access(instruction) && instruction->scope != SCOPE_NONE &&
+         instruction->result_count > 0 && !has_flag(instruction, FLAG_UNUSED);
+}
+
+// Linking has made each loop contiguous, with one backward branch, at its end.
+typedef struct {
+  uint32_t header, latch;
+} Loop;
+
+// A loop only waits if it polls, and has neither a barrier nor an ordinary access to global memory.
+static bool only_waits(const Code *code, Loop loop) {
+  bool polls = false;
+  for (uint32_t pc = loop.header; pc <= loop.latch; pc++) {
+    const Instruction *instruction = &code->at[pc];
+    bool is_ordinary = is_access(instruction) && alias_class(instruction) == CLASS_GLOBAL &&
+                       instruction->scope == SCOPE_NONE && !has_flag(instruction, FLAG_PAST_L1);
+    if (is_ordinary || instruction->opcode == OP_BARRIER) {
+      return false;
+    }
+    // Code that runs a warp in lockstep reads volatile shared memory without waiting for anyone.
+    polls |= is_poll(instruction) &&
+             (alias_class(instruction) == CLASS_GLOBAL || instruction->opcode == OP_ATOM);
+  }
+  return polls;
+}
+
+// The instruction of a loop that gives this operand to the one at `user`, in the same trip.
+static const Instruction *writer_of(const Code *code, Loop loop, uint32_t user, Operand slot) {
+  for (uint32_t pc = user; pc-- > loop.header;) {
+    if (writes(&code->at[pc], slot)) {
+      return &code->at[pc];
+    }
+  }
+  return NULL;
+}
+
+// Whether an operand is a counter to which the loop adds a constant.
+static bool is_counter(const Code *code, Loop loop, uint32_t user, Operand slot) {
+  const Instruction *step = writer_of(code, loop, user, slot);
+  step = step ? step : writer_of(code, loop, loop.latch, slot);
+  if (step && (step->opcode == OP_MOV || step->opcode == OP_CVT)) {
+    step = writer_of(code, loop, (uint32_t)(step - code->at), step->sources[0]);
+  }
+  if (!step || !is_integer_sum(step) || !is_constant(step->sources[1])) {
+    return false;
+  }
+  const Instruction *source = writer_of(code, loop, (uint32_t)(step - code->at), step->sources[0]);
+  return !source || source->opcode == OP_MOV;
+}
+
+static bool tests_counter(const Code *code, Loop loop, uint32_t branch) {
+  const Instruction *test = writer_of(code, loop, branch, code->at[branch].guard);
+  if (!test || test->opcode != OP_SETP) {
+    return false;
+  }
+  uint32_t pc = (uint32_t)(test - code->at);
+  return is_counter(code, loop, pc, test->sources[0]) ||
+         is_counter(code, loop, pc, test->sources[1]);
+}
+
+// ptxas unrolls a short loop that has only one way out, whose trips it can count, and which does
+// not write global memory. Returns the branch that ends such a loop, or 0.
+static uint32_t exit_if_unrolled(const Code *code, const Price *prices, Loop loop) {
+  uint32_t exit = 0;
+  float slots = 0;
+  for (uint32_t pc = loop.header; pc < loop.latch; pc++) {
+    const Instruction *instruction = &code->at[pc];
+    bool is_boundary = prices[pc].role >= ROLE_BOUNDARY;
+    bool is_exit = is_boundary && instruction->opcode == OP_BRA && instruction->guard && exit == 0;
+    bool writes_global = is_access(instruction) && instruction->opcode != OP_LD &&
+                         alias_class(instruction) == CLASS_GLOBAL;
+    slots += prices[pc].slots;
+    if ((is_boundary && !is_exit) || writes_global || is_poll(instruction) ||
+        instruction->keeps_rolled || slots > MAX_UNROLLED) {
+      return 0;
+    }
+    exit = is_exit ? pc : exit;
+  }
+  return exit != 0 && tests_counter(code, loop, exit) ? exit : 0;
+}
+
+static void arrange_loop(const Code *code, Price *prices, Loop loop) {
+  bool waits = only_waits(code, loop);
+  uint32_t exit = exit_if_unrolled(code, prices, loop);
+  for (uint32_t pc = loop.header; pc <= loop.latch; pc++) {
+    prices[pc].is_waiting |= waits;
+    // A store of the trip before may alias it.
+    prices[pc].passes_stores &= exit == 0 || has_flag(&code->at[pc], FLAG_NC);
+  }
+  if (exit != 0) {
+    prices[exit].role = ROLE_UNROLLED_EXIT;
+    prices[loop.latch] = (Price){.role = ROLE_FOLDED};
+  }
+}
+
+static void arrange_loops(const Code *code, Price *prices) {
+  for (uint32_t pc = 0; pc < code->count; pc++) {
+    if (code->at[pc].opcode == OP_BRA && code->at[pc].target <= pc) {
+      arrange_loop(code, prices, (Loop){code->at[pc].target, pc});
+    }
+  }
+}
+
+// ptxas tells two accesses apart only if they have one base, and offsets that keep them apart.
+static bool passes_stores(const Code *code, const Price *prices, uint32_t pc) {
+  const Instruction *load = &code->at[pc];
+  if (has_flag(load, FLAG_NC | FLAG_ASYNC) || load->space == SPACE_CONST) {
+    return true;
+  }
+  bool has_same_base = true;
+  for (uint32_t i = pc; i-- > 0 && pc - i < SIGHT;) {
+    const Instruction *earlier = &code->at[i];
+    if (prices[i].role == ROLE_BOUNDARY) {
+      return true;
+    }
+    has_same_base &= !writes(earlier, load->sources[0]);
+    if (is_access(earlier) && earlier->opcode != OP_LD &&
+        alias_class(earlier) == alias_class(load)) {
+      bool overlaps = earlier->offset < load->offset + access_bytes(load) &&
+                      load->offset < earlier->offset + access_bytes(earlier);
+      if (!has_same_base || earlier->sources[0] != load->sources[0] || overlaps) {
+        return false;
+      }
+    }
+  }
+  return false;
+}
+
+static bool gives_uniform_result(const Instruction *instruction, const bool *is_uniform) {
+  if (instruction->opcode == OP_SPECIAL) {
+    return instruction->target >= SPECIAL_NTID && instruction->target <= SPECIAL_NCTAID;
+  }
+  bool result = has_flag(instruction, FLAG_SOLE_WRITE) &&
+                (instruction->compute || instruction->space == SPACE_PARAM);
+  for (unsigned i = 0; i < instruction->source_count; i++) {
+    result &= is_constant(instruction->sources[i]) || is_uniform[instruction->sources[i]];
+  }
+  return result;
+}
+
+static void relate_accesses(const Kernel *kernel, Price *prices) {
+  const Code *code = &kernel->code;
+  bool *is_uniform = allocate_zeroed(kernel->slot_count, sizeof *is_uniform);
+  for (uint32_t pc = 0; pc < code->count; pc++) {
+    const Instruction *instruction = &code->at[pc];
+    Operand address = instruction->sources[0];
+    if (instruction->opcode == OP_LD && instruction->scope == SCOPE_NONE) {
+      prices[pc].passes_stores = passes_stores(code, prices, pc);
+    } else if (instruction->opcode == OP_ATOM && (is_constant(address) || is_uniform[address]) &&
+               !is_float(instruction->type) && instruction->mode <= MODE_MAX) {
+      prices[pc].is_merged = true;
+      prices[pc].slots += 6;
+    }
+    bool result = gives_uniform_result(instruction, is_uniform);
+    for (unsigned i = 0; i < instruction->result_count; i++) {
+      is_uniform[instruction->results[i]] = result;
+    }
+  }
+  free(is_uniform);
+}
+
+// ptxas does not say where it spills, so those accesses are spread evenly over the code.
+static void add_spills(const Code *code, Price *prices, uint32_t spill_bytes) {
+  for (uint32_t pc = 0; pc < code->count; pc++) {
+    prices[pc].spills = (float)spill_bytes / sizeof(uint32_t) / (float)code->count;
+    prices[pc].slots += prices[pc].spills;
+  }
+}
+
+Price *price_kernel(const Kernel *kernel, const Allocation *allocation) {
+  const Code *code = &kernel->code;
+  Price *prices = arena_allocate(&kernel->entry->module->arena, code->count * sizeof *prices);
+  for (uint32_t pc = 0; pc < code->count; pc++) {
+    prices[pc] = price_alone(&code->at[pc]);
+  }
+  fuse_pairs(code, prices);
+  predicate_short_branches(code, prices);
+  relate_accesses(kernel, prices);
+  arrange_loops(code, prices);
+  add_spills(code, prices, allocation->spill_bytes);
+  return prices;
+}
