@@ -24,12 +24,20 @@ static double time_cub_sum(size_t length) {
   return time;
 }
 
-// Only the first sums of f16 are exact.
-template <class T> static double time_cub_scan(size_t length) {
+// The CUB that f16 was timed with has no tuning for that type, and this one has. It has none for an
+// operator that it does not know, and so gives this one the same tiles and delays.
+struct UntunedSum {
+  __device__ __half operator()(__half a, __half b) const {
+    return a + b;
+  }
+};
+
+// The sums have the type of the elements, and of f16 only the first are exact.
+template <class T, class Sum = cuda::std::plus<T>> static double time_cub_scan(size_t length) {
   size_t checked = std::is_integral_v<T> ? length - 1 : 1000;
   return time_summing<T>(length, checked, [=](T *from, T *to) {
     return with_scratch([=](void *scratch, size_t &bytes) {
-      return cub::DeviceScan::InclusiveSum(scratch, bytes, from, to, static_cast<int>(length));
+      return cub::DeviceScan::InclusiveScan(scratch, bytes, from, to, Sum{}, static_cast<int>(length));
     });
   });
 }
@@ -73,7 +81,7 @@ int main(int count, char **arguments) {
       {"scan-levels", time_scan_in_levels},
       {"cub-scan-i32", time_cub_scan<int>},
       {"cub-scan-i8", time_cub_scan<int8_t>},
-      {"cub-scan-f16", time_cub_scan<__half>},
+      {"cub-scan-f16", time_cub_scan<__half, UntunedSum>},
       {"histogram-global", time_histogram<count_in_global>},
       {"histogram-shared", time_histogram<count_in_shared<uint8_t>>},
       {"histogram-vectors", time_histogram<count_in_shared<uint4>>},

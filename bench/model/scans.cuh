@@ -120,12 +120,13 @@ __global__ void scan_scalars(const int *__restrict__ from, int *__restrict__ to,
 }
 
 // Each thread moves VECTORS of four elements, which shared memory turns into a run of its own.
+// It goes there a word at a time and with no padding, so the banks conflict.
 template <int VECTORS>
-__global__ void scan_vectors(const int *__restrict__ from, int *__restrict__ to, int length,
+__global__ void __launch_bounds__(SCAN_THREADS, 4) scan_vectors(const int *__restrict__ from, int *__restrict__ to, int length,
                              Descriptor *descriptors, int *tickets) {
   constexpr int ITEMS = 4 * VECTORS;
-  __shared__ int4 staged[VECTORS * SCAN_THREADS];
-  int *run = reinterpret_cast<int *>(staged) + threadIdx.x * ITEMS;
+  __shared__ int staged[ITEMS * SCAN_THREADS];
+  int *run = &staged[threadIdx.x * ITEMS];
   int tile = take_ticket(tickets);
   int first = tile * VECTORS * SCAN_THREADS + threadIdx.x;
   int4 vectors[VECTORS];
@@ -134,7 +135,11 @@ __global__ void scan_vectors(const int *__restrict__ from, int *__restrict__ to,
     vectors[i] = 4 * index < length ? reinterpret_cast<const int4 *>(from)[index] : int4{};
   }
   for (int i = 0; i < VECTORS; i++) {
-    staged[i * SCAN_THREADS + threadIdx.x] = vectors[i];
+    int *words = &staged[4 * (i * SCAN_THREADS + threadIdx.x)];
+    words[0] = vectors[i].x;
+    words[1] = vectors[i].y;
+    words[2] = vectors[i].z;
+    words[3] = vectors[i].w;
   }
   __syncthreads();
   int sums[ITEMS];
@@ -149,7 +154,8 @@ __global__ void scan_vectors(const int *__restrict__ from, int *__restrict__ to,
   }
   __syncthreads();
   for (int i = 0; i < VECTORS; i++) {
-    vectors[i] = staged[i * SCAN_THREADS + threadIdx.x];
+    const int *words = &staged[4 * (i * SCAN_THREADS + threadIdx.x)];
+    vectors[i] = {words[0], words[1], words[2], words[3]};
   }
   __syncthreads();
   for (int i = 0; i < VECTORS; i++) {
