@@ -214,14 +214,21 @@ typedef struct {
   unsigned passes;           // Over the banks of shared memory or the L1.
   unsigned serial_passes;    // The same, if lanes that want one word have to take turns.
   unsigned most_on_one_word; // Lanes.
+  uint32_t busiest_word;     // The word that those want.
   unsigned line_count;
   LineUse lines[WARP_SIZE * MAX_RESULTS];
 } Traffic;
 
-static inline unsigned sector_bytes(unsigned sectors) {
-  return count_lanes(sectors) * SECTOR_BYTES;
+static inline unsigned count_sectors(unsigned sectors) {
+  return (sectors & 1) + (sectors >> 1 & 1) + (sectors >> 2 & 1) + (sectors >> 3 & 1);
 }
 
+static inline unsigned sector_bytes(unsigned sectors) {
+  return count_sectors(sectors) * SECTOR_BYTES;
+}
+
+// The part of a line that lies between two addresses.
+LineUse use_between(uint64_t number, uint64_t start, uint64_t end);
 void count_access(const Access *access, Traffic *traffic);
 
 // journal.c

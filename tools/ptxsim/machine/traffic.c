@@ -14,34 +14,64 @@ static unsigned words_per_lane(const Access *access) {
   return (unsigned)larger(access_bytes(access->instruction) / WORD_BYTES, 1);
 }
 
-// Accesses are aligned to their size, so two of one size are the same or share no word, and their
-// first words tell how they conflict. Returns how many passes that takes beyond the fewest
-// possible.
-static unsigned find_passes(const Access *access, Traffic *traffic) {
+// The words that lanes start at, in each bank. Accesses are aligned to their size, so two of one
+// size are the same or share no word, and their first words tell how they conflict.
+typedef struct {
+  uint8_t distinct[BANKS];
+} BankUse;
+
+// This is quick, but fails if the lanes are out of order, since equal words are then apart.
+static bool count_ordered_words(const Access *access, BankUse *use) {
+  bool is_ordered = true;
+  int64_t previous = -1;
+  for (Lanes rest = access->lanes; rest; rest &= rest - 1) {
+    int64_t word = (int64_t)(access->offsets.lane[first_lane(rest)] / WORD_BYTES);
+    use->distinct[(uint64_t)word % BANKS] += word != previous;
+    is_ordered &= word >= previous;
+    previous = word;
+  }
+  return is_ordered;
+}
+
+static void count_any_words(const Access *access, BankUse *use, Traffic *traffic) {
   struct {
     uint32_t word, lanes;
   } wanted[BANKS][WARP_SIZE];
-  uint8_t depth[BANKS] = {0};
   uint8_t lanes_at[BANKS] = {0};
-  unsigned distinct = 0;
+  *use = (BankUse){0};
   for (Lanes rest = access->lanes; rest; rest &= rest - 1) {
     uint32_t word = (uint32_t)(access->offsets.lane[first_lane(rest)] / WORD_BYTES);
     unsigned bank = word % BANKS;
+    // With the word put last, the search needs no other end.
+    wanted[bank][use->distinct[bank]].word = word;
+    wanted[bank][use->distinct[bank]].lanes = 0;
     unsigned place = 0;
-    while (place < depth[bank] && wanted[bank][place].word != word) {
+    while (wanted[bank][place].word != word) {
       place++;
     }
-    if (place == depth[bank]) {
-      wanted[bank][place].word = word;
-      wanted[bank][place].lanes = 0;
-      traffic->passes = (unsigned)larger(traffic->passes, ++depth[bank]);
-      distinct++;
+    use->distinct[bank] += place == use->distinct[bank];
+    if (++wanted[bank][place].lanes > traffic->most_on_one_word) {
+      traffic->most_on_one_word++;
+      traffic->busiest_word = word;
     }
-    traffic->most_on_one_word =
-        (unsigned)larger(traffic->most_on_one_word, ++wanted[bank][place].lanes);
     traffic->serial_passes = (unsigned)larger(traffic->serial_passes, ++lanes_at[bank]);
   }
-  return traffic->passes - (distinct * words_per_lane(access) + BANKS - 1) / BANKS;
+}
+
+// Returns how many of the passes are beyond the fewest possible.
+static unsigned find_passes(const Access *access, Traffic *traffic) {
+  BankUse use = {0};
+  if (access->instruction->opcode == OP_ATOM || !count_ordered_words(access, &use)) {
+    count_any_words(access, &use, traffic);
+  }
+  uint8_t words = 0;
+  uint8_t passes = 0;
+  for (unsigned bank = 0; bank < BANKS; bank++) {
+    words += use.distinct[bank];
+    passes = use.distinct[bank] > passes ? use.distinct[bank] : passes;
+  }
+  traffic->passes = passes;
+  return passes - (words * words_per_lane(access) + BANKS - 1) / BANKS;
 }
 
 // Lanes mostly go through memory in increasing order, and then nothing needs to be searched.
@@ -76,9 +106,33 @@ static void find_local_lines(const Access *access, Traffic *traffic) {
   traffic->passes = traffic->line_count;
 }
 
+VECTORISED static bool is_contiguous(const Access *access) {
+  uint64_t bytes = access_bytes(access->instruction);
+  uint64_t differences = 0;
+  for (uint64_t lane = 0; lane < WARP_SIZE; lane++) {
+    differences |= access->offsets.lane[lane] ^ (access->offsets.lane[0] + lane * bytes);
+  }
+  return differences == 0 && access->lanes == ALL_LANES;
+}
+
+LineUse use_between(uint64_t number, uint64_t start, uint64_t end) {
+  uint64_t first = larger(start, number * LINE_BYTES) - number * LINE_BYTES;
+  uint64_t last = smaller(end - number * LINE_BYTES, LINE_BYTES) - 1;
+  uint64_t sectors = low_bits(last / SECTOR_BYTES + 1) & ~low_bits(first / SECTOR_BYTES);
+  return (LineUse){number, .sectors = (uint8_t)sectors, .bytes = (uint16_t)(last - first + 1)};
+}
+
 static void find_global_lines(const Access *access, Traffic *traffic) {
-  uint64_t highest = 0;
   unsigned bytes = access_bytes(access->instruction);
+  if (is_contiguous(access)) {
+    uint64_t start = access->region->start + access->offsets.lane[0];
+    uint64_t end = start + (uint64_t)WARP_SIZE * bytes;
+    for (uint64_t number = start / LINE_BYTES; number * LINE_BYTES < end; number++) {
+      traffic->lines[traffic->line_count++] = use_between(number, start, end);
+    }
+    return;
+  }
+  uint64_t highest = 0;
   LineUse *use = NULL;
   for (Lanes rest = access->lanes; rest; rest &= rest - 1) {
     uint64_t address = access->region->start + access->offsets.lane[first_lane(rest)];

@@ -259,8 +259,14 @@ static bool gives_uniform_result(const Instruction *instruction, const bool *is_
   return result;
 }
 
-static void relate_accesses(const Kernel *kernel, Price *prices) {
-  const Code *code = &kernel->code;
+// Shared memory adds up the lanes that only count, wherever they do.
+static bool only_counts(const Kernel *kernel, const Instruction *atomic) {
+  Operand addend = atomic->sources[1];
+  return atomic->space == SPACE_SHARED && atomic->element_bytes == 4 && atomic->mode == MODE_ADD &&
+         is_constant(addend) && kernel->constants[-addend].lane[0] == 1;
+}
+
+static void relate_accesses(const Kernel *kernel, const Code *code, Price *prices) {
   bool *is_uniform = allocate_zeroed(kernel->slot_count, sizeof *is_uniform);
   for (uint32_t pc = 0; pc < code->count; pc++) {
     const Instruction *instruction = &code->at[pc];
@@ -271,6 +277,8 @@ static void relate_accesses(const Kernel *kernel, Price *prices) {
                !is_float(instruction->type) && instruction->mode <= MODE_MAX) {
       prices[pc].is_merged = true;
       prices[pc].slots += 6;
+    } else if (instruction->opcode == OP_ATOM) {
+      prices[pc].is_merged = only_counts(kernel, instruction);
     }
     bool result = gives_uniform_result(instruction, is_uniform);
     for (unsigned i = 0; i < instruction->result_count; i++) {
@@ -288,16 +296,44 @@ static void add_spills(const Code *code, Price *prices, uint32_t spill_bytes) {
   }
 }
 
-Price *price_kernel(const Kernel *kernel, const Allocation *allocation) {
-  const Code *code = &kernel->code;
-  Price *prices = arena_allocate(&kernel->entry->module->arena, code->count * sizeof *prices);
-  for (uint32_t pc = 0; pc < code->count; pc++) {
-    prices[pc] = price_alone(&code->at[pc]);
+// A copy of the code in which a register that only ever holds a constant is that constant. The mask
+// of the active lanes counts as one too, since ptxas knows that they agree on it.
+static Code with_constants_folded(const Kernel *kernel) {
+  Code code = {0};
+  Operand *known = allocate_zeroed(kernel->slot_count, sizeof *known);
+  for (Operand slot = 0; slot < (Operand)kernel->slot_count; slot++) {
+    known[slot] = slot;
   }
-  fuse_pairs(code, prices);
-  predicate_short_branches(code, prices);
-  relate_accesses(kernel, prices);
-  arrange_loops(code, prices);
-  add_spills(code, prices, allocation->spill_bytes);
+  for (uint32_t pc = 0; pc < kernel->code.count; pc++) {
+    Instruction instruction = kernel->code.at[pc];
+    for (unsigned i = 0; i < instruction.source_count; i++) {
+      Operand source = instruction.sources[i];
+      instruction.sources[i] = is_constant(source) ? source : known[source];
+    }
+    bool is_copy = instruction.opcode == OP_MOV && instruction.source_count == 1 &&
+                   instruction.result_count == 1 && is_constant(instruction.sources[0]);
+    bool is_known =
+        (is_copy || instruction.opcode == OP_ACTIVEMASK) && has_flag(&instruction, FLAG_SOLE_WRITE);
+    for (unsigned i = 0; i < instruction.result_count; i++) {
+      known[instruction.results[i]] = is_known ? instruction.sources[0] : instruction.results[i];
+    }
+    APPEND(code, instruction);
+  }
+  free(known);
+  return code;
+}
+
+Price *price_kernel(const Kernel *kernel, const Allocation *allocation) {
+  Code code = with_constants_folded(kernel);
+  Price *prices = arena_allocate(&kernel->entry->module->arena, code.count * sizeof *prices);
+  for (uint32_t pc = 0; pc < code.count; pc++) {
+    prices[pc] = price_alone(&code.at[pc]);
+  }
+  fuse_pairs(&code, prices);
+  predicate_short_branches(&code, prices);
+  relate_accesses(kernel, &code, prices);
+  arrange_loops(&code, prices);
+  add_spills(&code, prices, allocation->spill_bytes);
+  free(code.at);
   return prices;
 }

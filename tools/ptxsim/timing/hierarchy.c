@@ -44,7 +44,7 @@ void gpu_begin_launch(unsigned multiprocessors, uint64_t l1_bytes) {
   gpu.now = gpu.drained = later(gpu.now, gpu.drained) + 1;
   gpu.is_skipping = false;
   gpu.dram_bytes = gpu.l2_bytes = 0;
-  gpu.l2_busy = gpu.dram_busy = gpu.atomic_busy = 0;
+  gpu.l2_busy = gpu.dram_busy = gpu.line_busy = 0;
   gpu.launch_start = gpu.now;
   for (unsigned i = 0; i < multiprocessors; i++) {
     Multiprocessor *multiprocessor = &gpu.multiprocessors[i];
@@ -57,7 +57,7 @@ void gpu_begin_launch(unsigned multiprocessors, uint64_t l1_bytes) {
 
 // The bytes of the bursts that these sectors lie in.
 static unsigned burst_bytes(unsigned sectors) {
-  return count_lanes((sectors | sectors >> 1) & 5) * DRAM_BURST_BYTES;
+  return count_sectors((sectors | sectors >> 1) & 5) * DRAM_BURST_BYTES;
 }
 
 static unsigned spread(uint64_t number, unsigned count) {
@@ -124,11 +124,28 @@ static Cycles l2_latency(unsigned half, uint64_t number) {
   return spread(number, 2) == half ? L2_NEAR_LATENCY : L2_FAR_LATENCY;
 }
 
+static Server *line_queue(uint64_t number) {
+  Server *queue = &gpu.line_queues[number % LINE_QUEUES];
+  queue->busy = queue->free_at < gpu.launch_start ? 0 : queue->busy;
+  return queue;
+}
+
+// The accesses by which blocks talk to each other take turns at each line, a sector at a time, even
+// while the clock is stopped. Returns how long it is until this one is done.
+static Cycles queue_at_line(uint64_t number, unsigned sectors) {
+  Server *queue = line_queue(number);
+  take_turn(queue, gpu.now, sectors * ATOMIC_INTERVAL);
+  gpu.line_busy = later(gpu.line_busy, queue->busy);
+  gpu.drained = later(gpu.drained, queue->free_at);
+  return queue->free_at - gpu.now;
+}
+
 // A request to the L2, which has been held up by `wait` so far.
 typedef struct {
   LineUse use;
   unsigned half; // Of the device, that it comes from.
   Cycles at, wait;
+  bool is_strong; // Volatile, relaxed or stronger, at the scope of the device.
 } Request;
 
 // Returns when the sectors are back, fetching from DRAM those that the line lacks.
@@ -144,13 +161,17 @@ static Cycles fetch(CacheLine *line, Request request, Cycles latency) {
 }
 
 // A plain load may use the copy that its own half of the L2 has kept. Any other goes to the home.
-static Cycles read_l2(Request request, bool is_plain) {
+static Cycles read_l2(Request request) {
   uint64_t number = request.use.number;
   Cycles wait = queue_at_slice(number, sector_bytes(request.use.sectors), L2_READ_BYTES_PER_NS);
   request.wait = later(request.wait, wait);
+  // Polls have no turns to take until the launch has written to their line.
+  if (request.is_strong && line_queue(number)->busy > 0) {
+    request.wait = later(request.wait, queue_at_line(number, count_sectors(request.use.sectors)));
+  }
   CacheLine *line = find_in_l2(number);
-  bool has_copy =
-      is_plain && has_lane(line->halves, request.half) && (request.use.sectors & ~line->valid) == 0;
+  bool has_copy = !request.is_strong && has_lane(line->halves, request.half) &&
+                  (request.use.sectors & ~line->valid) == 0;
   line->halves |= lane_bit(request.half);
   return fetch(line, request, has_copy ? L2_NEAR_LATENCY : l2_latency(request.half, number));
 }
@@ -169,6 +190,7 @@ static Completion write_l2(Request request) {
   Cycles wait = later(request.wait,
                       queue_at_slice(use.number, sector_bytes(use.sectors), L2_WRITE_BYTES_PER_NS));
   CacheLine *line = find_in_l2(use.number);
+  wait = later(wait, request.is_strong ? queue_at_line(use.number, count_sectors(use.sectors)) : 0);
   Cycles dram_wait = make_dirty(line, use.sectors);
   if (use.bytes >= sector_bytes(use.sectors)) {
     line->valid |= use.sectors;
@@ -183,17 +205,12 @@ static Completion write_l2(Request request) {
                       request.at + later(wait, dram_wait)};
 }
 
-// The atomics of one line take turns, even while the clock is stopped.
 static Completion update_l2(Request request) {
   LineUse use = request.use;
-  Server *unit = &gpu.atomic_units[use.number % ATOMIC_UNITS];
-  unit->busy = unit->free_at < gpu.launch_start ? 0 : unit->busy;
-  take_turn(unit, gpu.now, use.passes * ATOMIC_INTERVAL);
-  gpu.atomic_busy = later(gpu.atomic_busy, unit->busy);
-  gpu.drained = later(gpu.drained, unit->free_at);
-  Cycles wait = queue_at_slice(use.number, use.passes * SECTOR_BYTES, L2_WRITE_BYTES_PER_NS);
-  request.wait = later(later(request.wait, wait), unit->free_at - gpu.now);
   CacheLine *line = find_in_l2(use.number);
+  Cycles wait = later(queue_at_line(use.number, use.passes),
+                      queue_at_slice(use.number, use.passes * SECTOR_BYTES, L2_WRITE_BYTES_PER_NS));
+  request.wait = later(request.wait, wait);
   Cycles done = fetch(line, request, l2_latency(request.half, use.number));
   return (Completion){done, request.at + later(request.wait, make_dirty(line, use.sectors))};
 }
@@ -218,7 +235,7 @@ static Cycles read_l1(Multiprocessor *multiprocessor, Request request) {
     multiprocessor->next_fill %= multiprocessor->l1.sets * CACHE_WAYS;
     request.wait = queue_at_port(&multiprocessor->port_in, sector_bytes(request.use.sectors));
     request.wait = later(request.wait, gpu.is_skipping ? 0 : *fill - later(gpu.now, request.at));
-    *fill = read_l2(request, true);
+    *fill = read_l2(request);
     line->valid |= request.use.sectors;
     line->ready = later(line->ready, *fill);
   }
@@ -229,13 +246,13 @@ static Cycles read_l1(Multiprocessor *multiprocessor, Request request) {
 Completion access_line(Multiprocessor *multiprocessor, const Access *access, LineUse use,
                        Cycles at) {
   const Instruction *instruction = access->instruction;
-  Request request = {use, multiprocessor->index % 2, at, 0};
+  Request request = {use, multiprocessor->index % 2, at, 0, instruction->scope == SCOPE_DEVICE};
   if (instruction->opcode == OP_LD) {
-    if (instruction->scope != SCOPE_DEVICE && !has_flag(instruction, FLAG_PAST_L1)) {
+    if (!request.is_strong && !has_flag(instruction, FLAG_PAST_L1)) {
       return (Completion){read_l1(multiprocessor, request), at};
     }
     request.wait = queue_at_port(&multiprocessor->port_in, sector_bytes(use.sectors));
-    return (Completion){read_l2(request, instruction->scope == SCOPE_NONE), at};
+    return (Completion){read_l2(request), at};
   }
   if (access->region->kind == REGION_LOCAL) {
     CacheLine *line = find_in_l1(multiprocessor, use.number);
@@ -246,14 +263,6 @@ Completion access_line(Multiprocessor *multiprocessor, const Access *access, Lin
   return instruction->opcode == OP_ST ? write_l2(request) : update_l2(request);
 }
 
-// The part of a line that lies between two addresses.
-static LineUse use_between(uint64_t number, uint64_t start, uint64_t end) {
-  uint64_t first = larger(start, number * LINE_BYTES) - number * LINE_BYTES;
-  uint64_t last = smaller(end - number * LINE_BYTES, LINE_BYTES) - 1;
-  uint64_t sectors = low_bits(last / SECTOR_BYTES + 1) & ~low_bits(first / SECTOR_BYTES);
-  return (LineUse){number, .sectors = (uint8_t)sectors, .bytes = (uint16_t)(last - first + 1)};
-}
-
 // The driver's own copies are taken to keep the L2 or DRAM busy from start to end.
 Estimate time_transfer(uint64_t destination, uint64_t source, uint64_t size) {
   gpu_begin_launch(0, 0);
@@ -262,7 +271,7 @@ Estimate time_transfer(uint64_t destination, uint64_t source, uint64_t size) {
     uint64_t from = (source + offset) / LINE_BYTES;
     uint64_t to = (destination + offset) / LINE_BYTES;
     if (source != 0 && from * LINE_BYTES < source + size) {
-      read_l2((Request){.use = use_between(from, source, source + size), .at = gpu.now}, true);
+      read_l2((Request){.use = use_between(from, source, source + size), .at = gpu.now});
     }
     if (to * LINE_BYTES < destination + size) {
       write_l2((Request){.use = use_between(to, destination, destination + size), .at = gpu.now});

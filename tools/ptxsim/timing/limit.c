@@ -3,14 +3,14 @@
 
 // A resource that is busy for this share of a launch bounds it.
 static const double SATURATED = 0.7;
-// A launch that leaves the places for blocks this empty, on average, is short of parallel work.
-static const double UNDERUSED = 0.25;
+// A launch that has fewer blocks than this for each multiprocessor, on average, leaves it idle.
+static const double UNDERUSED = 0.5;
 
 // How long each resource was busy: in the multiprocessor where it was busiest, or in the device.
 static void find_busy(const Timing *timing, Cycles busy[LIMIT_COUNT]) {
   busy[LIMIT_DRAM] = gpu.dram_busy;
   busy[LIMIT_L2] = gpu.l2_busy;
-  busy[LIMIT_ATOMICS] = gpu.atomic_busy;
+  busy[LIMIT_ATOMICS] = gpu.line_busy;
   for (unsigned i = 0; i < smaller(timing->launch->resident.count, MULTIPROCESSORS); i++) {
     const Multiprocessor *multiprocessor = &gpu.multiprocessors[i];
     Cycles port = later(multiprocessor->port_in.busy, multiprocessor->port_out.busy);
@@ -35,7 +35,7 @@ static size_t greatest(const Cycles *times, size_t count) {
   return index;
 }
 
-Limit find_limit(const Timing *timing, Cycles duration, unsigned places) {
+Limit find_limit(const Timing *timing, Cycles duration) {
   static const Limit by_stall[] = {
       [STALL_INSTRUCTIONS] = LIMIT_INSTRUCTION_LATENCY,
       [STALL_MEMORY] = LIMIT_MEMORY_LATENCY,
@@ -49,7 +49,7 @@ Limit find_limit(const Timing *timing, Cycles duration, unsigned places) {
   Limit busiest = (Limit)greatest(busy, LIMIT_COUNT);
   bool is_saturated = busy[busiest] >= SATURATED * (duration - BLOCK_TURNOVER - DRAM_LATENCY);
   bool is_shared = busiest == LIMIT_DRAM || busiest == LIMIT_ATOMICS;
-  if (timing->block_time < UNDERUSED * duration * places && !(is_saturated && is_shared)) {
+  if (timing->block_time < UNDERUSED * duration * MULTIPROCESSORS && !(is_saturated && is_shared)) {
     return LIMIT_FEW_BLOCKS;
   }
   return is_saturated ? busiest : by_stall[greatest(timing->stalls, STALL_COUNT)];

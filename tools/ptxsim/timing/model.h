@@ -64,7 +64,7 @@ typedef struct Price {
   bool is_predicated;
   bool is_waiting;    // In a loop that does nothing but wait for other threads.
   bool passes_stores; // A load that no earlier store of its stretch can alias.
-  bool is_merged;     // An atomic that ptxas makes one lane do for the whole warp.
+  bool is_merged;     // An atomic whose lanes act as one where they share an address.
   float spills;       // Its share of the accesses that spill registers.
 } Price;
 
@@ -83,9 +83,14 @@ typedef struct {
   Server pipes[PIPE_SHARED];
 } Scheduler;
 
+enum {
+  CONTENDED_WORDS = 256 // Words that hash alike share a queue.
+};
+
 typedef struct {
   Scheduler schedulers[SCHEDULERS];
   Server shared_pipe, port_in, port_out, warp_starter;
+  Server contended_words[CONTENDED_WORDS]; // Of shared memory.
   unsigned index;
   Cache l1;
   Cycles invalidated; // When its L1 was last emptied.
@@ -99,7 +104,7 @@ typedef struct {
 } Channel;
 
 enum {
-  ATOMIC_UNITS = 1 << 14, // Lines that hash alike share a queue, so there are many.
+  LINE_QUEUES = 1 << 14, // Lines that hash alike share a queue, so there are many.
 };
 
 typedef struct {
@@ -110,12 +115,12 @@ typedef struct {
   Cache l2;
   Server slices[L2_SLICES];
   Channel channels[DRAM_CHANNELS];
-  Server atomic_units[ATOMIC_UNITS];
+  Server line_queues[LINE_QUEUES];
   Cycles drained; // When all that has been asked of the L2 and DRAM is done.
   // In this launch.
   Cycles launch_start;
   uint64_t dram_bytes, l2_bytes;
-  Cycles l2_busy, dram_busy, atomic_busy; // Of the average slice and channel, and the busiest line.
+  Cycles l2_busy, dram_busy, line_busy; // Of the average slice and channel, and the busiest line.
 } Gpu;
 
 extern Gpu gpu;
@@ -222,6 +227,6 @@ typedef struct Timing {
 } Timing;
 
 // limit.c
-Limit find_limit(const Timing *timing, Cycles duration, unsigned capacity);
+Limit find_limit(const Timing *timing, Cycles duration);
 
 #endif

@@ -256,26 +256,35 @@ static Cycles pass_shared_pipe(WarpClock *clock, Cycles passes) {
   return occupy_shared_pipe(clock, clock->issue, passes) + passes - 1;
 }
 
-// Shared memory has atomics only for 32-bit integers, besides exchanges. The others are loops,
-// which go round once for each lane that wants the same word.
+// An atomic that shared memory lacks is a loop of a load and a compare-and-swap. Each trip lets
+// only one of the lanes that want a word through, whichever warps they are in.
+static Cycles time_retries(WarpClock *clock, const Access *access, const Traffic *traffic,
+                           const Price *price) {
+  unsigned trips = traffic->most_on_one_word;
+  Cycles done = pass_shared_pipe(clock, traffic->passes + traffic->serial_passes + 2 * trips);
+  if (gpu.is_skipping) {
+    return done;
+  }
+  Server *words = clock->multiprocessor->contended_words;
+  Server *word = &words[mix(access->warp->block->serial, traffic->busiest_word) % CONTENDED_WORDS];
+  Cycles service = trips * SHARED_RETRY_LATENCY;
+  done = later(done, trips > 1 ? take_turn(word, gpu.now, service) : 0) + service;
+  occupy(clock, &clock->scheduler->issue, clock->issue, 4 * trips, 0);
+  clock_hold(clock, done,
+             trips > 1 || price->is_waiting ? STALL_OTHER_THREADS : STALL_INSTRUCTIONS);
+  return done;
+}
+
+// Besides exchanges, shared memory has atomics only for 32-bit integers.
 static Cycles time_shared_atomic(WarpClock *clock, const Access *access, const Traffic *traffic,
                                  const Price *price) {
   const Instruction *instruction = access->instruction;
   bool is_exchange = instruction->mode == MODE_CAS || instruction->mode == MODE_EXCH;
-  if (!is_exchange && (is_float(instruction->type) || instruction->element_bytes != 4)) {
-    unsigned trips = traffic->most_on_one_word;
-    Cycles passes =
-        (traffic->passes + traffic->serial_passes) * (1 + SHARED_ATOMIC_INTERVAL) / 2 + 2 * trips;
-    Cycles done = pass_shared_pipe(clock, passes) + trips * SHARED_RETRY_LATENCY;
-    clock->scheduler->issue.busy += 4 * trips;
-    end_stretch(clock, price, done);
-    return done;
+  if (!is_exchange && !price->is_merged &&
+      (is_float(instruction->type) || instruction->element_bytes != 4)) {
+    return time_retries(clock, access, traffic, price);
   }
-  // The hardware adds up the lanes that only count.
-  Operand addend = instruction->sources[1];
-  bool counts = instruction->mode == MODE_ADD && addend <= 0 &&
-                operand_value(access->warp, addend)->lane[0] == 1;
-  unsigned passes = counts || price->is_merged ? traffic->passes : traffic->serial_passes;
+  unsigned passes = price->is_merged ? traffic->passes : traffic->serial_passes;
   return pass_shared_pipe(clock, passes * SHARED_ATOMIC_INTERVAL) + SHARED_LATENCY;
 }
 

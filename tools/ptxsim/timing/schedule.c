@@ -365,8 +365,9 @@ void run_timed(Launch *launch) {
       .l2_bytes = gpu.l2_bytes,
       .allocation = request->kernel->allocation,
       .resident_warps = (places + MULTIPROCESSORS - 1) / MULTIPROCESSORS * launch->warp_count,
-      .bytes_in_flight = (uint64_t)(timing->byte_time / later(timing->timed, 1) / MULTIPROCESSORS),
-      .limit = find_limit(timing, duration, blocks_each * MULTIPROCESSORS),
+      .bytes_in_flight = (uint64_t)(timing->byte_time / later(timing->timed, 1) /
+                                    (double)smaller(places, MULTIPROCESSORS)),
+      .limit = find_limit(timing, duration),
   };
 }
 
