@@ -110,8 +110,9 @@ private:
 
 bool add_variant(const char *name, void (*run)(Call &));
 
-// A variant has its workload's name, with `_by_METHOD` if there are several. The driver finds it by
-// this line, and takes it to end at the next brace in the first column.
+// A variant has the name of its workload's program or entry, with `_by_METHOD` if there are
+// several. driver/cub_variants.py finds it by this macro, takes it to end at the next brace in the
+// first column, and says on which shapes it is tried.
 #define VARIANT(name)                                                                              \
   static void name(Call &call);                                                                    \
   static const bool name##_is_added = add_variant(#name, name);                                    \

@@ -114,7 +114,10 @@ public:
 #pragma unroll
     for (int i = 0; i < count; i++) {
       shared().items[striped(i)] = striped(i) < elements ? items[i] : neutral;
-      shared().marks[striped(i)] = 0;
+    }
+    constexpr int marks_in_vector = sizeof(uint4) / sizeof(uint16_t);
+    for (int i = threadIdx.x; i < MergePath::steps / marks_in_vector; i += threads) {
+      reinterpret_cast<uint4 *>(shared().marks)[i] = {};
     }
     __syncthreads();
     // If the last piece is empty it marks the padding, so that nothing carries over into it.
@@ -194,7 +197,7 @@ private:
 
   struct Shared {
     Item items[MergePath::steps];
-    uint16_t marks[MergePath::steps];
+    alignas(uint4) uint16_t marks[MergePath::steps];
     uint16_t bounds[MergePath::steps + 2];
     typename Scan::TempStorage scan;
   };

@@ -57,9 +57,8 @@ RANGES = {
 
 # The threads that each segment of a ragged workload gets.
 THREADS = {"thread": 1, "8_lanes": 8, "warp": 32, "block": 128, "segmented_reduce": 256}
-# A merge path is better if most of them have no element, or if some have this many to go through.
-LEAST_FOR_A_THREAD = 1 / 4
-MOST_FOR_A_THREAD = 2**16
+# A merge path is better if some of them go through more elements than this, or if many get none.
+MOST_FOR_A_THREAD = 4096
 
 
 @dataclass(frozen=True)
@@ -110,7 +109,7 @@ def is_worth_trying(variant: str, workload: Workload) -> bool:
         return True
     lengths = lengths_of(name, workload.arguments[0])
     if lengths.are_ragged and (threads := THREADS.get(method)):
-        has_work = threads == 1 or lengths.mean >= threads * LEAST_FOR_A_THREAD
+        has_work = threads == 1 or lengths.mean >= threads
         return has_work and lengths.longest <= threads * MOST_FOR_A_THREAD
     least, greatest = RANGES.get(variant, (0, math.inf))
     return least <= lengths.mean <= greatest

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from cache import Cache, NotCached
 from contenders import keep_best
+from cub_variants import RANGES, sources, text_with_only, variants_of
 from device import COUNTERS, Bench, Device, set_figures
 from draws import Drawer, draw_lengths, write_arguments
 from measures import CUB, FUTHARK, HEDDLE, Measure, Row
@@ -217,6 +218,34 @@ class Files(unittest.TestCase):
         update_results(self.path, records(again, replace(again, name="c", size="[9]")))
         ratios = [Standing("", "", each).ratio for each in read_results(self.path).values()]
         self.assertEqual(ratios, [4, 0.5, None])
+
+
+class CubVariants(unittest.TestCase):
+    def methods(self, program: str, count: int, *lines: str) -> list[str]:
+        arguments = tuple(parse_argument(line, count) for line in lines)
+        workload = Workload("", "", program, arguments)
+        return [variant.partition("_by_")[2] for variant in variants_of(workload)]
+
+    def test_teams_are_tried_on_segments_that_suit_them(self) -> None:
+        teams = ["thread", "8_lanes", "warp", "block"]
+        for lengths, tried in (("long", teams), ("tiny", teams[:1]), ("half", [])):
+            methods = self.methods("ragged_scan", 2**21, f"offsets {lengths}")
+            self.assertEqual(methods, [*tried, "merge_path", "flags"])
+
+    def test_every_length_of_a_row_has_a_variant(self) -> None:
+        programs = ("row_sums", "row_scans", "softmax", "layer_norm", "sorted_rows", "transposed")
+        for program in programs:
+            for length in (2**power + extra for power in range(22) for extra in (0, 1)):
+                self.assertTrue(self.methods(program, 2**28, f"[{length}][{length}]f32 normal"))
+
+    def test_ranges_name_variants(self) -> None:
+        self.assertLessEqual(set(RANGES), set(sources()))
+
+    def test_a_variant_is_compiled_without_the_others(self) -> None:
+        text = text_with_only("largest_by_sort")
+        self.assertEqual(text.count("VARIANT("), 1)
+        self.assertIn("VARIANT(largest_by_sort)", text)
+        self.assertEqual(text.count("{"), text.count("}"))
 
 
 class Manual(unittest.TestCase):
