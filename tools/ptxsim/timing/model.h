@@ -111,7 +111,7 @@ typedef struct {
   Cycles now;
   bool is_skipping; // The clock is stopped, and only the caches follow what happens.
   Multiprocessor multiprocessors[MULTIPROCESSORS];
-  Server dispatcher;
+  Server dispatcher, relay;
   Cache l2;
   Server slices[L2_SLICES];
   Channel channels[DRAM_CHANNELS];
@@ -181,6 +181,8 @@ typedef struct WarpClock {
   Cycles wake;            // What it waits for, or 0.
   struct WarpClock *next; // In the agenda.
   bool is_in_agenda;      // Or running.
+  bool has_waited;        // For another block, since it last published.
+  bool has_relayed;       // Whether its block has, since a barrier. Only the first warp keeps this.
   Stall stall;            // Why its longest stretch since a barrier took so long,
   Cycles longest_stretch; // and how long that was.
   Cycles loaded;          // When its latest load from beyond the L1 arrives.

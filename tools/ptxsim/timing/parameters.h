@@ -50,8 +50,10 @@
 #define L2_READ_BYTES_PER_NS 9800.0  // PUBLISHED
 #define L2_WRITE_BYTES_PER_NS 4900.0 // ASSUMED
 #define ATOMIC_INTERVAL 5.8          // FITTED: between two sectors' atomics in one line.
-#define FENCE_LATENCY 500.0          // FITTED: beyond the wait for earlier accesses.
-#define STORE_QUEUE 2048.0           // ASSUMED: how far a warp may run ahead of its stores.
+#define FENCE_LATENCY 1000.0         // FITTED: beyond the wait for earlier accesses.
+// FITTED: between two blocks that each wait for others and then publish, as in a look-back.
+#define RELAY_INTERVAL 14.2
+#define STORE_QUEUE 2048.0 // ASSUMED: how far a warp may run ahead of its stores.
 
 // DRAM.
 #define DRAM_LATENCY 650.0             // PUBLISHED

@@ -15,6 +15,7 @@ static const Cycles OBSERVED_HORIZON = 32;
 void clock_restart(WarpClock *clock, Cycles at) {
   clock->start = clock->end = at;
   clock->longest_stretch = 0;
+  clock->has_waited = clock->has_relayed = false;
 }
 
 void clock_hold(WarpClock *clock, Cycles until, Stall stall) {
@@ -97,6 +98,22 @@ static Cycles access_may_issue(const WarpClock *clock, const Instruction *instru
     place = place + 1 < registers ? place + 1 : 0;
   }
   return at;
+}
+
+// No look-back has been timed at much under 7 ns a tile, however small the tiles. The latencies and
+// queues here do not explain that, so blocks that wait for others and then publish take turns.
+static void await_relay(WarpClock *clock, const Instruction *instruction, const Price *price) {
+  bool publishes = instruction->opcode == OP_ST || instruction->mode == MODE_EXCH;
+  if (!publishes) {
+    clock->has_waited |= price->is_waiting;
+    return;
+  }
+  WarpClock *first = clock->warp->block->warps[0].clock;
+  if (clock->has_waited && !first->has_relayed) {
+    first->has_relayed = true;
+    clock_hold(clock, take_turn(&gpu.relay, gpu.now, RELAY_INTERVAL), STALL_OTHER_THREADS);
+  }
+  clock->has_waited = false;
 }
 
 static uint32_t first_source(const Warp *warp, const Instruction *instruction, Lanes lanes) {
@@ -212,6 +229,10 @@ static bool advance(WarpClock *clock, const Instruction *instruction, const Pric
   if (is_deferred(instruction)) {
     clock->copied = later(clock->copied, at);
     return true;
+  }
+  if (price->role == ROLE_ACCESS && instruction->scope == SCOPE_DEVICE && lanes != 0 &&
+      alias_class(instruction) == CLASS_GLOBAL) {
+    await_relay(clock, instruction, price);
   }
   at = later(at, price->is_predicated ? later(clock->start, clock->predicate) : clock->start);
   if (price->role == ROLE_ACCESS && lanes != 0) {

@@ -131,6 +131,7 @@ void time_barrier(Block *block, const Barrier *barrier) {
     last = took_part && (!last || clock->end > last->end) ? clock : last;
   }
   Cycles release = last ? last->end + BARRIER_LATENCY : gpu.now;
+  block->warps[0].clock->has_relayed = false;
   Stall stall = last ? last->stall : STALL_INSTRUCTIONS;
   for (unsigned i = 0; i < launch->warp_count; i++) {
     WarpClock *clock = block->warps[i].clock;
