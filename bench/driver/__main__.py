@@ -19,6 +19,7 @@ from contenders import PEERS, Contenders, choose_contenders
 from device import Bench, Device, open_device
 from measurements import MEASUREMENTS, WORKLOADS, add_measurements, measurements_of
 from measures import HEDDLE, Row
+from model import MODEL, Published, estimate, load_published, model_paragraphs
 from model_programs import SUITES, program_of
 from pages import with_generated_part, write_pages
 from process import say
@@ -37,7 +38,7 @@ REHEARSAL_POWER = 12
 # Most of a timing goes to moving its data on the host, and the kit has only minutes.
 KIT_POWER = 26
 
-Named = TypeVar("Named", Workload, Program, Family)
+Named = TypeVar("Named", Workload, Program, Family, Published)
 
 
 def parse_options() -> argparse.Namespace:
@@ -67,6 +68,7 @@ def parse_options() -> argparse.Namespace:
     add("--brief", action="store_true", help="time only what needs no compiling, in a line each")
     add("--report", type=Path, metavar="FILE", help="with --brief, add the times to this report")
     add("--shapes", action="store_true", help="count what dynamic shapes cost, on the simulator")
+    add("--model", action="store_true", help="compare the timing model with published times")
     add("--scaling", action="store_true", help="measure how compile time grows with a program")
     add(
         "--power",
@@ -99,7 +101,12 @@ def parse_options() -> argparse.Namespace:
 
 def choose_device(options: argparse.Namespace) -> tuple[Device, bool]:
     """Gives the device, and whether to time rather than estimate."""
-    if options.device != "sim" and not options.rehearse and not options.shapes:
+    if (
+        options.device != "sim"
+        and not options.rehearse
+        and not options.shapes
+        and not options.model
+    ):
         if device := open_device("libcuda.so.1"):
             return device, True
         if options.device == "cuda":
@@ -224,6 +231,17 @@ def report_briefly(options: argparse.Namespace, bench: Bench, workloads: list[Wo
     return has_passed
 
 
+def check_model(options: argparse.Namespace, bench: Bench) -> None:
+    rows = matching(options.patterns, load_published())
+    with ThreadPoolExecutor(options.jobs) as workers:
+        parts = workers.map(lambda row: estimate(bench, row, options.power), rows)
+        results = {name: records for part in parts for name, records in part.items()}
+    print("\n\n".join(model_paragraphs(results)))
+    if options.write_docs:
+        update_results(results_path(MODEL), results)
+        write_pages()
+
+
 def run_benchmarks(options: argparse.Namespace, scratch: Path) -> bool:
     if options.redraw_docs:
         write_pages()
@@ -233,6 +251,9 @@ def run_benchmarks(options: argparse.Namespace, scratch: Path) -> bool:
     bench = Bench(build, device, is_timed, cache, scratch, options.timeout)
     if options.programs or options.futhark:
         return compare_programs(options, bench)
+    if options.model:
+        check_model(options, bench)
+        return True
     if options.scaling:
         report = write_scaling_report(bench, matching(options.patterns, FAMILIES))
         print(report, end="")

@@ -9,6 +9,7 @@ from pathlib import Path
 from measurements import MEASUREMENTS, WORKLOADS, read_measurements, results_on
 from measurements_page import measurement_paragraphs
 from measures import FUTHARK, HEDDLE
+from model import MODEL, model_paragraphs
 from plot import draw_plot
 from programs import program_standings
 from report import RATIO, checks, family_table, number, ratio_text, table, time_text, workload_table
@@ -158,8 +159,13 @@ def render_pages() -> Files:
     measurements = read_measurements(MEASUREMENTS)
     cards = sorted({record["device"] for record in measurements})
     sources = [*(Source(card, measurements) for card in cards), Source()]
-    page, paragraphs = MANUAL / "measurements.md", list(measurement_paragraphs(measurements))
-    files = {page: with_generated_part(page, "\n\n".join(paragraphs) + "\n")}
+    files = {
+        page: with_generated_part(page, "\n\n".join(paragraphs) + "\n")
+        for page, paragraphs in (
+            (MANUAL / "measurements.md", measurement_paragraphs(measurements)),
+            (MANUAL / "timing.md", model_paragraphs(read_results(results_path(MODEL)))),
+        )
+    }
     for page, write in (
         (MANUAL / "performance.md", workload_paragraphs),
         (MANUAL / "programs.md", program_paragraphs),

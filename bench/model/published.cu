@@ -79,6 +79,7 @@ int main(int count, char **arguments) {
       {"scan-8", time_look_back<scan_vectors<2>, 8>},
       {"scan-12", time_look_back<scan_vectors<3>, 12>},
       {"scan-levels", time_scan_in_levels},
+      {"cub-scan", time_cub_scan<int>},
       {"cub-scan-i32", time_cub_scan<int>},
       {"cub-scan-i8", time_cub_scan<int8_t>},
       {"cub-scan-f16", time_cub_scan<__half, UntunedSum>},
