@@ -6,7 +6,9 @@
 #include <cub/device/device_radix_sort.cuh>
 #include <cub/device/device_segmented_radix_sort.cuh>
 #include <cub/device/device_segmented_sort.cuh>
+#include <cub/warp/warp_load.cuh>
 #include <cub/warp/warp_merge_sort.cuh>
+#include <cub/warp/warp_store.cuh>
 
 // Each of these reads its arguments, and can pack every key below the number of its segment.
 struct Rows {
@@ -121,27 +123,28 @@ template <typename Input> void by_one_sort(Call &call) {
 
 // A warp sorts each short row in its registers and shared memory.
 VARIANT(sorted_rows_by_warp) {
+  using Load = cub::WarpLoad<float, Warp::items, cub::WARP_LOAD_TRANSPOSE>;
   using Sort = cub::WarpMergeSort<float, Warp::items>;
+  using Store = cub::WarpStore<float, Warp::items, cub::WARP_STORE_TRANSPOSE>;
+  union Storage {
+    Load::TempStorage load;
+    Sort::TempStorage sort;
+    Store::TempStorage store;
+  };
   auto keys = call.argument<float>();
   require(keys.columns <= Warp::span, "the rows are too long for a warp");
   float *results = call.allocate<float>(keys.count);
   call.run([&] {
     Warp::for_each_job(keys.rows, [=] __device__(int row) {
-      __shared__ Sort::TempStorage storage[Warp::block / warp_size];
+      __shared__ Storage of_warps[Warp::block / warp_size];
+      Storage &storage = of_warps[threadIdx.x / warp_size];
       int start = row * keys.columns;
-      int first = threadIdx.x % warp_size * Warp::items;
       float items[Warp::items];
-#pragma unroll
-      for (int i = 0; i < Warp::items; i++) {
-        items[i] = first + i < keys.columns ? __ldg(keys.at + start + first + i) : INFINITY;
-      }
-      Sort(storage[threadIdx.x / warp_size]).StableSort(items, cuda::std::less<>{});
-#pragma unroll
-      for (int i = 0; i < Warp::items; i++) {
-        if (first + i < keys.columns) {
-          results[start + first + i] = items[i];
-        }
-      }
+      Load(storage.load).Load(keys.at + start, items, keys.columns, INFINITY);
+      __syncwarp();
+      Sort(storage.sort).StableSort(items, cuda::std::less<>{});
+      __syncwarp();
+      Store(storage.store).Store(results + start, items, keys.columns);
     });
   });
   call.result(results, keys.shape);
