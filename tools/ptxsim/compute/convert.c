@@ -119,12 +119,24 @@ static void pack(const Operation *operation) {
   compute_each(operation, pack_scalar);
 }
 
+// An exponential starts with this. Whatever is below `least`, or is a NaN, becomes +0.
+static inline uint64_t saturate(float value, float least) {
+  return value >= least ? f32_bits(value < 1 ? value : 1) : 0;
+}
+
+LANEWISE(saturate_f32, saturate(as_f32(a), 0x1p-149F))
+LANEWISE(flushing_saturate_f32, saturate(as_f32(a), 0x1p-126F))
+
 Compute convert_compute_for(const Instruction *instruction) {
   if (instruction->opcode == OP_PACK) {
     return pack;
   }
   Type to = instruction->type;
   Type from = instruction->source_type;
+  if (to == TYPE_F32 && from == TYPE_F32 && has_flag(instruction, FLAG_SAT) &&
+      !has_flag(instruction, FLAG_INTEGRAL)) {
+    return has_flag(instruction, FLAG_FTZ) ? flushing_saturate_f32 : saturate_f32;
+  }
   if (instruction->rounding != ROUND_NEAREST ||
       has_flag(instruction, FLAG_SAT | FLAG_FTZ | FLAG_INTEGRAL)) {
     return general;

@@ -25,6 +25,19 @@ LANEWISE(negate_f64, isnan(as_f64(a)) ? a : f64_bits(-as_f64(a)))
 LANEWISE(absolute_f64, isnan(as_f64(a)) ? a : f64_bits(fabs(as_f64(a))))
 LANEWISE(copy_sign, a ^ ((a ^ b) & type.mask >> 1))
 
+static inline uint64_t flush_f32(uint64_t bits) {
+  return (bits & 0x7F800000) == 0 ? bits & 0x80000000 : bits;
+}
+
+static inline float flushed(uint64_t bits) {
+  return as_f32(flush_f32(bits));
+}
+
+// An exponential consists mostly of these.
+LANEWISE(flushing_fused_f32, flush_f32(f32_bits(fmaf(flushed(a), flushed(b), flushed(c)))))
+LANEWISE(flushing_power_f32, flush_f32(f32_bits((float)exp2((double)flushed(a)))))
+LANEWISE(power_f32, f32_bits((float)exp2((double)as_f32(a))))
+
 // Skips a NaN, and puts -0 below +0.
 static inline double extreme(bool is_minimum, double a, double b) {
   if (isnan(a) || isnan(b)) {
@@ -153,11 +166,29 @@ __attribute__((noinline)) static void general(const Operation *operation) {
   compute_each(operation, float_scalar);
 }
 
+// Null if the instruction has no fast path here.
+static Compute single_compute_for(const Instruction *instruction) {
+  if (instruction->type != TYPE_F32 || instruction->source_type != TYPE_F32 ||
+      has_flag(instruction, FLAG_SAT | FLAG_RELU)) {
+    return NULL;
+  }
+  bool flushes = has_flag(instruction, FLAG_FTZ);
+  if (instruction->opcode == OP_FMA) {
+    return flushes ? flushing_fused_f32 : fused_f32;
+  }
+  if (instruction->opcode == OP_EX2) {
+    return flushes ? flushing_power_f32 : power_f32;
+  }
+  return NULL;
+}
+
 static void directed(const Operation *operation) {
   static const int modes[] = {
       [ROUND_ZERO] = FE_TOWARDZERO, [ROUND_DOWN] = FE_DOWNWARD, [ROUND_UP] = FE_UPWARD};
+  // Volatile, so that a fast path is not inlined either.
+  volatile Compute compute = single_compute_for(operation->instruction);
   fesetround(modes[operation->instruction->rounding]);
-  general(operation);
+  (compute ? compute : general)(operation);
   fesetround(FE_TONEAREST);
 }
 
@@ -219,6 +250,9 @@ static Compute plain_compute_for(const Instruction *instruction) {
 Compute float_compute_for(const Instruction *instruction) {
   if (instruction->rounding != ROUND_NEAREST) {
     return directed;
+  }
+  if (single_compute_for(instruction)) {
+    return single_compute_for(instruction);
   }
   bool is_native = (instruction->type == TYPE_F32 || instruction->type == TYPE_F64) &&
                    instruction->source_type == instruction->type;
