@@ -36,6 +36,8 @@ from torch.fx.experimental.proxy_tensor import make_fx
 
 # Of a template's twenty or so tiles, those that are compiled and tried.
 TEMPLATE_TILES = 3
+# A step of a tile is unrolled. With more than this in a thread, it spills and compiles slowly.
+MAX_UNROLLED_FMAS = 2048
 # Up to this many, all combinations of the kernels' candidates are tried.
 MAX_COMBINATIONS = 6
 
@@ -102,8 +104,9 @@ def shortlist(choices: Sequence[object]) -> list[TritonTemplateCaller]:
         rows, columns, depth = tile_of(choice)
         waves = math.ceil(math.prod(choice.layout.size) / (rows * columns * MULTIPROCESSORS))
         work = waves * (rows * columns + 16 * (rows + columns))
-        # FMA instructions are unrolled, and a deep tile of them spills.
-        is_too_deep = depth > 32 and not has_tensor_cores()
+        warps = int(re.findall(r"num_warps=(\d+)", choice.description)[0])
+        unrolled = rows * columns * depth // (32 * warps)
+        is_too_deep = unrolled > MAX_UNROLLED_FMAS and not has_tensor_cores()
         return work * (4 if is_too_deep else 1), -depth
 
     best: dict[tuple[int, ...], TritonTemplateCaller] = {}

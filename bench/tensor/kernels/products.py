@@ -26,11 +26,12 @@ class Tile(NamedTuple):
 # From large to small. A thread of the first holds 8 x 8 results.
 FMA_TILES = (
     Tile(128, 128, 16, 8),
-    Tile(64, 128, 16, 4),
-    Tile(64, 64, 16, 4),
+    Tile(64, 128, 32, 8),
+    Tile(64, 64, 32, 4),
     Tile(32, 64, 32, 4),
-    Tile(32, 32, 32, 2),
-    Tile(16, 32, 32, 2),
+    Tile(32, 32, 32, 4),
+    Tile(16, 32, 32, 4),
+    Tile(16, 16, 64, 4, 4),
 )
 TENSOR_CORE_TILES = (Tile(128, 128, 64, 8), Tile(64, 128, 64, 4, 4), Tile(64, 64, 64, 4, 4))
 
@@ -131,7 +132,7 @@ def schedules(xs: Tensor, m: int) -> Iterator[tuple[Tile, int]]:
     for tile in tiles_for(xs, n, m):
         yield tile, 1
     most = min(k & -k, k // 64)
-    if n * m < 2**17 and most > 1 and xs.dtype == torch.float32:
+    if n * m <= 2**17 and most > 1 and xs.dtype == torch.float32:
         for tile in tiles_for(xs, n, m, most):
             wanted = cdiv(2 * MULTIPROCESSORS, cdiv(n, tile.ROWS) * cdiv(m, tile.WIDTH))
             yield tile, next_power_of_2(clamp(wanted, 2, most) + 1) // 2
