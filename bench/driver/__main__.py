@@ -89,6 +89,8 @@ def parse_options() -> argparse.Namespace:
     )
     add("--redraw-docs", action="store_true", help="only redraw those from the recorded results")
     add("--prepare", type=Path, metavar="CACHE", help="only put what --brief needs in a cache")
+    # tools/dev acts on this one.
+    add("--install-torch", action="store_true", help="first install PyTorch and Triton: 6 GB")
     options = parser.parse_args()
     if options.write_docs and (options.rehearse or options.futhark):
         parser.error("--write-docs cannot go with --rehearse or --futhark")
