@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 Settings settings = {.driver_version = NEWEST_DRIVER};
 
@@ -48,6 +49,11 @@ struct ArenaChunk {
 
 static void *add_chunk(Arena *arena, size_t size) {
   struct ArenaChunk *chunk = allocate_zeroed(1, sizeof *chunk + size);
+  // A timed launch goes round the registers of thousands of warps, and small pages slow that down.
+  if (size >= HUGE_PAGE_BYTES) {
+    size_t skipped = -(uintptr_t)chunk % HOST_PAGE_BYTES;
+    madvise((char *)chunk + skipped, size - skipped, MADV_HUGEPAGE);
+  }
   chunk->next = arena->chunks;
   arena->chunks = chunk;
   return chunk->bytes;
@@ -61,7 +67,7 @@ void *arena_allocate(Arena *arena, size_t size) {
   size = round_up(size, 16);
   if (!arena->chunks || size > arena->capacity - arena->used) {
     // Chunks double, so that a small arena is cheap to clear and a large one has few of them.
-    arena->capacity = larger(size, smaller(arena->capacity * 2 + 4096, 1 << 22));
+    arena->capacity = larger(size, smaller(arena->capacity * 2 + 4096, 1 << 25));
     add_chunk(arena, arena->capacity);
     arena->used = 0;
   }

@@ -24,7 +24,9 @@
 #endif
 
 enum {
-  WARP_SIZE = 32
+  WARP_SIZE = 32,
+  HOST_PAGE_BYTES = 4096,
+  HUGE_PAGE_BYTES = 2 << 20,
 };
 
 // A set of lanes of one warp, a bit for each.

@@ -1,7 +1,6 @@
 // Gives a block its memory, and starts it. A launch reuses a few blocks for its whole grid.
 #include "check/check.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 // Fresh shared and local memory and registers hold this, so that no kernel is right by luck.
@@ -55,8 +54,8 @@ static void carve_block(Carver *carver, const Launch *launch, Block *block) {
 }
 
 Block *block_create(Launch *launch) {
-  Block *block = allocate_zeroed(1, sizeof *block);
-  block->warps = allocate_zeroed(launch->warp_count, sizeof(Warp));
+  Block *block = arena_allocate(&launch->storage, sizeof *block);
+  block->warps = arena_allocate(&launch->storage, launch->warp_count * sizeof(Warp));
   block->shared.kind = REGION_SHARED;
   block->shared.start = RESERVED_SHARED_BYTES;
   block->shared.size = (uint64_t)launch->kernel->dynamic_shared_start +
@@ -64,8 +63,8 @@ Block *block_create(Launch *launch) {
   block->shared.reach = block->shared.size;
   Carver measure = {0};
   carve_block(&measure, launch, block);
-  block->storage = allocate_aligned(measure.used);
-  carve_block(&(Carver){block->storage, 0}, launch, block);
+  char *storage = arena_allocate(&launch->storage, measure.used + _Alignof(Register));
+  carve_block(&(Carver){storage, -(uintptr_t)storage % _Alignof(Register)}, launch, block);
   for (unsigned i = 0; i < launch->warp_count; i++) {
     Warp *warp = &block->warps[i];
     warp->launch = launch;
@@ -116,11 +115,4 @@ void block_start(Launch *launch, Block *block, uint64_t serial) {
   for (unsigned i = 0; i < launch->warp_count; i++) {
     start_warp(&block->warps[i]);
   }
-}
-
-void block_destroy(Block *block) {
-  forget_shared_history(block);
-  free(block->storage);
-  free(block->warps);
-  free(block);
 }

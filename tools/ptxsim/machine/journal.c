@@ -4,23 +4,19 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-  PAGE_BYTES = 4096
-};
-
 // Stands for every page of zeros, which most results are before they are written.
-static const uint8_t zeros[PAGE_BYTES];
+static const uint8_t zeros[HOST_PAGE_BYTES];
 
 static uint64_t page_count(const Region *region) {
-  return (region->reach + PAGE_BYTES - 1) / PAGE_BYTES;
+  return (region->reach + HOST_PAGE_BYTES - 1) / HOST_PAGE_BYTES;
 }
 
 static size_t page_size(const Region *region, uint64_t page) {
-  return smaller(PAGE_BYTES, region->reach - page * PAGE_BYTES);
+  return smaller(HOST_PAGE_BYTES, region->reach - page * HOST_PAGE_BYTES);
 }
 
 static void save_page(Journal *journal, Region *region, uint64_t page) {
-  const uint8_t *bytes = region->bytes + page * PAGE_BYTES;
+  const uint8_t *bytes = region->bytes + page * HOST_PAGE_BYTES;
   size_t size = page_size(region, page);
   region->saved_pages[page] = memcmp(bytes, zeros, size) == 0
                                   ? zeros
@@ -34,7 +30,7 @@ void journal_write(Journal *journal, const Access *access) {
     APPEND(journal->regions, region);
   }
   for (Lanes rest = access->lanes; rest; rest &= rest - 1) {
-    uint64_t page = access->offsets.lane[first_lane(rest)] / PAGE_BYTES;
+    uint64_t page = access->offsets.lane[first_lane(rest)] / HOST_PAGE_BYTES;
     if (!region->saved_pages[page]) {
       save_page(journal, region, page);
     }
@@ -46,7 +42,7 @@ void journal_close(Journal *journal, bool undoes) {
     Region *region = journal->regions.at[i];
     for (uint64_t page = 0; undoes && page < page_count(region); page++) {
       if (region->saved_pages[page]) {
-        memcpy(region->bytes + page * PAGE_BYTES, region->saved_pages[page],
+        memcpy(region->bytes + page * HOST_PAGE_BYTES, region->saved_pages[page],
                page_size(region, page));
       }
     }

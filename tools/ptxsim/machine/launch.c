@@ -185,16 +185,16 @@ static void run_until_fault(Launch *launch, void (*schedule)(Launch *)) {
 
 static void launch_free(Launch *launch) {
   for (uint32_t i = 0; i < launch->resident.count; i++) {
-    block_destroy(launch->resident.at[i]);
+    forget_shared_history(launch->resident.at[i]);
   }
   for (uint32_t i = 0; i < launch->spare.count; i++) {
-    block_destroy(launch->spare.at[i]);
+    forget_shared_history(launch->spare.at[i]);
   }
   forget_global_history(launch);
   order_free(launch->order);
-  timing_free(launch->timing);
   free((void *)launch->resident.at);
   free((void *)launch->spare.at);
+  arena_free(&launch->storage);
   free(launch->watchdog.seen);
   free(launch);
 }

@@ -90,7 +90,6 @@ typedef struct Block {
   Barrier barriers[BARRIER_COUNT];
   Warp *warps;
   Arena history; // The access history of its shared memory.
-  void *storage;
 } Block;
 
 typedef struct {
@@ -119,6 +118,7 @@ typedef struct Launch {
   Region parameters;
   VECTOR(Block *) resident;
   VECTOR(Block *) spare;
+  Arena storage; // Of those blocks.
   uint64_t blocks_started;
   uint64_t steps;   // Instructions executed, whatever their weight.
   uint64_t signals; // Volatile and relaxed stores, and atomics that changed memory.
@@ -163,7 +163,6 @@ void count_instructions(Launch *launch, const Block *block);
 // block.c
 Block *block_create(Launch *launch);
 void block_start(Launch *launch, Block *block, uint64_t serial);
-void block_destroy(Block *block);
 Dimensions coordinates(uint64_t serial, Dimensions extent);
 
 // warp.c

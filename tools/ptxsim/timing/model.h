@@ -218,7 +218,6 @@ typedef struct Timing {
   uint32_t load_registers; // How many each thread has for loads in flight.
   Progress progress;
   uint32_t live_blocks;
-  Arena clocks;
   struct Agenda *agenda;
   uint64_t signs_of_life; // At the watchdog's latest round.
   // These explain the estimate.

@@ -294,7 +294,7 @@ static void place_block(Timing *timing, unsigned place) {
   Multiprocessor *multiprocessor = &gpu.multiprocessors[place % MULTIPROCESSORS];
   size_t times = (size_t)launch->kernel->slot_count + timing->load_registers;
   for (unsigned i = 0; i < launch->warp_count; i++) {
-    WarpClock *clock = arena_allocate(&timing->clocks, sizeof *clock + times * sizeof(Cycles));
+    WarpClock *clock = arena_allocate(&launch->storage, sizeof *clock + times * sizeof(Cycles));
     clock->warp = &block->warps[i];
     clock->warp->clock = clock;
     uint64_t warp_number = (uint64_t)place * launch->warp_count + i;
@@ -330,12 +330,12 @@ static Timing *begin_timing(Launch *launch, unsigned blocks_each) {
   uint64_t places = smaller(volume(launch->request.grid), (uint64_t)blocks_each * MULTIPROCESSORS);
   gpu_begin_launch((unsigned)smaller(places, MULTIPROCESSORS), l1_bytes(launch, blocks_each));
 
-  Timing *timing = launch->timing = allocate_zeroed(1, sizeof *timing);
+  Timing *timing = launch->timing = arena_allocate(&launch->storage, sizeof *timing);
   timing->launch = launch;
   timing->prices = kernel->prices;
   timing->load_registers =
       (uint32_t)larger(allocation->registers, OTHER_REGISTERS + 8) - OTHER_REGISTERS;
-  timing->agenda = allocate_zeroed(1, sizeof *timing->agenda);
+  timing->agenda = arena_allocate(&launch->storage, sizeof *timing->agenda);
   timing->agenda->tick = (uint64_t)gpu.now / TICK;
   for (unsigned place = 0; place < places; place++) {
     place_block(timing, place);
@@ -370,12 +370,4 @@ void run_timed(Launch *launch) {
                                     (double)smaller(places, MULTIPROCESSORS)),
       .limit = find_limit(timing, duration),
   };
-}
-
-void timing_free(Timing *timing) {
-  if (timing) {
-    arena_free(&timing->clocks);
-    free(timing->agenda);
-    free(timing);
-  }
 }

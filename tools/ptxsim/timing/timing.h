@@ -12,7 +12,6 @@ const Allocation *register_allocation(Kernel *kernel);
 // schedule.c
 // Runs a launch under a schedule that follows the clock, and fills in its estimate.
 void run_timed(Launch *launch);
-void timing_free(struct Timing *timing);
 // Lets the warps that wait at a barrier go on, once the last has arrived.
 void time_barrier(Block *block, const Barrier *barrier);
 
