@@ -27,12 +27,16 @@ class Case:
     kernel: str = ""  # A part of its kernels' names. Without it, all of the program's count.
     parameters: tuple[str, ...] = ()
     architecture: int = 0
+    most_simulated: int | None = None  # A prediction for a greater count is scaled up from this.
 
 
 def load_cases(suite: str) -> list[Case]:
     listed = yaml.safe_load((SOURCES / f"{suite}.yaml").read_text())
     if suite == PUBLISHED:
-        return [Case(name, 2 ** fields["power"]) for name, fields in listed.items()]
+        return [
+            Case(name, 2 ** fields["power"], most_simulated=2 ** fields["simulated"])
+            for name, fields in listed.items()
+        ]
     return [
         Case(name, **fields | {"parameters": tuple(fields["parameters"])})
         for name, fields in listed.items()

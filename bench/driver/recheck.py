@@ -49,7 +49,8 @@ class ModelCode:
         return self.program.hash_of(self.case, self.count)
 
     def estimate(self) -> float:
-        return self.program.time(self.case.name, self.count)
+        simulated = min(self.count, self.case.most_simulated or self.count)
+        return self.program.time(self.case.name, simulated) * self.count / simulated
 
 
 @dataclass

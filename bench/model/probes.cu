@@ -204,6 +204,43 @@ static double time_turnover(size_t count) {
   return added_time(count, [=](size_t waves) { nothing<<<waves * wave, LANES, bytes>>>(); });
 }
 
+// Passing a value from block to block, as a look-back does.
+
+__device__ unsigned load_relaxed(const unsigned *word) {
+  unsigned value = 0;
+  asm volatile("ld.relaxed.gpu.global.u32 %0, [%1];" : "=r"(value) : "l"(word) : "memory");
+  return value;
+}
+
+__device__ void store_relaxed(unsigned *word, unsigned value) {
+  asm volatile("st.relaxed.gpu.global.u32 [%0], %1;" : : "l"(word), "r"(value) : "memory");
+}
+
+// The first two blocks take turns to count. Any others poll the word after theirs until the end.
+__global__ void relay(unsigned passes, unsigned *words) {
+  if (blockIdx.x >= 2) {
+    while (load_relaxed(&words[2]) == 0) {
+    }
+    return;
+  }
+  for (unsigned pass = blockIdx.x; pass < passes; pass += 2) {
+    while (load_relaxed(&words[1 - blockIdx.x]) < pass) {
+    }
+    store_relaxed(&words[blockIdx.x], pass + 1);
+  }
+  store_relaxed(&words[2], 1);
+}
+
+static Probe relaying(unsigned bystanders) {
+  return [=](size_t count) {
+    unsigned *words = allocate<unsigned>(3);
+    return added_time(count, [=](size_t passes) {
+      require(cudaMemsetAsync(words, 0, 3 * sizeof *words));
+      relay<<<2 + bystanders, 1>>>(passes, words);
+    });
+  };
+}
+
 // Bandwidth. A sweep goes round and round an array, past the L1 cache, and the count is of KiB.
 
 constexpr unsigned VECTORS_IN_FLIGHT = 4;
@@ -294,6 +331,8 @@ int main(int count, char **arguments) {
       {"sleep-100", latency<Sleep>({LANES, LANES, 1, 100})},
       {"sleep-1000", latency<Sleep>({LANES, LANES, 1, 1000})},
       {"fence", latency<Publish>()},
+      {"relay", relaying(0)},
+      {"relay-in-a-crowd", relaying(1000)},
       {"shared-i32-spread", interval<SharedAdd<int>>(LANES)},
       {"shared-i32-one", interval<SharedAdd<int>>(1)},
       {"shared-f32-alone", latency<SharedAdd<float>>()},

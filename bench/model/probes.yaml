@@ -34,6 +34,8 @@ sleep-0: {count: 4096, each: "a `nanosleep` of 0", kernel: Sleep, parameters: []
 sleep-100: {count: 2048, each: "a `nanosleep` of 100", kernel: Sleep, parameters: []}
 sleep-1000: {count: 512, each: "a `nanosleep` of 1,000", kernel: Sleep, parameters: []}
 fence: {count: 1024, each: "a global store and a fence for the device", kernel: Publish, parameters: [FENCE_LATENCY]}
+relay: {count: 512, each: "a relaxed store, until another block that polls has seen it", kernel: relay, parameters: [RELAY_INTERVAL, L2_FAR_LATENCY]}
+relay-in-a-crowd: {count: 128, each: "the same, while 1,000 blocks poll the next word", kernel: relay, parameters: [RELAY_INTERVAL]}
 
 shared-i32-spread: {count: 131072, each: "a warp's atomic sum in 32 shared words, among 32 warps", kernel: SharedAddIi, parameters: [SHARED_ATOMIC_INTERVAL]}
 shared-i32-one: {count: 32768, each: "the same, in one word", kernel: SharedAddIi, parameters: [SHARED_ATOMIC_INTERVAL]}

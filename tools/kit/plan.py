@@ -26,6 +26,7 @@ SHARES = {
     "probes": 7,
     "large": 7,
     "families": 22,
+    "published": 8,
     "tests": 9,
     "python": 3,
     "sanitizer": 5,
@@ -141,6 +142,11 @@ def model_step(name: str, words: list[object], times: Path, is_rehearsal: bool) 
     return step
 
 
+def published_steps(times: Path, is_rehearsal: bool) -> Iterator[Step]:
+    for name in yaml.safe_load((KIT / "bench/model/published.yaml").read_text()):
+        yield model_step(f"published/{name}", ["published", name], times, is_rehearsal)
+
+
 def catalogue() -> dict[str, dict[str, Any]]:
     """The workloads of each family."""
     return dict(yaml.safe_load((KIT / "bench/workloads.yaml").read_text())["families"])
@@ -229,6 +235,7 @@ def plan(jobs: int, times: Path, is_rehearsal: bool) -> list[Step]:
         model_step("probes/all", ["probes"], times, is_rehearsal),
         *large_steps(is_rehearsal),
         *workload_steps("families", FAMILIES, times, is_rehearsal),
+        *published_steps(times, is_rehearsal),
         *other_tests,
         *python_steps(is_rehearsal),
         *sanitizer_steps(is_rehearsal),
