@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 static char printed[4096];
 
@@ -107,6 +109,33 @@ CUresult run(CUfunction kernel, Run how) {
   CUresult result = cuLaunchKernel(kernel, how.blocks, 1, 1, how.threads, 1, 1, how.shared_bytes,
                                    NULL, arguments, NULL);
   return result != CUDA_SUCCESS ? result : cuCtxSynchronize();
+}
+
+char *stats_after(void (*work)(int), int argument) {
+  char path[] = "ptxsim-stats-XXXXXX";
+  int descriptor = mkstemp(path);
+  ck_assert_int_ge(descriptor, 0);
+  close(descriptor);
+  pid_t child = check_fork();
+  if (child == 0) {
+    setenv("PTXSIM_STATS", path, 1);
+    start(MODE_PLAIN);
+    work(argument);
+    exit(EXIT_SUCCESS);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  ck_assert_int_eq(status, 0);
+  char *json = read_file(path);
+  unlink(path);
+  return json;
+}
+
+long number(const char *json, const char *key) {
+  char quoted[64];
+  int length = snprintf(quoted, sizeof quoted, "\"%s\":", key);
+  const char *found = json ? strstr(json, quoted) : NULL;
+  return found ? strtol(found + length, NULL, 10) : -1;
 }
 
 uint32_t noise(uint32_t index) {

@@ -55,6 +55,11 @@ typedef struct {
 // Launches a kernel whose parameters are all pointers, and waits for it.
 CUresult run(CUfunction kernel, Run how);
 
+// What PTXSIM_STATS writes after this work. That happens at exit, so it gets a process of its own.
+char *stats_after(void (*work)(int), int argument);
+// The value of the first such key, or -1.
+long number(const char *json, const char *key);
+
 // Repeatable numbers with no pattern.
 uint32_t noise(uint32_t index);
 

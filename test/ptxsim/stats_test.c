@@ -4,8 +4,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #define SHARED_AT(stride) "mov.u32 %r1, words; mad.lo.u32 %r1, %t, " #stride ", %r1;"
 
@@ -38,35 +36,6 @@ static const struct {
     {"mov.u32 %r0, 0; again: add.u32 %r0, %r0, 1; setp.le.u32 %p0, %r0, %t; @%p0 bra again;",
      "span_instructions", 2 + 3 * 64},
 };
-
-// The file is written at exit, so the work needs a process of its own.
-static char *stats_after(void (*work)(int), int argument) {
-  char path[] = "ptxsim-stats-XXXXXX";
-  int descriptor = mkstemp(path);
-  ck_assert_int_ge(descriptor, 0);
-  close(descriptor);
-  pid_t child = check_fork();
-  if (child == 0) {
-    setenv("PTXSIM_STATS", path, 1);
-    start(MODE_PLAIN);
-    work(argument);
-    exit(EXIT_SUCCESS);
-  }
-  int status = -1;
-  waitpid(child, &status, 0);
-  ck_assert_int_eq(status, 0);
-  char *json = read_file(path);
-  unlink(path);
-  return json;
-}
-
-// The value of the first such key, or -1.
-static long number(const char *json, const char *key) {
-  char quoted[64];
-  int length = snprintf(quoted, sizeof quoted, "\"%s\":", key);
-  const char *found = json ? strstr(json, quoted) : NULL;
-  return found ? strtol(found + length, NULL, 10) : -1;
-}
 
 static void run_case(int index) {
   const char *ptx = module_with(".shared .align 16 .u32 words[2048];", cases[index].body);

@@ -21,6 +21,7 @@ enum {
   SKIPPED_SAMPLES = 12,         // How much work is skipped at once.
   MIN_SKIPPED_TURN = 256,       // Instructions of each warp.
   WATCHED_STEPS = 128,          // Instructions of each warp, that the watchdog takes as a round.
+  WAITING_WEIGHT = 32,
 };
 
 // Local memory is given addresses that nothing else has.
@@ -175,6 +176,11 @@ static void watch(Timing *timing) {
   timing->signs_of_life = signs;
 }
 
+// Waiting counts for more, so that a deadlock is found soon and long work is left alone.
+static uint64_t watched_steps(const Timing *timing) {
+  return timing->progress.steps + WAITING_WEIGHT * timing->progress.waiting;
+}
+
 // Blocks that start together go through their phases together, so a sample takes whole waves.
 static bool is_enough(const Timing *timing, Progress sample, uint64_t steps) {
   bool has_wave = sample.blocks >= timing->launch->resident.count || blocks_left(timing) == 0;
@@ -187,14 +193,14 @@ static Progress run_sample(Timing *timing) {
   Progress start = progress_now(timing);
   uint64_t steps = larger(SAMPLE_STEPS, work_of(start) / SAMPLE_SHARE);
   uint64_t round = (uint64_t)WATCHED_STEPS * launch->warp_count * launch->resident.count;
-  uint64_t round_end = start.steps + round;
+  uint64_t round_end = watched_steps(timing) + round;
   while (timing->live_blocks > 0 && !is_enough(timing, progress_since(timing, start), steps)) {
     WarpClock *clock = agenda_take(timing->agenda);
     if (!clock) {
       fault_first_stuck(launch);
     }
     run_warp(timing, clock);
-    if (timing->progress.steps >= round_end) {
+    if (watched_steps(timing) >= round_end) {
       round_end += round;
       watch(timing);
     }
