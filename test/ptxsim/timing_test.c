@@ -186,6 +186,47 @@ START_TEST(only_a_mask_that_varies_slows_a_shuffle) {
 }
 END_TEST
 
+// Four words that lie side by side, from an address that is a multiple of 16 or only may be.
+#define NEIGHBOURS(address)                                                                        \
+  address TIMES(24, FOUR("ld.shared.u32 %r2, [%r1]; ld.shared.u32 %r3, [%r1+4]; ld.shared.u32 "    \
+                         "%r4, [%r1+8]; ld.shared.u32 %r5, [%r1+12];"))
+
+START_TEST(aligned_neighbours_in_shared_memory_are_one_access) {
+  start_timing();
+  const char *unknown =
+      NEIGHBOURS("ld.global.u32 %r0, [%a]; mad.lo.u32 %r1, %t, 16, %r0; add.u32 %r1, %r1, 1024;");
+  ASSERT_RATIO(estimate(unknown, cold(1, 1024, 16384)),
+               estimate(NEIGHBOURS("mad.lo.u32 %r1, %t, 16, 1024;"), cold(1, 1024, 16384)), 3, 4);
+}
+END_TEST
+
+// The move into %r3 needs this trip's load, however much later its value is used.
+START_TEST(passing_a_load_from_register_to_register_hides_nothing) {
+  start_timing();
+#define TRIP(moves)                                                                                \
+  OWN_WORD "mov.u32 %r2, 0; mov.u32 %r3, 0;" TIMES(                                                \
+      99, "ld.global.u32 %r0, [%d1]; add.u64 %d1, %d1, 128;" moves)
+  ASSERT_RATIO(
+      estimate(TRIP("add.u32 %r4, %r4, %r2; mov.u32 %r2, %r3; mov.u32 %r3, %r0;"), cold(1, 32, 0)),
+      estimate(TRIP("add.u32 %r4, %r4, %r0;"), cold(1, 32, 0)), 0.95, 1.05);
+}
+END_TEST
+
+#define GATHER                                                                                     \
+  "mad.lo.u32 %r1, %r1, 2654435, 7; and.b32 %r2, %r1, 0x1FFFF; mad.wide.u32 %d1, %r2, 128, %a; "   \
+  "ld.global.u32 %r0, [%d1]; add.u32 %r4, %r4, %r0;"
+
+START_TEST(a_launch_finishes_its_own_requests) {
+  start_timing();
+  const char *small = OWN_WORD "ld.global.u32 %r0, [%d1]; st.shared.u32 [words], %r0;";
+  PtxsimEstimate before = estimate(small, cold(132, 32, 16));
+  PtxsimEstimate gather = estimate(OWN_WORD FOUR(GATHER GATHER), cold(528, 256, 0));
+  // The L2 serves at most 9,800 bytes in a nanosecond, and a lone sector takes the time of two.
+  ck_assert_double_ge(gather.milliseconds * 1e6, 2.0 * (double)gather.l2_bytes / 9800);
+  ASSERT_RATIO(estimate(small, cold(132, 32, 16)), before, 0.9, 1.1);
+}
+END_TEST
+
 #define COPY "cp.async.ca.shared.global [words], [%d1], 4; cp.async.commit_group;"
 #define COPIES(pending)                                                                            \
   OWN_WORD TIMES(99, COPY "add.u64 %d1, %d1, 128; cp.async.wait_group " #pending ";")
@@ -212,6 +253,18 @@ START_TEST(sampling_keeps_the_rate_and_the_stragglers) {
   ck_assert_int_eq(sampled.dram_bytes, 4 * whole.dram_bytes);
   // Its 31,600 trips each take more than 20 cycles.
   ck_assert_double_gt(estimate(straggling, cold(4 * 1056, 1024, 16)).milliseconds, 0.3);
+}
+END_TEST
+
+// One warp of each block runs for long. More work for the others, which end early, cannot help it.
+START_TEST(sampling_notices_that_warps_end) {
+  start_timing();
+#define UNEVEN(trips)                                                                              \
+  "setp.lt.u32 %p0, %t, 32; selp.u32 %r1, 2000, " #trips                                           \
+  ", %p0; mov.u32 %r9, 0; again: .pragma \"nounroll\"; add.u32 %r9, %r9, 1; setp.lt.u32 %p0, "     \
+  "%r9, %r1; @%p0 bra again;"
+  ASSERT_RATIO(estimate(UNEVEN(300), cold(264, 1024, 0)), estimate(UNEVEN(1), cold(264, 1024, 0)),
+               1, 1.5);
 }
 END_TEST
 
@@ -322,6 +375,10 @@ int main(void) {
   tcase_add_test(tests, a_block_that_runs_alone_should_be_large);
   tcase_add_loop_test(tests, the_limit_is_named, 0, COUNT_OF(limits));
   tcase_add_test(tests, only_a_mask_that_varies_slows_a_shuffle);
+  tcase_add_test(tests, aligned_neighbours_in_shared_memory_are_one_access);
+  tcase_add_test(tests, passing_a_load_from_register_to_register_hides_nothing);
+  tcase_add_test(tests, a_launch_finishes_its_own_requests);
+  tcase_add_test(tests, sampling_notices_that_warps_end);
   tcase_add_test(tests, asynchronous_copies_overlap_until_they_are_awaited);
   tcase_add_test(tests, sampling_keeps_the_rate_and_the_stragglers);
   tcase_add_test(tests, registers_come_from_ptxas_if_it_answers);

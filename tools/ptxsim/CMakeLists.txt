@@ -13,8 +13,8 @@ add_library(ptxsim SHARED
   machine/profile.c machine/special.c machine/stats.c machine/traffic.c machine/warp.c machine/watchdog.c
   ptx/declaration.c ptx/flow.c ptx/lexer.c ptx/link.c ptx/mnemonic.c ptx/module.c ptx/slots.c
   ptx/statement.c ptx/symbols.c
-  timing/arrange.c timing/hierarchy.c timing/limit.c timing/pipeline.c timing/price.c
-  timing/registers.c timing/schedule.c timing/timeline.c)
+  timing/accesses.c timing/arrange.c timing/hierarchy.c timing/limit.c timing/pipeline.c timing/price.c
+  timing/registers.c timing/sampling.c timing/schedule.c timing/timeline.c)
 
 # BEFORE, so that these headers win over any of the compiler's that share a name.
 target_include_directories(ptxsim BEFORE PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})

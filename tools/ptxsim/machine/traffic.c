@@ -186,8 +186,12 @@ void count_access(const Access *access, Traffic *traffic) {
     traffic->passes = (unsigned)larger(traffic->passes, words_per_lane(access) / 2);
     return;
   }
+  if (kind == REGION_PARAMETERS || kind == REGION_CONSTANT) {
+    traffic->passes = count_distinct(&access->offsets, UINT64_MAX, access->lanes);
+    return;
+  }
   // A call's parameters are in registers on a GPU.
-  if (kind == REGION_PARAMETERS || kind == REGION_CONSTANT || instruction->space == SPACE_CALL) {
+  if (instruction->space == SPACE_CALL) {
     return;
   }
   if (kind == REGION_LOCAL) {

@@ -7,7 +7,8 @@
 
 enum {
   // How far apart two instructions may be for ptxas to be credited with relating them.
-  SIGHT = 128
+  SIGHT = 128,
+  VECTOR_BYTES = 16,
 };
 
 static bool reads(const Instruction *instruction, Operand slot) {
@@ -200,6 +201,19 @@ static uint32_t exit_if_unrolled(const Code *code, const Price *prices, Loop loo
   return exit != 0 && tests_counter(code, loop, exit) ? exit : 0;
 }
 
+// The moves that hand values on to a loop's next trip are real, and wait for those values.
+static void keep_last_moves(const Code *code, Price *prices, Loop loop) {
+  unsigned branches = 0;
+  for (uint32_t pc = loop.latch; pc-- > loop.header && branches < 2;) {
+    const Instruction *instruction = &code->at[pc];
+    branches += instruction->opcode == OP_BRA && instruction->guard;
+    if (instruction->opcode == OP_MOV && !has_flag(instruction, FLAG_SOLE_WRITE) &&
+        !prices[pc].is_predicated) {
+      prices[pc].role = ROLE_ARITHMETIC;
+    }
+  }
+}
+
 static void arrange_loop(const Code *code, Price *prices, Loop loop) {
   bool waits = only_waits(code, loop);
   uint32_t exit = exit_if_unrolled(code, prices, loop);
@@ -211,6 +225,8 @@ static void arrange_loop(const Code *code, Price *prices, Loop loop) {
   if (exit != 0) {
     prices[exit].role = ROLE_UNROLLED_EXIT;
     prices[loop.latch] = (Price){.role = ROLE_FOLDED};
+  } else {
+    keep_last_moves(code, prices, loop);
   }
 }
 
@@ -223,7 +239,7 @@ static void arrange_loops(const Code *code, Price *prices) {
 }
 
 // ptxas tells two accesses apart only if they have one base, and offsets that keep them apart.
-static bool passes_stores(const Code *code, const Price *prices, uint32_t pc) {
+static bool is_clear_of_stores(const Code *code, const Price *prices, uint32_t pc) {
   const Instruction *load = &code->at[pc];
   if (has_flag(load, FLAG_NC | FLAG_ASYNC) || load->space == SPACE_CONST) {
     return true;
@@ -272,7 +288,7 @@ static void relate_accesses(const Kernel *kernel, const Code *code, Price *price
     const Instruction *instruction = &code->at[pc];
     Operand address = instruction->sources[0];
     if (instruction->opcode == OP_LD && instruction->scope == SCOPE_NONE) {
-      prices[pc].passes_stores = passes_stores(code, prices, pc);
+      prices[pc].passes_stores = is_clear_of_stores(code, prices, pc);
     } else if (instruction->opcode == OP_ATOM && (is_constant(address) || is_uniform[address]) &&
                !is_float(instruction->type) && instruction->mode <= MODE_MAX) {
       prices[pc].is_merged = true;
@@ -286,6 +302,112 @@ static void relate_accesses(const Kernel *kernel, const Code *code, Price *price
     }
   }
   free(is_uniform);
+}
+
+// How many low bits of an instruction's result are surely zero, given that of each register.
+static unsigned zeros_of_result(const Kernel *kernel, const Instruction *instruction,
+                                const uint8_t *zeros) {
+  unsigned of[3];
+  uint64_t constants[3];
+  for (unsigned i = 0; i < COUNT_OF(of); i++) {
+    Operand source = instruction->sources[i];
+    constants[i] = is_constant(source) ? kernel->constants[-source].lane[0] : 0;
+    of[i] = is_constant(source) ? (unsigned)__builtin_ctzll(constants[i] | VECTOR_BYTES)
+                                : zeros[source];
+  }
+  switch (instruction->mode == MODE_HI || is_float(instruction->source_type)
+              ? OP_NOP
+              : instruction->opcode) {
+  case OP_CVT:
+  case OP_CVTA:
+  case OP_MOV:
+    return instruction->result_count == 1 ? of[0] : 0;
+  case OP_ADD:
+  case OP_OR:
+  case OP_SELP:
+  case OP_SUB:
+  case OP_XOR:
+    return (unsigned)smaller(of[0], of[1]);
+  case OP_AND:
+    return (unsigned)larger(of[0], of[1]);
+  case OP_MUL:
+    return of[0] + of[1];
+  case OP_MAD:
+    return (unsigned)smaller(of[0] + of[1], of[2]);
+  case OP_SHL:
+    return of[0] + (uint8_t)constants[1];
+  default:
+    return 0;
+  }
+}
+
+static bool is_joinable(const Instruction *access) {
+  return (access->opcode == OP_LD || access->opcode == OP_ST) && access->space == SPACE_SHARED &&
+         access->scope == SCOPE_NONE && !access->guard && access->weight > 0 &&
+         access_bytes(access) >= sizeof(uint32_t);
+}
+
+// A later access of the same kind and base, at this distance, that nothing keeps apart from the
+// first; or 0.
+static uint32_t find_neighbour(const Code *code, const Price *prices, uint32_t first,
+                               int64_t distance) {
+  const Instruction *access = &code->at[first];
+  for (uint32_t pc = first + 1; pc < smaller(code->count, first + SIGHT); pc++) {
+    const Instruction *other = &code->at[pc];
+    bool conflicts =
+        is_access(other) && other->space == SPACE_SHARED && other->opcode != access->opcode;
+    if (conflicts || prices[pc].role >= ROLE_PREDICATE ||
+        writes(&code->at[pc - 1], access->sources[0])) {
+      break;
+    }
+    if (is_joinable(other) && !prices[pc].is_joined && other->sources[0] == access->sources[0] &&
+        other->offset == access->offset + distance && access_bytes(other) == access_bytes(access)) {
+      return pc;
+    }
+  }
+  return 0;
+}
+
+// Returns whether there are accesses to fill a vector of so many bytes, and if so joins them.
+static bool join_vector(const Code *code, Price *prices, uint32_t first, unsigned bytes) {
+  unsigned step = access_bytes(&code->at[first]);
+  uint32_t others[VECTOR_BYTES / sizeof(uint32_t)];
+  for (unsigned i = 1; i < bytes / step; i++) {
+    others[i] = find_neighbour(code, prices, first, (int64_t)i * step);
+    if (others[i] == 0) {
+      return false;
+    }
+  }
+  for (unsigned i = 1; i < bytes / step; i++) {
+    prices[others[i]].is_joined = true;
+    prices[others[i]].slots = 0;
+  }
+  prices[first].joined_words = (uint8_t)(bytes / sizeof(uint32_t));
+  return true;
+}
+
+// ptxas joins neighbouring accesses to shared memory into a vector, if it can tell that they are
+// aligned.
+static void join_shared_accesses(const Kernel *kernel, const Code *code, Price *prices) {
+  uint8_t *zeros = allocate_zeroed(kernel->slot_count, sizeof *zeros);
+  for (uint32_t pc = 0; pc < code->count; pc++) {
+    const Instruction *instruction = &code->at[pc];
+    if (is_joinable(instruction) && !prices[pc].is_joined) {
+      Operand base = instruction->sources[0];
+      uint64_t known = is_constant(base) ? kernel->constants[-base].lane[0] : 1ULL << zeros[base];
+      uint64_t low_part =
+          is_constant(base) ? known + instruction->offset : known | instruction->offset;
+      unsigned bytes = 1U << __builtin_ctzll(low_part | VECTOR_BYTES);
+      while (bytes > access_bytes(instruction) && !join_vector(code, prices, pc, bytes)) {
+        bytes /= 2;
+      }
+    }
+    uint8_t result = (uint8_t)smaller(zeros_of_result(kernel, instruction, zeros), VECTOR_BYTES);
+    for (unsigned i = 0; i < instruction->result_count; i++) {
+      zeros[instruction->results[i]] = result;
+    }
+  }
+  free(zeros);
 }
 
 // ptxas does not say where it spills, so those accesses are spread evenly over the code.
@@ -332,6 +454,7 @@ Price *price_kernel(const Kernel *kernel, const Allocation *allocation) {
   fuse_pairs(&code, prices);
   predicate_short_branches(&code, prices);
   relate_accesses(kernel, &code, prices);
+  join_shared_accesses(kernel, &code, prices);
   arrange_loops(&code, prices);
   add_spills(&code, prices, allocation->spill_bytes);
   free(code.at);

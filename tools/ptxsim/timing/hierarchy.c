@@ -73,11 +73,18 @@ static Cycles queue_at(Server *server, Cycles service) {
   return take_turn(server, gpu.now, service) - gpu.now;
 }
 
+// A load that has risen seems done before its turn has come, so the launch waits for the queue.
+static Cycles finish_at(Server *server, Cycles service) {
+  Cycles wait = queue_at(server, service);
+  gpu.drained = later(gpu.drained, gpu.now + wait);
+  return wait;
+}
+
 static Cycles queue_at_slice(uint64_t number, unsigned bytes, double bytes_per_ns) {
   Cycles share = (double)larger(bytes, DRAM_BURST_BYTES) * (CYCLES_PER_NS / bytes_per_ns);
   gpu.l2_bytes += bytes;
   gpu.l2_busy += share;
-  return queue_at(&gpu.slices[spread(number, L2_SLICES)], share * L2_SLICES);
+  return finish_at(&gpu.slices[spread(number, L2_SLICES)], share * L2_SLICES);
 }
 
 // Counts `sectors` of a line, of which the `known` ones have been moved before. Returns how long
@@ -93,7 +100,7 @@ static Cycles charge_dram(unsigned sectors, unsigned known, double bytes_per_ns)
 // Returns how long the read is held up: by its channel, or by the refresh of its bank.
 static Cycles read_dram(uint64_t number, unsigned sectors, unsigned known) {
   Cycles service = charge_dram(sectors, known, DRAM_READ_BYTES_PER_NS);
-  Cycles wait = queue_at(&gpu.channels[spread(number, DRAM_CHANNELS)].server, service);
+  Cycles wait = finish_at(&gpu.channels[spread(number, DRAM_CHANNELS)].server, service);
   uint64_t phase = (mix(1, number) + (uint64_t)gpu.now) % REFRESH_INTERVAL;
   return wait + later(REFRESH_PAUSE - (Cycles)phase, 0);
 }
@@ -216,7 +223,7 @@ static Completion update_l2(Request request) {
 }
 
 static Cycles queue_at_port(Server *port, unsigned bytes) {
-  return queue_at(port, later(bytes / PORT_BYTES_PER_CYCLE, 1));
+  return finish_at(port, later(bytes / PORT_BYTES_PER_CYCLE, 1));
 }
 
 static CacheLine *find_in_l1(Multiprocessor *multiprocessor, uint64_t number) {

@@ -62,10 +62,12 @@ typedef struct Price {
   Pipe pipe;
   Role role;
   bool is_predicated;
-  bool is_waiting;    // In a loop that does nothing but wait for other threads.
-  bool passes_stores; // A load that no earlier store of its stretch can alias.
-  bool is_merged;     // An atomic whose lanes act as one where they share an address.
-  float spills;       // Its share of the accesses that spill registers.
+  bool is_waiting;      // In a loop that does nothing but wait for other threads.
+  bool passes_stores;   // A load that no earlier store of its stretch can alias.
+  bool is_merged;       // An atomic whose lanes act as one where they share an address.
+  bool is_joined;       // A shared access that becomes part of an earlier one,
+  uint8_t joined_words; // and for that one, how many words they come to.
+  float spills;         // Its share of the accesses that spill registers.
 } Price;
 
 static inline bool is_constant(Operand operand) {
@@ -201,6 +203,32 @@ void clock_restart(WarpClock *clock, Cycles at);
 // No later instruction of the warp issues before this time.
 void clock_hold(WarpClock *clock, Cycles until, Stall stall);
 
+// Returns when an instruction gets its turn. One that has risen to a time before the clock's is not
+// held up, but the end of its stretch still is, by all but the `slack` that a queue takes up.
+static inline Cycles occupy(WarpClock *clock, Server *server, Cycles at, Cycles service,
+                            Cycles slack) {
+  Cycles turn = take_turn(server, gpu.now, service);
+  clock->end = later(clock->end, server->free_at - slack);
+  return at < gpu.now ? at : later(at, turn);
+}
+
+static inline Cycles occupy_shared_pipe(WarpClock *clock, Cycles at, Cycles service) {
+  return occupy(clock, &clock->multiprocessor->shared_pipe, at, service, ACCESS_QUEUE);
+}
+
+// accesses.c
+
+// The store of an asynchronous copy happens when its data arrive, and the warp does not wait.
+static inline bool is_deferred(const Instruction *instruction) {
+  return has_flag(instruction, FLAG_ASYNC) && instruction->opcode == OP_ST;
+}
+
+// When an access whose operands are ready at the time `at` may issue, given those before it.
+Cycles order_access(WarpClock *clock, const Instruction *instruction, const Price *price,
+                    Cycles at);
+// When a fence lets the warp go on.
+Cycles after_fence(const WarpClock *clock, const Instruction *instruction);
+
 // schedule.c
 
 // How far a launch has come.
@@ -226,6 +254,21 @@ typedef struct Timing {
   Cycles timed;      // The time for which the clock ran,
   double byte_time;  // and in that time, the sum of each load's bytes times its latency.
 } Timing;
+
+static inline uint64_t blocks_left(const Timing *timing) {
+  return volume(timing->launch->request.grid) - timing->launch->blocks_started;
+}
+
+// Moves the clock on to the warp that is due next, and gives it a turn.
+void run_next_warp(Timing *timing);
+// Returns whether another block has taken the place of this one, which has ended.
+bool replace_block(Timing *timing, Block *block);
+// Makes every warp that can run due now.
+void resume_clock(Timing *timing);
+
+// sampling.c
+// Runs the blocks that have been placed, and all that follow them.
+void run_sampled(Timing *timing);
 
 // limit.c
 Limit find_limit(const Timing *timing, Cycles duration);

@@ -14,7 +14,9 @@
 enum {
   MAX_REGISTERS = 255,
   MIN_REGISTERS = 16,
-  UNSEEN_REGISTERS = 10, // What ptxas takes beyond the live values.
+  UNSEEN_REGISTERS = 10,  // What ptxas takes beyond the live values.
+  SQUEEZED_REGISTERS = 8, // How many it can do without before it spills.
+  SPILLS_EACH = 4,        // Accesses, for each register that it lacks.
 };
 
 // The other entries are left out, since ptxas would take long to read them.
@@ -96,8 +98,10 @@ static Allocation estimate_allocation(const Kernel *kernel) {
   uint64_t most = entry->max_registers != 0 ? entry->max_registers : MAX_REGISTERS;
   most = threads != 0 ? smaller(most, MULTIPROCESSOR_REGISTERS / threads / 8 * 8) : most;
   // About a quarter of them are the same in all lanes, or cheap to compute again.
-  uint64_t wanted = smaller(kernel->live_words * 3 / 4 + UNSEEN_REGISTERS, most);
-  return (Allocation){.registers = (uint32_t)larger(wanted, MIN_REGISTERS)};
+  uint64_t wanted = larger(kernel->live_words * 3 / 4 + UNSEEN_REGISTERS, MIN_REGISTERS);
+  uint64_t lacking = wanted - smaller(wanted, most + SQUEEZED_REGISTERS);
+  return (Allocation){.registers = (uint32_t)smaller(wanted, larger(most, MIN_REGISTERS)),
+                      .spill_bytes = (uint32_t)(lacking * SPILLS_EACH * sizeof(uint32_t))};
 }
 
 const Allocation *register_allocation(Kernel *kernel) {

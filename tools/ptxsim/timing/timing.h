@@ -18,6 +18,8 @@ void time_barrier(Block *block, const Barrier *barrier);
 // pipeline.c
 // Finds when an instruction issues. Returns false if the warp must first wait for the clock.
 bool time_instruction(Warp *warp, const Instruction *instruction, Lanes lanes);
+
+// accesses.c
 // Finds when the access of the instruction that has just issued completes.
 void time_access(const Access *access, const Traffic *traffic);
 
