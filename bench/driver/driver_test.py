@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 from cache import Cache, NotCached
@@ -19,7 +20,7 @@ from numpy.typing import NDArray
 from pages import render_pages
 from process import run
 from report import checks, family_table, workload_table
-from results import Results, read_results, records_of, update_results
+from results import TIMING_MODEL, Results, read_results, records_of, update_results
 from standings import AHEAD, BEHIND, LEVEL, UNDECIDED, Standing, mean_ratio
 from values import are_close, digest, element_bytes, narrow, widen, write_value
 from with_heddle import own_program
@@ -218,6 +219,16 @@ class Files(unittest.TestCase):
         update_results(self.path, records(again, replace(again, name="c", size="[9]")))
         ratios = [Standing("", "", each).ratio for each in read_results(self.path).values()]
         self.assertEqual(ratios, [4, 0.5, None])
+
+    def test_a_peer_that_is_kept_from_another_model_gives_no_win(self) -> None:
+        alone = Row("one", "", {HEDDLE: taking(1)}, skips={CUB: "absent"})
+        outcomes = []
+        for model in (TIMING_MODEL, self.folder):
+            update_results(self.path, records(Row("one", "", {HEDDLE: taking(4), CUB: taking(4)})))
+            with mock.patch("results.TIMING_MODEL", model):
+                update_results(self.path, records(alone))
+            outcomes.append(Standing("", "", read_results(self.path)["one"]).outcome)
+        self.assertEqual(outcomes, [AHEAD, UNDECIDED])
 
 
 class CubVariants(unittest.TestCase):

@@ -4,12 +4,14 @@ import csv
 from collections.abc import Sequence
 from pathlib import Path
 
+from cache import fingerprint
 from device import Bench
 from measures import HEDDLE, Measure, Row
 from workloads import BENCH
 
 MANUAL = BENCH.parent / "docs/using"
 RESULTS = MANUAL / "results"
+TIMING_MODEL = BENCH.parent / "tools/ptxsim/timing"
 
 Record = dict[str, str]  # By column. A figure that was not taken is empty or absent.
 Results = dict[str, dict[str, Record]]  # By workload, and then by contender.
@@ -51,6 +53,8 @@ def figures_of(measure: Measure, is_timed: bool) -> Record:
         "spilled_bytes": rounded(measure.spill_bytes),
         "compile_ms": rounded(measure.compile_seconds if is_whole else None, 1e3),
         "compile_from_ir_ms": rounded(measure.compile_seconds_from_ir if is_whole else None, 1e3),
+        # By its sources, so that all builds of one model have one name.
+        "model": fingerprint(sorted(TIMING_MODEL.glob("*.[ch]"))),
     }
 
 

@@ -61,6 +61,8 @@ class Standing:
         found = ["no tensor cores"] if self.lacks_tensor_cores else []
         found += [f"{who} failed" for who, record in self.peers.items() if record.get("problem")]
         found += [f"{who} skipped" for who, record in self.peers.items() if record.get("skipped")]
+        models = {record["model"] for record in self.records.values() if record.get("model")}
+        found += ["timing models differ"] if len(models) > 1 else []
         return found if self.peers else ["no peer"]
 
     @property
