@@ -176,17 +176,20 @@ def heddle_help(subcommand: str) -> str:
 @cache
 def dev_scripts(project: Path) -> str:
     """tools/dev cannot list its options without building. These files take or pass on each one."""
-    files = [*project.glob("tools/dev.d/*.sh"), *project.glob("bench/driver/__main__.py")]
-    return "".join(file.read_text("utf-8") for file in [*files, project / ".ci/run"])
+    commands = ("__main__", "machine_code", "measurements_command")
+    files = [*project.glob("tools/dev.d/*.sh"), project / ".ci/run"]
+    files += [project / f"bench/driver/{name}.py" for name in commands]
+    return "".join(file.read_text("utf-8") for file in files)
 
 
 def check_usage(command: str, page: Page) -> str | None:
-    found = re.search(r"(?:^|\S=\S+ )(heddle|tools/dev) ([a-z]+)\b([^#]*)", command)
+    found = re.search(r"(?:^|\S=\S+ )(heddle|tools/dev) ([a-z][a-z-]*)\b([^#]*)", command)
     if not found:
         return None
     program, subcommand, rest = found.groups()
     known = heddle_help(subcommand) if program == "heddle" else dev_scripts(page.project)
-    if not re.search(rf"^(Usage: heddle |command_){subcommand}\b", known, re.MULTILINE):
+    name = subcommand.replace("-", "_")
+    if not re.search(rf"^(Usage: heddle |command_){name}\b", known, re.MULTILINE):
         return f"there is no `{program} {subcommand}`"
     for option in re.findall(r"(?<![\w-])--[\w-]+", rest):
         if not re.search(rf"{option}(?![\w-])", known):
