@@ -122,10 +122,13 @@ static void estimate(void *data) {
 
 static void print_failure(const Job *job, EntryCall call) {
   const Trap *trap = &job->trap;
+  if (!heddle_device_name(job->context)) {
+    printf("No estimate, since the simulator cannot be opened: %s\n", trap->message);
+    return;
+  }
   if (trap->status != STATUS_FAILED) {
-    printf(
-        "No estimate: %s\nOne needs the simulator, which has %d GiB unless you add --device sim.\n",
-        trap->message, MAX_DEVICE_GIBIBYTES);
+    printf("No estimate: %s\nAdd --device sim to lift the limit of %d GiB of device memory.\n",
+           trap->message, MAX_DEVICE_GIBIBYTES);
     return;
   }
   fputs("No estimate, since the call fails", stdout);
@@ -176,16 +179,15 @@ static void estimate_within_limits(Estimation estimation) {
 }
 
 void print_estimate(Job *job, EntryCall call) {
-  const char *variable = getenv("PTXSIM_TIMING");
-  bool is_set = variable && *variable;
-  bool is_off = is_set && strcmp(variable, "0") == 0;
+  const char *variable = timing_variable();
+  bool is_off = variable && strcmp(variable, "0") == 0;
   Estimation estimation = {job, call};
   putchar('\n');
   // What has been printed so far need not wait, and a child must not print it again.
   fflush(stdout);
   if (!call.entry) {
     puts("To see each kernel's estimated time and what limits it, give arguments or --device sim.");
-  } else if (option_given(&job->options, OPTION_DEVICE) || (is_set && !is_off)) {
+  } else if (option_given(&job->options, OPTION_DEVICE) || (variable && !is_off)) {
     estimate(&estimation);
   } else if (is_off) {
     puts("No estimate, since PTXSIM_TIMING is 0. Add --device sim to get one.");

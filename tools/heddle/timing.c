@@ -9,8 +9,13 @@ enum {
   ALL_CALLS = WARM_UP_CALLS + TIMED_CALLS,
 };
 
+const char *timing_variable(void) {
+  const char *value = getenv("PTXSIM_TIMING");
+  return value && *value ? value : NULL;
+}
+
 void ask_for_estimates(void) {
-  setenv("PTXSIM_TIMING", "1", false);
+  setenv("PTXSIM_TIMING", "1", !timing_variable());
 }
 
 // The simulator may have been started earlier in the process, so the variable does not tell.

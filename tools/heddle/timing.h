@@ -14,6 +14,8 @@ typedef struct {
   double slowest;
 } Microseconds;
 
+// The value of PTXSIM_TIMING, or null if it is unset or empty.
+const char *timing_variable(void);
 // Turns on the simulator's timing model, unless the user has turned it off. It must come before the
 // device is opened, and means nothing to a GPU.
 void ask_for_estimates(void);
