@@ -10,23 +10,23 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from fnmatch import fnmatch
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 from contenders import PEERS, Contenders, choose_contenders
-from device import Bench, Device, open_device
+from device import Bench, Device, open_device, open_simulator
 from measurements import MEASUREMENTS, WORKLOADS, add_measurements, measurements_of
 from measures import HEDDLE, Row
-from model import MODEL, Published, estimate, load_published, model_paragraphs
+from model import MODEL, estimate, load_published, model_paragraphs
 from model_programs import SUITES, program_of
 from pages import with_generated_part, write_pages
+from patterns import matching
 from process import say
 from programs import load_programs, measure_program, program_standings
 from report import summary, write_report
 from results import MANUAL, records_of, results_path, update_results
-from scaling import FAMILIES, Family, write_scaling_report
+from scaling import FAMILIES, write_scaling_report
 from shapes import write_shapes_report
 from standings import standings_of
 from with_cub import Cub
@@ -38,7 +38,7 @@ REHEARSAL_POWER = 12
 # Most of a timing goes to moving its data on the host, and the kit has only minutes.
 KIT_POWER = 26
 
-Named = TypeVar("Named", Workload, Program, Family, Published)
+Named = TypeVar("Named", Workload, Program)
 
 
 def parse_options() -> argparse.Namespace:
@@ -113,21 +113,7 @@ def choose_device(options: argparse.Namespace) -> tuple[Device, bool]:
             return device, True
         if options.device == "cuda":
             raise OSError("there is no usable GPU")
-    if device := open_device(str(options.build / "lib/ptxsim/libcuda.so.1")):
-        return device, options.rehearse
-    raise OSError(f"there is no simulator in {options.build}; run tools/dev build")
-
-
-def matching(patterns: list[str], workloads: list[Named]) -> list[Named]:
-    def matches(workload: Named, pattern: str) -> bool:
-        is_in_family = isinstance(workload, Workload) and workload.family == pattern
-        return is_in_family or fnmatch(workload.name, pattern)
-
-    for pattern in patterns:
-        if not any(matches(workload, pattern) for workload in workloads):
-            names = " ".join(workload.name for workload in workloads)
-            raise ValueError(f"no workload matches '{pattern}'; there are: {names}")
-    return [w for w in workloads if any(matches(w, pattern) for pattern in patterns or ["*"])]
+    return open_simulator(options.build), options.rehearse
 
 
 def measure_all(
@@ -269,7 +255,7 @@ def run_benchmarks(options: argparse.Namespace, scratch: Path) -> bool:
         listed = load_workloads(is_on_gpu=True, most_power=KIT_POWER)
     else:
         listed = load_workloads(power, is_timed)
-    workloads = matching(options.patterns, listed)
+    workloads = matching(options.patterns, listed, group_of=lambda workload: workload.family)
     if options.prepare:
         prepare_kit(bench, workloads, options.prepare)
         return True

@@ -87,6 +87,12 @@ def open_device(driver_path: str) -> Device | None:
     return Device(name.value.decode(), 10 * major.value + minor.value, driver)
 
 
+def open_simulator(build: Path) -> Device:
+    if device := open_device(str(build / "lib/ptxsim/libcuda.so.1")):
+        return device
+    raise OSError(f"there is no simulator in {build}; run tools/dev build")
+
+
 @dataclass(frozen=True)
 class Bench:
     """What every contender needs to know. Each of the workers has one, with its own scratch."""

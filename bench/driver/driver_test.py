@@ -16,8 +16,10 @@ from cub_variants import RANGES, sources, text_with_only, variants_of
 from device import COUNTERS, Bench, Device, set_figures
 from draws import Drawer, draw_lengths, write_arguments
 from measures import CUB, FUTHARK, HEDDLE, Measure, Row
+from model import MODEL, known_error, load_published
 from numpy.typing import NDArray
 from pages import render_pages
+from patterns import matching
 from process import run
 from report import checks, family_table, workload_table
 from results import TIMING_MODEL, Results, read_results, records_of, update_results
@@ -115,6 +117,12 @@ class Catalogue(unittest.TestCase):
         )
         for each in workloads:
             self.assertRegex(own_program(each).read_text(), rf'entry[ ("]+{each.entry}\b')
+
+    def test_a_family_is_chosen_only_by_its_whole_name(self) -> None:
+        choose = partial(matching, items=load_workloads(), group_of=lambda each: each.family)
+        names = [each.name for each in choose(["stencil*", "filters"])]
+        self.assertEqual(names, ["stencil-1-step", "stencil-4-steps", "filter", "filter-counted"])
+        self.assertRaisesRegex(ValueError, "nothing matches 'none'", choose, ["sum", "none"])
 
     def test_a_power_scales_only_what_has_one(self) -> None:
         sizes = {each.name: each.size for each in load_workloads(12)}
@@ -260,6 +268,12 @@ class CubVariants(unittest.TestCase):
 
 
 class Manual(unittest.TestCase):
+    def test_the_known_error_leaves_out_what_was_fitted(self) -> None:
+        factors = {"copy-1": 9, "scan-8": 0.8, "scan-12": 1.1, "cub-sort": 1.5}
+        published = {row.name: row.microseconds for row in load_published()}
+        results = {n: {MODEL: {"microseconds": str(published[n] * f)}} for n, f in factors.items()}
+        self.assertRegex(next(known_error(results)), r"-20% to \+50%.* size of 20%, on the 3 ")
+
     def test_pages_and_plots_are_those_of_the_recorded_results(self) -> None:
         stale = [path for path, text in render_pages().items() if path.read_text("utf-8") != text]
         self.assertEqual(stale, [], "run tools/dev bench --redraw-docs")

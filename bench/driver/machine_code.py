@@ -11,7 +11,6 @@ import tempfile
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import astuple
-from fnmatch import fnmatch
 from functools import partial
 from pathlib import Path
 from typing import TextIO
@@ -20,6 +19,7 @@ from cache import Cache
 from draws import write_arguments
 from machine_figures import Reading, read_kernels
 from machine_record import NAMES, Record, differences, read_record, updated, write_record
+from patterns import matches, matching
 from process import run, say
 from sass import Assembler
 from with_heddle import options_for, own_program
@@ -36,7 +36,7 @@ Readings = dict[str, dict[str, Reading]]  # By workload and by kernel.
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="tools/dev machine-code", description=__doc__)
     add = parser.add_argument
-    add("patterns", nargs="*", metavar="WORKLOAD", help="a name, or a pattern such as 'hist-*'")
+    add("patterns", nargs="*", metavar="WORKLOAD", help="a name, a family, or a pattern: 'hist-*'")
     add("--update", action="store_true", help="record the figures")
     add("--show", action="store_true", help="only print them")
     add("--profile", type=Path, metavar="FILE", help="only print those of this PTXSIM_PROFILE")
@@ -73,18 +73,10 @@ def read_workload(build: Path, assembler: Assembler, workload: Workload) -> dict
 
 
 def read_workloads(options: argparse.Namespace, assembler: Assembler) -> Readings:
-    workloads = load_workloads()
-    for pattern in options.patterns:
-        if not any(fnmatch(workload.name, pattern) for workload in workloads):
-            raise ValueError(f"no workload matches '{pattern}'")
-    workloads = [workload for workload in workloads if is_wanted(workload.name, options.patterns)]
+    workloads = matching(options.patterns, load_workloads(), group_of=lambda each: each.family)
     with ProcessPoolExecutor() as pool:
         readings = pool.map(partial(read_workload, options.build, assembler), workloads)
         return {workload.name: each for workload, each in zip(workloads, readings, strict=True)}
-
-
-def is_wanted(workload: str, patterns: list[str]) -> bool:
-    return any(fnmatch(workload, pattern) for pattern in patterns or ["*"])
 
 
 def write_table(file: TextIO, readings: Readings) -> None:
@@ -107,7 +99,7 @@ def keep(folder: Path, readings: Readings) -> None:
 def compare(record: Record, readings: Readings, patterns: list[str]) -> Counter[str]:
     """Prints each difference, brings `record` up to date, and counts the verdicts."""
     verdicts: Counter[str] = Counter()
-    recorded = {workload for workload in record.workloads if is_wanted(workload, patterns)}
+    recorded = {workload for workload in record.workloads if matches(patterns, workload)}
     for workload in sorted(recorded | set(readings)):
         old = record.workloads.get(workload, {})
         new = {name: reading.figures for name, reading in readings.get(workload, {}).items()}
@@ -133,12 +125,9 @@ def check(options: argparse.Namespace, assembler: Assembler) -> bool:
     is_new = options.update and not options.record.exists()
     record = Record(tools, {}) if is_new else read_record(options.record)
     if record.tools != tools:
-        mismatch = f"the record is for {record.tools}, and this is {tools}"
-        if not options.update:
-            print(f"skipped: {mismatch}. --update records these instead")
-            return True
-        if options.patterns:
-            raise ValueError(f"{mismatch}, so every workload must be updated")
+        if not options.update or options.patterns:
+            mismatch = f"the record is for {record.tools}, and this is {tools}"
+            raise ValueError(f"{mismatch}; to record these, give --update and no workload")
         record.tools = tools
     readings = read_wanted(options, assembler)
     verdicts = compare(record, readings, options.patterns)

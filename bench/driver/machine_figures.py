@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -55,11 +56,19 @@ def read_kernel(profile: dict[str, Any], assembler: Assembler) -> Reading:
     return Reading(figures, profile, kernel.listing, instructions)
 
 
+def read_profile(path: Path) -> list[dict[str, Any]]:
+    with suppress(ValueError):
+        kernels = json.loads(path.read_text())
+        if isinstance(kernels, list) and all(isinstance(k, dict) and "ptx" in k for k in kernels):
+            return kernels
+    raise ValueError(f"{path} is not a file that PTXSIM_PROFILE wrote")
+
+
 def read_kernels(profile: Path, assembler: Assembler) -> dict[str, Reading]:
     """By name, in the order of their first launches. A second kernel of one name gets `#2`."""
     readings = {}
     seen: Counter[str] = Counter()
-    for kernel in json.loads(profile.read_text()):
+    for kernel in read_profile(profile):
         name = kernel["name"]
         seen[name] += 1
         key = name if seen[name] == 1 else f"{name}#{seen[name]}"

@@ -6,12 +6,12 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
-from fnmatch import fnmatch
+from collections.abc import Sequence
+from operator import itemgetter
 from pathlib import Path
 
 from cache import NotCached
-from device import Bench, open_device
+from device import Bench, open_device, open_simulator
 from measurements import (
     CURRENT,
     MEASUREMENTS,
@@ -25,6 +25,7 @@ from measurements import (
 )
 from model_programs import PROBES, SUITES, Case, load_cases, program_of
 from pages import write_pages
+from patterns import matching
 from process import say
 from recheck import Today, prepare_peers
 from results import Record, rounded
@@ -70,17 +71,7 @@ def open_bench(options: argparse.Namespace, scratch: Path) -> Bench:
         if device := open_device("libcuda.so.1"):
             return Bench(build, device, True, cache, scratch, MOST_SECONDS_ON_A_GPU)
         raise OSError("there is no usable GPU")
-    if device := open_device(str(build / "lib/ptxsim/libcuda.so.1")):
-        return Bench(build, device, False, cache, scratch)
-    raise OSError(f"there is no simulator in {options.build}; run tools/dev build")
-
-
-def chooser(patterns: list[str], names: list[str]) -> Callable[..., bool]:
-    """Gives a test of whether any of some names was asked for."""
-    for pattern in patterns:
-        if not any(fnmatch(name, pattern) for name in names):
-            raise ValueError(f"nothing matches '{pattern}'")
-    return lambda *own: any(fnmatch(name, pattern) for name in own for pattern in patterns or ["*"])
+    return Bench(build, open_simulator(build), False, cache, scratch)
 
 
 def time_case(options: argparse.Namespace, bench: Bench, case: Case) -> Record:
@@ -102,12 +93,11 @@ def time_case(options: argparse.Namespace, bench: Bench, case: Case) -> Record:
 
 
 def time_suite(options: argparse.Namespace, bench: Bench) -> bool:
-    cases = load_cases(options.command)
-    is_chosen = chooser(options.patterns, [case.name for case in cases])
+    cases = matching(options.patterns, load_cases(options.command))
     print(f"{'Estimated' if bench.device.is_simulated else 'Timed'} on {bench.device.name}.")
     has_passed = True
     for case in cases:
-        if is_chosen(case.name) and case.architecture <= bench.device.architecture:
+        if case.architecture <= bench.device.architecture:
             record = time_case(options, bench, case)
             has_passed &= not record["problem"]
             if options.report:
@@ -135,9 +125,7 @@ def keep_file(options: argparse.Namespace, bench: Bench) -> None:
     for report in options.reports:
         records = merged(records, read_measurements(report))
     timed = [record for record in records if record["microseconds"]]
-    names = [record[column] for record in timed for column in ("suite", "workload")]
-    is_chosen = chooser(options.patterns, names)
-    chosen = [record for record in timed if is_chosen(record["suite"], record["workload"])]
+    chosen = matching(options.patterns, timed, itemgetter("workload"), itemgetter("suite"))
     today = Today(bench, options.programs)
     today.check(chosen)
     if options.command == "predict":

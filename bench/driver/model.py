@@ -1,6 +1,7 @@
 """Compares the timing model with the times that others have published."""
 
 import itertools
+import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -50,6 +51,20 @@ def order_sentence(checks: Sequence[tuple[Published, float]]) -> str:
         f"{len(pairs) - len(wrong)} come out in the right order."
         + (f" The others are {'; '.join(wrong)}." if wrong else "")
     )
+
+
+def known_error(results: Results) -> Iterator[str]:
+    errors = [
+        float(results[row.name][MODEL]["microseconds"]) / row.microseconds - 1
+        for row in load_published()
+        if row.use == "check" and row.name in results
+    ]
+    if errors:
+        yield (
+            f"**The model's known error** is from {min(errors):+.0%} to {max(errors):+.0%}, with a "
+            f"median size of {statistics.median(map(abs, errors)):.0%}, on the {len(errors)} "
+            "published times that it is checked on. On other kernels it may be greater."
+        )
 
 
 def model_paragraphs(results: Results) -> Iterator[str]:

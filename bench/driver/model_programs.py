@@ -1,6 +1,5 @@
 """The programs of bench/model/, each of which times itself: the probes, and the published ones."""
 
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +8,7 @@ from cache import Cache
 from device import TIMING, Bench
 from process import run, say
 from ptx_hash import hash_code
-from with_cub import NVCC, Cub, runtime_of
+from with_cub import Cub, runtime_of
 from workloads import BENCH
 
 SOURCES = BENCH / "model"
@@ -55,11 +54,7 @@ class ModelProgram:
 
         def make(folder: Path) -> None:
             say(f"compiling model/{self.source.name}")
-            folder.mkdir()
-            options = ["--cudart=shared", "--no-compress", "-O2", f"-arch={self.cub.target}"]
-            options += [f"-code={self.cub.code}", "--keep", f"--keep-dir={folder.parent}"]
-            run([*NVCC, *options, self.source, "-o", folder / "program"])
-            shutil.copy(folder.parent / f"{self.source.stem}.ptx", folder / "program.ptx")
+            self.cub.compile(self.source, folder / "program", ["-O2"])
 
         key = [self.cub.code, self.source, *sorted(SOURCES.glob("*.cuh"))]
         return self.cache.file(self.source.stem, key, make)

@@ -9,7 +9,7 @@ from pathlib import Path
 from measurements import MEASUREMENTS, WORKLOADS, read_measurements, results_on
 from measurements_page import measurement_paragraphs
 from measures import FUTHARK, HEDDLE
-from model import MODEL, model_paragraphs
+from model import MODEL, known_error, model_paragraphs
 from plot import draw_plot
 from programs import program_standings
 from report import RATIO, checks, family_table, number, ratio_text, table, time_text, workload_table
@@ -114,6 +114,8 @@ def readme_paragraphs(source: Source, _: Files) -> Iterator[str]:
     if standings := read_standings(source):
         yield coverage(standings, source.is_timed)
         yield family_table(standings)
+        if not source.is_timed:
+            yield from known_error(read_results(results_path(MODEL)))
         yield from compile_times(standings)
 
 

@@ -9,7 +9,7 @@ from cub_variants import SOURCES, sources, text_with_only, variants_of
 from device import Bench
 from measures import CUB, Measure
 from peer import Peer
-from process import run, say
+from process import Command, run, say
 from workloads import BENCH, Workload
 
 NVCC = ["nvcc", "-std=c++17", "--extended-lambda", f"-I{SOURCES}"]
@@ -70,16 +70,20 @@ class Cub(Peer):
 
         def make(folder: Path) -> None:
             say(f"compiling cub/{source.name}")
-            folder.mkdir()
-            # The stand-in runtime needs the PTX uncompressed.
-            options = ["--cudart=shared", "--no-compress", f"-arch={self.target}"]
-            options += [f"-code={self.code}", "--keep", f"--keep-dir={folder.parent}"]
             # The host's part of a launch is timed on a GPU.
-            options += ["-O2"] if self.bench.is_timed else []
-            run([*NVCC, *options, source, self.main(), "-o", folder / "cub"])
-            shutil.copy(folder.parent / f"{source.stem}.ptx", folder / "cub.ptx")
+            options = ["-O2"] if self.bench.is_timed else []
+            self.compile(source, folder / "cub", [*options, self.main()])
 
         return self.cache.file(source.stem, [self.code, MAIN, *with_headers(source)], make)
+
+    def compile(self, source: Path, program: Path, more: Command) -> None:
+        """Makes the program's folder, and leaves its PTX there too."""
+        program.parent.mkdir()
+        scratch = program.parent.parent
+        # The stand-in runtime needs the PTX uncompressed.
+        options = ["--cudart=shared", "--no-compress", f"-arch={self.target}", f"-code={self.code}"]
+        run([*NVCC, *options, "--keep", f"--keep-dir={scratch}", source, *more, "-o", program])
+        shutil.copy(scratch / f"{source.stem}.ptx", program.with_suffix(".ptx"))
 
     def main(self) -> Path:
         return self.cache.file(
