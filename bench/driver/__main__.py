@@ -18,7 +18,7 @@ from contenders import PEERS, Contenders, choose_contenders
 from device import Bench, Device, open_device, open_simulator
 from measurements import MEASUREMENTS, WORKLOADS, add_measurements, measurements_of
 from measures import HEDDLE, Row
-from model import MODEL, estimate, load_published, model_paragraphs
+from model import MODEL_RESULTS, estimate, load_published, model_paragraphs
 from model_programs import SUITES, program_of
 from pages import with_generated_part, write_pages
 from patterns import matching
@@ -226,7 +226,7 @@ def check_model(options: argparse.Namespace, bench: Bench) -> None:
         results = {name: records for part in parts for name, records in part.items()}
     print("\n\n".join(model_paragraphs(results)))
     if options.write_docs:
-        update_results(results_path(MODEL), results)
+        update_results(MODEL_RESULTS, results)
         write_pages()
 
 

@@ -18,7 +18,8 @@ from typing import TextIO
 from cache import Cache
 from draws import write_arguments
 from machine_figures import Reading, read_kernels
-from machine_record import NAMES, Record, differences, read_record, updated, write_record
+from machine_record import NAMES, RECORD, Record, differences, read_record, updated, write_record
+from pages import write_pages
 from patterns import matches, matching
 from process import run, say
 from sass import Assembler
@@ -41,7 +42,7 @@ def parse_options() -> argparse.Namespace:
     add("--show", action="store_true", help="only print them")
     add("--profile", type=Path, metavar="FILE", help="only print those of this PTXSIM_PROFILE")
     add("--keep", type=Path, metavar="FOLDER", help="write each kernel's PTX, SASS and profile")
-    add("--record", type=Path, default=BENCH / "machine-code.csv", help="the file of the record")
+    add("--record", type=Path, default=RECORD, help="the file of the record")
     add("--ptxas", type=Path, default=PACKAGES / "cuda_nvcc/bin/ptxas", help="the assembler")
     add("--build", type=Path, default=BENCH.parent / "build", help="the folder of heddle's build")
     add("--cache", type=Path, default=BENCH.parent / "build/bench", help="the folder of the cache")
@@ -136,6 +137,8 @@ def check(options: argparse.Namespace, assembler: Assembler) -> bool:
     print(f"Kernels: {kernels}. Differences from the record: {counts or 'none'}.")
     if options.update:
         write_record(options.record, record)
+        if options.record == RECORD:
+            write_pages()
     elif verdicts:
         print(
             f"If they are meant, run `tools/dev machine-code --update`, and commit {options.record}"

@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import get_type_hints
 
 from machine_figures import Figures
+from workloads import BENCH
 
+RECORD = BENCH / "machine-code.csv"
 NAMES = [field.name for field in fields(Figures)]
 MORE_IS_WORSE = ("registers", "spill_bytes", "stack_bytes")
 # These are means over a run, which move a little with whatever changes the count of a rare load.

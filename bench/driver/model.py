@@ -9,9 +9,10 @@ import yaml
 from device import Bench
 from model_programs import PUBLISHED, SOURCES, program_of
 from report import number, table
-from results import Results
+from results import RESULTS, Results
 
 MODEL = "model"
+MODEL_RESULTS = RESULTS / "model.csv"
 # Two times that differ by more than this share should come out in the right order.
 CLEAR_DIFFERENCE = 0.25
 

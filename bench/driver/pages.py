@@ -1,19 +1,24 @@
-"""Draws the plots, and writes the generated parts of the manual and the README."""
+"""Draws the plots, and writes the generated parts of the manual, the README and bench/estimates.md.
+
+The manual and the README get counts, and times that a GPU has measured. Estimated times have a page
+of their own, for tuning, since the model misses one of its checks.
+"""
 
 import re
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from counts import family_counts, read_launched, workload_counts
 from measurements import MEASUREMENTS, WORKLOADS, read_measurements, results_on
 from measurements_page import measurement_paragraphs
 from measures import FUTHARK, HEDDLE
-from model import MODEL, known_error, model_paragraphs
+from model import MODEL_RESULTS, known_error, model_paragraphs
 from plot import draw_plot
 from programs import program_standings
 from report import RATIO, checks, family_table, number, ratio_text, table, time_text, workload_table
-from results import MANUAL, RESULTS, Record, Results, read_results, results_path
+from results import ESTIMATES, MANUAL, RESULTS, Record, Results, read_results, results_path
 from standings import BEHIND, Standing, figure, mean, standings_of
 from workloads import BENCH, load_workloads
 
@@ -21,6 +26,7 @@ GENERATED = re.compile(r"(?<=<!-- generated -->\n).*(?=<!-- end -->)", re.DOTALL
 README = BENCH.parent / "README.md"
 PROGRAM_LISTS = {"programs": "the project's own", "public": "public benchmarks"}
 COUNTS = {
+    "DRAM bytes": "dram_bytes",
     "Bytes": "megabytes",
     "Instructions": "thousand_warp_instructions",
     "Span": "span",
@@ -48,7 +54,7 @@ class Source:
 
     def plot_path(self, suite: str) -> Path:
         words = [suite, *re.findall(r"[a-z0-9]+", self.card.lower())]
-        return RESULTS / f"{'-'.join(words)}.svg"
+        return (RESULTS if self.card else ESTIMATES) / f"{'-'.join(words)}.svg"
 
 
 def setting(standings: Sequence[Standing], is_timed: bool) -> str:
@@ -60,7 +66,7 @@ def plot(standings: Sequence[Standing], name: str, source: Source, files: Files)
     path = source.plot_path(name)
     caption = f"Each peer's time over heddle's. {setting(standings, source.is_timed)}."
     files[path] = draw_plot(standings, f"{caption} A bar ends at the best peer.")
-    return f"![{caption}]({path.relative_to(MANUAL)})"
+    return f"![{caption}]({path.relative_to(path.parent.parent)})"
 
 
 def over(standing: Standing, peer: str, theirs: str, ours: str) -> float | None:
@@ -110,46 +116,50 @@ def workload_paragraphs(source: Source, files: Files) -> Iterator[str]:
         yield checks({each.name: each.records for each in standings})
 
 
-def readme_paragraphs(source: Source, _: Files) -> Iterator[str]:
+def family_paragraphs(source: Source, _: Files) -> Iterator[str]:
     if standings := read_standings(source):
         yield coverage(standings, source.is_timed)
         yield family_table(standings)
-        if not source.is_timed:
-            yield from known_error(read_results(results_path(MODEL)))
-        yield from compile_times(standings)
 
 
-def program_line(standing: Standing, is_timed: bool) -> list[str]:
+def read_programs(source: Source) -> dict[str, list[Standing]]:
+    lists = {family: source.results(name) for name, family in PROGRAM_LISTS.items()}
+    return {family: program_standings(each, family) for family, each in lists.items() if each}
+
+
+def program_line(standing: Standing) -> list[str]:
     ratio = ratio_text(standing.ratio)
     line = [standing.name, time_text(standing.ours), time_text(standing.records.get(FUTHARK, {}))]
-    line.append(f"**{ratio}**" if standing.outcome == BEHIND else ratio)
-    return line + [ratio_text(each) for each in program_ratios(standing, is_timed).values()]
-
-
-def program_ratios(standing: Standing, is_timed: bool) -> dict[str, float | None]:
-    if is_timed:
-        return {}
-    counts = {name: over(standing, FUTHARK, column, column) for name, column in COUNTS.items()}
-    return counts | {"Compile time": over(standing, FUTHARK, "compile_from_ir_ms", "compile_ms")}
+    return [*line, f"**{ratio}**" if standing.outcome == BEHIND else ratio]
 
 
 def program_paragraphs(source: Source, files: Files) -> Iterator[str]:
-    everything, lines, is_timed = [], [], source.is_timed
-    for name, family in PROGRAM_LISTS.items():
-        standings = program_standings(source.results(name), family)
-        if standings:
-            ratios = [[s.ratio, *program_ratios(s, is_timed).values()] for s in standings]
-            means = [ratio_text(mean(column)) for column in zip(*ratios, strict=True)]
-            lines.append([f"**{family}**, geometric mean", "", "", *means])
-            lines += [program_line(each, is_timed) for each in standings]
-            everything += standings
-    if not everything:
-        return
-    if timed := [each for each in everything if each.ratio]:
+    lists, lines = read_programs(source), []
+    for family, standings in lists.items():
+        overall = ratio_text(mean(each.ratio for each in standings))
+        lines += [[f"**{family}**, geometric mean", "", "", overall], *map(program_line, standings)]
+    if timed := [each for standings in lists.values() for each in standings if each.ratio]:
         yield plot(timed, "programs", source, files)
-    yield f"{setting(everything, is_timed)}.{'' if is_timed else build_note(everything)}"
-    header = ["Program", f"{HEDDLE}, µs", f"{FUTHARK}, µs", RATIO.replace("Peer", FUTHARK)]
-    yield table([*header, *program_ratios(everything[0], is_timed)], lines)
+        yield f"{setting(timed, source.is_timed)}."
+        header = ["Program", f"{HEDDLE}, µs", f"{FUTHARK}, µs", RATIO.replace("Peer", FUTHARK)]
+        yield table(header, lines)
+
+
+def program_ratios(standing: Standing) -> list[float | None]:
+    counts = [over(standing, FUTHARK, column, column) for column in COUNTS.values()]
+    return [*counts, over(standing, FUTHARK, "compile_from_ir_ms", "compile_ms")]
+
+
+def program_counts() -> Iterator[str]:
+    lists, lines = read_programs(Source()), []
+    for family, standings in lists.items():
+        ratios = {each.name: program_ratios(each) for each in standings}
+        means = map(mean, zip(*ratios.values(), strict=True))
+        lines.append([f"**{family}**, geometric mean", *map(ratio_text, means)])
+        lines += [[name, *map(ratio_text, own)] for name, own in ratios.items()]
+    everything = [each for standings in lists.values() for each in standings]
+    yield table(["Program", *COUNTS, "Compile time"], lines)
+    yield checks({each.name: each.records for each in everything}) + build_note(everything)
 
 
 def with_generated_part(page: Path, part: str) -> str:
@@ -160,20 +170,38 @@ def render_pages() -> Files:
     """Gives the text of each page and plot. Times on a GPU come first, if there are any."""
     measurements = read_measurements(MEASUREMENTS)
     cards = sorted({record["device"] for record in measurements})
-    sources = [*(Source(card, measurements) for card in cards), Source()]
-    files = {
-        page: with_generated_part(page, "\n\n".join(paragraphs) + "\n")
-        for page, paragraphs in (
-            (MANUAL / "measurements.md", measurement_paragraphs(measurements)),
-            (MANUAL / "timing.md", model_paragraphs(read_results(results_path(MODEL)))),
-        )
+    files: Files = {}
+
+    def measured(write: Callable[[Source, Files], Iterator[str]]) -> list[str]:
+        return [each for card in cards for each in write(Source(card, measurements), files)]
+
+    standings, kernels = read_standings(Source()), read_launched()
+    model = read_results(MODEL_RESULTS)
+    pages = {
+        README: [
+            *measured(family_paragraphs),
+            family_counts(standings, kernels),
+            *compile_times(standings),
+        ],
+        MANUAL / "performance.md": [
+            *measured(workload_paragraphs),
+            workload_counts(standings, kernels),
+            checks({each.name: each.records for each in standings}),
+        ],
+        MANUAL / "programs.md": [*measured(program_paragraphs), *program_counts()],
+        MANUAL / "measurements.md": list(measurement_paragraphs(measurements)),
+        MANUAL / "timing.md": list(model_paragraphs(model)),
+        BENCH / "estimates.md": [
+            *known_error(model),
+            "## Families",
+            *family_paragraphs(Source(), files),
+            "## Workloads",
+            *workload_paragraphs(Source(), files),
+            "## Whole programs",
+            *program_paragraphs(Source(), files),
+        ],
     }
-    for page, write in (
-        (MANUAL / "performance.md", workload_paragraphs),
-        (MANUAL / "programs.md", program_paragraphs),
-        (README, readme_paragraphs),
-    ):
-        paragraphs = [each for source in sources for each in write(source, files)]
+    for page, paragraphs in pages.items():
         files[page] = with_generated_part(page, "\n\n".join(paragraphs) + "\n")
     return files
 

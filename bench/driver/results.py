@@ -11,6 +11,7 @@ from workloads import BENCH
 
 MANUAL = BENCH.parent / "docs/using"
 RESULTS = MANUAL / "results"
+ESTIMATES = BENCH / "results"
 TIMING_MODEL = BENCH.parent / "tools/ptxsim/timing"
 
 Record = dict[str, str]  # By column. A figure that was not taken is empty or absent.
@@ -19,7 +20,7 @@ Results = dict[str, dict[str, Record]]  # By workload, and then by contender.
 
 def results_path(name: str) -> Path:
     """That of estimates. measurements.py keeps the times of GPUs."""
-    return RESULTS / f"{name}.csv"
+    return ESTIMATES / f"{name}.csv"
 
 
 def rounded(value: float | None, scale: float = 1, digits: int = 0) -> str:
