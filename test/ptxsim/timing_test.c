@@ -320,8 +320,8 @@ START_TEST(the_whole_run_has_the_waits_of_the_host) {
   long kernels = number(strstr(queued, "\"kernels\""), "estimated_ns");
   ck_assert_int_eq(number(strstr(awaited, "\"kernels\""), "estimated_ns"), kernels);
   // Queued launches overlap with the host, and the last is awaited in either case.
-  ck_assert_int_le(labs(number(queued, "estimated_ns") - (10 * 2400 + kernels / 10 + 2000)), 50);
-  ck_assert_int_le(labs(number(awaited, "estimated_ns") - (10 * 2400 + kernels + 10 * 2000)), 1);
+  ck_assert_int_le(labs(number(queued, "estimated_ns") - (10L * 2400 + kernels / 10 + 2000)), 50);
+  ck_assert_int_le(labs(number(awaited, "estimated_ns") - (10L * 2400 + kernels + 10L * 2000)), 1);
   free(queued);
   free(awaited);
 }

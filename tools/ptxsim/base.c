@@ -1,4 +1,4 @@
-// Allocation, the hash table, the settings and the one way to print.
+// Allocation, the hash table, the settings, and the ways to print.
 #include "base.h"
 
 #include "device.h"
@@ -20,6 +20,19 @@ void report(const char *format, ...) {
   vsnprintf(line, sizeof line, format, arguments);
   va_end(arguments);
   fprintf(stderr, "ptxsim: %s\n", line);
+}
+
+void write_file(const char *path, void (*print)(FILE *file)) {
+  if (!path) {
+    return;
+  }
+  FILE *file = fopen(path, "w");
+  if (file) {
+    print(file);
+  }
+  if (!file || fclose(file) != 0) {
+    report("cannot write %s: %s", path, strerror(errno));
+  }
 }
 
 static void *required(void *memory) {

@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define PRINTF_LIKE(index) __attribute__((format(printf, index, (index) + 1)))
@@ -138,5 +139,7 @@ uint64_t random_next(void);
 
 // Prints one line on stderr.
 void report(const char *format, ...) PRINTF_LIKE(1);
+// Does nothing if there is no path, and reports a failure.
+void write_file(const char *path, void (*print)(FILE *file));
 
 #endif

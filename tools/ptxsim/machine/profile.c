@@ -1,7 +1,6 @@
 // Keeps a profile of each kernel, over all its launches, and writes them as JSON at exit.
 #include "machine/profile.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -178,14 +177,5 @@ static void print_profiles(FILE *file) {
 }
 
 __attribute__((destructor)) static void write_profiles(void) {
-  if (!settings.profile_path) {
-    return;
-  }
-  FILE *file = fopen(settings.profile_path, "w");
-  if (file) {
-    print_profiles(file);
-  }
-  if (!file || fclose(file) != 0) {
-    report("cannot write %s: %s", settings.profile_path, strerror(errno));
-  }
+  write_file(settings.profile_path, print_profiles);
 }

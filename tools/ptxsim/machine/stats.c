@@ -4,7 +4,6 @@
 #include "machine/memory.h"
 #include "timing/timing.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -151,14 +150,5 @@ static void print_stats(FILE *file) {
 }
 
 __attribute__((destructor)) static void write_stats(void) {
-  if (!settings.stats_path) {
-    return;
-  }
-  FILE *file = fopen(settings.stats_path, "w");
-  if (file) {
-    print_stats(file);
-  }
-  if (!file || fclose(file) != 0) {
-    report("cannot write %s: %s", settings.stats_path, strerror(errno));
-  }
+  write_file(settings.stats_path, print_stats);
 }

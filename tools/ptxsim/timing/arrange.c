@@ -245,7 +245,8 @@ static bool is_clear_of_stores(const Code *code, const Price *prices, uint32_t p
     return true;
   }
   bool has_same_base = true;
-  for (uint32_t i = pc; i-- > 0 && pc - i < SIGHT;) {
+  uint32_t farthest = pc > SIGHT - 1 ? pc - (SIGHT - 1) : 0;
+  for (uint32_t i = pc; i-- > farthest;) {
     const Instruction *earlier = &code->at[i];
     if (prices[i].role == ROLE_BOUNDARY) {
       return true;

@@ -216,8 +216,8 @@ Price price_alone(const Instruction *instruction) {
                             (Price){1, MATCH_INTERVAL, MATCH_LATENCY, .pipe = PIPE_SHARED});
   case OP_BRA:
     // About every other one needs two more, which make its lanes meet again.
-    return (Price){(float)(instruction->guard ? 2 : 1) * instruction->weight,
-                   .latency = instruction->weight * (float)BRANCH_LATENCY, .role = ROLE_BOUNDARY};
+    return (Price){(instruction->guard ? 2.0F : 1.0F) * (float)instruction->weight,
+                   .latency = (float)(instruction->weight * BRANCH_LATENCY), .role = ROLE_BOUNDARY};
   case OP_NOP:
     return (Price){.slots = instruction->weight};
   default:

@@ -62,8 +62,8 @@ static Allocation read_log(FILE *log) {
   Allocation allocation = {0};
   char *line = NULL;
   size_t capacity = 0;
-  rewind(log);
-  while (getline(&line, &capacity, log) > 0) {
+  bool is_at_start = fseek(log, 0, SEEK_SET) == 0;
+  while (is_at_start && getline(&line, &capacity, log) > 0) {
     allocation.registers += strstr(line, ": Used ") ? number_before(line, " registers") : 0;
     allocation.spill_bytes += number_before(line, " bytes spill stores");
     allocation.spill_bytes += number_before(line, " bytes spill loads");

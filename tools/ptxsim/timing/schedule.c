@@ -90,15 +90,18 @@ void time_barrier(Block *block, const Barrier *barrier) {
   if (gpu.is_skipping) {
     return;
   }
-  const WarpClock *last = NULL;
+  Cycles last = 0;
+  Stall stall = STALL_INSTRUCTIONS;
   for (unsigned i = 0; i < launch->warp_count; i++) {
     const WarpClock *clock = block->warps[i].clock;
     bool took_part = barrier->waiting[i] || barrier->passed[i] || !block->warps[i].live;
-    last = took_part && (!last || clock->end > last->end) ? clock : last;
+    if (took_part && clock->end > last) {
+      last = clock->end;
+      stall = clock->stall;
+    }
   }
-  Cycles release = last ? last->end + BARRIER_LATENCY : gpu.now;
+  Cycles release = last + BARRIER_LATENCY;
   block->warps[0].clock->has_relayed = false;
-  Stall stall = last ? last->stall : STALL_INSTRUCTIONS;
   for (unsigned i = 0; i < launch->warp_count; i++) {
     WarpClock *clock = block->warps[i].clock;
     if (barrier->waiting[i]) {
