@@ -1,5 +1,6 @@
 """The tables, as Markdown whose columns also line up in a terminal."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 
@@ -57,7 +58,8 @@ def number(value: float | None, digits: int = 1) -> str:
 
 
 def ratio_text(ratio: float | None) -> str:
-    return number(ratio, 3 if ratio and ratio < 0.1 else 2)
+    """A small ratio keeps two significant digits."""
+    return number(ratio, max(2, 1 - math.floor(math.log10(ratio))) if ratio else 2)
 
 
 def time_text(record: Record) -> str:

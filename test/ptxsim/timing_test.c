@@ -227,6 +227,16 @@ START_TEST(a_launch_finishes_its_own_requests) {
 }
 END_TEST
 
+START_TEST(no_launch_writes_faster_than_dram) {
+  start_timing();
+  const char *body =
+      OWN_WORD "mad.wide.u32 %d1, %r1, 16, %a; st.global.v4.u32 [%d1], {0, 0, 0, 0};";
+  PtxsimEstimate found = estimate(body, cold(1024, 1024, 0));
+  // The gap before a launch is 1,300 ns.
+  ck_assert_double_ge(found.milliseconds * 1e6 - 1300, 16.0 * MIB / 2900);
+}
+END_TEST
+
 #define COPY "cp.async.ca.shared.global [words], [%d1], 4; cp.async.commit_group;"
 #define COPIES(pending)                                                                            \
   OWN_WORD TIMES(99, COPY "add.u64 %d1, %d1, 128; cp.async.wait_group " #pending ";")
@@ -379,6 +389,7 @@ int main(void) {
   tcase_add_test(tests, passing_a_load_from_register_to_register_hides_nothing);
   tcase_add_test(tests, a_launch_finishes_its_own_requests);
   tcase_add_test(tests, sampling_notices_that_warps_end);
+  tcase_add_test(tests, no_launch_writes_faster_than_dram);
   tcase_add_test(tests, asynchronous_copies_overlap_until_they_are_awaited);
   tcase_add_test(tests, sampling_keeps_the_rate_and_the_stragglers);
   tcase_add_test(tests, registers_come_from_ptxas_if_it_answers);

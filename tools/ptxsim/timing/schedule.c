@@ -221,7 +221,9 @@ void run_timed(Launch *launch) {
       resident_blocks(request->kernel, launch->block_threads, request->dynamic_shared_bytes), 1);
   Timing *timing = begin_timing(launch, blocks_each);
   run_sampled(timing);
-  gpu.now = later(gpu.now, gpu.drained);
+  // Writes are still queued when the last warp ends, and they too are this launch's to pay for.
+  Cycles memory_done = gpu.launch_start + BLOCK_TURNOVER + later(gpu.dram_busy, gpu.l2_busy);
+  gpu.now = later(later(gpu.now, gpu.drained), memory_done);
   Cycles duration = gpu.now - gpu.launch_start;
   uint64_t places = launch->resident.count;
   launch->estimate = (Estimate){
