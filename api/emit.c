@@ -16,6 +16,16 @@ typedef struct {
   const char *kernel; // Null for all of them.
 } EmitRequest;
 
+static bool has_alias(const Function *kernel, const char *name, Arena *scratch) {
+  for (size_t i = 0; i < kernel->aliases.count; i++) {
+    const char *alias = kernel->aliases.at[i];
+    if (strcmp(alias, name) == 0 || strcmp(arena_format(scratch, "kernel_%s", alias), name) == 0) {
+      return true;
+    }
+  }
+  return false;
+}
+
 // By its name in the IR, or by its symbol in the PTX, which profilers show.
 static int find_kernel(EmitRequest *request, Backend *backend) {
   const heddle_rt_tables *tables = backend_tables(backend);
@@ -24,7 +34,8 @@ static int find_kernel(EmitRequest *request, Backend *backend) {
   for (uint32_t i = 0; i < tables->kernel_count; i++) {
     names[i] = backend_kernel(backend, i)->name;
     if (strcmp(names[i], request->kernel) == 0 ||
-        strcmp(tables->kernels[i].name, request->kernel) == 0) {
+        strcmp(tables->kernels[i].name, request->kernel) == 0 ||
+        has_alias(backend_kernel(backend, i), request->kernel, scratch)) {
       return (int)i;
     }
   }

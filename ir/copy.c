@@ -131,6 +131,11 @@ static void copy_function(Copier *copier, const Function *function, Function *co
   copier->function = copy;
   copy->module = copier->module;
   copy->name = copy_string(copier, function->name);
+  memset(&copy->aliases, 0, sizeof copy->aliases);
+  for (size_t i = 0; i < function->aliases.count; i++) {
+    VECTOR_PUSH(&copier->module->arena, &copy->aliases,
+                copy_string(copier, function->aliases.at[i]));
+  }
   copy->attributes = copy_attributes(copier, function->attributes);
   copy->body = copy_region(copier, function->body, NULL);
   copy->results = copy_values(copier, function->results);

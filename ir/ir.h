@@ -142,6 +142,9 @@ struct Function {
   Level level;
   bool is_entry;
   uint32_t threads; // Written #[kernel(256)]: a kernel's block size. 0 for other functions.
+  // The names of the kernels that are equal to this one, and that it replaces. Under the JIT it may
+  // run as any of them. They are not printed.
+  VECTOR(const char *) aliases;
   Region *body;
   // The declared results, as binders: a size is a literal, is one that the parameters bind, or is
   // owned by this result or an earlier one. At the source level, sizes of arguments and results

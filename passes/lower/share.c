@@ -95,7 +95,10 @@ static SharedKernel *share_kernel(KernelSharing *sharing, Function *written) {
 
   Digest digest = digest_function((Digest){0}, kernel, &pass->callee_digests, scratch);
   shared->kernel = dictionary_get(&pass->kernels, &digest, sizeof digest);
-  if (!shared->kernel) {
+  if (shared->kernel) {
+    Arena *arena = &pass->module->arena;
+    VECTOR_PUSH(arena, &shared->kernel->aliases, arena_format(arena, "%s", kernel->name));
+  } else {
     shared->kernel = add_lowered(pass, kernel);
     dictionary_put(&pass->kernels, &digest, sizeof digest, shared->kernel);
   }
