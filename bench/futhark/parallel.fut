@@ -24,7 +24,7 @@ def cluster_totals [k][m] (xs: [k][m]i32) (clusters: [k]i64) =
   , hist (+) 0i32 10 clusters (replicate k 1)
   )
 
--- A small matrix is a tuple in Futhark. With arrays, this scan gave wrong results on the simulator.
+-- A small matrix is a tuple in Futhark. With arrays, Futhark's own scan has a race.
 def matrix_products (xs: [][2][2]i32) =
   let times (a, b, c, d) (e, f, g, h) = (a * e + b * g, a * f + b * h, c * e + d * g, c * f + d * h)
   in map (\x -> (x[0, 0], x[0, 1], x[1, 0], x[1, 1])) xs
