@@ -37,7 +37,8 @@ template <class T, class Sum = cuda::std::plus<T>> static double time_cub_scan(s
   size_t checked = std::is_integral_v<T> ? length - 1 : 1000;
   return time_summing<T>(length, checked, [=](T *from, T *to) {
     return with_scratch([=](void *scratch, size_t &bytes) {
-      return cub::DeviceScan::InclusiveScan(scratch, bytes, from, to, Sum{}, static_cast<int>(length));
+      return cub::DeviceScan::InclusiveScan(scratch, bytes, from, to, Sum{},
+                                            static_cast<int>(length));
     });
   });
 }

@@ -122,8 +122,9 @@ __global__ void scan_scalars(const int *__restrict__ from, int *__restrict__ to,
 // Each thread moves VECTORS of four elements, which shared memory turns into a run of its own.
 // It goes there a word at a time and with no padding, so the banks conflict.
 template <int VECTORS>
-__global__ void __launch_bounds__(SCAN_THREADS, 4) scan_vectors(const int *__restrict__ from, int *__restrict__ to, int length,
-                             Descriptor *descriptors, int *tickets) {
+__global__ void __launch_bounds__(SCAN_THREADS, 4)
+    scan_vectors(const int *__restrict__ from, int *__restrict__ to, int length,
+                 Descriptor *descriptors, int *tickets) {
   constexpr int ITEMS = 4 * VECTORS;
   __shared__ int staged[ITEMS * SCAN_THREADS];
   int *run = &staged[threadIdx.x * ITEMS];
