@@ -311,7 +311,7 @@ static unsigned zeros_of_result(const Kernel *kernel, const Instruction *instruc
   unsigned of[3];
   uint64_t constants[3];
   for (unsigned i = 0; i < COUNT_OF(of); i++) {
-    Operand source = instruction->sources[i];
+    Operand source = i < instruction->source_count ? instruction->sources[i] : 0;
     constants[i] = is_constant(source) ? kernel->constants[-source].lane[0] : 0;
     of[i] = is_constant(source) ? (unsigned)__builtin_ctzll(constants[i] | VECTOR_BYTES)
                                 : zeros[source];
