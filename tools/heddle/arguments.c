@@ -46,9 +46,10 @@ static heddle_value read_only_value(ValueReader *reader, const heddle_binder *pa
   return value;
 }
 
-// Such as [4][5]f32. No value starts with a bracket and ends otherwise.
+// Such as [4][5]f32. No value has a letter straight after its last bracket.
 static bool is_array_type(const char *word) {
-  return word[0] == '[' && isalnum((unsigned char)word[strlen(word) - 1]);
+  const char *bracket = strrchr(word, ']');
+  return word[0] == '[' && bracket && isalpha((unsigned char)bracket[1]) && !strchr(word, ',');
 }
 
 // Gives an array that has sizes and no elements.
@@ -95,12 +96,13 @@ static heddle_value read_word(Job *job, size_t index, const heddle_binder *param
   SourceFile source = {arena_format(&job->arena, "<argument %zu>", index + 1), word, strlen(word)};
   VECTOR_PUSH(&job->arena, &job->sources, source);
   ValueReader reader = reader_new(&job->arena, source);
-  Command command = job->options.command;
-  if ((command == COMMAND_COMPILE || command == COMMAND_OPT || command == COMMAND_EXPLAIN) &&
-      is_array_type(word)) {
-    return read_array_type(&reader, parameter);
+  if (!is_array_type(word)) {
+    return read_only_value(&reader, parameter, false);
   }
-  return read_only_value(&reader, parameter, false);
+  if (job->options.command == COMMAND_RUN) {
+    reader_fail(&reader, word, "this is only a type, and run needs the elements");
+  }
+  return read_array_type(&reader, parameter);
 }
 
 static void prepare_stdin(Job *job, const heddle_entry *entry) {

@@ -1,5 +1,6 @@
 // heddle bench. Its output is YAML.
 #include "support/text.h"
+#include "tools/heddle/made_up.h"
 #include "tools/heddle/timing.h"
 
 #include <inttypes.h>
@@ -79,7 +80,7 @@ void command_bench(Job *job) {
   if (!heddle_device_name(job->context)) {
     trap_raise(&job->trap, STATUS_REJECTED, NOWHERE, "timing needs a GPU or the simulator");
   }
-  EntryTimes times = time_entry(job, call.entry, call.arguments);
+  EntryTimes times = time_entry(job, call.entry, make_up_elements(job, call, stderr));
   const char *kernels = describe_kernels(job, &times);
   Microseconds calls = times.calls;
   Microseconds copies = time_moving(job, times.bytes);

@@ -4,9 +4,8 @@
 // That takes a run on the simulator, of a program that may fail, fill the memory or never end. So
 // unless the user has asked for the estimate, a child process makes it within limits, and whatever
 // goes wrong is only a reason why there is none.
-#include "support/floats.h"
+#include "tools/heddle/made_up.h"
 #include "tools/heddle/timing.h"
-#include "tools/heddle/values/values.h"
 
 #include <inttypes.h>
 #include <signal.h>
@@ -19,7 +18,6 @@ enum {
   MAX_SECONDS = 4,
   MAX_ARGUMENT_MEBIBYTES = 128,
   MAX_DEVICE_GIBIBYTES = 2,
-  MADE_UP_INTEGERS = 100,
 };
 
 static const char LIFT_LIMITS[] = "Add --device sim to wait for it.";
@@ -28,47 +26,6 @@ typedef struct {
   Job *job;
   EntryCall call;
 } Estimation;
-
-static bool is_only_a_type(const heddle_value *value) {
-  return !value->data && element_count(value) > 0;
-}
-
-static bool has_only_a_type(EntryCall call) {
-  for (size_t i = 0; i < call.entry->parameter_count; i++) {
-    if (is_only_a_type(&call.arguments[i])) {
-      return true;
-    }
-  }
-  return false;
-}
-
-static uint64_t made_up_bits(Scalar scalar, double fraction) {
-  if (scalar_is(scalar, CLASS_FLOAT)) {
-    return float_from_double(scalar, fraction);
-  }
-  return (uint64_t)(fraction * (scalar == SCALAR_BOOL ? 2 : MADE_UP_INTEGERS));
-}
-
-// The elements are random, and the same on every run.
-static const heddle_value *make_up_elements(Job *job, EntryCall call) {
-  unsigned short state[3] = {1, 2, 3};
-  heddle_value *values = ARENA_ARRAY(&job->arena, heddle_value, call.entry->parameter_count);
-  for (heddle_value *value = values; value < values + call.entry->parameter_count; value++) {
-    *value = call.arguments[value - values];
-    if (!is_only_a_type(value)) {
-      continue;
-    }
-    size_t count = element_count(value);
-    size_t width = element_bytes(value);
-    char *elements = arena_allocate(&job->arena, count, width);
-    for (size_t i = 0; i < count; i++) {
-      uint64_t bits = made_up_bits((Scalar)value->scalar, erand48(state));
-      memcpy(elements + i * width, &bits, width);
-    }
-    value->data = elements;
-  }
-  return values;
-}
 
 static void print_kernel(const heddle_kernel_time *kernel, const heddle_kernel_estimate *estimate) {
   // The driver's name for a kernel has a prefix.
@@ -110,13 +67,7 @@ static void estimate(void *data) {
   if (!times_are_estimates(job)) {
     trap_raise(&job->trap, STATUS_ENVIRONMENT, NOWHERE, "this simulator does not estimate time");
   }
-  if (has_only_a_type(call)) {
-    printf(
-        "An array that is only a type gets random elements: floats up to 1, integers below %d.\n",
-        MADE_UP_INTEGERS);
-    fflush(stdout);
-  }
-  EntryTimes times = time_entry(job, call.entry, make_up_elements(job, call));
+  EntryTimes times = time_entry(job, call.entry, make_up_elements(job, call, stdout));
   print_times(&times);
 }
 

@@ -57,15 +57,16 @@ static const CommandInfo COMMANDS[COMMAND_COUNT] = {
          "  heddle explain examples/dynamic.hed -e group_sums '[4][5][6]i32' 20\n"},
     [COMMAND_BENCH] =
         {"bench", "FILE [ARG...]", "Time an entry beside a plain copy; with no GPU, estimate",
-         "ARGs are as for run. The times are the device's, for calls whose arguments are\n"
-         "already in its memory. On the simulator they are estimates for an H100, and each\n"
-         "kernel's limit follows them.\n"
+         "ARGs are as for run, but an array may be just a type, and then gets random elements.\n"
+         "The times are the device's, for calls whose arguments are already in its memory. On\n"
+         "the simulator they are estimates for an H100, and each kernel's limit follows them.\n"
          "\n"
-         "Example:\n"
+         "Examples:\n"
+         "  heddle bench examples/softmax.hed '[256][256]f32'\n"
          "  heddle bench examples/line_ends.hed @README.md\n"},
     [COMMAND_TUNE] =
         {"tune", "FILE [ARG...]", "Search an entry's tuning values, and write them as YAML",
-         "ARGs are as for run, and each --input adds another call. A value given by --set is\n"
+         "ARGs are as for bench, and each --input adds another call. A value given by --set is\n"
          "kept. On the simulator, settings are ranked by their estimated time on an H100.\n"
          "\n"
          "Example:\n"

@@ -1,6 +1,7 @@
 // heddle tune. Progress goes to stderr, and the output is a tuning file.
 #include "support/map.h"
 #include "support/tuning_file.h"
+#include "tools/heddle/made_up.h"
 #include "tools/heddle/timing.h"
 #include "tools/heddle/tune/tuner.h"
 
@@ -13,7 +14,8 @@ static void add_samples(Tuner *tuner, const heddle_entry *entry) {
   Job *job = tuner->job;
   Words files = job->options.uses[OPTION_INPUT];
   if (files.count == 0 || job->options.arguments.count > 0) {
-    tuner_add_sample(tuner, read_arguments(job, entry));
+    EntryCall call = {entry, read_arguments(job, entry)};
+    tuner_add_sample(tuner, make_up_elements(job, call, stderr));
   }
   for (size_t i = 0; i < files.count; i++) {
     tuner_add_sample(tuner, read_arguments_from(job, entry, files.at[i]));
