@@ -167,6 +167,13 @@ static const struct {
      "wait: ld.relaxed.gpu.u32 %r0, [%d1]; setp.ne.u32 %p0, %r0, %c; @%p0 bra wait;"
      "add.u32 %r0, %r0, 1; st.relaxed.gpu.u32 [%d1+4], %r0; done: bar.sync 0;",
      "waits for other threads", 264},
+    // All blocks poll one word, which the first writes to at its start and at its end.
+    {"bar.sync 0; or.b32 %r1, %t, %c; setp.eq.u32 %p0, %r1, 0; @%p0 bra work;"
+     "setp.ne.u32 %p0, %t, 0; @%p0 bra done;"
+     "wait: ld.relaxed.gpu.u32 %r0, [%a]; setp.ne.u32 %p0, %r0, 7; @%p0 bra wait; bra done;"
+     "work: st.relaxed.gpu.u32 [%a], 1;" TIMES(2000, "") "st.relaxed.gpu.u32 [%a], 7;"
+                                                         "done: bar.sync 0;",
+     "waits for other threads", 264},
 };
 
 START_TEST(the_limit_is_named) {
@@ -275,6 +282,22 @@ START_TEST(sampling_notices_that_warps_end) {
   "%r9, %r1; @%p0 bra again;"
   ASSERT_RATIO(estimate(UNEVEN(300), cold(264, 1024, 0)), estimate(UNEVEN(1), cold(264, 1024, 0)),
                1, 1.5);
+}
+END_TEST
+
+// The threads of some blocks all store to one line, and the others each to a word of their own.
+#define CROWDED(first, count)                                                                      \
+  OWN_WORD "sub.u32 %r2, %c, " #first "; setp.lt.u32 %p0, %r2, " #count ";"                        \
+           "and.b32 %r3, %t, 31; @%p0 mad.wide.u32 %d1, %r3, 4, %a;"                               \
+           "st.global.u32 [%d1], %t;"
+
+START_TEST(sampling_notices_a_hot_spot) {
+  start_timing();
+  PtxsimEstimate crowded = estimate(CROWDED(0, 2000), cold(2000, 1024, 0));
+  PtxsimEstimate spread = estimate(CROWDED(0, 0), cold(14000, 1024, 0));
+  PtxsimEstimate both = {.milliseconds = crowded.milliseconds + spread.milliseconds};
+  ck_assert_str_eq(crowded.limit, "L2");
+  ASSERT_RATIO(estimate(CROWDED(9000, 2000), cold(16000, 1024, 0)), both, 0.85, 1.15);
 }
 END_TEST
 
@@ -389,6 +412,7 @@ int main(void) {
   tcase_add_test(tests, passing_a_load_from_register_to_register_hides_nothing);
   tcase_add_test(tests, a_launch_finishes_its_own_requests);
   tcase_add_test(tests, sampling_notices_that_warps_end);
+  tcase_add_test(tests, sampling_notices_a_hot_spot);
   tcase_add_test(tests, no_launch_writes_faster_than_dram);
   tcase_add_test(tests, asynchronous_copies_overlap_until_they_are_awaited);
   tcase_add_test(tests, sampling_keeps_the_rate_and_the_stragglers);

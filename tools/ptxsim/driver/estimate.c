@@ -8,7 +8,7 @@ static const char *meaning_of(Limit limit) {
   case LIMIT_DRAM:
     return "It keeps the GPU's main memory busy, so only moving fewer bytes would help much.";
   case LIMIT_L2:
-    return "It keeps busy the cache that all multiprocessors share, or the paths to it.";
+    return "It keeps busy the cache that multiprocessors share, a part of it, or the paths to it.";
   case LIMIT_ATOMICS:
     return "Many threads update the same few addresses in global memory, and must take turns.";
   case LIMIT_SHARED_PIPE:

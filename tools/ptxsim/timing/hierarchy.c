@@ -46,6 +46,9 @@ void gpu_begin_launch(unsigned multiprocessors, uint64_t l1_bytes) {
   gpu.dram_bytes = gpu.l2_bytes = 0;
   gpu.l2_busy = gpu.dram_busy = gpu.line_busy = 0;
   gpu.launch_start = gpu.now;
+  for (unsigned i = 0; i < L2_SLICES; i++) {
+    gpu.slices[i].busy = 0;
+  }
   for (unsigned i = 0; i < multiprocessors; i++) {
     Multiprocessor *multiprocessor = &gpu.multiprocessors[i];
     clear_usage(multiprocessor);
@@ -147,6 +150,18 @@ static Cycles queue_at_line(uint64_t number, unsigned sectors) {
   return queue->free_at - gpu.now;
 }
 
+// A poll takes its turn too, once the launch has written to its line. But it only fills a wait, so
+// it does not make the line count as busy.
+static Cycles poll_line(uint64_t number, unsigned sectors) {
+  Server *queue = line_queue(number);
+  if (queue->busy == 0) {
+    return 0;
+  }
+  queue->free_at = later(queue->free_at, gpu.now) + sectors * ATOMIC_INTERVAL;
+  gpu.drained = later(gpu.drained, queue->free_at);
+  return queue->free_at - gpu.now;
+}
+
 // A request to the L2, which has been held up by `wait` so far.
 typedef struct {
   LineUse use;
@@ -172,9 +187,8 @@ static Cycles read_l2(Request request) {
   uint64_t number = request.use.number;
   Cycles wait = queue_at_slice(number, sector_bytes(request.use.sectors), L2_READ_BYTES_PER_NS);
   request.wait = later(request.wait, wait);
-  // Polls have no turns to take until the launch has written to their line.
-  if (request.is_strong && line_queue(number)->busy > 0) {
-    request.wait = later(request.wait, queue_at_line(number, count_sectors(request.use.sectors)));
+  if (request.is_strong) {
+    request.wait = later(request.wait, poll_line(number, count_sectors(request.use.sectors)));
   }
   CacheLine *line = find_in_l2(number);
   bool has_copy = !request.is_strong && has_lane(line->halves, request.half) &&

@@ -6,11 +6,13 @@ static const double SATURATED = 0.7;
 // A launch that has fewer blocks than this for each multiprocessor, on average, leaves it idle.
 static const double UNDERUSED = 0.5;
 
-// How long each resource was busy: in the multiprocessor where it was busiest, or in the device.
+// How long each resource was busy, in the place where it was busiest.
 static void find_busy(const Timing *timing, Cycles busy[LIMIT_COUNT]) {
   busy[LIMIT_DRAM] = gpu.dram_busy;
-  busy[LIMIT_L2] = gpu.l2_busy;
   busy[LIMIT_ATOMICS] = gpu.line_busy;
+  for (unsigned i = 0; i < L2_SLICES; i++) {
+    busy[LIMIT_L2] = later(busy[LIMIT_L2], gpu.slices[i].busy);
+  }
   for (unsigned i = 0; i < smaller(timing->launch->resident.count, MULTIPROCESSORS); i++) {
     const Multiprocessor *multiprocessor = &gpu.multiprocessors[i];
     Cycles port = later(multiprocessor->port_in.busy, multiprocessor->port_out.busy);
