@@ -78,8 +78,11 @@ static void print_failure(const Job *job, EntryCall call) {
     return;
   }
   if (trap->status != STATUS_FAILED) {
-    printf("No estimate: %s\nAdd --device sim to lift the limit of %d GiB of device memory.\n",
-           trap->message, MAX_DEVICE_GIBIBYTES);
+    printf("No estimate: %s\n", trap->message);
+    if (strstr(trap->message, "out of device memory")) {
+      printf("Add --device sim to lift the limit of %d GiB of device memory.\n",
+             MAX_DEVICE_GIBIBYTES);
+    }
     return;
   }
   fputs("No estimate, since the call fails", stdout);

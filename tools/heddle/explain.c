@@ -84,7 +84,7 @@ static Notes collect_notes(Job *job, const heddle_kernel *kernels, size_t kernel
 
 static void print_kernels(const heddle_kernel *kernels, size_t count) {
   if (count == 0) {
-    puts("No kernels: all of the work is done on the host.");
+    puts("No kernels: the host does all of the work, and the device at most copies arrays.");
     return;
   }
   printf("%zu kernel%s:\n", count, count == 1 ? "" : "s");
