@@ -10,6 +10,8 @@ from standings import Standing, by_family, figure, mean
 
 # The loads that a multiprocessor of an H100 must have in flight to keep DRAM busy.
 ENOUGH_IN_FLIGHT = 32 << 10
+# Fewer bytes count as this many. They take less time than a launch, so their ratio means nothing.
+LEAST_DRAM_BYTES = 1e6
 DRAM_RATIO = "Peer's DRAM bytes over heddle's"
 
 Launched = dict[str, list[Figures]]  # The kernels of each workload.
@@ -31,7 +33,9 @@ def thriftiest_peer(standing: Standing) -> str | None:
 def dram_ratio(standing: Standing) -> float | None:
     theirs = dram_bytes(standing, thriftiest_peer(standing))
     ours = figure(standing.ours, "dram_bytes")
-    return theirs / ours if theirs and ours else None
+    if not (theirs and ours):
+        return None
+    return max(theirs, LEAST_DRAM_BYTES) / max(ours, LEAST_DRAM_BYTES)
 
 
 def in_flight(kernels: Sequence[Figures]) -> list[int]:

@@ -12,6 +12,7 @@ from unittest import mock
 import numpy as np
 from cache import Cache, NotCached
 from contenders import keep_best
+from counts import dram_ratio
 from cub_variants import RANGES, sources, text_with_only, variants_of
 from device import COUNTERS, Bench, Device, set_figures
 from draws import Drawer, draw_lengths, write_arguments
@@ -101,6 +102,13 @@ class Standings(unittest.TestCase):
             self.assertEqual(standing(1, 4, doubt).outcome, UNDECIDED)
             self.assertEqual(standing(4, 1, doubt).outcome, BEHIND)
             self.assertEqual(mean_ratio([standing(1, 4, doubt), standing(2, 1)]), 0.5)
+
+    def test_a_few_bytes_win_nothing(self) -> None:
+        for ours, theirs, ratio in (256, 900_000, 1), (256, 2e6, 2), (8e6, 2e6, 0.25):
+            moving = standing(1, 1)
+            moving.records[HEDDLE]["dram_bytes"] = str(ours)
+            moving.records[CUB]["dram_bytes"] = str(theirs)
+            self.assertEqual(dram_ratio(moving), ratio)
 
     def test_tables_mark_losses_and_doubts(self) -> None:
         three = [standing(4, 1), standing(1, 16), standing(1, 9, "no tensor cores")]
