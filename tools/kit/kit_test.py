@@ -73,6 +73,16 @@ class Kit(unittest.TestCase):
         for path in (self.report.path, self.report.log):
             self.assertRegex(path.read_text(), "(?s)a/first.*a/second")
 
+    def test_going_on_takes_no_scratch_file_for_a_test(self) -> None:
+        test, scratch = self.folder / "area/sum.hed", self.folder / "area/Output/sum.hed.tmp.hed"
+        scratch.parent.mkdir(parents=True)
+        for path in (test, scratch):
+            path.write_text("// RUN: %run %s")
+        with mock.patch("plan.TESTS", self.folder):
+            [step] = choose_steps(plan(2, self.folder, is_rehearsal=False), ["tests/lit"])
+        self.assertIn(test, step.command)
+        self.assertNotIn(scratch, step.command)
+
     def test_the_sanitizer_is_found_in_a_toolkit_that_is_not_on_the_path(self) -> None:
         sanitizer = self.folder / "bin/compute-sanitizer"
         sanitizer.parent.mkdir()

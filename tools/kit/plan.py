@@ -108,6 +108,8 @@ def execution_tests(jobs: int) -> tuple[list[Step], list[Step]]:
     on_device = re.compile(rb"(RUN|DEFINE):.*%(run|agree|fails|cases|compiled)\b")
     paths = [path for path in sorted(TESTS.rglob("*")) if path.suffix in (".hed", ".test")]
     paths += sorted(TESTS.rglob("*.fut_soacs"))
+    # The kit's tests run in place, so an earlier run has left their scratch files among them.
+    paths = [path for path in paths if "Output" not in path.relative_to(TESTS).parts]
     tests = [path for path in paths if on_device.search(path.read_bytes())]
     kernels = [path for path in tests if path.parent.name == "backend"]
     generated = [path for path in tests if path.parent.name == "generated-for-kit"]
