@@ -115,6 +115,11 @@ pack_kit() {
 }
 
 command_gpu() {
+  if [[ " $* " =~ \ (-h|--help)\  ]]; then
+    need_python_tools build/venv
+    build/venv/bin/python tools/kit/main.py --help
+    return
+  fi
   if [[ $* == --pack ]]; then
     build_kit --device sim
     pack_kit
