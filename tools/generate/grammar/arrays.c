@@ -104,11 +104,15 @@ Value *make_element(Generator *generator, Type type) {
   return value_is_array(element) ? element : emit_cast(&generator->builder, element, type.scalar);
 }
 
-Value *make_update(Generator *generator, Type type) {
-  Value *array = need(generator, type);
+Value *update_somewhere(Generator *generator, Value *array) {
+  Type type = array->type;
   size_t axis_count = 1 + choose(generator, type.sizes.count);
   Value *value = need(generator, type_row(type, axis_count));
   return emit_access(generator, array, pick_access(generator, array, axis_count), value, array);
+}
+
+Value *make_update(Generator *generator, Type type) {
+  return update_somewhere(generator, need(generator, type));
 }
 
 static void set_window_axis(Generator *generator, Window *window, size_t axis, Value *start,
@@ -213,7 +217,7 @@ Value *emit_slice(Generator *generator, Value *array, size_t axis, Value *start,
   return slice;
 }
 
-static Value *emit_concat(Generator *generator, Value *first, Value *second, size_t axis) {
+Value *emit_concat(Generator *generator, Value *first, Value *second, size_t axis) {
   Value *label = number(generator, (int64_t)axis);
   Value *both =
       emit_with(&generator->builder, OP_CONCAT, VALUES(first, second), LABEL_AXIS, VALUES(label));

@@ -39,6 +39,7 @@ static const struct {
     {make_multiply_add, 16, 0},
     {make_scaled_and_shifted, 0, 8},
     {make_math_agreement, 1, 0},
+    {make_nest, 0, 3},
 };
 
 static GrammarRule pick_rule(Generator *generator, Type type) {
@@ -86,8 +87,7 @@ Value *make(Generator *generator, Type type) {
     value = pick_rule(generator, type)(generator, type);
   }
   generator->depth--;
-  set_add(&generator->used, value);
-  return offer(generator, value);
+  return offer_used(generator, value);
 }
 
 static bool has_type(const Generator *generator, const Value *value, Type type) {
@@ -120,8 +120,7 @@ Value *need_rows(Generator *generator, Value *length) {
   return array ? array : emit_iota(generator, length);
 }
 
-// Mixes most of what the region has left unused into its result, so that a fault in it can show.
-static Value *absorb_unused(Generator *generator, Value *result, Value *statement) {
+Value *absorb_unused(Generator *generator, Value *result, Value *statement) {
   Values local = values_drop(generator->scope.values, generator->scope.outer_count);
   Value *total = NULL;
   for (size_t i = 0; i < local.count; i++) {

@@ -7,17 +7,17 @@ enum {
 };
 
 // Some of these span several warps, and some several blocks.
-static int64_t pick_longest(Generator *generator) {
+int64_t pick_longest(Generator *generator, int64_t count) {
   static const int64_t lengths[] = {2, 5, 12, 40, 150, 700, 2500};
   size_t choice = choose(generator, COUNT_OF(lengths));
-  while (choice > 0 && !is_affordable(generator, scalar_type(SCALAR_I64), lengths[choice])) {
+  while (choice > 0 &&
+         !is_affordable(generator, scalar_type(SCALAR_I64), count * lengths[choice])) {
     choice--;
   }
   return lengths[choice];
 }
 
-// A row's own length, up to `longest`. Half of the time, most rows are empty or short.
-static Value *make_length(Generator *generator, Value *position, int64_t longest) {
+Value *make_length(Generator *generator, Value *position, int64_t longest) {
   Builder *builder = &generator->builder;
   Value *seed = emit_add(builder, position, need_between(generator, 0, 9));
   seed = emit_immediate(builder, OP_MUL, seed, SCATTERING_PRIME);
@@ -50,7 +50,7 @@ static Available irregular_begin(Generator *generator, Opcode code, Value *count
   Value *rows = need_rows(generator, count);
   Op *op = op_begin(&generator->builder, code, VALUES(rows, emit_iota(generator, count)));
   Available outer = map_enter(generator, op);
-  int64_t longest = pick_longest(generator);
+  int64_t longest = pick_longest(generator, 1);
   Value *drawn = make_length(generator, generator->builder.region->parameters.at[1], longest);
   set_bound(generator, drawn, longest);
   *length = offer_stretch(generator, drawn, longest);

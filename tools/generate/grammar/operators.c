@@ -46,7 +46,7 @@ static bool suits(OperatorKind kind, Type type) {
   }
 }
 
-static OperatorPart pick_part(Generator *generator, Type type, bool must_commute) {
+OperatorPart pick_part(Generator *generator, Type type, bool must_commute) {
   OperatorKind kind = (OperatorKind)choose(generator, OPERATOR_PACKED_AFFINE + 1);
   if (!must_commute && suits(OPERATOR_PACKED_AFFINE, type) && chance(generator, 2)) {
     kind = OPERATOR_PACKED_AFFINE;
@@ -94,16 +94,22 @@ static Value *need_operand(Generator *generator, Type type, Values sizes) {
   return operand;
 }
 
-Values need_operands(Generator *generator, const RandomOperator *combiner, Values sizes) {
+Values complete_operands(Generator *generator, const RandomOperator *combiner, Values sizes,
+                         Value *first) {
   Values operands = NO_VALUES;
   for (size_t i = 0; i < combiner->part_count; i++) {
     const OperatorPart *part = &combiner->parts[i];
-    VECTOR_PUSH(generator->arena, &operands, need_operand(generator, part->type, sizes));
+    Value *operand = first && i == 0 ? first : need_operand(generator, part->type, sizes);
+    VECTOR_PUSH(generator->arena, &operands, operand);
     if (is_pair(part)) {
       VECTOR_PUSH(generator->arena, &operands, need_operand(generator, second_type(part), sizes));
     }
   }
   return operands;
+}
+
+Values need_operands(Generator *generator, const RandomOperator *combiner, Values sizes) {
+  return complete_operands(generator, combiner, sizes, NULL);
 }
 
 static uint64_t basic_neutral(Opcode code, Scalar scalar) {
@@ -124,6 +130,15 @@ static uint64_t basic_neutral(Opcode code, Scalar scalar) {
   }
 }
 
+static Value *emit_identity(Generator *generator, Type type) {
+  Builder *builder = &generator->builder;
+  Value *positions = emit_iota(generator, type.sizes.at[0]);
+  Value *row = region_begin(builder, op_begin(builder, OP_MAP, VALUES(positions))).at[0];
+  Value *column = region_begin(builder, op_begin(builder, OP_MAP, VALUES(positions))).at[0];
+  Value *element = emit_cast(builder, emit_binary(builder, OP_EQ, row, column), type.scalar);
+  return body_end(builder, body_end(builder, VALUES(element))).at[0];
+}
+
 static Value *first_neutral(Generator *generator, const OperatorPart *part) {
   Builder *builder = &generator->builder;
   Scalar scalar = part->type.scalar;
@@ -138,6 +153,8 @@ static Value *first_neutral(Generator *generator, const OperatorPart *part) {
   case OPERATOR_PACKED_AFFINE:
     return emit(builder, OP_ARRAY,
                 VALUES(literal_integer(builder, scalar, 1), literal_integer(builder, scalar, 0)));
+  case OPERATOR_MATRIX:
+    return emit_identity(generator, part->type);
   default:
     return literal_integer(builder, scalar, part->kind == OPERATOR_AFFINE);
   }
@@ -203,6 +220,21 @@ static Values add_within_segment(Generator *generator, Values left, Values right
   return pair_of(generator, total, emit_binary(builder, OP_OR, left.at[1], right.at[1]));
 }
 
+static Value *multiply_matrices(Generator *generator, Value *left, Value *right) {
+  Builder *builder = &generator->builder;
+  Value *columns = emit_with(builder, OP_TRANSPOSE, VALUES(right), LABEL_PERM,
+                             VALUES(number(generator, 1), number(generator, 0)));
+  Value *row = region_begin(builder, op_begin(builder, OP_MAP, VALUES(left))).at[0];
+  Value *column = region_begin(builder, op_begin(builder, OP_MAP, VALUES(columns))).at[0];
+  Values factors = region_begin(builder, op_begin(builder, OP_MAP, VALUES(row, column)));
+  Value *products = body_end(builder, VALUES(emit(builder, OP_MUL, factors))).at[0];
+  Op *sum = op_begin(builder, OP_REDUCE, VALUES(products));
+  op_add(builder->module, sum, LABEL_INIT, literal_zeros(builder, VALUES(products)));
+  Values terms = region_begin(builder, sum);
+  Values element = body_end(builder, VALUES(emit(builder, OP_ADD, terms)));
+  return body_end(builder, body_end(builder, element)).at[0];
+}
+
 static Values combine_elements(Generator *generator, const OperatorPart *part, Values left,
                                Values right) {
   Builder *builder = &generator->builder;
@@ -228,6 +260,8 @@ static Values combine_elements(Generator *generator, const OperatorPart *part, V
     left = unpack(generator, a);
     right = unpack(generator, b);
     return list_of(generator, emit(builder, OP_ARRAY, compose_affine(generator, left, right)));
+  case OPERATOR_MATRIX:
+    return list_of(generator, multiply_matrices(generator, a, b));
   }
   return NO_VALUES;
 }
@@ -270,7 +304,8 @@ static Values combine_in_loop(Generator *generator, const OperatorPart *part, Va
 }
 
 static Values combine(Generator *generator, const OperatorPart *part, Values left, Values right) {
-  if (value_rank(left.at[0]) == (part->kind == OPERATOR_PACKED_AFFINE ? 1 : 0)) {
+  if (part->kind == OPERATOR_MATRIX ||
+      value_rank(left.at[0]) == (part->kind == OPERATOR_PACKED_AFFINE ? 1 : 0)) {
     return combine_elements(generator, part, left, right);
   }
   if (part->is_looped) {

@@ -114,8 +114,8 @@ static Op *fold_begin(Generator *generator, Opcode code, Values inputs,
   return op;
 }
 
-static Value *emit_fold(Generator *generator, Opcode code, Values operands,
-                        const RandomOperator *combiner) {
+Value *emit_fold(Generator *generator, Opcode code, Values operands,
+                 const RandomOperator *combiner) {
   Op *op = fold_begin(generator, code, operands, combiner);
   add_operator(generator, op, combiner);
   return parallel_end(generator, op);
@@ -143,7 +143,7 @@ Value *make_scan(Generator *generator, Type type) {
   return make_fold(generator, OP_SCAN, type.sizes.at[0], type_row(type, 1));
 }
 
-static Value *emit_sum(Generator *generator, Opcode code, Value *vector) {
+Value *emit_sum(Generator *generator, Opcode code, Value *vector) {
   RandomOperator sum = {
       {{OPERATOR_BASIC, OP_ADD, type_row(vector->type, 1), NULL, false}}, 1, true};
   Op *op = fold_begin(generator, code, VALUES(vector), &sum);
@@ -238,6 +238,14 @@ static Value *need_distinct_positions(Generator *generator, Value *length) {
   return positions;
 }
 
+Value *scatter_into(Generator *generator, Value *destination, Value *values) {
+  Value *positions = need_distinct_positions(generator, value_size(values, 0));
+  Op *op = parallel_begin(generator, OP_SCATTER, VALUES(destination));
+  op_add(generator->builder.module, op, LABEL_AT, VALUES(positions));
+  op_add(generator->builder.module, op, LABEL_VALUES, VALUES(values));
+  return parallel_end(generator, op);
+}
+
 Value *make_scatter(Generator *generator, Type type) {
   Module *module = generator->builder.module;
   size_t rank = 1 + choose(generator, type.sizes.count);
@@ -261,20 +269,25 @@ Value *make_scatter(Generator *generator, Type type) {
   return parallel_end(generator, op);
 }
 
-Value *make_histogram(Generator *generator, Type type) {
+Value *emit_histogram(Generator *generator, Values bins, Values values,
+                      const RandomOperator *combiner) {
   Module *module = generator->builder.module;
+  Values destinations = need_operands(generator, combiner, bins);
+  Values positions = need_positions(generator, value_size(values.at[0], 0), bins);
+  Op *op = fold_begin(generator, OP_HIST, destinations, combiner);
+  op_add(module, op, LABEL_AT, positions);
+  op_add(module, op, LABEL_VALUES, values);
+  add_operator(generator, op, combiner);
+  return parallel_end(generator, op);
+}
+
+Value *make_histogram(Generator *generator, Type type) {
   Values bins = values_slice(type.sizes, 0, 1 + choose(generator, type.sizes.count));
   Type row = type_row(type, bins.count);
   Value *length = pick_size(generator, row);
   RandomOperator combiner = pick_operator(generator, row, true);
-  Values destinations = need_operands(generator, &combiner, bins);
-  Values positions = need_positions(generator, length, bins);
   Values values = need_operands(generator, &combiner, VALUES(length));
-  Op *op = fold_begin(generator, OP_HIST, destinations, &combiner);
-  op_add(module, op, LABEL_AT, positions);
-  op_add(module, op, LABEL_VALUES, values);
-  add_operator(generator, op, &combiner);
-  return parallel_end(generator, op);
+  return emit_histogram(generator, bins, values, &combiner);
 }
 
 void make_contribution(Generator *generator) {
@@ -304,7 +317,12 @@ void make_contribution(Generator *generator) {
 
 // A map that contributes, and also has a result.
 static Value *make_contributing_map(Generator *generator, Type contributed) {
-  Op *map = map_over(generator, pick_size(generator, contributed));
+  Value *count = pick_size(generator, contributed);
+  if (chance(generator, 2)) {
+    Type row = scalar_type(pick_scalar(generator, CLASS_DATA));
+    return make_nest(generator, array_of(generator, count, row));
+  }
+  Op *map = map_over(generator, count);
   Available outer = map_enter(generator, map);
   Value *row = make_body(generator, scalar_type(pick_scalar(generator, CLASS_DATA)));
   make_contribution(generator);

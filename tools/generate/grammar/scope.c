@@ -37,6 +37,11 @@ Value *offer(Generator *generator, Value *value) {
   return value;
 }
 
+Value *offer_used(Generator *generator, Value *value) {
+  set_add(&generator->used, value);
+  return offer(generator, value);
+}
+
 void offer_all(Generator *generator, Values values) {
   for (size_t i = 0; i < values.count; i++) {
     offer(generator, values.at[i]);

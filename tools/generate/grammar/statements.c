@@ -13,7 +13,7 @@ void emit_assertion(Generator *generator, Value *condition, Value *shown) {
   emit_with(&generator->builder, OP_ASSERT, VALUES(condition), LABEL_MESSAGE, VALUES(text, shown));
 }
 
-static void make_assertion(Generator *generator) {
+void make_assertion(Generator *generator) {
   Value *value = need_between(generator, 0, 9);
   int64_t limit = generator->failures == FAILURES_NONE ? 10 : 8;
   emit_assertion(generator, emit_immediate(&generator->builder, OP_LT, value, limit), value);
@@ -60,8 +60,27 @@ static Value *make_from_array(Generator *generator) {
   return offer(generator, result);
 }
 
+// Nests and operators on arrays, which the other rules seldom come upon by chance.
+static Value *make_parallel_statement(Generator *generator) {
+  if (chance(generator, 5)) {
+    return make_array_fold(generator);
+  }
+  if (chance(generator, 4)) {
+    return make_flat_nest(generator);
+  }
+  Type type = scalar_type(pick_scalar(generator, CLASS_INTEGER));
+  for (size_t rank = 1 + choose(generator, 2); rank > 0; rank--) {
+    type = array_of(generator, pick_size(generator, type), type);
+  }
+  Value *result = (chance(generator, 6) ? make_accumulation : make_nest)(generator, type);
+  return offer(generator, result);
+}
+
 static Value *make_any_statement(Generator *generator) {
   generator->fuel--;
+  if (chance(generator, generator->depth == 0 ? 6 : 30)) {
+    return make_parallel_statement(generator);
+  }
   size_t choice = choose(generator, 10);
   if (choice == 0 || (generator->failures != FAILURES_NONE && choice == 1)) {
     make_assertion(generator);
