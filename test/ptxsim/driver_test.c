@@ -64,6 +64,24 @@ START_TEST(memory_is_backed_lazily) {
 }
 END_TEST
 
+// The loop issues 3 instructions in each round, and the limit is for all launches together.
+START_TEST(a_span_limit_stops_a_long_run) {
+  setenv("PTXSIM_SPAN_LIMIT", "400000", 1);
+  start(MODE_PLAIN);
+  const char *body = "mov.u32 %r0, 0;"
+                     "next: add.u32 %r0, %r0, 1; setp.lt.u32 %p0, %r0, 100000; @%p0 bra next;";
+  CUfunction kernel = load_kernel(module_with("", body), "test");
+  uint64_t span = 0;
+  OK(run(kernel, (Run){2, 64, .pointers = {0}}));
+  OK(ptxsimSpanInstructions(&span));
+  ck_assert(span >= 300000 && span < 300010);
+  ck_assert_int_eq(run(kernel, (Run){2, 64, .pointers = {0}}), CUDA_ERROR_LAUNCH_TIMEOUT);
+  assert_reported("the span has passed PTXSIM_SPAN_LIMIT");
+  OK(ptxsimSpanInstructions(&span));
+  ck_assert(span > 400000 && span < 600000);
+}
+END_TEST
+
 START_TEST(memory_can_be_limited) {
   size_t available = 0;
   size_t total = 0;
@@ -355,6 +373,7 @@ int main(void) {
   tcase_add_test(tests, calls_need_initialisation_and_a_context);
   tcase_add_test(tests, the_device_is_an_h100);
   tcase_add_loop_test(tests, memory_is_backed_lazily, MODE_PLAIN, MODE_CHECKED + 1);
+  tcase_add_test(tests, a_span_limit_stops_a_long_run);
   tcase_add_test(tests, memory_can_be_limited);
   tcase_add_test(tests, a_bad_setting_fails_initialisation);
   tcase_add_test(tests, bad_addresses_are_refused);

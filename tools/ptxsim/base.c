@@ -206,6 +206,7 @@ bool settings_read(void) {
       !read_number("PTXSIM_MEMORY", &memory) || !read_number("PTXSIM_DEVICES", &devices) ||
       !read_number("PTXSIM_ARCH", &architecture) || !read_number("PTXSIM_DRIVER", &driver) ||
       !read_number("PTXSIM_TIMING", &timing) ||
+      !read_number("PTXSIM_SPAN_LIMIT", &settings.span_limit) ||
       !read_number("PTXSIM_START_UP", &settings.start_up_launches)) {
     return false;
   }

@@ -119,6 +119,7 @@ typedef struct {
   bool hostile;
   bool timing;
   uint64_t start_up_launches; // The estimate of the whole run begins after these.
+  uint64_t span_limit;        // 0 for none.
   uint64_t seed;
   char *stats_path;
   char *profile_path;

@@ -142,6 +142,9 @@ typedef struct {
 // Without PTXSIM_TIMING it gives CUDA_ERROR_NOT_SUPPORTED.
 CUresult ptxsimEventEstimate(PtxsimEstimate *estimate, CUevent event);
 
+// The span_instructions of the launches that have run, with one that PTXSIM_SPAN_LIMIT has stopped.
+CUresult ptxsimSpanInstructions(uint64_t *span);
+
 #pragma GCC visibility pop
 
 #endif

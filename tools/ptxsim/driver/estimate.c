@@ -1,4 +1,5 @@
-// The one entry point that NVIDIA's driver lacks: what the timing model says of a launch.
+// The entry points that NVIDIA's driver lacks: what the timing model says of a launch, and the
+// span.
 #include "driver/driver.h"
 
 static const char *meaning_of(Limit limit) {
@@ -60,4 +61,16 @@ static CUresult get_estimate(PtxsimEstimate *estimate, CUevent event) {
 
 CUresult ptxsimEventEstimate(PtxsimEstimate *estimate, CUevent event) {
   return LOCKED(NEEDS_CONTEXT, get_estimate(estimate, event));
+}
+
+static CUresult get_span(uint64_t *span) {
+  if (!span) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+  *span = stats_span();
+  return CUDA_SUCCESS;
+}
+
+CUresult ptxsimSpanInstructions(uint64_t *span) {
+  return LOCKED(NEEDS_INIT, get_span(span));
 }

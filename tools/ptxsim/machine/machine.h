@@ -249,6 +249,8 @@ void exit_lanes(Warp *warp, Lanes lanes);
 bool is_spinning(Warp *warp, Path path);
 // Called when lanes write memory, with one of the values that they write.
 void watch_write(const Access *access, Lanes lanes, uint64_t sample);
+// Faults if the warp has taken the process past PTXSIM_SPAN_LIMIT.
+void watch_span(Warp *warp, Path path);
 void watch_round(Launch *launch, bool made_progress);
 _Noreturn void fault_stuck(Block *block);
 

@@ -53,7 +53,9 @@ static double queue_launch(double duration) {
 
 void stats_add_launch(const char *kernel, uint64_t blocks, uint64_t threads, Counters counters,
                       Estimate estimate) {
+  counters.launches = 1;
   if (!settings.stats_path && !settings.timing) {
+    accumulate(&totals, &counters);
     return;
   }
   KernelStats *stats = stats_of(kernel);
@@ -68,9 +70,12 @@ void stats_add_launch(const char *kernel, uint64_t blocks, uint64_t threads, Cou
   stats->blocks = larger(stats->blocks, blocks);
   stats->threads = larger(stats->threads, threads);
   stats->peak_device_bytes = larger(stats->peak_device_bytes, device_bytes_in_use());
-  counters.launches = 1;
   accumulate(&stats->counters, &counters);
   accumulate(&totals, &counters);
+}
+
+uint64_t stats_span(void) {
+  return totals.span_instructions;
 }
 
 Estimate stats_latest_launch(void) {

@@ -62,6 +62,8 @@ typedef struct {
 
 void stats_add_launch(const char *kernel, uint64_t blocks, uint64_t threads, Counters counters,
                       Estimate estimate);
+// The span_instructions of the launches that have ended.
+uint64_t stats_span(void);
 // Its time includes the gap before it.
 Estimate stats_latest_launch(void);
 // A copy within the device, or a memset, which has source 0.

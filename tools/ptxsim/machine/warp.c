@@ -199,6 +199,9 @@ bool warp_run(Warp *warp, uint64_t budget) {
       return false;
     }
   }
+  if (settings.span_limit > 0) {
+    watch_span(warp, path);
+  }
   uint64_t left = budget;
   Step step = STEP_NEXT;
   do {

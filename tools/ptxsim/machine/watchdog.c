@@ -1,4 +1,4 @@
-// Notices when lanes spin, and when a launch can never end.
+// Notices when lanes spin, and when a launch can never end or has run for too long.
 //
 // A path spins if two iterations of a loop in a row read the same volatile, relaxed or atomic
 // values and write the same data. Being wrong about that only costs a turn.
@@ -112,6 +112,14 @@ _Noreturn static void fault_deadlock(const Warp *warp) {
   fault(warp, instruction_at(warp, path->pc), first_lane(path->lanes), CUDA_ERROR_LAUNCH_TIMEOUT,
         "deadlock: this thread loops, and no running thread can release it%s",
         has_waiting_blocks ? "; it may be waiting for a block that has not started" : "");
+}
+
+void watch_span(Warp *warp, Path path) {
+  if (stats_span() + warp->issued > settings.span_limit) {
+    warp->launch->counters.span_instructions = warp->issued;
+    fault(warp, instruction_at(warp, path.pc), first_lane(path.lanes), CUDA_ERROR_LAUNCH_TIMEOUT,
+          "the span has passed PTXSIM_SPAN_LIMIT");
+  }
 }
 
 void watch_round(Launch *launch, bool made_progress) {
