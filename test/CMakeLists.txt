@@ -56,6 +56,7 @@ foreach(name device heap)
 endforeach()
 
 target_sources(unit_scalar_code PRIVATE ${PROJECT_SOURCE_DIR}/tools/generate/execute.c)
+target_sources(unit_ideal_cost PRIVATE ${PROJECT_SOURCE_DIR}/tools/generate/span.c)
 
 # A locale whose decimal point is a comma. localedef fails, for the categories that it lacks.
 execute_process(

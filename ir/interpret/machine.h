@@ -8,6 +8,7 @@
 #ifndef HEDDLE_IR_INTERPRET_MACHINE_H
 #define HEDDLE_IR_INTERPRET_MACHINE_H
 
+#include "ir/interpret.h"
 #include "ir/interpret/array.h"
 #include "ir/typing.h"
 
@@ -57,6 +58,12 @@ struct RunStep {
   Values dying; // Arrays to release afterwards.
 };
 
+// What all runs of an op's regions have cost so far, and the most of each count in any one run.
+typedef struct {
+  IdealCost total;
+  IdealCost most;
+} RegionRuns;
+
 typedef struct {
   Arena arena;
   ArrayHeap heap;
@@ -64,6 +71,7 @@ typedef struct {
   // For shapes.c: a scalar is unknown if it is marked with the current round.
   uint64_t *unknown_in_round;
   uint64_t round;
+  RegionRuns *runs; // Those of the innermost op that is running. Null unless costs are counted.
 } Machine;
 
 // plan.c
@@ -106,6 +114,13 @@ ArrayPlace place_at(ArrayPlace place, int64_t position);
 Cell place_read(Machine *machine, ArrayPlace place);
 // Checks that a row has the place's sizes. The cell keeps its reference.
 void place_write(Machine *machine, const RunStep *step, ArrayPlace place, Cell cell);
+
+// count.c
+
+void cost_append(IdealCost *cost, IdealCost next);
+void region_runs_add(RegionRuns *runs, IdealCost run);
+// For an op that has just run.
+IdealCost op_ideal_cost(const Machine *machine, const Op *op, const RegionRuns *runs);
 
 // run.c
 

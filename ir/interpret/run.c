@@ -240,7 +240,7 @@ static void run_step(Machine *machine, RunStep *step) {
   release_slots(machine, step->dying);
 }
 
-static void run_scalar_step(Machine *machine, const RunStep *step) {
+static inline void run_scalar_step(Machine *machine, const RunStep *step) {
   uint64_t operands[3];
   for (size_t i = 0; i < step->op->operands.count; i++) {
     operands[i] = machine->slots[step->uses[i].slot].bits;
@@ -251,16 +251,44 @@ static void run_scalar_step(Machine *machine, const RunStep *step) {
   }
 }
 
-Cell *block_run(Machine *machine, const RunStep *step, RunBlock *block) {
-  const Region *region = block->region;
-  bind(machine, step, region->function, region->parameters, block->arguments);
-  release_slots(machine, block->unused);
+static void run_steps(Machine *machine, RunBlock *block) {
   for (size_t i = 0; i < block->step_count; i++) {
     if (block->steps[i].is_scalar) {
       run_scalar_step(machine, &block->steps[i]);
     } else {
       run_step(machine, &block->steps[i]);
     }
+  }
+}
+
+static void run_and_count_steps(Machine *machine, RunBlock *block) {
+  RegionRuns *outer = machine->runs;
+  IdealCost cost = {0};
+  for (RunStep *step = block->steps; step < block->steps + block->step_count; step++) {
+    if (step->is_scalar) {
+      run_scalar_step(machine, step);
+      cost.work++;
+      cost.depth++;
+    } else {
+      RegionRuns runs = {0};
+      machine->runs = &runs;
+      run_step(machine, step);
+      machine->runs = outer;
+      cost_append(&cost, op_ideal_cost(machine, step->op, &runs));
+      cost.widest = step->code == OP_OPAQUE ? 0 : cost.widest;
+    }
+  }
+  region_runs_add(outer, cost);
+}
+
+Cell *block_run(Machine *machine, const RunStep *step, RunBlock *block) {
+  const Region *region = block->region;
+  bind(machine, step, region->function, region->parameters, block->arguments);
+  release_slots(machine, block->unused);
+  if (machine->runs) {
+    run_and_count_steps(machine, block);
+  } else {
+    run_steps(machine, block);
   }
   gather(machine, block->yield_uses, region->yields.count, block->yields);
   return block->yields;
@@ -314,9 +342,9 @@ static void run_entry(void *data) {
   INVARIANT(call->arena->trap, !machine->heap.first);
 }
 
-void interpret(Arena *arena, const Function *function, const HostValue *arguments,
-               HostValue *results) {
-  Machine machine = {.arena.trap = arena->trap, .heap.trap = arena->trap};
+static void call_entry(Arena *arena, const Function *function, const HostValue *arguments,
+                       HostValue *results, RegionRuns *runs) {
+  Machine machine = {.arena.trap = arena->trap, .heap.trap = arena->trap, .runs = runs};
   InterpretedCall call = {machine, arena, function, arguments, results};
   Status status = trap_run(arena->trap, run_entry, &call);
   heap_free(&call.machine.heap);
@@ -324,4 +352,16 @@ void interpret(Arena *arena, const Function *function, const HostValue *argument
   if (status != STATUS_OK) {
     trap_raise_again(arena->trap);
   }
+}
+
+void interpret(Arena *arena, const Function *function, const HostValue *arguments,
+               HostValue *results) {
+  call_entry(arena, function, arguments, results, NULL);
+}
+
+IdealCost interpret_and_count(Arena *arena, const Function *function, const HostValue *arguments,
+                              HostValue *results) {
+  RegionRuns runs = {0};
+  call_entry(arena, function, arguments, results, &runs);
+  return runs.total;
 }

@@ -4,6 +4,7 @@ source tools/dev.d/steps.sh
 
 GENERATED_PROGRAMS=20000
 SIMULATED_PROGRAMS=3000
+WIDE_PROGRAMS=2000
 
 command_corpus() {
   (($# > 0)) || die "corpus needs a device: interp, sim or cuda"
@@ -24,20 +25,30 @@ command_corpus() {
     "${runner_options[@]}" "$SHARED/corpus/futhark"
 }
 
-# One process for each core, each with seeds of its own.
-generate_programs() {
-  local jobs job process processes=() status=0
-  jobs=$(nproc)
-  local count=$(((GENERATED_PROGRAMS + jobs - 1) / jobs))
-  local simulated=$(((SIMULATED_PROGRAMS + jobs - 1) / jobs))
-  for ((job = 0; job < jobs; job++)); do
-    build/bin/heddle-generate --seed $((job * count)) --count $count --simulate $simulated &
+share_of_a_core() {
+  echo $((($1 + $(nproc) - 1) / $(nproc)))
+}
+
+# Takes a count of programs, and then options. Each core has a process, with seeds of its own.
+generate_on_each_core() {
+  local count job process processes=() status=0
+  count=$(share_of_a_core "$1")
+  for ((job = 0; job < $(nproc); job++)); do
+    build/bin/heddle-generate --seed $((job * count)) --count "$count" "${@:2}" &
     processes+=($!)
   done
   for process in "${processes[@]}"; do
     wait "$process" || status=1
   done
   return $status
+}
+
+generate_programs() {
+  generate_on_each_core $GENERATED_PROGRAMS --simulate "$(share_of_a_core $SIMULATED_PROGRAMS)"
+}
+
+check_spans() {
+  generate_on_each_core $WIDE_PROGRAMS --span
 }
 
 sum_huge_array() {
@@ -66,6 +77,7 @@ command_soak() {
     check_corpus
   fi
   step generate_programs
+  step check_spans
   step sum_huge_array on
   step sum_huge_array off
   step scan_huge_array

@@ -10,6 +10,7 @@
 #include "support/floats.h"
 #include "tools/generate/delay.h"
 #include "tools/generate/execute.h"
+#include "tools/generate/span.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -25,7 +26,9 @@
 
 enum {
   // Of processor time, so that a busy machine does not look like a hang.
-  HANG_SECONDS = 60
+  HANG_SECONDS = 60,
+  // A simulation is stopped once its span is this many times its bound.
+  SPAN_PATIENCE = 16,
 };
 
 typedef struct {
@@ -89,8 +92,13 @@ static void compare_result(Check *check, size_t result) {
 
 static void run_interpreter(void *data) {
   Check *check = data;
-  reference_run(&check->arena, check->entry, check->invocation.arguments,
-                check->invocation.results);
+  const SimulatedCall *call = &check->invocation;
+  if (check->program->is_wide) {
+    check->verdict->cost =
+        interpret_and_count(&check->arena, check->entry, call->arguments, call->results);
+  } else {
+    reference_run(&check->arena, check->entry, call->arguments, call->results);
+  }
 }
 
 static void run_executable(void *data) {
@@ -230,6 +238,9 @@ static void after_pass(const PassInfo *pass, void *state) {
     walk_region(check->module.functions.at[i]->body, retune, check);
   }
   check->entry = module_find_function(&check->module, check->invocation.entry);
+  if (check->program->is_wide) {
+    return;
+  }
   // This pass alone may change how a value rounds, and only unless contract=off.
   if (strcmp(pass->name, "contract") == 0 && !check->program->settings.never_contracts &&
       fma_count(&check->module) > check->fma_count) {
@@ -252,6 +263,34 @@ static void simulate(Check *check) {
   compare(check, run_executable);
 }
 
+static void compare_executable(void *data) {
+  compare(data, run_executable);
+}
+
+// The default schedule has no spinning, which would count towards the span.
+static void simulate_wide(Check *check) {
+  begin_checkpoint(check, CHECKPOINT_SIMULATOR);
+  Verdict *verdict = check->verdict;
+  uint64_t bound = span_bound(verdict->cost);
+  uint64_t limit = bound * SPAN_PATIENCE;
+  unsetenv("PTXSIM_SEED");
+  setenv("PTXSIM_SPAN_LIMIT", arena_format(&check->arena, "%" PRIu64, limit), true);
+  Device *device = device_open(&check->trap, check->simulator);
+  check->executable = executable_new(device, &check->module, NULL);
+  Status status = trap_run(&check->trap, compare_executable, check);
+  verdict->span = device_span(device);
+  if (status != STATUS_OK && verdict->span <= limit) {
+    trap_raise_again(&check->trap);
+  }
+  if (verdict->span > bound) {
+    conclude(check, OUTCOME_LONG_SPAN,
+             "the span is %s%" PRIu64 ", beyond the bound of %" PRIu64 " for work %" PRIu64
+             ", depth %" PRIu64 ", %" PRIu64 " steps and %" PRIu64 " sorts",
+             status == STATUS_OK ? "" : "at least ", verdict->span, bound, verdict->cost.work,
+             verdict->cost.depth, verdict->cost.steps, verdict->cost.sorts);
+  }
+}
+
 static void specialize(Check *check) {
   ArgumentWords words = {0};
   for (size_t i = 0; i < check->invocation.argument_count; i++) {
@@ -270,13 +309,16 @@ static void specialize(Check *check) {
 static void run_checkpoints(void *data) {
   Check *check = data;
   run_source(check);
+  if (check->program->is_wide && !check->expected) {
+    conclude(check, OUTCOME_NEW_FAILURE, "%s", check->trap.message);
+  }
   if (program_is_specialized(check->program)) {
     specialize(check);
   }
   PipelineHooks hooks = {before_pass, after_pass, check};
   pipeline_run(&check->module, pipeline_default(&check->arena), &check->program->settings, &hooks);
   if (check->simulator) {
-    simulate(check);
+    (check->program->is_wide ? simulate_wide : simulate)(check);
   }
   check->verdict->outcome = check->expected ? OUTCOME_SAME_RESULTS : OUTCOME_SOURCE_FAILS;
 }

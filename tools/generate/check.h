@@ -14,6 +14,7 @@ typedef enum {
   OUTCOME_WRONG_RESULT,
   OUTCOME_LOST_ASSERT,
   OUTCOME_NEW_FAILURE,
+  OUTCOME_LONG_SPAN,
   OUTCOME_ERROR,
   OUTCOME_CRASH,
   OUTCOME_HANG,
@@ -31,12 +32,15 @@ typedef struct {
   char tuned[TRAP_MESSAGE_BYTES]; // The tuning values that it replaced, as options.
   bool rounds_in_maps;            // The source has float arithmetic in a map.
   bool is_contracted;             // Some of its products have become part of an fma.
+  IdealCost cost;                 // These two are known only for a wide program.
+  uint64_t span;
 } Verdict;
 
 #define CHECKPOINT_SIMULATOR "simulator"
 
 // Works in a process of its own, so that a crash or a hang is only another verdict. With no
-// simulator's path, it stops once the program is lowered.
+// simulator's path, it stops once the program is lowered. A wide program is too large to
+// interpret after each pass, so only the simulator's results are compared.
 Verdict program_check(const Program *program, const char *simulator);
 
 static inline bool verdict_is_fault(const Verdict *verdict) {

@@ -52,7 +52,8 @@ static Value *new_parameter(Edit *edit, Builder *builder, Type type) {
       decline(edit);
     }
   }
-  if (edit->target->parent->function != edit->entry) {
+  // The elements of a wide program's arrays are too many to print.
+  if (edit->target->parent->function != edit->entry || edit->program->is_wide) {
     decline(edit);
   }
   Value *parameter = function_add_parameter(builder, edit->entry, type);

@@ -3,6 +3,7 @@
 #include "api/program.h"
 #include "ir/copy.h"
 
+#include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -47,6 +48,22 @@ Device *device_open(Trap *trap, const char *simulator) {
 void device_close(Device *device) {
   heddle_context_free(device->context);
   free(device);
+}
+
+uint64_t device_span(const Device *device) {
+  void *library = dlopen(device->context->simulator, RTLD_NOW | RTLD_NOLOAD);
+  void *symbol = library ? dlsym(library, "ptxsimSpanInstructions") : NULL;
+  int (*read_span)(uint64_t *) = NULL;
+  memcpy((void *)&read_span, (const void *)&symbol, sizeof symbol);
+  uint64_t span = 0;
+  bool is_read = read_span && read_span(&span) == 0;
+  if (library) {
+    dlclose(library);
+  }
+  if (!is_read) {
+    trap_raise(device->trap, STATUS_ENVIRONMENT, NOWHERE, "the simulator does not give its span");
+  }
+  return span;
 }
 
 typedef struct {

@@ -12,6 +12,8 @@ typedef struct Executable Executable;
 // Takes the path of the simulator's library.
 Device *device_open(Trap *trap, const char *simulator);
 void device_close(Device *device);
+// The simulator's span_instructions so far, in this process.
+uint64_t device_span(const Device *device);
 
 // It lives in the module's arena. A null `math_library` is searched for.
 Executable *executable_new(Device *device, Module *module, const char *math_library);

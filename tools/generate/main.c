@@ -1,5 +1,6 @@
 // heddle-generate: tests the compiler on random programs, with the interpreter as the oracle.
 #include "tools/generate/check.h"
+#include "tools/generate/span.h"
 
 #include <errno.h>
 #include <getopt.h>
@@ -16,6 +17,7 @@ static const char USAGE[] =
     "  --seed N      the seed of the first program; each next one adds 1 (default 0)\n"
     "  --count N     how many programs to check (default 100)\n"
     "  --simulate N  how many of them also run on the simulator (default 0)\n"
+    "  --span        simulate programs with long rows, and check that they run in parallel\n"
     "  --versions V  force this code version on all: thread, warp, block, tiled or flat\n"
     "  --contract C  force contraction on or off for all\n"
     "  --failing     take only the seeds whose programs are meant to fail\n"
@@ -28,6 +30,7 @@ typedef struct {
   uint64_t simulated;
   Versions versions;    // VERSIONS_ALL leaves the choice to each seed.
   const char *contract; // "on" or "off"; null leaves the choice to each seed.
+  bool checks_span;
   bool takes_only_failing;
   bool keeps_going;
   bool prints;
@@ -42,6 +45,8 @@ typedef struct {
   uint64_t failing;
   uint64_t uncontracted; // Those that round in maps, and ran with contract=off.
   uint64_t contracted;
+  uint64_t decisive;
+  double greatest_share; // Of its bound, among the spans that kept to it.
   uint64_t faults;
 } Campaign;
 
@@ -78,12 +83,17 @@ static const char *parse_switch(const char *text) {
 }
 
 static GeneratorOptions parse_options(int count, char **arguments) {
-  static const struct option table[] = {
-      {"seed", required_argument, NULL, 's'},     {"count", required_argument, NULL, 'c'},
-      {"simulate", required_argument, NULL, 'm'}, {"versions", required_argument, NULL, 'v'},
-      {"failing", no_argument, NULL, 'x'},        {"keep-going", no_argument, NULL, 'k'},
-      {"print", no_argument, NULL, 'p'},          {"contract", required_argument, NULL, 'f'},
-      {"help", no_argument, NULL, 'h'},           {0}};
+  static const struct option table[] = {{"seed", required_argument, NULL, 's'},
+                                        {"count", required_argument, NULL, 'c'},
+                                        {"simulate", required_argument, NULL, 'm'},
+                                        {"versions", required_argument, NULL, 'v'},
+                                        {"failing", no_argument, NULL, 'x'},
+                                        {"keep-going", no_argument, NULL, 'k'},
+                                        {"print", no_argument, NULL, 'p'},
+                                        {"contract", required_argument, NULL, 'f'},
+                                        {"span", no_argument, NULL, 'w'},
+                                        {"help", no_argument, NULL, 'h'},
+                                        {0}};
   GeneratorOptions options = {.count = 100};
   for (int letter = 0; (letter = getopt_long(count, arguments, "", table, NULL)) != -1;) {
     switch (letter) {
@@ -102,6 +112,9 @@ static GeneratorOptions parse_options(int count, char **arguments) {
     case 'f':
       options.contract = parse_switch(optarg);
       break;
+    case 'w':
+      options.checks_span = true;
+      break;
     case 'x':
       options.takes_only_failing = true;
       break;
@@ -118,7 +131,7 @@ static GeneratorOptions parse_options(int count, char **arguments) {
       reject_usage();
     }
   }
-  if (optind < count) {
+  if (optind < count || (options.checks_span && options.takes_only_failing)) {
     reject_usage();
   }
   return options;
@@ -135,15 +148,20 @@ static Verdict check_with_each_scan(Program *program, const char *simulator) {
 }
 
 static void check_program(Campaign *run, Program program) {
-  const char *simulator = run->checked < run->options.simulated ? SIMULATOR_PATH : NULL;
-  Verdict verdict = check_with_each_scan(&program, simulator);
+  bool simulates = program.is_wide || run->checked < run->options.simulated;
+  const char *simulator = simulates ? SIMULATOR_PATH : NULL;
+  Verdict verdict = program.is_wide ? program_check(&program, simulator)
+                                    : check_with_each_scan(&program, simulator);
   run->checked++;
   run->simulated += simulator != NULL;
   run->failing += verdict.outcome == OUTCOME_SOURCE_FAILS;
   run->uncontracted += program.settings.never_contracts && verdict.rounds_in_maps &&
                        verdict.outcome == OUTCOME_SAME_RESULTS;
   run->contracted += verdict.is_contracted && verdict.outcome == OUTCOME_SAME_RESULTS;
+  run->decisive += span_is_decisive(verdict.cost);
   if (!verdict_is_fault(&verdict)) {
+    double share = (double)verdict.span / (double)span_bound(verdict.cost);
+    run->greatest_share = share > run->greatest_share ? share : run->greatest_share;
     return;
   }
   run->faults++;
@@ -161,7 +179,8 @@ static void run_programs(void *data) {
   for (run->seed = options->seed;
        taken < options->count && (run->faults == 0 || options->keeps_going); run->seed++) {
     arena_free(&run->arena);
-    Program program = program_generate(&run->arena, run->seed);
+    Program program =
+        (options->checks_span ? program_generate_wide : program_generate)(&run->arena, run->seed);
     if (options->takes_only_failing && program.failures == FAILURES_NONE) {
       continue;
     }
@@ -180,6 +199,26 @@ static void run_programs(void *data) {
   }
 }
 
+static void summarize(const Campaign *run) {
+  fprintf(stderr,
+          "%" PRIu64 " programs (%" PRIu64 " fail a check by design), %" PRIu64
+          " also on the simulator: %" PRIu64 " faults\n",
+          run->checked, run->failing, run->simulated, run->faults);
+  fprintf(stderr,
+          "%" PRIu64 " with float arithmetic in maps gave the source's bits under contract=off; "
+          "%" PRIu64 " kept their bits once contracted\n",
+          run->uncontracted, run->contracted);
+}
+
+static void summarize_spans(const Campaign *run) {
+  fprintf(stderr, "%" PRIu64 " programs (%" PRIu64 " decisive): %" PRIu64 " faults\n", run->checked,
+          run->decisive, run->faults);
+  if (run->faults < run->checked) {
+    fprintf(stderr, "Those that passed took at most %.0f%% of their bounds\n",
+            100 * run->greatest_share);
+  }
+}
+
 int main(int count, char **arguments) {
   Trap trap = {0};
   Campaign run = {.options = parse_options(count, arguments), .arena.trap = &trap};
@@ -190,14 +229,7 @@ int main(int count, char **arguments) {
     return STATUS_INTERNAL;
   }
   if (!run.options.prints) {
-    fprintf(stderr,
-            "%" PRIu64 " programs (%" PRIu64 " fail a check by design), %" PRIu64
-            " also on the simulator: %" PRIu64 " faults\n",
-            run.checked, run.failing, run.simulated, run.faults);
-    fprintf(stderr,
-            "%" PRIu64 " with float arithmetic in maps gave the source's bits under contract=off; "
-            "%" PRIu64 " kept their bits once contracted\n",
-            run.uncontracted, run.contracted);
+    (run.options.checks_span ? summarize_spans : summarize)(&run);
   }
   return run.faults > 0 ? STATUS_FAILED : STATUS_OK;
 }

@@ -18,6 +18,13 @@ enum {
   SIZE_COUNT = 3
 };
 
+// What each size is in a wide program.
+typedef enum {
+  WIDE_FEW,
+  WIDE_LONG,
+  WIDE_MANY, // The count of rows, if all but one are short.
+} WideSize;
+
 typedef enum {
   FAILURES_NONE,
   FAILURES_ASSERTS, // Some of which guard unchecked ops.
@@ -32,9 +39,11 @@ typedef struct {
   Settings settings;
   int64_t tuning; // Unless 0, it replaces the launch-time thresholds and grid sizes.
   Failures failures;
+  bool is_wide; // It has few outer and many inner elements, and its span is checked.
 } Program;
 
 Program program_generate(Arena *arena, uint64_t seed);
+Program program_generate_wide(Arena *arena, uint64_t seed);
 // Whether it is compiled as the variant for its arguments, which about half are.
 bool program_is_specialized(const Program *program);
 // Parses and verifies it into an empty module, and returns the entry.

@@ -3,6 +3,7 @@
 
 #include "api/reference.h"
 #include "support/text.h"
+#include "tools/generate/span.h"
 #include "tools/heddle/values/values.h"
 
 #include <inttypes.h>
@@ -19,6 +20,17 @@ typedef struct {
 static void call_interpreter(void *data) {
   ReferenceCall *call = data;
   reference_run(call->arena, call->entry, call->arguments, call->results);
+}
+
+// A wide program's results are too many to list, so its test runs the interpreter for them.
+static void write_span_test(FILE *stream, const ReferenceCall *call, const Program *program,
+                            const char *settings) {
+  IdealCost cost = interpret_and_count(call->arena, call->entry, call->arguments, call->results);
+  fprintf(stream, "\n// RUN: %%stats %%s%s", settings);
+  for (size_t i = 0; i < SIZE_COUNT; i++) {
+    fprintf(stream, " %" PRId64, program->sizes[i]);
+  }
+  fprintf(stream, " -- 'span_instructions <= %" PRIu64 "'\n", span_bound(cost));
 }
 
 static void write_values(FILE *stream, const char *before, const char *after,
@@ -72,6 +84,20 @@ static void write_unpinned(FILE *stream, const char *text) {
   fputs(text, stream);
 }
 
+static void write_result_test(FILE *stream, ReferenceCall *call, const char *settings) {
+  Trap *trap = call->arena->trap;
+  bool succeeds = trap_run(trap, call_interpreter, call) == STATUS_OK;
+  fprintf(stream, "\n// RUN: %s %%s%s", succeeds ? "%run" : "%fails CHECK", settings);
+  write_values(stream, " \\\n// RUN:   '", "'", call->arguments,
+               call->entry->body->parameters.count);
+  if (succeeds) {
+    fputs(" | FileCheck %s\n", stream);
+    write_values(stream, "// CHECK{LITERAL}: ", "\n", call->results, call->entry->results.count);
+  } else {
+    fprintf(stream, "\n// CHECK: %s\n", trap->message);
+  }
+}
+
 void program_write_test(FILE *stream, Arena *arena, const Program *program,
                         const Verdict *verdict) {
   Module module;
@@ -79,12 +105,10 @@ void program_write_test(FILE *stream, Arena *arena, const Program *program,
   const Function *entry = program_parse(program, &module);
   ReferenceCall call = {arena, entry, program_arguments(arena, program, entry),
                         ARENA_ARRAY(arena, HostValue, entry->results.count)};
-  bool succeeds = trap_run(arena->trap, call_interpreter, &call) == STATUS_OK;
   const char *settings = describe_settings(arena, program->settings, verdict);
   if (!program_is_specialized(program)) {
     settings = arena_format(arena, "%s --specialize off", settings);
   }
-  size_t argument_count = entry->body->parameters.count;
   fprintf(stream, "// Seed %" PRIu64 ".", program->seed);
   if (verdict) {
     fprintf(stream, " In %s: %s", verdict->checkpoint, verdict->detail);
@@ -92,15 +116,12 @@ void program_write_test(FILE *stream, Arena *arena, const Program *program,
   if (verdict && verdict->passes > 0 && strcmp(verdict->checkpoint, CHECKPOINT_SIMULATOR) != 0) {
     fprintf(stream, "\n// RUN: heddle opt %%s --opt-bisect-limit %zu --verify-each%s",
             verdict->passes, settings);
-    write_values(stream, " \\\n// RUN:   '", "'", call.arguments, argument_count);
+    write_values(stream, " \\\n// RUN:   '", "'", call.arguments, entry->body->parameters.count);
   }
-  fprintf(stream, "\n// RUN: %s %%s%s", succeeds ? "%run" : "%fails CHECK", settings);
-  write_values(stream, " \\\n// RUN:   '", "'", call.arguments, argument_count);
-  if (succeeds) {
-    fputs(" | FileCheck %s\n", stream);
-    write_values(stream, "// CHECK{LITERAL}: ", "\n", call.results, entry->results.count);
+  if (program->is_wide) {
+    write_span_test(stream, &call, program, settings);
   } else {
-    fprintf(stream, "\n// CHECK: %s\n", arena->trap->message);
+    write_result_test(stream, &call, settings);
   }
   write_unpinned(stream, program->text);
   module_free(&module);

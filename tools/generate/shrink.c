@@ -24,6 +24,10 @@ static bool try_program(Shrinker *shrinker, Program program) {
 }
 
 static bool shrink_size(Shrinker *shrinker, size_t which) {
+  // A shorter row would only bring the span close to its bound, and hide how bad it is.
+  if (shrinker->verdict.outcome == OUTCOME_LONG_SPAN && which == WIDE_LONG) {
+    return false;
+  }
   int64_t size = shrinker->program.sizes[which];
   const int64_t candidates[] = {1, 2, 3, 33, size / 2, size - size / 8};
   for (size_t i = 0; i < COUNT_OF(candidates); i++) {

@@ -169,8 +169,13 @@ static Value *add_to_record(Generator *generator, Value *record, Value *counter,
   return op_end(builder, update).at[0];
 }
 
+// A wide program is far beyond the budget, and only its steps limit it.
+static bool can_repeat(const Generator *generator, const Value *row) {
+  return generator->is_wide || is_affordable(generator, row->type, MAX_TRIPS);
+}
+
 static Value *carry_row(Generator *generator, Value *row, bool is_resized) {
-  if (!is_affordable(generator, row->type, MAX_TRIPS)) {
+  if (!can_repeat(generator, row)) {
     return NULL;
   }
   Loop loop = {.row = row, .inits = list_of(generator, row), .is_resized = is_resized};
@@ -202,7 +207,7 @@ Value *resize_in_loop(Generator *generator, Value *row) {
 // Carries a scalar. Each iteration folds a part of the row that its counter picks, or the whole row
 // shifted by that scalar.
 Value *fold_in_loop(Generator *generator, Value *row) {
-  if (!is_affordable(generator, row->type, MAX_TRIPS)) {
+  if (!can_repeat(generator, row)) {
     return NULL;
   }
   Loop loop = {.row = row, .inits = list_of(generator, need_scalar(generator, row->type.scalar))};

@@ -58,8 +58,9 @@ typedef struct {
   size_t outer_count; // How many of the values come from outside the cursor's region.
   Values sizes;
   OpenAccumulator accumulator;
-  int64_t repeats; // At most how often the cursor's region runs.
-  Value *own;      // In a nest, an i64 that is not negative, and differs from element to element.
+  int64_t repeats;  // At most how often the cursor's region runs.
+  Value *own;       // In a nest, an i64 that is not negative, and differs from element to element.
+  Value *long_size; // In a wide program, the length of a long row, unless the cursor is in one.
 } Available;
 
 typedef struct {
@@ -76,6 +77,7 @@ typedef struct {
   int steps;           // The same, for the steps of the current nest.
   int depth;
   Failures failures;
+  bool is_wide;
 } Generator;
 
 // scope.c
@@ -203,6 +205,10 @@ Value *make_flat_map(Generator *generator);
 Available nest_enter(Generator *generator, Op *op);
 // A scalar from a new row, which makes one more level of the nest.
 Value *make_level(Generator *generator, Scalar scalar);
+// A map that applies the rule to each row, and a flat_map. The rows are those of a matrix, or with
+// no width have any lengths.
+Value *emit_nest(Generator *generator, Value *count, Scalar scalar, Value *width, RowRule rule);
+Value *emit_flat_nest(Generator *generator, Value *count, Scalar scalar, Value *width);
 Value *make_nest(Generator *generator, Type type);
 Value *make_flat_nest(Generator *generator);
 
@@ -239,6 +245,8 @@ Value *make_scan(Generator *generator, Type type);
 Value *make_all_pairs(Generator *generator, Type type);
 Value *make_scatter(Generator *generator, Type type);
 Value *make_histogram(Generator *generator, Type type);
+// The rule makes the code that contributes, and is given the type of a contribution.
+Value *accumulate_around(Generator *generator, Type type, GrammarRule rule);
 Value *make_accumulation(Generator *generator, Type type);
 Value *make_stream(Generator *generator, Type type);
 void make_contribution(Generator *generator);
@@ -260,5 +268,9 @@ void make_assertion(Generator *generator);
 void emit_assertion(Generator *generator, Value *condition, Value *shown);
 // Returns what it computed, if anything, which is still unused.
 Value *make_statement(Generator *generator);
+
+// wide.c
+// Leaves what it computed unused.
+void make_wide_statement(Generator *generator);
 
 #endif

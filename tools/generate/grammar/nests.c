@@ -5,6 +5,10 @@
 
 enum {
   MAX_STEPS = 6,
+  MIN_WIDE_STEPS = 3,
+  // In a wide program, the most rows that are all long, and the longest of the other rows.
+  MAX_LONG_ROWS = 4,
+  MAX_SHORT_LENGTH = 12,
   // Rows leave this much of the budget for the loops and levels inside them.
   HEADROOM = 6,
 };
@@ -16,6 +20,10 @@ Available nest_enter(Generator *generator, Op *op) {
   pin(generator, true);
   generator->scope.own = outer.own ? emit_add(&generator->builder, outer.own, position) : position;
   pin(generator, false);
+  Value *length = value_size(op->operands.at[0], 0);
+  if (outer.own && size_bound(generator, length) > MAX_SHORT_LENGTH) {
+    generator->scope.long_size = NULL;
+  }
   return outer;
 }
 
@@ -39,6 +47,30 @@ static Value *make_own_length(Generator *generator) {
   Value *length = make_length(generator, generator->scope.own, longest);
   set_bound(generator, length, longest);
   return length;
+}
+
+// All rows are long, if they are few. Or else the second is, and the others are short.
+static Value *make_long_length(Generator *generator) {
+  Builder *builder = &generator->builder;
+  Available *scope = &generator->scope;
+  Value *length = scope->long_size;
+  if (scope->repeats <= MAX_LONG_ROWS && chance(generator, 4)) {
+    length = emit_sub(builder, length, own_between(generator, 0, 2));
+  } else {
+    Value *usual = own_between(generator, 0, chance(generator, 2) ? 2 : MAX_SHORT_LENGTH);
+    pin(generator, true);
+    length = emit_select(builder, emit_immediate(builder, OP_EQ, scope->own, 1), length, usual);
+    pin(generator, false);
+  }
+  set_bound(generator, length, size_bound(generator, scope->long_size));
+  return length;
+}
+
+static Value *make_any_length(Generator *generator) {
+  if (generator->scope.long_size) {
+    return make_long_length(generator);
+  }
+  return chance(generator, 4) ? make_regular_length(generator, 1) : make_own_length(generator);
 }
 
 static bool is_vector_of(const Generator *generator, const Value *value, Type like) {
@@ -77,8 +109,7 @@ static Value *make_row(Generator *generator, Scalar scalar) {
     set_bound(generator, length, 3);
     return tabulate(generator, scalar, length, true);
   }
-  Value *length =
-      chance(generator, 4) ? make_regular_length(generator, 1) : make_own_length(generator);
+  Value *length = make_any_length(generator);
   Value *stretch = chance(generator, 3) ? NULL : make_stretch(generator, scalar, length);
   return stretch ? stretch : tabulate(generator, scalar, length, false);
 }
@@ -104,8 +135,10 @@ static Nest nest_begin(Generator *generator, Opcode code, Value *count, Scalar s
   VECTOR_PUSH(generator->arena, &inputs, emit_iota(generator, count));
   Nest nest = {.outer_steps = generator->steps};
   nest.outer = nest_enter(generator, op_begin(&generator->builder, code, inputs));
+  size_t least = generator->is_wide ? MIN_WIDE_STEPS : 1;
   // A nest that the other rules put inside a nest stays small.
-  generator->steps = 1 + (int)choose(generator, nest.outer.own ? 2 : MAX_STEPS);
+  size_t most = nest.outer.own ? 2 : MAX_STEPS;
+  generator->steps = (int)(least + choose(generator, most - least + 1));
   nest.row = width ? generator->builder.region->parameters.at[0] : make_row(generator, scalar);
   return nest;
 }
@@ -122,12 +155,16 @@ static Value *pick_width(Generator *generator, Value *count) {
   return chance(generator, 3) ? make_regular_length(generator, size_bound(generator, count)) : NULL;
 }
 
+Value *emit_nest(Generator *generator, Value *count, Scalar scalar, Value *width, RowRule rule) {
+  Nest nest = nest_begin(generator, OP_MAP, count, scalar, width);
+  return nest_end(generator, nest, rule(generator, nest.row)).at[0];
+}
+
 Value *make_nest(Generator *generator, Type type) {
   Value *count = type.sizes.at[0];
   Type row = type_row(type, 1);
   if (row.sizes.count == 1 && scalar_is(row.scalar, CLASS_INTEGER)) {
-    Nest nest = nest_begin(generator, OP_MAP, count, row.scalar, row.sizes.at[0]);
-    return nest_end(generator, nest, transform_row(generator, nest.row)).at[0];
+    return emit_nest(generator, count, row.scalar, row.sizes.at[0], transform_row);
   }
   Scalar scalar = pick_scalar(generator, CLASS_INTEGER);
   Nest nest = nest_begin(generator, OP_MAP, count, scalar, pick_width(generator, count));
@@ -138,10 +175,8 @@ Value *make_nest(Generator *generator, Type type) {
   return nest_end(generator, nest, result).at[0];
 }
 
-Value *make_flat_nest(Generator *generator) {
-  Value *count = pick_size(generator, scalar_type(SCALAR_I64));
-  Scalar scalar = pick_scalar(generator, CLASS_INTEGER);
-  Nest nest = nest_begin(generator, OP_FLAT_MAP, count, scalar, pick_width(generator, count));
+Value *emit_flat_nest(Generator *generator, Value *count, Scalar scalar, Value *width) {
+  Nest nest = nest_begin(generator, OP_FLAT_MAP, count, scalar, width);
   Value *row = resize_row(generator, nest.row);
   Values results = nest_end(generator, nest, row);
   int64_t rows = size_bound(generator, count);
@@ -150,4 +185,10 @@ Value *make_flat_nest(Generator *generator) {
   set_bound(generator, value_size(results.at[1], 0), rows + 1);
   offer_all(generator, results);
   return results.at[0];
+}
+
+Value *make_flat_nest(Generator *generator) {
+  Value *count = pick_size(generator, scalar_type(SCALAR_I64));
+  Scalar scalar = pick_scalar(generator, CLASS_INTEGER);
+  return emit_flat_nest(generator, count, scalar, pick_width(generator, count));
 }

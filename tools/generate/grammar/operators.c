@@ -56,7 +56,7 @@ OperatorPart pick_part(Generator *generator, Type type, bool must_commute) {
   }
   OperatorPart part = {.kind = kind, .type = type};
   part.code = pick_basic_opcode(generator, type.scalar);
-  part.is_looped = chance(generator, 5);
+  part.is_looped = chance(generator, 5) && !generator->is_wide;
   if (kind == OPERATOR_SHIFTED || kind == OPERATOR_LATEST) {
     bool is_by_element = type.sizes.count > 0 && chance(generator, 2);
     part.constant = is_by_element ? need(generator, type) : need_scalar(generator, type.scalar);

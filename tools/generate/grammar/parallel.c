@@ -4,7 +4,7 @@
 static Op *parallel_begin(Generator *generator, Opcode code, Values inputs) {
   static const unsigned flags[] = {FLAG_SEQUENTIAL, FLAG_SEQUENTIAL_OUTER, FLAG_SEQUENTIAL_INNER};
   Op *op = op_begin(&generator->builder, code, inputs);
-  if (chance(generator, 25)) {
+  if (chance(generator, generator->is_wide ? 100 : 25)) {
     op->attributes.flags |= RANDOM_ITEM(&generator->random, flags);
   }
   return op;
@@ -296,7 +296,7 @@ void make_contribution(Generator *generator) {
   const Op *scope = accumulator_scope(accumulator.handle);
   Type type = scope->operands.at[0]->type;
   size_t rank = op_index_count(scope);
-  if (!is_affordable(generator, type_row(type, rank), 1)) {
+  if (!generator->is_wide && !is_affordable(generator, type_row(type, rank), 1)) {
     return;
   }
   // Without this, making the operands could contribute in turn, without end.
@@ -330,7 +330,7 @@ static Value *make_contributing_map(Generator *generator, Type contributed) {
   return body_end(&generator->builder, VALUES(row)).at[0];
 }
 
-Value *make_accumulation(Generator *generator, Type type) {
+Value *accumulate_around(Generator *generator, Type type, GrammarRule rule) {
   Builder *builder = &generator->builder;
   Values bins = values_slice(type.sizes, 0, 1 + choose(generator, type.sizes.count));
   Type row = type_row(type, bins.count);
@@ -347,12 +347,16 @@ Value *make_accumulation(Generator *generator, Type type) {
   Available outer = enter_scope(generator, 1);
   accumulator.handle = region_begin(builder, op).at[0];
   generator->scope.accumulator = accumulator;
-  region_end(builder, VALUES(make_contributing_map(generator, row)));
+  region_end(builder, VALUES(rule(generator, row)));
   generator->scope = outer;
   if (accumulator.combiner) {
     add_operator(generator, op, &combiner);
   }
   return parallel_end(generator, op);
+}
+
+Value *make_accumulation(Generator *generator, Type type) {
+  return accumulate_around(generator, type, make_contributing_map);
 }
 
 // A stream that sums a vector and maps over it. The chunks stay out of scope, so that their size
