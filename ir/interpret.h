@@ -24,7 +24,8 @@ void interpret(Arena *arena, const Function *function, const HostValue *argument
 typedef struct {
   uint64_t work;  // Ops that ran, and elements that array ops handled.
   uint64_t depth; // The longest chain of those that wait for each other.
-  uint64_t steps; // The longest chain of parallel ops, in which an operator's count only once.
+  // The parallel ops that ran. All elements that reach one in the same iteration count once.
+  uint64_t steps;
   uint64_t sorts; // The same for `sort` and `topk`, which are not among the steps.
   // The most work of one parallel op, without that of its regions. It leaves out the ops before an
   // `opaque` in their region, which are taken to make the data that the program works on.

@@ -13,14 +13,6 @@ void cost_append(IdealCost *cost, IdealCost next) {
   cost->widest = greater(cost->widest, next.widest);
 }
 
-void region_runs_add(RegionRuns *runs, IdealCost run) {
-  cost_append(&runs->total, run);
-  runs->most.work = greater(runs->most.work, run.work);
-  runs->most.depth = greater(runs->most.depth, run.depth);
-  runs->most.steps = greater(runs->most.steps, run.steps);
-  runs->most.sorts = greater(runs->most.sorts, run.sorts);
-}
-
 static uint64_t axis_size(const Machine *machine, const Value *array, size_t axis) {
   return machine->slots[value_size(array, axis)->id].bits;
 }
@@ -31,6 +23,72 @@ static uint64_t element_count(const Machine *machine, const Value *value) {
     count *= axis_size(machine, value, axis);
   }
   return count;
+}
+
+static Moment *moment_new(Machine *machine) {
+  Moment *moment = ARENA_NEW(&machine->arena, Moment);
+  moment->reached.arena = &machine->arena;
+  return moment;
+}
+
+RegionRuns region_runs_begin(Machine *machine, const Op *op) {
+  if (!op) {
+    return (RegionRuns){.moment = moment_new(machine)};
+  }
+  Map *reached = &machine->runs->moment->reached;
+  RegionRuns runs = {.moment = map_get(reached, op)};
+  runs.are_turns =
+      op->code == OP_FOR || op->code == OP_WHILE || op->attributes.flags & FLAG_SEQUENTIAL_OUTER;
+  if (!runs.moment) {
+    runs.is_first = true;
+    runs.moment = moment_new(machine);
+    map_put(reached, op, runs.moment);
+  }
+  return runs;
+}
+
+// Whether the region made the array without storing its elements.
+static bool is_unstored(const Value *value, const Region *region) {
+  if (!value_is_array(value) || !value->op || value->op->parent != region) {
+    return false;
+  }
+  switch (value->op->code) {
+  case OP_COERCE:
+    return is_unstored(value->op->operands.at[0], region);
+  case OP_BROADCAST:
+  case OP_EXPAND:
+  case OP_FULL:
+  case OP_INDEX:
+  case OP_IOTA:
+  case OP_SLICE:
+  case OP_TRANSPOSE:
+  case OP_VIEW:
+    return true;
+  default:
+    return false;
+  }
+}
+
+void region_runs_add(Machine *machine, const Region *region, IdealCost run) {
+  RegionRuns *runs = machine->runs;
+  // What a map, a branch or a loop yields must be stored, which is a copy.
+  for (size_t i = 0; region->parent && i < region->yields.count; i++) {
+    const Value *yielded = region->yields.at[i];
+    if (is_unstored(yielded, region)) {
+      uint64_t work = element_count(machine, yielded);
+      bool is_first = set_add(&runs->moment->reached, yielded);
+      cost_append(&run, (IdealCost){.work = work, .depth = 1, .steps = is_first, .widest = work});
+    }
+  }
+  cost_append(&runs->total, run);
+  runs->most_work = greater(runs->most_work, run.work);
+  runs->most_depth = greater(runs->most_depth, run.depth);
+  if (runs->are_turns) {
+    if (!runs->moment->next) {
+      runs->moment->next = moment_new(machine);
+    }
+    runs->moment = runs->moment->next;
+  }
 }
 
 // The height of a binary tree with that many leaves.
@@ -109,14 +167,14 @@ IdealCost op_ideal_cost(const Machine *machine, const Op *op, const RegionRuns *
     cost_append(&cost, runs->total);
     return cost;
   }
-  IdealCost inner = runs->most;
-  inner.widest = runs->total.widest;
+  IdealCost inner = runs->total;
+  inner.depth = runs->most_depth;
   if (flags & FLAG_SEQUENTIAL_INNER) {
-    inner = (IdealCost){.depth = inner.work};
+    inner = (IdealCost){.depth = runs->most_work};
   }
   return (IdealCost){.work = work,
                      .depth = own.depth + own.rounds * inner.depth,
-                     .steps = inner.steps + (own.kind == KIND_STEP),
-                     .sorts = inner.sorts + (own.kind == KIND_SORT),
+                     .steps = inner.steps + (runs->is_first && own.kind == KIND_STEP),
+                     .sorts = inner.sorts + (runs->is_first && own.kind == KIND_SORT),
                      .widest = greater(own.work, inner.widest)};
 }

@@ -58,10 +58,21 @@ struct RunStep {
   Values dying; // Arrays to release afterwards.
 };
 
-// What all runs of an op's regions have cost so far, and the most of each count in any one run.
+// A point in a run, which all elements of the parallel ops around it share. It tells apart calls
+// and the iterations of loops.
+typedef struct Moment {
+  Map reached;         // From each op that some element has run here to the moment inside that op.
+  struct Moment *next; // The next iteration.
+} Moment;
+
+// What the runs of an op's regions have cost so far.
 typedef struct {
+  Moment *moment;
+  bool is_first;  // No other element has run the op at the same moment.
+  bool are_turns; // Each run waits for the one before.
   IdealCost total;
-  IdealCost most;
+  uint64_t most_work; // In any one run.
+  uint64_t most_depth;
 } RegionRuns;
 
 typedef struct {
@@ -118,7 +129,10 @@ void place_write(Machine *machine, const RunStep *step, ArrayPlace place, Cell c
 // count.c
 
 void cost_append(IdealCost *cost, IdealCost next);
-void region_runs_add(RegionRuns *runs, IdealCost run);
+// For an op that is about to run, or with no op for the entry.
+RegionRuns region_runs_begin(Machine *machine, const Op *op);
+// Adds a run that has just ended to the machine's `runs`.
+void region_runs_add(Machine *machine, const Region *region, IdealCost run);
 // For an op that has just run.
 IdealCost op_ideal_cost(const Machine *machine, const Op *op, const RegionRuns *runs);
 

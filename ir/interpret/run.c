@@ -270,7 +270,7 @@ static void run_and_count_steps(Machine *machine, RunBlock *block) {
       cost.work++;
       cost.depth++;
     } else {
-      RegionRuns runs = {0};
+      RegionRuns runs = region_runs_begin(machine, step->op);
       machine->runs = &runs;
       run_step(machine, step);
       machine->runs = outer;
@@ -278,7 +278,7 @@ static void run_and_count_steps(Machine *machine, RunBlock *block) {
       cost.widest = step->code == OP_OPAQUE ? 0 : cost.widest;
     }
   }
-  region_runs_add(outer, cost);
+  region_runs_add(machine, block->region, cost);
 }
 
 Cell *block_run(Machine *machine, const RunStep *step, RunBlock *block) {
@@ -331,6 +331,9 @@ static void run_entry(void *data) {
   Machine *machine = &call->machine;
   const Function *function = call->function;
   RunBlock *body = plan_function(machine, function);
+  if (machine->runs) {
+    *machine->runs = region_runs_begin(machine, NULL);
+  }
   for (size_t i = 0; i < function->body->parameters.count; i++) {
     body->arguments[i] = import_value(machine, call->arguments[i]);
   }

@@ -33,6 +33,13 @@ static const Case cases[] = {
     // The element that runs its loop twice is the deepest.
     {"ys = map(iota(3)) |i| { yield for(i; init: 0) |_, t| { yield sum(xs) } } yield n",
      {6011, 28, 3, 0, 1000}},
+    // Elements that take different arms are as deep as one, and take the steps of both.
+    {"ys = map(iota(4)) |i| { yield if(lt(i, 2)) { yield sum(xs) } else { yield sum(xs) } } yield "
+     "n",
+     {8018, 17, 3, 0, 1000}},
+    // A view costs nothing until a loop carries it.
+    {"ys = for(2; init: xs) |_, zs| { yield coerce(slice(zs; step: -1); shape: n) } yield n",
+     {2006, 8, 2, 0, 1000}},
     // An operator's depth is multiplied by the levels, and its steps are not.
     {"ys = reduce(full(xs; shape: 3); init: xs) |p, q| { "
      "yield map(p, q) |a, b| { yield min(a, b) } } yield n",

@@ -1,8 +1,13 @@
 // Greedy shrinking: any change that makes the program smaller and keeps the fault is kept.
 #include "tools/generate/check.h"
 #include "tools/generate/edit.h"
+#include "tools/generate/span.h"
 
 #include <string.h>
+
+enum {
+  CLEAR_EXCESS = 4
+};
 
 typedef struct {
   Arena *arena;
@@ -12,10 +17,16 @@ typedef struct {
   size_t op_count;
 } Shrinker;
 
+// A span that is far beyond its bound must stay so, or it could give way to a lesser fault.
+static bool is_clearly_too_long(const Verdict *verdict) {
+  return verdict->span > CLEAR_EXCESS * span_bound(verdict->cost);
+}
+
 static bool try_program(Shrinker *shrinker, Program program) {
   Verdict verdict = program_check(&program, shrinker->simulator);
   if (verdict.outcome != shrinker->verdict.outcome ||
-      strcmp(verdict.checkpoint, shrinker->verdict.checkpoint) != 0) {
+      strcmp(verdict.checkpoint, shrinker->verdict.checkpoint) != 0 ||
+      (is_clearly_too_long(&shrinker->verdict) && !is_clearly_too_long(&verdict))) {
     return false;
   }
   shrinker->program = program;
