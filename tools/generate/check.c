@@ -37,6 +37,7 @@ typedef struct {
   Verdict *verdict; // Shared with the parent, which reads it however this process ends.
   Trap trap;
   Arena arena;
+  Arena scratch; // Freed after each pass.
   Module module;
   const Function *entry;
   Executable *executable;
@@ -179,6 +180,28 @@ static size_t fma_count(const Module *module) {
   return count;
 }
 
+// Adds the present code to the history. Returns false if it is there, and so need not be run.
+static bool remember_code(Check *check) {
+  Arena *scratch = &check->scratch;
+  Digest digest = digest_number((Digest){0}, check->verdict->is_contracted);
+  if (check->entry->level == LEVEL_KERNEL) {
+    digest = digest_module(digest, &check->module, scratch);
+  } else {
+    digest = digest_number(digest, check->entry->level);
+    digest = digest_function(digest, check->entry, &(Map){.arena = scratch}, scratch);
+  }
+  CodeHistory *history = &check->verdict->history;
+  for (size_t i = 0; i < history->count; i++) {
+    if (digest_equal(history->at[i], digest)) {
+      return false;
+    }
+  }
+  if (history->count < MAX_REMEMBERED) {
+    history->at[history->count++] = digest;
+  }
+  return true;
+}
+
 static void run_source(Check *check) {
   begin_checkpoint(check, "source");
   const Function *entry = program_parse(check->program, &check->module);
@@ -191,6 +214,7 @@ static void run_source(Check *check) {
                       .result_count = entry->results.count};
   check->verdict->rounds_in_maps = walk_region(entry->body, is_map_that_rounds, NULL);
   set_expectation(check);
+  remember_code(check);
 }
 
 static void before_pass(const PassInfo *pass, void *state) {
@@ -233,12 +257,13 @@ static void compare_with_failures_delayed(Check *check) {
 
 static void after_pass(const PassInfo *pass, void *state) {
   Check *check = state;
-  verify_module(&check->module, &check->arena, STATUS_INTERNAL);
+  arena_free(&check->scratch);
+  verify_module(&check->module, &check->scratch, STATUS_INTERNAL);
   for (size_t i = 0; check->program->tuning != 0 && i < check->module.functions.count; i++) {
     walk_region(check->module.functions.at[i]->body, retune, check);
   }
   check->entry = module_find_function(&check->module, check->invocation.entry);
-  if (check->program->is_wide) {
+  if (check->program->is_wide || check->entry->level == LEVEL_KERNEL) {
     return;
   }
   // This pass alone may change how a value rounds, and only unless contract=off.
@@ -246,8 +271,10 @@ static void after_pass(const PassInfo *pass, void *state) {
       fma_count(&check->module) > check->fma_count) {
     check->verdict->is_contracted = true;
     set_expectation(check);
-  } else if (check->entry->level != LEVEL_KERNEL) {
+  } else if (remember_code(check)) {
     compare(check, run_interpreter);
+  } else {
+    return;
   }
   if (check->entry->level == LEVEL_SEGOP && !check->expected) {
     compare_with_failures_delayed(check);
@@ -317,7 +344,7 @@ static void run_checkpoints(void *data) {
   }
   PipelineHooks hooks = {before_pass, after_pass, check};
   pipeline_run(&check->module, pipeline_default(&check->arena), &check->program->settings, &hooks);
-  if (check->simulator) {
+  if (check->simulator && remember_code(check)) {
     (check->program->is_wide ? simulate_wide : simulate)(check);
   }
   check->verdict->outcome = check->expected ? OUTCOME_SAME_RESULTS : OUTCOME_SOURCE_FAILS;
@@ -328,6 +355,7 @@ static _Noreturn void run_child(const Program *program, const char *simulator, V
   setrlimit(RLIMIT_CPU, &(struct rlimit){HANG_SECONDS, HANG_SECONDS + 1});
   Check check = {.program = program, .simulator = simulator, .verdict = verdict};
   check.arena.trap = &check.trap;
+  check.scratch.trap = &check.trap;
   module_init(&check.module, &check.trap);
   if (trap_run(&check.trap, run_checkpoints, &check) != STATUS_OK) {
     conclude(&check, OUTCOME_ERROR, "%s", check.trap.message);
@@ -340,12 +368,13 @@ static _Noreturn void give_up(const char *call) {
   exit(STATUS_ENVIRONMENT);
 }
 
-Verdict program_check(const Program *program, const char *simulator) {
+Verdict program_check_again(const Program *program, const char *simulator, const Verdict *passed) {
   Verdict *shared =
       mmap(NULL, sizeof(Verdict), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   if (shared == MAP_FAILED) {
     give_up("mmap");
   }
+  shared->history = passed->history;
   fflush(NULL);
   pid_t child = fork();
   if (child == 0) {
@@ -364,4 +393,8 @@ Verdict program_check(const Program *program, const char *simulator) {
              is_signal ? strsignal(WTERMSIG(status)) : "the process exited");
   }
   return verdict;
+}
+
+Verdict program_check(const Program *program, const char *simulator) {
+  return program_check_again(program, simulator, &(Verdict){0});
 }

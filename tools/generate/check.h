@@ -2,6 +2,7 @@
 #ifndef HEDDLE_TOOLS_GENERATE_CHECK_H
 #define HEDDLE_TOOLS_GENERATE_CHECK_H
 
+#include "ir/digest.h"
 #include "tools/generate/program.h"
 
 #include <stdio.h>
@@ -21,8 +22,15 @@ typedef enum {
 } Outcome;
 
 enum {
-  CHECKPOINT_BYTES = 64
+  CHECKPOINT_BYTES = 64,
+  MAX_REMEMBERED = 64,
 };
+
+// The code that has been run on one program's arguments, and need not be run again.
+typedef struct {
+  Digest at[MAX_REMEMBERED];
+  size_t count;
+} CodeHistory;
 
 typedef struct {
   Outcome outcome;
@@ -34,6 +42,7 @@ typedef struct {
   bool is_contracted;             // Some of its products have become part of an fma.
   IdealCost cost;                 // These two are known only for a wide program.
   uint64_t span;
+  CodeHistory history;
 } Verdict;
 
 #define CHECKPOINT_SIMULATOR "simulator"
@@ -42,6 +51,8 @@ typedef struct {
 // simulator's path, it stops once the program is lowered. A wide program is too large to
 // interpret after each pass, so only the simulator's results are compared.
 Verdict program_check(const Program *program, const char *simulator);
+// The same for a program that has passed with other settings. It runs only the code that differs.
+Verdict program_check_again(const Program *program, const char *simulator, const Verdict *passed);
 
 static inline bool verdict_is_fault(const Verdict *verdict) {
   return verdict->outcome > OUTCOME_SOURCE_FAILS;

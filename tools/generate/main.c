@@ -144,7 +144,7 @@ static Verdict check_with_each_scan(Program *program, const char *simulator) {
     return verdict;
   }
   program->settings.scan = SCAN_TWO_PASS;
-  return program_check(program, simulator);
+  return program_check_again(program, simulator, &verdict);
 }
 
 static void check_program(Campaign *run, Program program) {

@@ -7,7 +7,7 @@
 // The most `span_instructions` that a run of such a cost may have.
 uint64_t span_bound(IdealCost cost);
 
-// Whether the run would pass its bound if its widest op were left to one thread.
+// Whether the run would exceed its bound if its widest op were left to one thread.
 bool span_is_decisive(IdealCost cost);
 
 #endif
