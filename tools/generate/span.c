@@ -1,10 +1,10 @@
 #include "tools/generate/span.h"
 
 enum {
-  // A launch in which each block scans or reduces a tile costs 1,000 to 2,000 instructions. In an
-  // irregular nest it may take another to lay out the rows, or to find those that are still busy.
+  // The dearest step, a scan, takes about 1,000 instructions, and twice that is allowed for wide
+  // elements. An irregular nest may need another, to lay out its rows or to find the busy ones.
   STEP_INSTRUCTIONS = 4000,
-  // A device-wide radix sort costs about 50,000, and has the same allowance.
+  // A device-wide sort of 64-bit keys takes over 40,000. Ragged rows may need another, by row.
   SORT_INSTRUCTIONS = 100000,
   // A thread takes some 16 elements of a tile in turn, and an op is about 4 instructions.
   OP_INSTRUCTIONS = 64,
