@@ -38,3 +38,35 @@ Values operands_at(const Operands *operands, Values indices) {
   }
   return inline_region(operands->rewriter, operands->op->regions.at[0], indices);
 }
+
+// Runs a scan's last region over what was scanned.
+static Values emit_last_region_as_map(const Operands *operands, Values scanned) {
+  Rewriter *rewriter = operands->rewriter;
+  Builder *builder = rewriter->builder;
+  Arena *arena = rewriter->values.arena;
+  const Op *scan = operands->op;
+  const Region *last = scan_last_region(scan);
+  Values space = rewritten_all(rewriter, op_inputs(scan));
+  if (scan_is_plain(scan)) {
+    Values results = values_copy(arena, last->yields);
+    for (size_t i = 0; i < results.count; i++) {
+      results.at[i] = scanned.at[last->yields.at[i]->position - space.count];
+    }
+    return results;
+  }
+  Values indices = segmap_begin(builder, space)->regions.at[0]->parameters;
+  Values arguments = values_concat(arena, indices, emit_rows(builder, scanned, indices));
+  if (arguments.count < last->parameters.count) {
+    values_append(arena, &arguments, values_drop(operands_at(operands, indices), scanned.count));
+  }
+  return body_end(builder, inline_region(rewriter, last, arguments));
+}
+
+Values operands_finish(const Operands *operands, Values combined) {
+  if (operands->op->code == OP_SEGSCAN) {
+    return emit_last_region_as_map(operands, combined);
+  }
+  Values mapped =
+      operands->arrays.count > 0 ? values_drop(operands->arrays, combined.count) : NO_VALUES;
+  return values_concat(operands->rewriter->values.arena, combined, mapped);
+}

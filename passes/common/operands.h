@@ -18,5 +18,7 @@ bool body_is_repeatable(const Op *op);
 Operands operands_prepare(Rewriter *rewriter, const Op *op);
 // All that the body yields at a point of the op's space.
 Values operands_at(const Operands *operands, Values indices);
+// The op's results, given a reduction's totals, or the arrays of what a scan gives its last region.
+Values operands_finish(const Operands *operands, Values combined);
 
 #endif

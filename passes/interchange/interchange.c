@@ -12,8 +12,9 @@
 //   }
 //
 // An accumulator gains an axis instead, and each contribution becomes a map of contributions. Each
-// round takes one axis off the operands, so the rounds end. The interchanges of a map with loops
-// and branches depend on what is invariant in a nest, and are in extract/distribute.c.
+// round takes one axis off the operands, so the rounds end. An operator that is not a map may have
+// parts that are, which split.c takes apart. The interchanges of a map with loops and branches
+// depend on what is invariant in a nest, and are in extract/distribute.c.
 #include "ir/analysis/segops.h"
 #include "ir/guards.h"
 #include "ir/walk.h"
@@ -21,6 +22,7 @@
 #include "passes/common/idioms.h"
 #include "passes/common/operands.h"
 #include "passes/common/positions.h"
+#include "passes/interchange/split.h"
 #include "passes/passes.h"
 
 typedef struct {
@@ -258,29 +260,6 @@ static Values emit_map_of_rows(Rewriter *rewriter, const Operands *operands) {
   return body_end(builder, segop_end_plainly(builder, inner));
 }
 
-// Runs a scan's last region over what was scanned.
-static Values emit_last_region_as_map(Rewriter *rewriter, const Operands *operands,
-                                      Values scanned) {
-  Builder *builder = rewriter->builder;
-  Arena *arena = rewriter->values.arena;
-  const Op *scan = operands->op;
-  const Region *last = scan_last_region(scan);
-  Values space = rewritten_all(rewriter, op_inputs(scan));
-  if (scan_is_plain(scan)) {
-    Values results = values_copy(arena, last->yields);
-    for (size_t i = 0; i < results.count; i++) {
-      results.at[i] = scanned.at[last->yields.at[i]->position - space.count];
-    }
-    return results;
-  }
-  Values indices = segmap_begin(builder, space)->regions.at[0]->parameters;
-  Values arguments = values_concat(arena, indices, emit_rows(builder, scanned, indices));
-  if (arguments.count < last->parameters.count) {
-    values_append(arena, &arguments, values_drop(operands_at(operands, indices), scanned.count));
-  }
-  return body_end(builder, inline_region(rewriter, last, arguments));
-}
-
 static void interchange_segop(Rewriter *rewriter, const Op *op) {
   Operands operands = operands_prepare(rewriter, op);
   if (has_own_asserts(op_operator(op))) {
@@ -294,11 +273,8 @@ static void interchange_segop(Rewriter *rewriter, const Op *op) {
   if (op->code == OP_SEGSCAN) {
     size_t rank = op_inputs(op).count;
     results = emit_all_permuted(rewriter->builder, results, axes_moving(rank - 1, rank));
-    results = emit_last_region_as_map(rewriter, &operands, results);
-  } else if (operands.arrays.count > 0) {
-    values_append(rewriter->values.arena, &results, values_drop(operands.arrays, results.count));
   }
-  rewrite_bind_all(rewriter, op->results, results);
+  rewrite_bind_all(rewriter, op->results, operands_finish(&operands, results));
 }
 
 // An accumulator has one neutral element for all of its bins. Here either the old one is filled
@@ -388,8 +364,10 @@ static bool interchange_op(Rewriter *rewriter, Op *op) {
 }
 
 void pass_interchange(Pass *pass, Function *function) {
-  while (walk_region(function->body, has_map_as_operator, pass->scratch)) {
-    Interchange interchange = {pass, {.arena = pass->scratch}, {.arena = pass->scratch}};
-    rewrite_function(pass->module, function, pass->scratch, interchange_op, &interchange);
-  }
+  do {
+    while (walk_region(function->body, has_map_as_operator, pass->scratch)) {
+      Interchange interchange = {pass, {.arena = pass->scratch}, {.arena = pass->scratch}};
+      rewrite_function(pass->module, function, pass->scratch, interchange_op, &interchange);
+    }
+  } while (split_operators(pass, function));
 }
