@@ -2,18 +2,20 @@
 // expression, and a rule for each op adds the decisions that its code depends on to the plan.
 #include "passes/concretize/analysis.h"
 
+#include "ir/walk.h"
+#include "passes/concretize/loops.h"
+
 #include <string.h>
 
 SizeExpr *analysis_expr(ShapeAnalysis *analysis, const Value *value) {
   if (value->kind == VALUE_LITERAL && scalar_is(value->type.scalar, CLASS_BITS)) {
     return expr_constant(&analysis->pool, (int64_t)value->bits);
   }
-  return map_get(&analysis->exprs, value);
+  return map_get(&analysis->facts.exprs, value);
 }
 
-// The expression of a value that is in an array's type. An empty map's rows have the size 0 where
-// theirs would be negative, so such calls get no key.
-static SizeExpr *analysis_size(ShapeAnalysis *analysis, const Value *size) {
+// An empty map's rows have the size 0 where theirs would be negative, so such calls get no key.
+SizeExpr *analysis_size(ShapeAnalysis *analysis, const Value *size) {
   SizeExpr *expr = analysis_expr(analysis, size);
   if (!expr || (expr->kind == EXPR_CONSTANT && expr->number < 0)) {
     return NULL;
@@ -23,7 +25,7 @@ static SizeExpr *analysis_size(ShapeAnalysis *analysis, const Value *size) {
   return expr;
 }
 
-static void set_origin(ShapeAnalysis *analysis, const char *subject, Location location) {
+void analysis_set_origin(ShapeAnalysis *analysis, const char *subject, Location location) {
   if (location.file && (!analysis->file || strcmp(analysis->file, location.file) != 0)) {
     analysis->file = arena_string(analysis->pool.arena, location.file, strlen(location.file));
   }
@@ -42,7 +44,7 @@ static void want_exprs(Arena *scratch, SizeExprs *wanted, SizeExpr *const *exprs
 
 // Marks the expressions that the decision needs, unless the plan would then have too many.
 static bool reserve_exprs(ShapeAnalysis *analysis, const Decision *decision) {
-  Arena *scratch = analysis->exprs.arena;
+  Arena *scratch = analysis->facts.exprs.arena;
   size_t room = MAX_KEY_EXPRS - analysis->plan.exprs.count;
   SizeExprs wanted = {0};
   want_exprs(scratch, &wanted, decision->exprs.at, decision->exprs.count);
@@ -76,8 +78,7 @@ static Decision *add_decision(ShapeAnalysis *analysis, Decision decision) {
   return added;
 }
 
-// Returns an earlier decision if that asks the same, and null if the plan has no room.
-static Decision *analysis_decide(ShapeAnalysis *analysis, Decision decision) {
+Decision *analysis_decide(ShapeAnalysis *analysis, Decision decision) {
   uintptr_t question[3 + 2 * MAX_RANK] = {decision.kind, decision.rank, decision.word};
   for (size_t i = 0; i < decision.exprs.count; i++) {
     question[3 + i] = (uintptr_t)decision.exprs.at[i];
@@ -85,7 +86,7 @@ static Decision *analysis_decide(ShapeAnalysis *analysis, Decision decision) {
   size_t length = (3 + decision.exprs.count) * sizeof question[0];
   Decision *earlier = dictionary_get(&analysis->questions, question, length);
   bool has_room = earlier || analysis->plan.key_bytes + decision_bytes(&decision) <= MAX_KEY_BYTES;
-  if (!has_room || !reserve_exprs(analysis, &decision)) {
+  if (analysis->is_trial || !has_room || !reserve_exprs(analysis, &decision)) {
     return NULL;
   }
   if (!earlier) {
@@ -97,7 +98,7 @@ static Decision *analysis_decide(ShapeAnalysis *analysis, Decision decision) {
 
 static void bind_word(ShapeAnalysis *analysis, const Value *value, size_t word, const char *name) {
   analysis->pool.origin.subject = name;
-  map_put(&analysis->exprs, value, expr_word(&analysis->pool, word));
+  map_put(&analysis->facts.exprs, value, expr_word(&analysis->pool, word));
 }
 
 static const char *copy_name(Arena *arena, const Value *value, const char *fallback) {
@@ -119,13 +120,23 @@ static void analyse_parameter(ShapeAnalysis *analysis, const Value *parameter) {
   }
   analysis->pool.origin.subject = name;
   Decision layout = {DECIDE_LAYOUT, .rank = rank, .word = word};
-  map_put(&analysis->decisions, parameter, analysis_decide(analysis, layout));
+  map_put(&analysis->facts.decisions, parameter, analysis_decide(analysis, layout));
   for (size_t axis = 0; axis < rank; axis++) {
     const Value *size = value_size(parameter, axis);
     if (value_owns_size(parameter, axis)) {
       const char *unnamed = arena_format(arena, "size %zu of %s", axis, name);
       bind_word(analysis, size, word + SIZE_WORDS + axis, copy_name(arena, size, unnamed));
     }
+  }
+}
+
+void analyse_parameters(ShapeAnalysis *analysis, const Function *entry) {
+  Arena *scratch = analysis->questions.map.arena;
+  analysis->facts = (ShapeFacts){.exprs.arena = scratch, .decisions.arena = scratch};
+  analysis->plan.word_count = 0;
+  analysis_set_origin(analysis, "", entry->attributes.location);
+  for (size_t i = 0; i < entry->body->parameters.count; i++) {
+    analyse_parameter(analysis, entry->body->parameters.at[i]);
   }
 }
 
@@ -159,7 +170,7 @@ static bool are_all_known(SizeExprs exprs) {
 // Records the expression of a size, if the array owns that size.
 static void give_size(const SizeRule *rule, const Value *array, size_t axis, SizeExpr *size) {
   if (value_owns_size(array, axis)) {
-    map_put(&rule->analysis->exprs, value_size(array, axis), size);
+    map_put(&rule->analysis->facts.exprs, value_size(array, axis), size);
   }
 }
 
@@ -190,7 +201,7 @@ static void analyse_scalar_op(const SizeRule *rule) {
       return;
     }
   }
-  map_put(&rule->analysis->exprs, result, expr_new(rule->pool, shape));
+  map_put(&rule->analysis->facts.exprs, result, expr_new(rule->pool, shape));
 }
 
 static void analyse_map(const SizeRule *rule) {
@@ -330,7 +341,7 @@ static void analyse_reshape(SizeRule *rule) {
     return;
   }
   Decision *taken = analysis_decide(rule->analysis, decision);
-  map_put(&rule->analysis->decisions, op, taken);
+  map_put(&rule->analysis->facts.decisions, op, taken);
   for (size_t k = 0; taken && k < sizes.count; k++) {
     sizes.at[k]->has_extent = true;
   }
@@ -360,7 +371,7 @@ static void decide_expansions(const SizeRule *rule, SizeExprs sizes) {
       VECTOR_PUSH(rule->scratch, &decisions, decision);
     }
   }
-  map_put(&rule->analysis->decisions, rule->op, has_any ? (void *)decisions.at : NULL);
+  map_put(&rule->analysis->facts.decisions, rule->op, has_any ? (void *)decisions.at : NULL);
 }
 
 static void analyse_expand(SizeRule *rule) {
@@ -400,12 +411,15 @@ static void analyse_broadcast(SizeRule *rule) {
   decide_expansions(rule, sizes);
 }
 
-// Gives expressions to an op's results and the sizes that they own, and adds its decisions.
-static void analyse_op(ShapeAnalysis *analysis, const Op *op) {
-  SizeRule rule = {analysis, &analysis->pool, analysis->exprs.arena, .op = op};
+void analyse_op(ShapeAnalysis *analysis, const Op *op) {
+  analysis_set_origin(analysis, opcode_info(op->code)->name, op->attributes.location);
+  // An empty map may give its rows sizes that they could not have.
+  analysis->pool.is_conditional = op->parent->parent || op->code == OP_MAP;
+  SizeRule rule = {analysis, &analysis->pool, analysis->facts.exprs.arena, .op = op};
   switch (op->code) {
   case OP_SIZE:
-    map_put(&analysis->exprs, op->results.at[0], size_of(&rule, op->operands.at[0], op_axis(op)));
+    map_put(&analysis->facts.exprs, op->results.at[0],
+            size_of(&rule, op->operands.at[0], op_axis(op)));
     break;
   case OP_MAP:
     analyse_map(&rule);
@@ -456,9 +470,6 @@ static void analyse_region(ShapeAnalysis *analysis, const Region *region) {
     for (size_t i = 0; i < op->regions.count; i++) {
       analyse_region(analysis, op->regions.at[i]);
     }
-    set_origin(analysis, opcode_info(op->code)->name, op->attributes.location);
-    // An empty map may give its rows sizes that they could not have.
-    analysis->pool.is_conditional = region->parent || op->code == OP_MAP;
     analyse_op(analysis, op);
   }
 }
@@ -524,18 +535,16 @@ static void lay_out(ShapeAnalysis *analysis) {
 
 ShapeAnalysis analyse_shapes(Arena *arena, Arena *scratch, const Function *entry) {
   ShapeAnalysis analysis = {.pool = {.arena = arena, .known.map.arena = scratch},
-                            .exprs.arena = scratch,
-                            .decisions.arena = scratch,
                             .questions.map.arena = scratch};
   const Region *body = entry->body;
-  set_origin(&analysis, "", entry->attributes.location);
-  for (size_t i = 0; i < body->parameters.count; i++) {
-    analyse_parameter(&analysis, body->parameters.at[i]);
-  }
+  analyse_parameters(&analysis, entry);
   analyse_region(&analysis, body);
-  set_origin(&analysis, "yield", entry->attributes.location);
+  analysis_set_origin(&analysis, "yield", entry->attributes.location);
   analysis.pool.is_conditional = false;
   decide_results(&analysis, body->yields);
+  if (region_holds(body, op_is_loop)) {
+    analyse_loops(&analysis, entry);
+  }
   lay_out(&analysis);
   return analysis;
 }

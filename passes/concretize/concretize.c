@@ -8,6 +8,7 @@
 // An entry that has no Specialization is left as it is.
 #include "ir/typing.h"
 #include "ir/walk.h"
+#include "passes/concretize/loops.h"
 #include "passes/concretize/variant.h"
 #include "passes/passes.h"
 
@@ -220,6 +221,7 @@ static void learn_from(Variant *variant, const Decision *decision) {
     break;
   case DECIDE_RESULTS:
   case DECIDE_LAYOUT:
+  case DECIDE_LOOPS:
     break;
   }
 }
@@ -284,6 +286,10 @@ static bool replace_op(Variant *variant, Op *op) {
   case OP_REDUCE:
   case OP_SCAN:
     return concretize_unit_axis(variant, op);
+  case OP_FOR:
+  case OP_WHILE:
+    concretize_loop(variant, op);
+    return true;
   default:
     return false;
   }
@@ -320,7 +326,8 @@ static void refine_binders(Variant *variant, Values binders) {
 
 static void rewrite_for_key(Variant *variant, Function *entry) {
   const KeyPlan *plan = &variant->analysis->plan;
-  for (size_t i = 0; i < plan->decisions.count; i++) {
+  size_t count = key_decision_count(plan, variant->key);
+  for (size_t i = 0; i < count; i++) {
     learn_from(variant, plan->decisions.at[i]);
   }
   Values parameters = entry->body->parameters;
@@ -351,7 +358,7 @@ static void record_layouts(Variant *variant, Function *entry) {
   Values parameters = entry->body->parameters;
   ArgumentLayout *layouts = ARENA_ARRAY(arena, ArgumentLayout, parameters.count);
   for (size_t i = 0; i < parameters.count; i++) {
-    const Decision *decision = map_get(&variant->analysis->decisions, parameters.at[i]);
+    const Decision *decision = map_get(&variant->analysis->facts.decisions, parameters.at[i]);
     layouts[i] = decision ? (ArgumentLayout)variant->key[decision->offset] : LAYOUT_STRIDED;
   }
   Specialization *specialization = ARENA_NEW(arena, Specialization);
@@ -391,6 +398,9 @@ void pass_concretize(Pass *pass, Function *function) {
     return;
   }
   remark_on_key(pass, function, &analysis.plan, key);
+  if (analysis.loops_keep_sizes && key->bytes[analysis.loops_keep_sizes->offset]) {
+    analysis.facts = analysis.assumed;
+  }
 
   Builder builder = builder_at_end(pass->module, function->body);
   builder.attributes.location = function->attributes.location;

@@ -105,6 +105,7 @@ static void decide(const Decision *decision, const uint64_t *words, Key *key) {
     *bytes = (uint8_t)classify_extent(decided_size(decision, slots, 0));
     break;
   case DECIDE_UNIT:
+  case DECIDE_LOOPS:
     *bytes = decided_size(decision, slots, 0) == 1;
     break;
   case DECIDE_EXPAND:
@@ -116,8 +117,18 @@ static void decide(const Decision *decision, const uint64_t *words, Key *key) {
   }
 }
 
+// Whether its answer makes all later decisions moot.
+static bool ends_key(const Decision *decision, const uint8_t *key) {
+  return decision->kind == (key[decision->offset] ? DECIDE_RESULTS : DECIDE_LOOPS);
+}
+
 size_t key_decision_count(const KeyPlan *plan, const uint8_t *key) {
-  return key_has_empty_results(plan, key) ? 1 : plan->decisions.count;
+  for (size_t i = 0; i < plan->decisions.count; i++) {
+    if (ends_key(plan->decisions.at[i], key)) {
+      return i + 1;
+    }
+  }
+  return plan->decisions.count;
 }
 
 bool key_evaluate(const KeyPlan *plan, const uint64_t *words, Key *key) {
@@ -127,10 +138,12 @@ bool key_evaluate(const KeyPlan *plan, const uint64_t *words, Key *key) {
   }
   key->words[plan->key_bytes / sizeof(uint64_t)] = 0;
   for (size_t i = 0; i < plan->decisions.count; i++) {
-    decide(plan->decisions.at[i], words, key);
-  }
-  if (key_has_empty_results(plan, key->bytes)) {
-    memset(key->bytes + 1, 0, plan->key_bytes - 1);
+    const Decision *decision = plan->decisions.at[i];
+    decide(decision, words, key);
+    if (ends_key(decision, key->bytes)) {
+      memset(key->bytes + decision->offset + 1, 0, plan->key_bytes - decision->offset - 1);
+      break;
+    }
   }
   return true;
 }
@@ -230,6 +243,9 @@ static const char *describe_outcome(Arena *arena, const Decision *decision, cons
                         *bytes ? "runs over one element" : "is not over a unit axis");
   case DECIDE_EXPAND:
     return describe_expansion(arena, decision, *bytes);
+  case DECIDE_LOOPS:
+    return *bytes ? "no broadcast changes the size of an array that a loop carries"
+                  : "a broadcast may change the size of an array that a loop carries";
   case DECIDE_RESHAPE:
     break;
   }

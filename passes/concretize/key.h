@@ -21,6 +21,7 @@ typedef enum {
   DECIDE_UNIT,    // The length of a reduction or a scan. One bool: whether it is 1.
   DECIDE_EXPAND,  // An axis's sizes before and after. One bool: whether they differ.
   DECIDE_RESHAPE, // The sizes before and after. For each an AxisExtent, as below.
+  DECIDE_LOOPS, // One that is 1 if loops keep their sizes. One bool; if false, it zeroes the rest.
 } DecisionKind;
 
 // Whether a size is 0, 1 or more. In a reshape, the longer axes fall into *runs*: the shortest

@@ -132,7 +132,7 @@ static Value *emit_reshaped(const Reshaping *reshaping, Values shape) {
 }
 
 bool concretize_reshape(Variant *variant, const Op *op) {
-  const Decision *decision = map_get(&variant->analysis->decisions, op);
+  const Decision *decision = map_get(&variant->analysis->facts.decisions, op);
   if (!decision) {
     return false;
   }
@@ -219,7 +219,7 @@ static Value *emit_stretched(Variant *variant, const Stretched *operand, Values 
 }
 
 bool concretize_expansion(Variant *variant, const Op *op) {
-  Decision *const *decisions = (Decision *const *)map_get(&variant->analysis->decisions, op);
+  Decision *const *decisions = (Decision *const *)map_get(&variant->analysis->facts.decisions, op);
   if (!decisions) {
     return false;
   }
