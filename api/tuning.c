@@ -15,8 +15,8 @@ enum {
   MAX_ITEMS = 32
 };
 
-static const char *const COMPILE_TIME_NAMES[] = {"scan", "versions", "block_size",
-                                                 "items_per_thread", "contract"};
+static const char *const COMPILE_TIME_NAMES[] = {
+    "scan", "versions", "block_size", "items_per_thread", "contract", "totals_block_size"};
 
 typedef struct {
   Request *request;
@@ -112,6 +112,9 @@ static void assign(Assignment assignment, TuningTarget target) {
     settings->versions = parse_versions(&assignment);
   } else if (strcmp(name, "block_size") == 0) {
     settings->block_size = is_left_to_compiler(&assignment) ? 0 : parse_block_size(&assignment);
+  } else if (strcmp(name, "totals_block_size") == 0) {
+    settings->totals_block_size =
+        is_left_to_compiler(&assignment) ? 0 : parse_block_size(&assignment);
   } else if (strcmp(name, "items_per_thread") == 0) {
     settings->items_per_thread = is_left_to_compiler(&assignment) ? 0 : parse_items(&assignment);
   } else if (strcmp(name, "contract") == 0) {

@@ -85,6 +85,7 @@ struct Value {
   X(TEAM_VERSION, "team_version", 18) /* On a map that should have one, whatever is inside. */     \
   X(CONTENDED, "contended", 19)       /* On a store that other threads may make too; one wins. */  \
   X(TILED, "tiled", 20)               /* On a segmap whose threads share what their loop reads. */ \
+  X(INTERLEAVED, "interleaved", 22)   /* On a segscan of a few segments that lie side by side. */  \
   X(SUMMED, "summed", 24)       /* On a mul that only a sum uses, which need not round it. */      \
   X(ON_DEVICE, "on_device", 25) /* On a math function or a call that the host must not run. */
 
@@ -95,7 +96,7 @@ enum {
   // The location came from #[loc(...)], and so is printed.
   FLAG_LOCATED = 1 << 15,
   COMPILER_FLAGS = FLAG_TEAM | FLAG_VERSIONS | FLAG_FALLBACK | FLAG_IN_BLOCK | FLAG_RAGGED |
-                   FLAG_DISJOINT | FLAG_TILED,
+                   FLAG_DISJOINT | FLAG_TILED | FLAG_INTERLEAVED,
   SCHEDULE_FLAGS = FLAG_SEQUENTIAL | FLAG_SEQUENTIAL_OUTER | FLAG_SEQUENTIAL_INNER |
                    FLAG_NO_THREAD_VERSION | FLAG_NO_TEAM_VERSION | FLAG_TEAM_VERSION,
 };

@@ -334,6 +334,7 @@ typedef enum {
 //       at once. Each tile has look_back_words descriptors: 64-bit words of (epoch << 2 | status)
 //       and 32 bits of the value, each valid on its own, so no fence and no clearing is needed.
 //       If it is #[sequential], each tile awaits the one before, so the association is fixed.
+//       With `lanes: 32` a tile belongs to a warp, and only that warp need reach the op.
 #define DEVICE_OPS(X)                                                                              \
   X(THREAD_ID, "thread_id", IN_DEVICE, LABEL_NONE)                                                 \
   X(BLOCK_ID, "block_id", IN_DEVICE, LABEL_NONE)                                                   \
@@ -356,7 +357,7 @@ typedef enum {
   X(MERGE_EQUAL, "merge_equal", TRAITS_COLLECTIVE, LABEL_AT)                                       \
   X(BLOCK_REDUCE, "block_reduce", TRAITS_COLLECTIVE, LABEL_INIT)                                   \
   X(BLOCK_SCAN, "block_scan", TRAITS_COLLECTIVE, LABEL_INIT)                                       \
-  X(LOOK_BACK, "look_back", TRAITS_COLLECTIVE, LABEL_INIT, LABEL_AT, LABEL_SEGMENT)
+  X(LOOK_BACK, "look_back", TRAITS_COLLECTIVE, LABEL_INIT, LABEL_AT, LABEL_SEGMENT, LABEL_LANES)
 
 #define OTHER_OPS(X)                                                                               \
   COMMON_OPS(X) SOURCE_OPS(X) ARRAY_OPS(X) SEGOP_OPS(X) MEMORY_OPS(X) HOST_OPS(X) DEVICE_OPS(X)

@@ -31,6 +31,7 @@ typedef struct {
   bool deterministic;
   bool never_contracts; // Written contract=off.
   uint32_t block_size;
+  uint32_t totals_block_size; // Of the middle kernel of a two-pass scan.
   uint32_t items_per_thread;
 } Settings;
 

@@ -23,6 +23,8 @@ static const PassInfo PASSES[] = {
     {"fuse", pass_fuse, SEGOP, false, "merge producers, consumers and siblings"},
     {"interchange", pass_interchange, SEGOP, false,
      "turn an operator that maps into a map of operators"},
+    {"expand-operators", pass_expand_operators, SEGOP, false,
+     "give the other operators on arrays an algorithm"},
     {"extract", pass_extract, SEGOP, false, "distribute nests into flat kernels"},
     {"expand-sorts", pass_expand_sorts, SEGOP, false, "give each sort and topk an algorithm"},
     {"tile", pass_tile, SEGOP, false, "let a block's threads share what their loops read"},
@@ -54,6 +56,7 @@ static const char *const DEFAULT_PIPELINE[] = {
     "simplify",
     // From nests to flat kernels.
     "interchange",
+    "expand-operators",
     "extract",
     "expand-sorts",
     "simplify",

@@ -7,8 +7,8 @@
 #include <stdbool.h>
 #include <string.h>
 
-static const char *const COMPILE_TIME_NAMES[] = {"block_size", "contract", "items_per_thread",
-                                                 "scan", "versions"};
+static const char *const COMPILE_TIME_NAMES[] = {
+    "block_size", "contract", "items_per_thread", "scan", "totals_block_size", "versions"};
 
 // A # stands for a number. The two in a nest's name are its line and column, and which nests have
 // thresholds is up to the compiler, so any place will do.

@@ -18,7 +18,8 @@
 //   return thread 0's `before`, to the whole block;
 //
 // If the op is #[sequential], no aggregate is published, so each tile waits for the prefix of the
-// one before it, and the grouping is always the same.
+// one before it, and the grouping is always the same. With `lanes`, each warp does all of this for
+// a tile of its own.
 //
 // Each 64-bit word of a descriptor has 32 bits of the value and a tag of epoch and status, so
 // relaxed accesses suffice. A tile writes its words at most twice, with different tags: if all the
@@ -161,7 +162,8 @@ LlvmValues generate_look_back(Emitter *emitter, const Op *op) {
   LlvmValue tile = place.at[2];
   LlvmValue starts = segment.at[0];
   LlvmValue is_final = code_or(code, starts, segment.at[1]);
-  LlvmValue thread = ptx_thread(code);
+  bool is_for_warp = op_value(op, LABEL_LANES) != NULL;
+  LlvmValue thread = is_for_warp ? ptx_lane(code) : ptx_thread(code);
   LlvmValue is_leader = code_compare_to(code, LLVMIntEQ, thread, 0);
 
   LlvmValues before = code_variables(code, look.init);
@@ -178,5 +180,7 @@ LlvmValues generate_look_back(Emitter *emitter, const Op *op) {
       publish(&look, tile, look.prefix_tag, operator_apply(&look.combiner, combined, total));
     }
   }
-  return block_broadcast(emitter, op, code_get_all(code, before));
+  before = code_get_all(code, before);
+  return is_for_warp ? warp_last_of(&look.combiner, before, code_i32(code, 1))
+                     : block_broadcast(emitter, op, before);
 }

@@ -61,6 +61,15 @@ bool op_is_in_thread(const Op *op) {
   return false;
 }
 
+bool op_is_in_operator(const Op *op) {
+  for (const Region *region = op->parent; region->parent; region = region->parent->parent) {
+    if (region == op_operator(region->parent)) {
+      return true;
+    }
+  }
+  return false;
+}
+
 bool scan_must_fail_early(const Op *segscan) {
   return (region_can_fail(segscan->regions.at[0]) || region_can_fail(op_operator(segscan))) &&
          region_holds(scan_last_region(segscan), op_trusts_operands);

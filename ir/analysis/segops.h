@@ -21,5 +21,7 @@ bool op_is_team(const Op *op);
 bool is_marked_sequential(const Op *op);
 // Whether it is inside a segop, or an accumulator's operator.
 bool op_is_in_thread(const Op *op);
+// Whether it is inside the operator of any op.
+bool op_is_in_operator(const Op *op);
 
 #endif

@@ -138,7 +138,7 @@ static void type_collective(Checker *checker) {
   expect_some(checker, LABEL_NONE);
   Types tuple = expect_tuple(checker);
   if (opcode_has_label(code, LABEL_LANES)) {
-    expect_lanes(checker, code == OP_TEAM_REDUCE);
+    expect_lanes(checker, code == OP_TEAM_REDUCE || code == OP_LOOK_BACK);
   }
   if (opcode_has_label(code, LABEL_INIT)) {
     Values neutral = expect_count(checker, LABEL_INIT, tuple.count);

@@ -103,13 +103,15 @@ Value *take_ticket(Kernel *k) {
 Values look_back(Combiner combiner, Values total, LookBackTile tile) {
   Kernel *k = combiner.kernel;
   Module *module = k->builder->module;
-  Host words = mul(k->host, k->blocks, look_back_words(total));
+  Host tiles = tile.warp_tiles.value ? mul(k->host, k->blocks, tile.warp_tiles) : k->blocks;
+  Host words = mul(k->host, tiles, look_back_words(total));
   Hosts descriptors_and_epoch = hosts_of(UNARY(k->host, OP_DESCRIPTORS, words).value->op->results);
   Op *op = op_begin(k->builder, OP_LOOK_BACK, total);
   op->attributes.flags |= tile.has_fixed_order ? FLAG_SEQUENTIAL : 0;
   op_add(module, op, LABEL_AT, imported_all(k, descriptors_and_epoch));
   op_add(module, op, LABEL_AT, VALUES(tile.number));
   op_add(module, op, LABEL_SEGMENT, VALUES(tile.starts, tile.holds_start));
+  op_add(module, op, LABEL_LANES, tile.warp_tiles.value ? VALUES(i32(k, WARP_SIZE)) : NO_VALUES);
   return end_collective(combiner, op);
 }
 

@@ -58,6 +58,8 @@ typedef struct {
   Value *starts;        // Whether its first element starts a segment, as that of tile 0 does.
   Value *holds_start;   // Whether any of its elements does.
   bool has_fixed_order; // Each tile then awaits the one before, so that rounding never varies.
+  // If it is set, a block has this many tiles, and one warp looks back for each on its own.
+  Host warp_tiles;
 } LookBackTile;
 
 // cub::TilePrefixCallbackOp. Publishes the total of the tile's last segment, and gives every thread

@@ -17,6 +17,7 @@
 #include "kernels/common/sweep.h"
 
 #include "ir/walk.h"
+#include "kernels/common/small_rows.h"
 
 enum {
   RUNS_PER_SECTOR = SECTOR_BYTES / VECTOR_BYTES
@@ -330,6 +331,15 @@ Values sweep_tile(Kernel *k, const Sweep *sweep, Tile tile, Values carried) {
   SweepState state = sweep_begin(k, sweep, tile.start);
   Value *lane = lane_id(k);
   Value *share = mul(k, round_down(k, thread_id(k), WARP_SIZE), sweep->items);
+  if (has_small_rows(k->arena, sweep)) {
+    IF (k, both(k, small_rows_are_dense(k->host, sweep),
+                tile_holds(k, tile, share, WARP_SIZE * sweep->items))) {
+      sweep_small_rows(k, sweep, tile, share);
+    } else {
+      sweep_singly(k, &state, tile, add(k, share, lane), NO_VALUES);
+    }
+    return carried;
+  }
   Value *takes_runs = state.has_runs ? both(k, allows_runs(k->host, &state),
                                             tile_holds(k, tile, share, WARP_SIZE * sweep->items))
                                      : boolean(k, false);

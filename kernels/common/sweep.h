@@ -42,6 +42,7 @@ typedef struct {
   const Region *operator; // A commutative operator, or null.
   Values neutral;         // What the first yields are if the body fails, or outside the tile.
   Values results;         // Of the op.
+  Pointer stage;          // If it has an address, small rows pass through it. See small_rows.h.
 } Sweep;
 
 // The tile that has this number, of those that cover the positions up to `end` from 0.

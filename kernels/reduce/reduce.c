@@ -24,6 +24,7 @@
 #include "kernels/reduce/reduce.h"
 
 #include "kernels/common/private_bins.h"
+#include "kernels/common/small_rows.h"
 #include "kernels/reduce/reduction.h"
 #include "kernels/short_rows/short_rows.h"
 
@@ -64,6 +65,7 @@ Sweep sweep_into_shared(Kernel *k, const Reduction *reduction) {
   sweep.items = reduction->blocking.items;
   sweep.neutral = combiner_of(k, k->op, false).neutral;
   sweep.outputs = shared_tuples(k, sweep.neutral, k->threads * sweep.items);
+  sweep.stage = small_row_stage(k);
   return sweep;
 }
 

@@ -17,7 +17,8 @@
 //
 // An op with several segments is one of three kernels, which the host chooses by their length. Very
 // short ones get a thread each. Long ones get tiles of their own. The rest are scanned as one flat
-// sequence, in which each element carries a flag that says whether it starts a segment.
+// sequence, in which each element carries a flag that says whether it starts a segment. Segments
+// that lie side by side in memory have a kernel of their own (columns.c).
 //
 // The two-pass scan, at the end of this file, uses the same tiles, and finds their prefixes with
 // two more launches in place of the look-back.
@@ -27,6 +28,8 @@
 #include "kernels/common/blocked.h"
 #include "kernels/common/collectives.h"
 #include "kernels/common/private_bins.h"
+#include "kernels/common/small_rows.h"
+#include "kernels/scan/columns.h"
 #include "kernels/short_rows/short_rows.h"
 
 enum {
@@ -48,13 +51,19 @@ typedef struct {
   Host tiles; // That cover `total`.
 } Scan;
 
+// A kernel's shared memory.
+typedef struct {
+  Pointers tuples; // For all that the body yields for a tile.
+  Pointer stage;
+} SharedTile;
+
 // A tile between the two halves of its scan, as one thread sees it.
 typedef struct {
   const Scan *scan;
   Combiner combiner;
   Tile tile;
-  Pointers shared;   // For all that the body yields.
-  Pointers operands; // The first of those, which are scanned. The rest pass to the last region.
+  SharedTile shared;
+  Pointers operands; // The part of its tuples that is scanned. The rest pass to the last region.
   Values *items;     // The thread's neighbouring elements.
   Scanned block;     // The scan of the threads' totals.
 } TileScan;
@@ -113,19 +122,19 @@ static Value *flag_segment_starts(Kernel *k, const Scan *scan, Tile tile, Values
   return ne(k, bit_and(k, starts, (INT64_C(1) << scan->items) - 1), 0);
 }
 
-// The kernel's shared memory, which holds all that the body yields for a tile.
-static Pointers shared_tile(Kernel *k, const Scan *scan) {
-  return shared_tuples(k, scan->op->regions.at[0]->yields, scan->tile_size);
+static SharedTile shared_tile(Kernel *k, const Scan *scan) {
+  Pointers tuples = shared_tuples(k, scan->op->regions.at[0]->yields, scan->tile_size);
+  return (SharedTile){tuples, small_row_stage(k)};
 }
 
 // The first half: runs the body on the tile, and finds the tile's total.
-static TileScan reduce_tile(Kernel *k, const Scan *scan, Pointers shared, Tile tile) {
+static TileScan reduce_tile(Kernel *k, const Scan *scan, SharedTile shared, Tile tile) {
   Combiner combiner = combiner_of(k, scan->op, scan->has_flags);
   Values neutral = unsegmented(combiner).neutral;
-  Pointers operands = pointers_slice(shared, 0, neutral.count);
+  Pointers operands = pointers_slice(shared.tuples, 0, neutral.count);
 
-  Sweep in = {scan->op->regions.at[0], scan->sizes, scan->items, .outputs = shared,
-              .neutral = neutral};
+  Sweep in = {scan->op->regions.at[0],  scan->sizes,        scan->items,
+              .outputs = shared.tuples, .neutral = neutral, .stage = shared.stage};
   sweep_tile(k, &in, tile, NO_VALUES);
   // A warp's threads take just the elements that the warp has swept.
   sync_warp(k);
@@ -149,8 +158,12 @@ static void finish_tile(Kernel *k, const TileScan *state, Values prefix) {
   store_blocked(k, state->operands, scan->items, state->items);
   sync_warp(k);
 
-  Sweep out = {scan_last_region(scan->op), scan->sizes, scan->items, .inputs = state->shared,
-               .results = scan->op->results};
+  Sweep out = {scan_last_region(scan->op),
+               scan->sizes,
+               scan->items,
+               .inputs = state->shared.tuples,
+               .results = scan->op->results,
+               .stage = state->shared.stage};
   // This is simply true unless threads make arrays on the heap, which takes two passes. A thread
   // that is refused memory there leaves a wrong prefix, and the host runs the launch again with
   // more. Until then the last region, which may contribute to accumulators, must not see that
@@ -175,7 +188,7 @@ static Values find_prefix(Kernel *k, const TileScan *state, Value *number, Value
 // Tiles cover all the elements, end to end.
 static void scan_flat_sequence(const Scan *scan) {
   KERNEL (k, scan->host, scan->op, "scan", scan->threads, scan->tiles) {
-    Pointers shared = shared_tile(k, scan);
+    SharedTile shared = shared_tile(k, scan);
     privatise_histograms(k); // For any that are fused into the scan.
     Value *number = take_ticket(k);
     Tile tile = tile_at(k, widen(k, number), scan->tile_size, imported(k, scan->total));
@@ -194,7 +207,7 @@ static void scan_long_segments(HostCode *host, Op *op) {
   // A segment's first tile may start up to 31 elements early, where accesses are aligned.
   Host tiles = divide_up(host, add(host, scan.length, WARP_SIZE - 1), scan.tile_size);
   KERNEL (k, host, op, "scan_long", scan.threads, mul(host, segments, tiles)) {
-    Pointers shared = shared_tile(k, &scan);
+    SharedTile shared = shared_tile(k, &scan);
     privatise_histograms(k);
     Value *number = take_ticket(k);
     Values at = indices_at(k, HOSTS(segments, tiles), number);
@@ -217,7 +230,7 @@ static void scan_long_segments(HostCode *host, Op *op) {
 
 // Goes through the block's chunk of `share` tiles, and returns `prefix` combined with all of it.
 static Values scan_chunk(Kernel *k, const Scan *scan, Host share, Values prefix, bool is_final) {
-  Pointers shared = shared_tile(k, scan);
+  SharedTile shared = shared_tile(k, scan);
   Value *first = mul(k, block_id(k), share);
   REPEAT (k, i, min(k, share, sub(k, scan->tiles, first)), VAR(prefix)) {
     Tile tile = tile_at(k, add(k, first, i), scan->tile_size, imported(k, scan->total));
@@ -233,7 +246,9 @@ static Values scan_chunk(Kernel *k, const Scan *scan, Host share, Values prefix,
 
 // It does not scan in place, since a launch that runs out of heap is run again.
 static void scan_totals(const Scan *scan, HostArrays totals, HostArrays prefixes, Host chunks) {
-  KERNEL (k, scan->host, scan->op, "scan_totals", scan->threads, min(scan->host, chunks, 1)) {
+  uint32_t chosen = scan->host->settings->totals_block_size;
+  uint32_t threads = chosen ? chosen : scan->threads;
+  KERNEL (k, scan->host, scan->op, "scan_totals", threads, min(scan->host, chunks, 1)) {
     Combiner combiner = combiner_of(k, scan->op, scan->has_flags);
     Values prefix = combiner.neutral;
     REPEAT (k, round, divide_up(k, chunks, k->threads), VAR(prefix)) {
@@ -279,19 +294,30 @@ static void scan_in_two_passes(const Scan *scan) {
 }
 
 // Whether it may run in one launch, in which tiles wait for earlier ones. A thread that waits for
-// its turn at the heap must not hold up the tiles after its own.
-static bool may_look_back(const Settings *settings, Op *segscan) {
+// its turn at the heap must not hold up the tiles after its own, and a look-back groups the tiles'
+// totals as they happen to arrive.
+static bool may_look_back(const Settings *settings, const Op *segscan) {
+  bool needs_fixed_order = settings->deterministic && !operator_is_exact(op_operator(segscan));
   return settings->scan == SCAN_SINGLE_PASS && !needs_scratch(segscan) &&
-         !scan_must_fail_early(segscan);
+         !scan_must_fail_early(segscan) && !needs_fixed_order;
+}
+
+bool scan_can_be_interleaved(const Settings *settings, const Op *segscan) {
+  for (size_t i = 0; i < segscan->regions.count; i++) {
+    if (region_weight(segscan->regions.at[i]) >= HEAVY_WEIGHT) {
+      return false;
+    }
+  }
+  return may_look_back(settings, segscan) &&
+         tuple_bytes(segscan->regions.at[0]->yields) <= MAX_COLUMN_TUPLE_BYTES;
 }
 
 void lower_segscan(HostCode *host, Op *segscan) {
   Scan scan = plan_scan(host, segscan, op_inputs(segscan).count > 1);
-  // A look-back groups the tiles' totals as they happen to arrive.
-  bool needs_fixed_order =
-      host->settings->deterministic && !operator_is_exact(op_operator(segscan));
-  if (!may_look_back(host->settings, segscan) || needs_fixed_order) {
+  if (!may_look_back(host->settings, segscan)) {
     scan_in_two_passes(&scan);
+  } else if (op_has_flag(segscan, FLAG_INTERLEAVED) && segscan->results.count == 0) {
+    scan_columns(host, segscan);
   } else if (!scan.has_flags) {
     scan_flat_sequence(&scan);
   } else IF (host, rows_are_short(host, segscan)) {

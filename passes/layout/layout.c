@@ -11,18 +11,22 @@
 // A result that leaves the function, or that a loop or an update takes, is stored in the order in
 // which it is taken. The last axis of a reduction or a scan cannot move; where that axis is
 // strided, a second version puts the lanes across the segments, and runs if there are enough of
-// them.
+// them. A scan of too few takes them all a tile at a time (columns.c).
 #include "ir/analysis/coalescing.h"
 #include "ir/analysis/segops.h"
-#include "passes/common/chunks.h"
+#include "kernels/scan/scan.h"
 #include "passes/common/positions.h"
 #include "passes/layout/align.h"
+#include "passes/layout/chunks.h"
+#include "passes/layout/columns.h"
 #include "passes/passes.h"
 
 enum {
   DEFAULT_THREAD_SEGMENTS = 16384,
   // Long enough for the chunks' totals to add little traffic.
   CHUNK_LENGTH = 128,
+  // A tile of segments this short would be mostly empty.
+  SHORT_LENGTH = 32,
   // Fewer neighbouring segments do not fill a sector of memory.
   MIN_LANES = 8,
 };
@@ -129,37 +133,65 @@ static AxisOrder thread_order(size_t lane_axis, size_t last) {
   return order;
 }
 
+// The op as it was, with its results stored as those of the other versions are.
+static Values emit_along_segments(Rewriter *rewriter, const Op *op, AxisOrder stored,
+                                  bool is_demanded) {
+  Values results = emit_reordered(rewriter, op, axes_natural());
+  for (size_t i = reduction_count(op); i < results.count; i++) {
+    Value *view = emit_permuted(rewriter->builder, results.at[i], stored);
+    results.at[i] =
+        is_demanded && view != results.at[i] ? emit_dense_copy(rewriter->builder, view) : view;
+  }
+  return results;
+}
+
 // For a reduction or a scan along a strided axis: a branch between a version whose lanes go across
-// the segments, along `lane_axis`, and the op as it was.
+// the segments, along `lane_axis`, and one for when there are too few of them.
 static Values emit_both_versions(Rewriter *rewriter, const Op *op, size_t lane_axis) {
+  const LayoutChooser *layout = rewriter->state;
   Builder *builder = rewriter->builder;
   Values space = rewritten_all(rewriter, op_inputs(op));
   size_t last = space.count - 1;
   size_t total_count = reduction_count(op);
-  const AxisOrder *demand = demand_on(rewriter->state, values_drop(op->results, total_count));
+  const AxisOrder *demand = demand_on(layout, values_drop(op->results, total_count));
   bool is_demanded = demand && axes_stay_from(*demand, last + 1);
   Chunking chunking = {.count = literal_i64(builder, 1),
                        .threads = axes_moving(lane_axis, last - 1),
                        .stored = is_demanded ? *demand : axes_moving(lane_axis, last)};
+  bool may_interleave = op->code == OP_SEGSCAN && chunking.stored.axes[last] == lane_axis &&
+                        scan_can_be_interleaved(layout->pass->settings, op);
 
   Value *segments = emit_product(builder, values_slice(space, 0, last));
   Value *threshold =
       emit_tuning(builder, "layout.thread_segments", literal_i64(builder, DEFAULT_THREAD_SEGMENTS));
   Value *goes_across = emit_binary(builder, OP_GE, segments, threshold);
+  if (may_interleave) {
+    goes_across =
+        emit_or(builder, goes_across, emit_immediate(builder, OP_LE, space.at[last], SHORT_LENGTH));
+  }
+  Value *is_wide = may_interleave ? emit_immediate(builder, OP_GT,
+                                                   emit_column_count(rewriter, op, chunking.stored),
+                                                   MAX_SCANNED_COLUMNS)
+                                  : emit_immediate(builder, OP_GE, space.at[lane_axis], MIN_LANES);
   // The lowering has its own way of sharing a reduction's columns among threads.
-  if (op->code == OP_SEGSCAN && body_is_repeatable(op)) {
+  bool may_cut = op->code == OP_SEGSCAN && body_is_repeatable(op);
+  if (may_cut) {
     chunking.count = emit_chunk_count(builder, goes_across, space.at[last]);
     chunking.threads =
         value_is_integer(chunking.count, 1) ? chunking.threads : thread_order(lane_axis, last);
-    Value *is_wide = emit_immediate(builder, OP_GE, space.at[lane_axis], MIN_LANES);
     goes_across = emit_or(builder, goes_across, is_wide);
   }
   Op *branch = if_begin(builder, goes_across);
   if_else(builder, branch, emit_in_chunks(&(Operands){.rewriter = rewriter, .op = op}, chunking));
-  Values results = emit_reordered(rewriter, op, axes_natural());
-  for (size_t i = total_count; i < results.count; i++) {
-    Value *view = emit_permuted(builder, results.at[i], chunking.stored);
-    results.at[i] = is_demanded && view != results.at[i] ? emit_dense_copy(builder, view) : view;
+  Values results = NO_VALUES;
+  if (!may_interleave) {
+    results = emit_along_segments(rewriter, op, chunking.stored, is_demanded);
+  } else if (may_cut) {
+    results = emit_interleaved(rewriter, op, chunking.stored);
+  } else {
+    Op *inner = if_begin(builder, is_wide);
+    if_else(builder, inner, emit_along_segments(rewriter, op, chunking.stored, is_demanded));
+    results = body_end(builder, emit_interleaved(rewriter, op, chunking.stored));
   }
   results = body_end(builder, results);
   Values mapped =

@@ -16,12 +16,14 @@ static const double MIN_GAIN = 0.02;
 typedef struct {
   const char *name;
   const char *values[7]; // The default comes first, and null last.
+  const char *kernel; // If not null, it matters only to the kernels that have this in their name.
 } Setting;
 
 static const Setting SETTINGS[] = {
-    {"block_size", {"auto", "64", "128", "256", "512", "1024"}},
-    {"items_per_thread", {"auto", "1", "2", "4", "8", "16"}},
-    {"scan", {"single-pass", "two-pass"}},
+    {"block_size", .values = {"auto", "64", "128", "256", "512", "1024"}},
+    {"items_per_thread", .values = {"auto", "1", "2", "4", "8", "16"}},
+    {"scan", .values = {"single-pass", "two-pass"}},
+    {"totals_block_size", {"auto", "32", "128", "256", "512", "1024"}, "_scan_totals_"},
 };
 
 static bool is_chosen(const Tuner *tuner, const char *name) {
@@ -145,9 +147,9 @@ static Words launch_time_names(Tuner *tuner) {
   return (Words){(const char **)names, count, 0};
 }
 
-// Whether the value is a number of blocks or chunks, and not a threshold.
+// Whether the value is a number of blocks, and not a threshold.
 static bool is_amount(const char *name) {
-  return has_suffix(name, ".blocks") || has_suffix(name, ".chunks");
+  return has_suffix(name, ".blocks");
 }
 
 // Searches either the amounts or the thresholds among the launch-time values. Names come in the
@@ -219,7 +221,8 @@ static void search_setting(Tuner *tuner, const Setting *setting) {
 void tuner_search(Tuner *tuner) {
   search_launch_time(tuner, false);
   for (size_t i = 0; i < COUNT_OF(SETTINGS); i++) {
-    if (!is_chosen(tuner, SETTINGS[i].name)) {
+    const char *kernel = SETTINGS[i].kernel;
+    if (!is_chosen(tuner, SETTINGS[i].name) && (!kernel || strstr(tuner->best.kernels, kernel))) {
       search_setting(tuner, &SETTINGS[i]);
     }
   }

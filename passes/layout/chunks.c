@@ -1,4 +1,4 @@
-#include "passes/common/chunks.h"
+#include "passes/layout/chunks.h"
 
 #include "ir/analysis/segops.h"
 #include "ir/guards.h"
@@ -83,7 +83,7 @@ static void write_output(const Chunks *chunks, Values point, Values rows) {
 // Combines a chunk's operands into `running`. Only the last pass over them writes the output.
 static Values emit_chunk_loop(const Chunks *chunks, Chunk chunk, Values running, bool is_last) {
   Builder *builder = chunks->builder;
-  for_begin(builder, chunk.count, running)->attributes.flags |= FLAG_SEQUENTIAL;
+  for_begin(builder, chunk.count, running);
   Value *index = emit_add(builder, chunk.start, builder->region->parameters.at[0]);
   Values point = extended(chunks, chunk.segment, index);
   Values accumulated =
@@ -106,7 +106,6 @@ static Values emit_totals(const Chunks *chunks) {
 static Values combine_totals(const Chunks *chunks, Values totals) {
   Builder *builder = chunks->builder;
   Op *combine = segop_begin_like(builder, chunks->op, chunk_space(chunks), chunks->inits);
-  combine->attributes.flags |= why_not_parallel(chunks->op) ? FLAG_SEQUENTIAL : 0;
   region_end(builder, emit_rows(builder, totals, builder->region->parameters));
   clone_region(chunks->rewriter, combine, op_operator(chunks->op));
   return segop_end_plainly(builder, combine);

@@ -5,8 +5,8 @@
 //   segmap(segments, chunks) { scan the chunk, starting from its carry }      (for a scan)
 //
 // Order is kept, so the operator need not commute.
-#ifndef HEDDLE_PASSES_COMMON_CHUNKS_H
-#define HEDDLE_PASSES_COMMON_CHUNKS_H
+#ifndef HEDDLE_PASSES_LAYOUT_CHUNKS_H
+#define HEDDLE_PASSES_LAYOUT_CHUNKS_H
 
 #include "passes/common/axes.h"
 #include "passes/common/operands.h"
