@@ -58,6 +58,7 @@ typedef enum {
   X(NAME, "name")                                                                                  \
   X(PERM, "perm")                                                                                  \
   X(RANK, "rank")                                                                                  \
+  X(RING, "ring")                                                                                  \
   X(SEGMENT, "segment")                                                                            \
   X(SHAPE, "shape")                                                                                \
   X(SHARED, "shared")                                                                              \
@@ -299,6 +300,7 @@ typedef enum {
 
 // Device code. Grids and blocks have one axis; ids and counts are i32.
 //   shared(bytes) is static shared memory, and dynamic_shared() the launch's; both 16-aligned.
+//   has_failed() is whether an earlier launch has. A kernel that never asks ends at once if so.
 //   shuffle(x, lane) is that lane's x. The whole warp takes part.
 //   atomic(p; kind: "add"; value: v) is one relaxed atomic instruction, and gives the old value.
 //       Kinds: add, min, max, and, or, xor on 32- and 64-bit integers; add on f32 and f64.
@@ -335,6 +337,8 @@ typedef enum {
 //       and 32 bits of the value, each valid on its own, so no fence and no clearing is needed.
 //       If it is #[sequential], each tile awaits the one before, so the association is fixed.
 //       With `lanes: 32` a tile belongs to a warp, and only that warp need reach the op.
+//       With `ring: places, tiles, counter`, any number of `tiles` share the descriptors of
+//       `places`, an i32 power of two. The u32 counter is 0, and is left so.
 #define DEVICE_OPS(X)                                                                              \
   X(THREAD_ID, "thread_id", IN_DEVICE, LABEL_NONE)                                                 \
   X(BLOCK_ID, "block_id", IN_DEVICE, LABEL_NONE)                                                   \
@@ -343,6 +347,7 @@ typedef enum {
   X(DYNAMIC_SHARED, "dynamic_shared", IN_DEVICE, LABEL_NONE)                                       \
   X(BARRIER, "barrier", IN_DEVICE | TRAITS_ACTION, LABEL_NONE)                                     \
   X(WARP_BARRIER, "warp_barrier", IN_DEVICE | TRAITS_ACTION, LABEL_LANES)                          \
+  X(HAS_FAILED, "has_failed", IN_DEVICE | TRAITS_ACTION, LABEL_NONE)                               \
   X(SHUFFLE, "shuffle", IN_DEVICE | TRAITS_ACTION, LABEL_NONE)                                     \
   X(ATOMIC, "atomic", IN_DEVICE | TRAITS_ACTION, LABEL_KIND, LABEL_VALUE)                          \
   X(ATOMIC_UPDATE, "atomic_update", TRAITS_COLLECTIVE, LABEL_TYPE)                                 \
@@ -357,7 +362,8 @@ typedef enum {
   X(MERGE_EQUAL, "merge_equal", TRAITS_COLLECTIVE, LABEL_AT)                                       \
   X(BLOCK_REDUCE, "block_reduce", TRAITS_COLLECTIVE, LABEL_INIT)                                   \
   X(BLOCK_SCAN, "block_scan", TRAITS_COLLECTIVE, LABEL_INIT)                                       \
-  X(LOOK_BACK, "look_back", TRAITS_COLLECTIVE, LABEL_INIT, LABEL_AT, LABEL_SEGMENT, LABEL_LANES)
+  X(LOOK_BACK, "look_back", TRAITS_COLLECTIVE, LABEL_INIT, LABEL_AT, LABEL_SEGMENT, LABEL_LANES,   \
+    LABEL_RING)
 
 #define OTHER_OPS(X)                                                                               \
   COMMON_OPS(X) SOURCE_OPS(X) ARRAY_OPS(X) SEGOP_OPS(X) MEMORY_OPS(X) HOST_OPS(X) DEVICE_OPS(X)
@@ -369,7 +375,7 @@ typedef enum {
 } Opcode;
 
 enum {
-  MAX_LABELS = 4
+  MAX_LABELS = 5
 };
 
 typedef struct {

@@ -7,6 +7,9 @@
 // ops.c: one of DEVICE_OPS.
 LlvmValues generate_device_op(Emitter *emitter, const Op *op);
 
+// kernel.c: in a kernel's own code, whether an earlier launch has failed.
+LlvmValue generate_has_failed(Emitter *emitter);
+
 // failure.c
 void record_device_failure(Emitter *emitter, const Op *check, LlvmValues words);
 // Jumps if an earlier launch has failed, which all threads agree on.

@@ -3,6 +3,7 @@
 #include "backend/device/negations.h"
 #include "backend/device/ptx.h"
 #include "backend/scalar/scalar.h"
+#include "ir/walk.h"
 
 enum {
   MAX_PARAMETER_BYTES = 32764,
@@ -81,16 +82,37 @@ static LlvmValues kernel_arguments(Emitter *emitter, LlvmValue function, Values 
   return arguments;
 }
 
+// Jumps if an earlier launch may have failed, and has.
+static void heed_failure(Emitter *emitter, LlvmBlock exit) {
+  LlvmCode *code = emitter->code;
+  LlvmValue kernel = LLVMGetBasicBlockParent(exit);
+  if (backend_expects_failures(emitter->backend)) {
+    CODE_IF (code, code_compare_to(code, LLVMIntNE, LLVMGetParam(kernel, MAY_HAVE_FAILED), 0)) {
+      leave_after_earlier_failure(code, LLVMGetParam(kernel, RECORD), LLVMGetParam(kernel, LAUNCH),
+                                  exit);
+    }
+  }
+}
+
+LlvmValue generate_has_failed(Emitter *emitter) {
+  LlvmCode *code = emitter->code;
+  LlvmValue has_failed = code_variable(code, code_bool(code, true));
+  LlvmBlock end = code_new_block(code);
+  heed_failure(emitter, end);
+  code_set(code, has_failed, code_bool(code, false));
+  code_jump(code, end);
+  code_enter(code, end);
+  return code_get(code, has_failed);
+}
+
 static void generate_kernel(Emitter *emitter, const Function *kernel) {
   LlvmCode *code = emitter->code;
   LlvmValue function = begin_kernel(emitter, kernel);
   LlvmValue record = LLVMGetParam(function, RECORD);
   LlvmValue launch = LLVMGetParam(function, LAUNCH);
   LlvmBlock exit = code_new_block(code);
-  if (backend_expects_failures(emitter->backend)) {
-    CODE_IF (code, code_compare_to(code, LLVMIntNE, LLVMGetParam(function, MAY_HAVE_FAILED), 0)) {
-      leave_after_earlier_failure(code, record, launch, exit);
-    }
+  if (!region_contains(kernel->body, OP_HAS_FAILED)) {
+    heed_failure(emitter, exit);
   }
   LlvmValues arguments = kernel_arguments(emitter, function, kernel->body->parameters);
   SiteBase sites = {backend_sites(emitter->backend, kernel),

@@ -26,12 +26,21 @@
 // tags that a lane has read agree, it has one consistent value. Each launch has a new epoch, so
 // what an earlier one left reads as nothing, and descriptors seldom need clearing; see
 // runtime/areas.c.
+//
+// Where the host does not know how many tiles there are, they share a *ring* of descriptors. Tags
+// then tell odd laps from even ones, and tiles look back in *rounds* of half a lap, each of which
+// waits until the one before is over. So a descriptor is overwritten only once nobody needs it:
+//
+//   if (tiles > places) while (finished < tile - tile % (places / 2));
+//   the look-back above, with descriptors[tile % places];
+//   if (tiles > places && thread == 0) atomicInc(&finished, tiles - 1);
 #include "backend/device/collective.h"
 
 enum {
   STATUS_BITS = 2,
   TILE_AGGREGATE = 1,
   TILE_PREFIX = 2,
+  ODD_LAP = 2, // Is flipped in a status, which gives the two that are left.
   TAG_SHIFT = 32,
   // Between polls, in nanoseconds; it doubles each time.
   FIRST_SLEEP = 64,
@@ -46,6 +55,10 @@ typedef struct {
   LlvmValue descriptors;
   LlvmValue aggregate_tag;
   LlvmValue prefix_tag;
+  // These are null unless the descriptors are a ring.
+  LlvmValue places;
+  LlvmValue tiles;
+  LlvmValue finished;
 } LookBack;
 
 // What a lane has read of one tile.
@@ -57,14 +70,28 @@ typedef struct {
 
 static LlvmValue descriptor_word(const LookBack *look, LlvmValue tile, size_t position) {
   LlvmCode *code = look->code;
+  if (look->places) {
+    tile = code_and(code, tile, code_immediate(code, LLVMSub, look->places, 1));
+  }
   LlvmValue wide = code_resize(code, tile, 64, false);
   LlvmValue first = code_immediate(code, LLVMMul, wide, (int64_t)look->words);
   LlvmValue index = code_immediate(code, LLVMAdd, first, (int64_t)position);
   return code_offset(code, look->descriptors, LLVMTypeOf(index), index);
 }
 
+// A tag as it is written in the tile's lap of the ring, and the reverse.
+static LlvmValue tag_in_lap(const LookBack *look, LlvmValue tile, LlvmValue tag) {
+  LlvmCode *code = look->code;
+  if (!look->places) {
+    return tag;
+  }
+  LlvmValue is_odd = code_compare_to(code, LLVMIntNE, code_and(code, tile, look->places), 0);
+  return code_select(code, is_odd, code_immediate(code, LLVMXor, tag, ODD_LAP), tag);
+}
+
 static void publish(const LookBack *look, LlvmValue tile, LlvmValue tag, LlvmValues value) {
   LlvmCode *code = look->code;
+  tag = tag_in_lap(look, tile, tag);
   LlvmValue high = code_immediate(code, LLVMShl, code_resize(code, tag, 64, false), TAG_SHIFT);
   LlvmValues words = ptx_to_words(code, value);
   for (size_t i = 0; i < words.count; i++) {
@@ -82,6 +109,7 @@ static Descriptor inspect(const LookBack *look, LlvmValue tile) {
     LlvmValue tagged =
         ptx_load_relaxed(code, code_integer_type(code, 64), descriptor_word(look, tile, i));
     LlvmValue tag = code_resize(code, code_immediate(code, LLVMLShr, tagged, TAG_SHIFT), 32, false);
+    tag = tag_in_lap(look, tile, tag);
     is_aggregate =
         code_and(code, is_aggregate, code_compare(code, LLVMIntEQ, tag, look->aggregate_tag));
     is_prefix = code_and(code, is_prefix, code_compare(code, LLVMIntEQ, tag, look->prefix_tag));
@@ -137,6 +165,32 @@ static LlvmValues combine_predecessors(const LookBack *look, LlvmValue tile, Llv
   return code_get_all(code, combined);
 }
 
+static LlvmValue goes_round(const LookBack *look) {
+  return code_compare(look->code, LLVMIntUGT, look->tiles, look->places);
+}
+
+// Waits until all tiles of the rounds before this one's have looked back.
+static void await_round(const LookBack *look, LlvmValue tile, LlvmValue is_first_warp) {
+  LlvmCode *code = look->code;
+  CODE_IF (code, code_and(code, is_first_warp, goes_round(look))) {
+    LlvmValue half = code_immediate(code, LLVMLShr, look->places, 1);
+    LlvmValue earlier = code_and(code, tile, code_sub(code, code_i32(code, 0), half));
+    CODE_LOOP (code, polling) {
+      LlvmValue finished = ptx_load_relaxed(code, LLVMTypeOf(tile), look->finished);
+      code_jump_if(code, code_compare(code, LLVMIntUGE, finished, earlier), polling.end);
+      ptx_sleep(code, code_i32(code, LONGEST_SLEEP));
+    }
+    ptx_fence(code, false);
+  }
+}
+
+static void count_as_finished(const LookBack *look, LlvmValue is_leader) {
+  LlvmCode *code = look->code;
+  CODE_IF (code, code_and(code, is_leader, goes_round(look))) {
+    ptx_count_round(code, look->finished, code_immediate(code, LLVMSub, look->tiles, 1), true);
+  }
+}
+
 static LookBack prepare(Emitter *emitter, const Op *op, LlvmValue descriptors, LlvmValue epoch) {
   LlvmCode *code = emitter->code;
   LookBack look = {
@@ -150,6 +204,12 @@ static LookBack prepare(Emitter *emitter, const Op *op, LlvmValue descriptors, L
   LlvmValue tag = code_immediate(code, LLVMShl, epoch, STATUS_BITS);
   look.aggregate_tag = code_immediate(code, LLVMOr, tag, TILE_AGGREGATE);
   look.prefix_tag = code_immediate(code, LLVMOr, tag, TILE_PREFIX);
+  LlvmValues ring = emitter_operands(emitter, op, LABEL_RING);
+  if (ring.count > 0) {
+    look.places = ring.at[0];
+    look.tiles = ring.at[1];
+    look.finished = code_to_space(code, ring.at[2], SPACE_GLOBAL);
+  }
   return look;
 }
 
@@ -165,6 +225,10 @@ LlvmValues generate_look_back(Emitter *emitter, const Op *op) {
   bool is_for_warp = op_value(op, LABEL_LANES) != NULL;
   LlvmValue thread = is_for_warp ? ptx_lane(code) : ptx_thread(code);
   LlvmValue is_leader = code_compare_to(code, LLVMIntEQ, thread, 0);
+  LlvmValue is_first_warp = code_compare_to(code, LLVMIntULT, thread, WARP_SIZE);
+  if (look.places) {
+    await_round(&look, tile, is_first_warp);
+  }
 
   LlvmValues before = code_variables(code, look.init);
   LlvmValue publishes =
@@ -172,7 +236,6 @@ LlvmValues generate_look_back(Emitter *emitter, const Op *op) {
   CODE_IF (code, publishes) {
     publish(&look, tile, code_select(code, is_final, look.prefix_tag, look.aggregate_tag), total);
   }
-  LlvmValue is_first_warp = code_compare_to(code, LLVMIntULT, thread, WARP_SIZE);
   CODE_IF (code, code_and(code, is_first_warp, code_not(code, starts))) {
     LlvmValues combined = combine_predecessors(&look, tile, is_leader);
     code_set_all(code, before, combined);
@@ -181,6 +244,10 @@ LlvmValues generate_look_back(Emitter *emitter, const Op *op) {
     }
   }
   before = code_get_all(code, before);
-  return is_for_warp ? warp_last_of(&look.combiner, before, code_i32(code, 1))
-                     : block_broadcast(emitter, op, before);
+  before = is_for_warp ? warp_last_of(&look.combiner, before, code_i32(code, 1))
+                       : block_broadcast(emitter, op, before);
+  if (look.places) {
+    count_as_finished(&look, is_leader);
+  }
+  return before;
 }

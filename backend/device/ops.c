@@ -37,6 +37,8 @@ LlvmValues generate_device_op(Emitter *emitter, const Op *op) {
   case OP_WARP_BARRIER:
     ptx_warp_barrier(code, lanes_of(emitter, op));
     return NO_LLVM_VALUES;
+  case OP_HAS_FAILED:
+    return emitter_result(emitter, generate_has_failed(emitter));
   case OP_SHUFFLE:
     return generate_shuffle(emitter, op);
   case OP_ATOMIC:

@@ -38,6 +38,7 @@ static const Signature signatures[] = {
     {0, 1, OP_BLOCK_COUNT, {0}, {SCALAR_I32}},
     {0, 1, OP_DYNAMIC_SHARED, {0}, {SCALAR_PTR}},
     {0, 0, OP_BARRIER, {0}, {0}},
+    {0, 1, OP_HAS_FAILED, {0}, {SCALAR_BOOL}},
     {2, 3, OP_RESERVE, {SCALAR_PTR, SCALAR_I64}, {SCALAR_I64, SCALAR_I32, SCALAR_I32}},
     {2, 1, OP_TICKET, {SCALAR_PTR, SCALAR_I32}, {SCALAR_I32}},
     {2, 1, OP_ARRIVE, {SCALAR_PTR, SCALAR_I32}, {SCALAR_BOOL}},
@@ -149,6 +150,9 @@ static void type_collective(Checker *checker) {
   if (code == OP_LOOK_BACK) {
     EXPECT_SIGNATURE(checker, LABEL_AT, SCALAR_PTR, SCALAR_U32, SCALAR_I32);
     EXPECT_SIGNATURE(checker, LABEL_SEGMENT, SCALAR_BOOL, SCALAR_BOOL);
+    if (op_value(checker->op, LABEL_RING)) {
+      EXPECT_SIGNATURE(checker, LABEL_RING, SCALAR_I32, SCALAR_I32, SCALAR_PTR);
+    }
   }
   expect_operator(checker, no_types, tuple);
   if (code == OP_MERGE_EQUAL) {

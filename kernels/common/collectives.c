@@ -96,19 +96,33 @@ Value *any_lane(Kernel *k, Value *condition, Value *lanes) {
 
 Value *take_ticket(Kernel *k) {
   Pointer counter = zeroed_counters(k, i64(k->host, 1));
-  return BINARY(k, OP_TICKET, counter.address, block_count(k));
+  return take_ticket_from(k, counter, block_count(k));
+}
+
+Value *take_ticket_from(Kernel *k, Pointer counter, Value *count) {
+  return BINARY(k, OP_TICKET, counter.address, count);
+}
+
+// Gives their address and their epoch.
+static Values borrow_descriptors(Kernel *k, Values total, LookBackTile tile) {
+  Host tiles = tile.warp_tiles.value ? mul(k->host, k->blocks, tile.warp_tiles) : k->blocks;
+  Host words = mul(k->host, tiles, look_back_words(total));
+  return imported_all(k, hosts_of(UNARY(k->host, OP_DESCRIPTORS, words).value->op->results));
 }
 
 // backend/device/look_back.c has the protocol.
 Values look_back(Combiner combiner, Values total, LookBackTile tile) {
   Kernel *k = combiner.kernel;
   Module *module = k->builder->module;
-  Host tiles = tile.warp_tiles.value ? mul(k->host, k->blocks, tile.warp_tiles) : k->blocks;
-  Host words = mul(k->host, tiles, look_back_words(total));
-  Hosts descriptors_and_epoch = hosts_of(UNARY(k->host, OP_DESCRIPTORS, words).value->op->results);
+  const DescriptorRing *ring = tile.ring;
   Op *op = op_begin(k->builder, OP_LOOK_BACK, total);
   op->attributes.flags |= tile.has_fixed_order ? FLAG_SEQUENTIAL : 0;
-  op_add(module, op, LABEL_AT, imported_all(k, descriptors_and_epoch));
+  if (ring) {
+    op_add(module, op, LABEL_AT, VALUES(ring->descriptors.address, u32(k, 1)));
+    op_add(module, op, LABEL_RING, VALUES(ring->places, ring->tiles, ring->counter.address));
+  } else {
+    op_add(module, op, LABEL_AT, borrow_descriptors(k, total, tile));
+  }
   op_add(module, op, LABEL_AT, VALUES(tile.number));
   op_add(module, op, LABEL_SEGMENT, VALUES(tile.starts, tile.holds_start));
   op_add(module, op, LABEL_LANES, tile.warp_tiles.value ? VALUES(i32(k, WARP_SIZE)) : NO_VALUES);

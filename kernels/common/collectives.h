@@ -46,18 +46,29 @@ Scanned team_scan(Combiner combiner, Values own, Value *lanes);
 Values team_reduce(Combiner combiner, Values own, Value *lanes);
 Value *any_lane(Kernel *k, Value *condition, Value *lanes);
 
-// Between the blocks of a kernel that has one for each tile.
+// Between the blocks of a kernel that work on tiles.
 
 // The block's tile, an i32, by an atomicInc that the last block wraps back to 0. Tiles are numbered
 // in the order in which blocks start, so a tile that waits for earlier ones waits only for blocks
 // that are running.
 Value *take_ticket(Kernel *k);
+// The same where the blocks take `count` tickets in all, from a u32 counter that is 0.
+Value *take_ticket_from(Kernel *k, Pointer counter, Value *count);
+
+// Descriptors that serve any number of tiles, for a kernel that does not have a block for each.
+typedef struct {
+  Pointer descriptors; // look_back_words for each place. Those of the first tiles must be 0.
+  Value *places;       // A power of two. This and the next are i32.
+  Value *tiles;
+  Pointer counter; // A u32 that is 0.
+} DescriptorRing;
 
 typedef struct {
   Value *number;        // From take_ticket.
   Value *starts;        // Whether its first element starts a segment, as that of tile 0 does.
   Value *holds_start;   // Whether any of its elements does.
   bool has_fixed_order; // Each tile then awaits the one before, so that rounding never varies.
+  const DescriptorRing *ring; // If null, the runtime lends descriptors for each block.
   // If it is set, a block has this many tiles, and one warp looks back for each on its own.
   Host warp_tiles;
 } LookBackTile;

@@ -13,6 +13,8 @@ enum {
   // long as its neighbour's.
   COALESCED_FACTOR = 32,
   EQUAL_LENGTH_FACTOR = 256,
+  // Threads that went through longer segments would often meet in one bank of shared memory.
+  MAX_SHORT_SEGMENT = 8,
 };
 
 #define LENGTH_LIMIT (INT64_C(1) << 36)
@@ -173,8 +175,13 @@ static Value *segment_suits_thread(Kernel *k, const SegmentGroup *group) {
   return le(k, group->length, mul(k, longest, factor));
 }
 
-Value *group_suits_threads(Kernel *k, const SegmentGroup *group) {
-  return is_false(k, any_lane(k, is_false(k, segment_suits_thread(k, group)), NULL));
+void survey_group(Kernel *k, SegmentGroup *group) {
+  Value *objects = u32(k, is_false(k, segment_suits_thread(k, group)));
+  Value *is_long = u32(k, gt(k, group->length, MAX_SHORT_SEGMENT));
+  Value *own = bit_or(k, objects, shl(k, is_long, 1));
+  Value *votes = team_reduce(combiner_for(k, OP_OR, SCALAR_U32), VALUES(own), NULL).at[0];
+  group->suits_threads = eq(k, bit_and(k, votes, 1), 0);
+  group->is_short = eq(k, bit_and(k, votes, 2), 0);
 }
 
 Values run_in_threads(Kernel *k, const SegmentGroup *group) {

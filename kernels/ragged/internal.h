@@ -37,6 +37,9 @@ typedef struct {
   // An i32: the low bits of the address, counted in elements, at which the segment's first affine
   // read starts. Null if the elements have no such read.
   Value *first_address;
+  // From survey_group, and the same in the whole block.
+  Value *suits_threads; // Every segment is better left to its own thread.
+  Value *is_short;      // No segment has more than a few elements.
 } SegmentGroup;
 
 // Where a thread's segment is when the group's elements are laid end to end.
@@ -46,6 +49,35 @@ typedef struct {
   Value *group_end; // Where the last segment ends.
   Value *nonempty;  // An i32: how many of the group's segments have elements.
 } SegmentPlacement;
+
+// The groups that have several work items, as the first kernel leaves them for the second.
+typedef struct {
+  HostArray words;
+  Host blocks; // Of the second kernel.
+  // For the look-back. A map has none, and so has 0 words for each place.
+  HostArray descriptors;
+  Host places;
+  size_t place_words;
+} WorkQueue;
+
+// A work item that a block has taken from the queue.
+typedef struct {
+  Value *ticket; // An i32: its number among all that were queued.
+  Value *group;
+  Value *number; // In its group.
+  DescriptorRing ring;
+} QueuedItem;
+
+// queue.c
+
+WorkQueue queue_new(HostCode *host, const RaggedPlan *plan, Host groups);
+void queue_release(HostCode *host, const WorkQueue *queue);
+// Queues the block's own group, which has this many work items.
+void enqueue(Kernel *k, const WorkQueue *queue, Value *items);
+// How many work items were queued in all, as an i32; 0 after a failure. The whole block asks.
+Value *queue_length(Kernel *k, const WorkQueue *queue);
+// The blocks must take each item once, and no more.
+QueuedItem dequeue(Kernel *k, const WorkQueue *queue, Value *length);
 
 // group.c
 
@@ -57,8 +89,8 @@ Values run_element(Kernel *k, const SegmentGroup *group, const Region *region, V
 
 // Each thread runs the prologue of one segment of the group with this number.
 SegmentGroup begin_group(Kernel *k, const RaggedPlan *plan, Value *number);
-// Whether every segment is better left to its own thread.
-Value *group_suits_threads(Kernel *k, const SegmentGroup *group);
+// The threads vote on how the group is best run.
+void survey_group(Kernel *k, SegmentGroup *group);
 // Each thread goes through its own segment. Gives the totals of a reduction.
 Values run_in_threads(Kernel *k, const SegmentGroup *group);
 // Scans the lengths, as i32 or as i64. The first is cheaper, but for a group of several work items
@@ -71,10 +103,9 @@ void finish_segment(Kernel *k, const SegmentGroup *group, Value *is_complete, Va
 
 // The shared memory that a block needs to run one.
 size_t work_item_bytes(const RaggedPlan *plan);
-// Runs the group's work item with this number, and gives the totals of a reduction to each thread
-// whose segment ends in it. `ticket` numbers it among those of the launch, or is null if it is the
-// whole group.
+// Runs a queued work item, or the whole group if that is null. Gives the totals of a reduction to
+// each thread whose segment ends in it.
 Values run_work_item(Kernel *k, const SegmentGroup *group, SegmentPlacement placement,
-                     Value *number, Value *ticket);
+                     const QueuedItem *queued);
 
 #endif

@@ -9,7 +9,7 @@
 //
 // A block takes a *group* of segments, one for each thread, and scans their lengths. That lays
 // their elements end to end, and those are cut into *work items* of equal size. So nothing is
-// stored for an element or a segment, and no block has more than a group and a work item to do.
+// stored for an element or a segment, and the host need not learn how many work items there are.
 //
 //   ragged<<<groups>>>:
 //     length = prologue(block * THREADS + thread);
@@ -18,15 +18,18 @@
 //     else { if (thread == 0) queue.push(block, ceil(end / SLOTS)); return; }
 //     epilogue(total);
 //
-//   ragged_long<<<queued work items>>>:
-//     group, number = queue.find(atomicAdd(&ticket, 1));
-//     length = prologue(group * THREADS + thread);
-//     begin, end = BlockScan(length);
-//     total = run_work_item(number);                 // looks back for a segment that began earlier
-//     if (the thread's segment ends in this work item) epilogue(total);
+//   ragged_long<<<enough blocks to fill the device>>>:
+//     for (next = block; next < queue.work_items; next = ticket + blocks) {
+//       ticket = atomicAdd(&tickets, 1);
+//       group, number = queue.find(ticket);
+//       length = prologue(group * THREADS + thread);
+//       begin, end = BlockScan(length);
+//       total = run_work_item(number);               // looks back for a segment that began earlier
+//       if (the thread's segment ends in this work item) epilogue(total);
+//     }
 //
-// This file has the plan, the queue and the two kernels. group.c has what a thread does for its own
-// segment, and work_item.c how a block shares the elements.
+// This file has the plan and the two kernels, and queue.c what passes between them. group.c has
+// what a thread does for its own segment, and work_item.c how a block shares the elements.
 #include "kernels/ragged/ragged.h"
 
 #include "ir/walk.h"
@@ -181,65 +184,24 @@ static RaggedPlan plan_ragged(HostCode *host, Op *segmap) {
   return plan;
 }
 
-// The queue is an array of i64 words. The first counts the work items and the groups that it holds.
-// Each entry after that has the ticket of a group's first work item, and the group's number.
-
-#define QUEUE_WORD(code, items, group) bit_or(code, shl(code, items, 32), group)
-#define ITEM_HALF(code, word) shr(code, word, 32)
-#define GROUP_HALF(code, word) bit_and(code, word, UINT32_MAX)
-
-// Queues the block's group. One atomic takes both its tickets and its entry, so the entries are in
-// the order of their tickets.
-static void enqueue(Kernel *k, const SegmentGroup *group, Pointer queue) {
-  Value *end = place_segments(k, group, SCALAR_I64).group_end;
-  IF (k, is_first_thread(k)) {
-    Value *items = divide_up(k, end, group->plan->slots);
-    Value *before = atomic(k, queue, "add", QUEUE_WORD(k, items, 1));
-    Value *first_ticket = ITEM_HALF(k, before);
-    Value *entry = QUEUE_WORD(k, first_ticket, block_id(k));
-    store(k, queue, add(k, GROUP_HALF(k, before), 1), entry);
-    ATTEMPT (k, true) {
-      Value *message = literal_string(k->builder, "the nest has too many elements for one launch");
-      emit_check(k->builder, le(k, add(k, first_ticket, items), INT32_MAX), VALUES(message));
-    }
-  }
-}
-
-// The last entry that does not start after the ticket. One thread searches, and all get the result.
-static Value *find_entry(Kernel *k, Pointer queue, Host entries, Value *ticket) {
-  Pointer found = shared_array(k, SCALAR_I64, 1);
-  IF (k, is_first_thread(k)) {
-    Value *low = i64(k, 0);
-    Value *high = imported(k, entries);
-    Host steps = log2_up(k->host, entries);
-    REPEAT (k, step, steps, VAR(low), VAR(high)) {
-      Value *middle = shr(k, add(k, low, high), 1);
-      Value *entry = load(k, queue, add(k, middle, 1));
-      Value *is_after = gt(k, ITEM_HALF(k, entry), ticket);
-      low = choose(k, is_after, low, middle);
-      high = choose(k, is_after, middle, high);
-    }
-    store(k, found, 0, load(k, queue, add(k, low, 1)));
-  }
-  sync_block(k);
-  return load(k, found, 0);
-}
-
 // The kernels.
 
-static void run_groups(HostCode *host, const RaggedPlan *plan, Host groups, HostArray queue) {
+static void run_groups(HostCode *host, const RaggedPlan *plan, Host groups,
+                       const WorkQueue *queue) {
   KERNEL (k, host, plan->segmap, "ragged", plan->threads, groups) {
     SegmentGroup group = begin_group(k, plan, block_id(k));
     Value *is_complete = boolean(k, true);
     Values totals = values_slice(group.combiner.neutral, 0, plan->inner->results.count);
-    IF (k, group_suits_threads(k, &group), VAR(is_complete), VAR(totals)) {
+    survey_group(k, &group);
+    IF (k, group.suits_threads, VAR(is_complete), VAR(totals)) {
       totals = run_in_threads(k, &group);
     } else {
       SegmentPlacement placement = place_segments(k, &group, SCALAR_I32);
       IF (k, le(k, placement.group_end, plan->slots), VAR(is_complete), VAR(totals)) {
-        totals = run_work_item(k, &group, placement, i64(k, 0), NULL);
+        totals = run_work_item(k, &group, placement, NULL);
       } else {
-        enqueue(k, &group, imported_pointer(k, queue));
+        Value *end = place_segments(k, &group, SCALAR_I64).group_end;
+        enqueue(k, queue, divide_up(k, end, plan->slots));
         is_complete = boolean(k, false);
       }
     }
@@ -247,33 +209,39 @@ static void run_groups(HostCode *host, const RaggedPlan *plan, Host groups, Host
   }
 }
 
-static void run_queue(HostCode *host, const RaggedPlan *plan, HostArray queue) {
-  Host counts = host_read(host, host_pointer(queue));
-  KERNEL (k, host, plan->segmap, "ragged_long", plan->threads, ITEM_HALF(host, counts)) {
-    // The work items of a map do not wait for each other, so they may start in any order.
-    Value *ticket = plan->inner->code == OP_SEGMAP ? block_id(k) : take_ticket(k);
-    Value *wide_ticket = i64(k, ticket);
-    Pointer entries = imported_pointer(k, queue);
-    Value *entry = find_entry(k, entries, GROUP_HALF(host, counts), wide_ticket);
-    SegmentGroup group = begin_group(k, plan, GROUP_HALF(k, entry));
-    SegmentPlacement placement = place_segments(k, &group, SCALAR_I64);
-    Value *number = sub(k, wide_ticket, ITEM_HALF(k, entry));
-    Values totals = run_work_item(k, &group, placement, number, ticket);
+static void run_queued_item(Kernel *k, const RaggedPlan *plan, const QueuedItem *item) {
+  SegmentGroup group = begin_group(k, plan, item->group);
+  SegmentPlacement placement = place_segments(k, &group, SCALAR_I64);
+  Values totals = run_work_item(k, &group, placement, item);
 
-    // The work item that has a segment's last element finishes it. An empty segment goes with the
-    // element before it.
-    Value *last = max(k, sub(k, add(k, placement.begin, group.length), 1), 0);
-    Value *last_slot = sub(k, last, mul(k, number, plan->slots));
+  // The work item that has a segment's last element finishes it. An empty segment goes with the
+  // element before it.
+  Value *last = max(k, sub(k, add(k, placement.begin, group.length), 1), 0);
+  Value *last_slot = sub(k, last, mul(k, item->number, plan->slots));
+  ATTEMPT (k, region_can_fail(plan->segmap->regions.at[0])) {
     finish_segment(k, &group, in_range(k, last_slot, plan->slots), totals);
+  }
+}
+
+// Each block may take one ticket, and each ticket entitles its holder to one more, until there are
+// as many as work items. So no block takes a ticket only to learn that the queue is empty.
+static void run_queue(HostCode *host, const RaggedPlan *plan, const WorkQueue *queue) {
+  KERNEL (k, host, plan->segmap, "ragged_long", plan->threads, queue->blocks) {
+    Value *length = u32(k, queue_length(k, queue));
+    Value *next = u32(k, block_id(k));
+    FOR_FROM (k, next, length, 0) {
+      QueuedItem item = dequeue(k, queue, length);
+      run_queued_item(k, plan, &item);
+      next = add(k, u32(k, item.ticket), u32(k, block_count(k)));
+    }
   }
 }
 
 void lower_ragged(HostCode *host, Op *segmap) {
   RaggedPlan plan = plan_ragged(host, segmap);
   Host groups = divide_up(host, lowered(host, segmap->operands.at[0]), plan.threads);
-  HostArray queue = host_allocate(host, SCALAR_I64, HOSTS(add(host, groups, 1)));
-  host_write(host, host_pointer(queue), i64(host, 0));
-  run_groups(host, &plan, groups, queue);
-  run_queue(host, &plan, queue);
-  host_release(host, queue);
+  WorkQueue queue = queue_new(host, &plan, groups);
+  run_groups(host, &plan, groups, &queue);
+  run_queue(host, &plan, &queue);
+  queue_release(host, &queue);
 }

@@ -22,8 +22,6 @@
 #include "kernels/common/blocked.h"
 
 enum {
-  // Threads that went through longer segments would often meet in one bank of shared memory.
-  MAX_SHORT_SEGMENT = 8,
   MAX_WALKED_SEGMENTS = 16,
   // A slot loop is unrolled this often, so that each lane has several loads in flight.
   ROUNDS_PER_CHUNK = 4,
@@ -43,6 +41,7 @@ typedef struct {
   const SegmentGroup *group;
   Value *warp;
   Value *lane;
+  bool is_whole_group;
   Value *count; // The slots end here.
   EdgeSegment first;
   EdgeSegment last;
@@ -79,7 +78,7 @@ size_t work_item_bytes(const RaggedPlan *plan) {
 
 // An i64 distance from slot 0 as an i32, cut to the range from -1 to the number of slots.
 static Value *as_slot(Kernel *k, const WorkItem *work, Value *distance) {
-  return i32(k, max(k, min(k, distance, work->plan->slots), -1));
+  return i32(k, work->is_whole_group ? distance : clamp(k, distance, -1, work->plan->slots));
 }
 
 // The threads of empty segments fill the places after the last rank, so a search needs no bound.
@@ -89,6 +88,14 @@ static void store_end(Kernel *k, const WorkItem *work, Value *nonempty) {
   end = choose(k, both(k, has_elements, lt(k, end, work->count)), end, INT32_MAX);
   Value *spare = add(k, nonempty, sub(k, thread_id(k), work->own_rank));
   store(k, work->ends, choose(k, has_elements, work->own_rank, spare), end);
+}
+
+// Short segments need no search, since each one's thread gives its slots their rank.
+static void store_own_ranks(Kernel *k, const WorkItem *work) {
+  Value *rank = cast(k, work->own_rank, SCALAR_U8);
+  FOR (k, slot, work->own_first, work->own_end, 1) {
+    store(k, work->ranks, slot, rank);
+  }
 }
 
 // The origin is added to the bases here, if there are any. An element can then take its slot for
@@ -116,10 +123,14 @@ static void fill_table(Kernel *k, WorkItem *work, SegmentPlacement placement, Va
   work->own_rank = placement.rank;
   work->own_first = as_slot(k, work, begin);
   work->own_end = as_slot(k, work, add(k, begin, work->group->length));
-  Value *first_slot = max(k, work->own_first, 0);
+  Value *first_slot = work->is_whole_group ? work->own_first : max(k, work->own_first, 0);
   work->has_own_slots = lt(k, first_slot, work->own_end);
   work->ends = shared_array(k, SCALAR_I32, k->threads);
-  store_end(k, work, placement.nonempty);
+  IF (k, work->is_whole_group ? work->group->is_short : boolean(k, false)) {
+    store_own_ranks(k, work);
+  } else {
+    store_end(k, work, placement.nonempty);
+  }
 
   Values row = own_table_row(k, work, UNARY(k, OP_NEG, begin));
   work->table = shared_tuples(k, row, k->threads);
@@ -344,14 +355,8 @@ static void run_by_ranks(Kernel *k, const WorkItem *work) {
   }
 }
 
-// By owners, for a whole group of short segments. The thread of each segment gives its slots their
-// rank, and scans their operands.
+// By owners, for a whole group of short segments. The thread of each segment scans its operands.
 static void run_by_owners(Kernel *k, const WorkItem *work) {
-  Value *rank = cast(k, work->own_rank, SCALAR_U8);
-  FOR (k, slot, work->own_first, work->own_end, 1) {
-    store(k, work->ranks, slot, rank);
-  }
-  sync_block(k);
   visit_all_slots(k, work, store_element, work->plan->inner->regions.at[0]);
   if (work->plan->inner->code == OP_SEGMAP) {
     return;
@@ -425,15 +430,15 @@ static void run_by_walking(Kernel *k, WorkItem *work) {
 
 // The work item as a whole.
 
-static void run_elements(Kernel *k, WorkItem *work, bool is_whole_group) {
+static void run_elements(Kernel *k, WorkItem *work) {
   const Op *inner = work->plan->inner;
   bool is_unordered = inner->code == OP_SEGMAP ||
                       (inner->code == OP_SEGREDUCE && op_has_flag(inner, FLAG_COMMUTATIVE));
-  if (is_whole_group) {
-    IF (k, any_lane(k, gt(k, work->group->length, MAX_SHORT_SEGMENT), NULL)) {
-      run_by_ranks(k, work);
-    } else {
+  if (work->is_whole_group) {
+    IF (k, work->group->is_short) {
       run_by_owners(k, work);
+    } else {
+      run_by_ranks(k, work);
     }
   } else if (is_unordered) {
     IF (k, lt(k, sub(k, work->last.rank, work->first.rank), MAX_WALKED_SEGMENTS)) {
@@ -470,28 +475,28 @@ static Values finish_element(Kernel *k, const WorkItem *work, Value *slot, Value
 }
 
 Values run_work_item(Kernel *k, const SegmentGroup *group, SegmentPlacement placement,
-                     Value *number, Value *ticket) {
+                     const QueuedItem *queued) {
   const RaggedPlan *plan = group->plan;
   const Op *inner = plan->inner;
-  WorkItem work = {.plan = plan, .group = group, .lane = lane_id(k)};
+  WorkItem work = {.plan = plan, .group = group, .lane = lane_id(k), .is_whole_group = !queued};
   work.warp = divide(k, thread_id(k), WARP_SIZE);
   work.ranks = shared_array(k, SCALAR_U8, plan->slots);
   work.yields = shared_tuples(k, inner->regions.at[0]->yields, plan->slots);
   work.operands = pointers_slice(work.yields, 0, group->combiner.neutral.count);
-  Value *start = mul(k, number, plan->slots);
+  Value *start = queued ? mul(k, queued->number, plan->slots) : i64(k, 0);
   work.count = as_slot(k, &work, sub(k, placement.group_end, start));
   fill_table(k, &work, placement, start);
-  run_elements(k, &work, !ticket);
+  run_elements(k, &work);
   if (inner->code == OP_SEGMAP) {
     return NO_VALUES;
   }
   sync_block(k);
 
-  if (ticket) {
+  if (queued) {
     Values last_total = load_tuple(k, work.operands, sub(k, work.count, 1));
-    LookBackTile self = {ticket, .starts = ge(k, work.first.first_slot, 0),
+    LookBackTile self = {queued->ticket, .starts = ge(k, work.first.first_slot, 0),
                          .holds_start = ge(k, work.last.first_slot, 0),
-                         .has_fixed_order = plan->has_fixed_order};
+                         .has_fixed_order = plan->has_fixed_order, .ring = &queued->ring};
     work.prefix = look_back(group->combiner, last_total, self);
   }
   if (inner->code == OP_SEGSCAN) {

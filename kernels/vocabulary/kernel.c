@@ -175,6 +175,10 @@ void sync_warp(Kernel *k) {
   emit(k->builder, OP_WARP_BARRIER, NO_VALUES);
 }
 
+Value *earlier_launch_has_failed(Kernel *k) {
+  return emit(k->builder, OP_HAS_FAILED, NO_VALUES);
+}
+
 Value *shuffle(Kernel *k, Value *value, Value *lane) {
   return emit_binary(k->builder, OP_SHUFFLE, value, lane);
 }

@@ -109,6 +109,9 @@ Value *is_first_thread(Kernel *k); // Of its block.
 // __syncthreads() and __syncwarp().
 void sync_block(Kernel *k);
 void sync_warp(Kernel *k);
+// A kernel ends as it starts if an earlier launch has failed, unless it asks this. It must then
+// do nothing more if the answer is true.
+Value *earlier_launch_has_failed(Kernel *k);
 // That lane's value. The whole warp takes part.
 Value *shuffle(Kernel *k, Value *value, Value *lane);
 
