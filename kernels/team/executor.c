@@ -22,16 +22,18 @@ Host count_team_elements(HostCode *host, Hosts sizes) {
 Array team_allocate(Kernel *k, Team *team, Type type, Values sizes) {
   HostCode *host = k->host;
   TeamNeeds *needs = &team->needs;
-  Hosts host_sizes;
-  if (!find_on_host(k, type.sizes, &host_sizes)) {
-    needs->obstacle = "it makes an array whose size is known only inside it";
+  Hosts limits;
+  if (!find_size_limits(k, team, type.sizes, &limits)) {
+    needs->obstacle = "it makes an array for whose size the host knows no limit";
     return array_dense(k->builder, pointer_as(team->memory, type.scalar), sizes);
   }
   Pointer first = pointer_as(advance(k, team->memory, i32(k, needs->bytes)), type.scalar);
-  Host count = count_team_elements(host, host_sizes);
+  Host count = count_team_elements(host, limits);
   needs->bytes = add(host, needs->bytes, vector_bytes(host, count, type.scalar));
   needs->width = max(host, needs->width, count);
-  return array_dense(k->builder, first, imported_all(k, host_sizes));
+  Hosts known;
+  bool are_known = find_on_host(k, type.sizes, &known);
+  return array_dense(k->builder, first, are_known ? imported_all(k, known) : sizes);
 }
 
 void sync_team(Kernel *k, const Team *team) {

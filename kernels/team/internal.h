@@ -25,8 +25,14 @@ typedef struct {
   Value *lanes;   // As collectives take it: the size for part of a warp, and null for a block.
   Pointer memory; // To the bytes of the team's part of shared memory.
   Map rows;       // From the results of segops to the global Arrays that they are written to.
+  Map bounds;     // From scalars of the segop level, once they have been asked for.
   TeamNeeds needs;
 } Team;
+
+// bounds.c
+
+// Finds the most that each of these sizes of the segop level can be, if the host can tell.
+bool find_size_limits(Kernel *k, Team *team, Values sizes, Hosts *limits);
 
 // executor.c
 

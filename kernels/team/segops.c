@@ -21,6 +21,10 @@
 enum {
   UNROLLED_ELEMENTS = 4,
   MAX_UNROLLED_BODY_WEIGHT = 48,
+  // A size that has no known limit may well be large. Teams then run only if they are many, and
+  // each is a block, or a whole warp if they are very many.
+  UNKNOWN_WORK = MAX_TEAM_ELEMENTS / 2,
+  UNKNOWN_WIDTH = 256,
 };
 
 // A segop, as one thread of the team sees it.
@@ -29,7 +33,7 @@ typedef struct {
   const Op *op;
   Combiner combiner; // For a segmap it has no operands.
   Values sizes;
-  Scalar position; // The type of positions: i32 if the host knows the sizes, and otherwise i64.
+  Scalar position; // The type of positions: i32 if the host limits the sizes, and else i64.
   Value *lane;     // The thread's number and the team's size, in that type.
   Value *size;
   Values segment; // In a reduction of several segments: the indices of the current one.
@@ -217,8 +221,9 @@ static void scan_together(Kernel *k, const TeamSegop *segop) {
 
 // Any segop.
 
-// Adds the segop to what the team needs, and returns whether the host knows its sizes.
-static bool add_needs(Kernel *k, TeamNeeds *needs, Op *op) {
+// Adds the segop to what the team needs, and returns whether the host knows limits to its sizes.
+static bool add_needs(Kernel *k, Team *team, Op *op) {
+  TeamNeeds *needs = &team->needs;
   if (needs_scratch(op)) {
     needs->obstacle = "its threads make large arrays of their own";
   }
@@ -234,7 +239,9 @@ static bool add_needs(Kernel *k, TeamNeeds *needs, Op *op) {
 
   HostCode *host = k->host;
   Hosts sizes;
-  if (!find_on_host(k, op_inputs(op), &sizes)) {
+  if (!find_size_limits(k, team, op_inputs(op), &sizes)) {
+    needs->work = max(host, needs->work, UNKNOWN_WORK);
+    needs->width = max(host, needs->width, UNKNOWN_WIDTH);
     return false;
   }
   needs->work = max(host, needs->work, count_team_elements(host, sizes));
@@ -263,7 +270,7 @@ void lower_segop_in_team(Kernel *k, Team *team, Op *op) {
   TeamSegop segop = {.team = team, .op = op, .sizes = lowered_all(k, op_inputs(op))};
   bool has_segments = segop.sizes.count > 1;
   segop.combiner = combiner_of(k, op, has_segments && op->code == OP_SEGSCAN);
-  segop.position = add_needs(k, &team->needs, op) ? SCALAR_I32 : SCALAR_I64;
+  segop.position = add_needs(k, team, op) ? SCALAR_I32 : SCALAR_I64;
   segop.lane = cast(k, team->lane, segop.position);
   segop.size = cast(k, team->size, segop.position);
   for (size_t i = 0; i < op->regions.count; i++) {

@@ -15,7 +15,8 @@
 //   for (i = lane; i < n; i += size) result[point][i] = a[i];
 //
 // This file has the two kernels, for parts of warps and for blocks, and the host's choice between
-// them. executor.c has a team's statements, and segops.c its maps, reductions and scans.
+// them. executor.c has a team's statements, segops.c its maps, reductions and scans, and bounds.c
+// what the host can tell of their sizes.
 #include "kernels/team/team.h"
 
 #include "ir/walk.h"
@@ -70,7 +71,7 @@ static TeamNeeds run_point(Kernel *k, Team team, Value *position) {
   bind_scalars(k->lowering, body->parameters, indices);
 
   team.needs = (TeamNeeds){.bytes = i64(host, 0), .width = i64(host, 1), .work = i64(host, 1)};
-  team.rows.arena = k->arena;
+  team.rows.arena = team.bounds.arena = k->arena;
   Array *rows = ARENA_ARRAY(k->arena, Array, body->yields.count);
   for (size_t i = 0; i < body->yields.count; i++) {
     HostArray result = lowered_array(host, segmap->results.at[i]);
