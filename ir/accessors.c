@@ -169,6 +169,11 @@ Value *unclamped(Value *size) {
   return clamp && value_is_integer(clamp->operands.at[1], 0) ? clamp->operands.at[0] : size;
 }
 
+bool op_uses_accumulator(const Op *op) {
+  return op->code == OP_CONTRIBUTE || op->code == OP_TAKE || op->code == OP_PUT ||
+         op->code == OP_CLOSE;
+}
+
 Op *accumulator_scope(const Value *accumulator) {
   if (accumulator->kind != VALUE_PARAMETER) {
     return value_defined_by(accumulator, OP_OPEN);

@@ -110,12 +110,16 @@ typedef struct {
 Window op_window(const Op *op);
 // The window onto what is left after fixing the leading indices. With none, the whole array.
 Window window_of_row(Builder *builder, const Value *array, Values indices);
-// Begins a `view`, or an `update_view` that still lacks its value.
+// Begins a `view` or a `take`, or an `update_view` or a `put` that still lacks its value.
 Op *window_op_begin(Builder *builder, Opcode code, Value *array, Window window);
 Value *emit_view(Builder *builder, Value *array, Window window);
 // The array under other sizes, which are no larger than its own.
 Value *emit_with_shape(Builder *builder, Value *array, Values shape);
 Value *emit_update_view(Builder *builder, Value *array, Window window, Value *value);
+// An accumulator that lends windows of the array to threads, and the two ops on it.
+Value *emit_open_to_lend(Builder *builder, Value *array);
+Value *emit_take(Builder *builder, Value *accumulator, Window window);
+void emit_put(Builder *builder, Value *accumulator, Window window, Value *value);
 // Read or replace an element or a row, with the ops that the segop level has for each.
 Value *emit_row(Builder *builder, Value *array, Values indices);
 Value *emit_update_row(Builder *builder, Value *array, Values indices, Value *value);

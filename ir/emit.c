@@ -189,7 +189,7 @@ Value *emit_scratch(Builder *builder, Type type) {
 Window op_window(const Op *op) {
   Window window = {op_group(op, LABEL_START), op_group(op, LABEL_SHAPE), op_group(op, LABEL_AXES),
                    op_group(op, LABEL_STEP)};
-  if (op->code == OP_UPDATE_VIEW) {
+  if (op->code == OP_UPDATE_VIEW || op->code == OP_PUT) {
     window.shape = op_value(op, LABEL_VALUE)->type.sizes;
   }
   return window;
@@ -211,7 +211,8 @@ Window window_of_row(Builder *builder, const Value *array, Values indices) {
 Op *window_op_begin(Builder *builder, Opcode code, Value *array, Window window) {
   Op *op = op_begin(builder, code, VALUES(array));
   op_add(builder->module, op, LABEL_START, window.start);
-  op_add(builder->module, op, LABEL_SHAPE, code == OP_VIEW ? window.shape : NO_VALUES);
+  op_add(builder->module, op, LABEL_SHAPE,
+         opcode_has_label(code, LABEL_SHAPE) ? window.shape : NO_VALUES);
   op_add(builder->module, op, LABEL_AXES, window.axes);
   op_add(builder->module, op, LABEL_STEP, window.step);
   return op;
@@ -234,6 +235,22 @@ Value *emit_update_view(Builder *builder, Value *array, Window window, Value *va
   Op *op = window_op_begin(builder, OP_UPDATE_VIEW, array, window);
   op_add(builder->module, op, LABEL_VALUE, VALUES(value));
   return first_result(builder, op);
+}
+
+Value *emit_open_to_lend(Builder *builder, Value *array) {
+  Op *open = open_begin(builder, VALUES(array), value_rank(array), NO_VALUES);
+  open->attributes.flags |= FLAG_DISJOINT | FLAG_LENT;
+  return first_result(builder, open);
+}
+
+Value *emit_take(Builder *builder, Value *accumulator, Window window) {
+  return first_result(builder, window_op_begin(builder, OP_TAKE, accumulator, window));
+}
+
+void emit_put(Builder *builder, Value *accumulator, Window window, Value *value) {
+  Op *op = window_op_begin(builder, OP_PUT, accumulator, window);
+  op_add(builder->module, op, LABEL_VALUE, VALUES(value));
+  op_end(builder, op);
 }
 
 Value *emit_row(Builder *builder, Value *array, Values indices) {

@@ -253,7 +253,8 @@ static bool has_use_for_guards(const Op *op, Level level) {
     return op_has_trait(op, TRAIT_UNSAFE | TRAIT_DIVIDES);
   }
   return level == LEVEL_SEGOP &&
-         (op_is_guard(op) || op->callee || op_may_overrun(op) || needs_equal_sizes(op));
+         (op_is_guard(op) || op->callee || op_may_overrun(op) || needs_equal_sizes(op) ||
+          op->code == OP_TAKE || op->code == OP_PUT);
 }
 
 void trim_guards(Op *op) {

@@ -86,6 +86,7 @@ struct Value {
   X(CONTENDED, "contended", 19)       /* On a store that other threads may make too; one wins. */  \
   X(TILED, "tiled", 20)               /* On a segmap whose threads share what their loop reads. */ \
   X(INTERLEAVED, "interleaved", 22)   /* On a segscan of a few segments that lie side by side. */  \
+  X(LENT, "lent", 23)                 /* On an `open` whose windows threads take, and put back. */ \
   X(SUMMED, "summed", 24)       /* On a mul that only a sum uses, which need not round it. */      \
   X(ON_DEVICE, "on_device", 25) /* On a math function or a call that the host must not run. */
 
@@ -96,7 +97,7 @@ enum {
   // The location came from #[loc(...)], and so is printed.
   FLAG_LOCATED = 1 << 15,
   COMPILER_FLAGS = FLAG_TEAM | FLAG_VERSIONS | FLAG_FALLBACK | FLAG_IN_BLOCK | FLAG_RAGGED |
-                   FLAG_DISJOINT | FLAG_TILED | FLAG_INTERLEAVED,
+                   FLAG_DISJOINT | FLAG_LENT | FLAG_TILED | FLAG_INTERLEAVED,
   SCHEDULE_FLAGS = FLAG_SEQUENTIAL | FLAG_SEQUENTIAL_OUTER | FLAG_SEQUENTIAL_INNER |
                    FLAG_NO_THREAD_VERSION | FLAG_NO_TEAM_VERSION | FLAG_TEAM_VERSION,
 };
@@ -330,6 +331,8 @@ Value *counter_limit(const Value *value);
 // A count k that may be negative becomes the size max(k, 0). This gives k for such a size, and any
 // other as it is.
 Value *unclamped(Value *size);
+// Whether its first operand is an accumulator.
+bool op_uses_accumulator(const Op *op);
 // The `open` or `accumulate` that an accumulator belongs to.
 Op *accumulator_scope(const Value *accumulator);
 // How many 64-bit descriptors a look-back over these scalars needs for each tile: one for every 32

@@ -238,12 +238,19 @@ typedef enum {
 //   acc = open(dest...; rank: k; init: e...) |i..., a..., b...| { operator }, and close(acc) in the
 //       same region, bracket the contributions to an accumulator. Scatters and histograms are
 //       segmented ops that contribute. Without `init` there is no operator.
+//   xs = take(acc; start: ...; shape: ...; axes: ...; step: ...)
+//       is that view of a #[lent] accumulator's one destination, which may be updated in place.
+//   put(acc; start: ...; axes: ...; step: ...; value: ys)
+//       replaces the view, whose contents are unspecified since it was taken. Windows are in bounds
+//       and disjoint. Each is taken once at most, and so not in a body that a kernel may run twice.
 #define SEGOP_OPS(X)                                                                               \
   X(SEGMAP, "segmap", IN_SEGOP | TRAITS_PARALLEL, LABEL_NONE)                                      \
   X(SEGREDUCE, "segreduce", IN_SEGOP | TRAITS_PARALLEL, LABEL_INIT)                                \
   X(SEGSCAN, "segscan", IN_SEGOP | TRAITS_PARALLEL, LABEL_INIT)                                    \
   X(SEGFILTER, "segfilter", IN_SEGOP | TRAITS_PARALLEL, LABEL_COUNT)                               \
   X(OPEN, "open", IN_SEGOP | TRAITS_LOOP, LABEL_RANK, LABEL_INIT)                                  \
+  X(TAKE, "take", IN_SEGOP | TRAITS_FRESH, LABEL_START, LABEL_SHAPE, LABEL_AXES, LABEL_STEP)       \
+  X(PUT, "put", IN_SEGOP | TRAITS_ACTION, LABEL_START, LABEL_AXES, LABEL_STEP, LABEL_VALUE)        \
   X(CLOSE, "close", IN_SEGOP | TRAITS_FRESH, LABEL_NONE)
 
 // The kernel level has scalars and pointers, and no arrays. A bool takes one byte in memory.

@@ -241,7 +241,7 @@ static void verify_operands(const Verifier *verifier, const Op *op) {
   }
   for (size_t i = 0; i < op->operands.count; i++) {
     use_data(verifier, op->operands.at[i]);
-    bool takes_accumulator = i == 0 && (op->code == OP_CONTRIBUTE || op->code == OP_CLOSE);
+    bool takes_accumulator = i == 0 && op_uses_accumulator(op);
     if (op->operands.at[i]->type.scalar == SCALAR_ACC && !takes_accumulator) {
       fail(verifier, "an accumulator cannot be passed around");
     }

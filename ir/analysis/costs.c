@@ -1,5 +1,6 @@
 #include "ir/analysis/costs.h"
 
+#include "ir/builder.h"
 #include "ir/walk.h"
 
 enum {
@@ -7,15 +8,14 @@ enum {
   LIBRARY_CALL_WEIGHT = 20,
 };
 
-static const Value *storage_origin(const Value *array, const Region *region);
+static Value *storage_origin(Value *array, const Region *region);
 
-// The array whose storage an op's result certainly has, or null.
-static const Value *storage_source(const Op *op, size_t position) {
+Value *storage_source(const Op *op, size_t position) {
   switch (op->code) {
   case OP_IF: {
     const Region *first = op->regions.at[0];
     const Region *second = op->regions.at[1];
-    const Value *origin = storage_origin(first->yields.at[position], first);
+    Value *origin = storage_origin(first->yields.at[position], first);
     return origin == storage_origin(second->yields.at[position], second) ? origin : NULL;
   }
   case OP_UPDATE:
@@ -34,7 +34,7 @@ static const Value *storage_source(const Op *op, size_t position) {
 
 // Follows in-place updates back to a parameter of the region or a value from outside it. Gives null
 // if the storage may be made in the region.
-static const Value *storage_origin(const Value *array, const Region *region) {
+static Value *storage_origin(Value *array, const Region *region) {
   while (array && array->op && array->op->parent == region) {
     array = storage_source(array->op, array->position);
   }
@@ -44,6 +44,33 @@ static const Value *storage_origin(const Value *array, const Region *region) {
 bool loop_updates_in_place(const Op *loop, size_t position) {
   const Region *body = loop_body(loop);
   return storage_origin(body->yields.at[position], body) == loop_carried(body).at[position];
+}
+
+static bool windows_are_equal(Window first, Window second) {
+  return values_equal(first.start, second.start) && values_equal(first.shape, second.shape) &&
+         values_equal(first.axes, second.axes) && values_equal(first.step, second.step);
+}
+
+// Whether the op is a put into the accumulator of anything but that window, updated in place.
+static bool puts_from_elsewhere(Op *op, void *accumulator) {
+  if (op->code != OP_PUT || op->operands.at[0] != accumulator) {
+    return false;
+  }
+  const Value *array = op_value(op, LABEL_VALUE);
+  while (array && array->op && array->op->code != OP_TAKE) {
+    array = storage_source(array->op, array->position);
+  }
+  const Op *take = array ? array->op : NULL;
+  return !take || take->operands.at[0] != accumulator ||
+         !windows_are_equal(op_window(take), op_window(op));
+}
+
+bool is_lent_in_place(const Op *op) {
+  const Region *kernel = op->parent;
+  while (kernel->parent && !op_is_segop(kernel->parent)) {
+    kernel = kernel->parent->parent;
+  }
+  return !walk_region(kernel, puts_from_elsewhere, op->operands.at[0]);
 }
 
 int64_t register_count(Type type) {
@@ -69,6 +96,9 @@ static bool makes_array(const Op *op) {
   // Reshaping a vector never copies.
   if (op->code == OP_RESHAPE) {
     return value_rank(op->operands.at[0]) > 1;
+  }
+  if (op->code == OP_TAKE) {
+    return !is_lent_in_place(op);
   }
   return (op->code == OP_SCRATCH || op->code == OP_ARRAY || op->code == OP_COPY) &&
          value_is_array(op->results.at[0]);

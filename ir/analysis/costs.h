@@ -19,6 +19,11 @@ bool needs_scratch(const Op *op);
 bool region_needs_scratch(const Region *region);
 // Whether a loop's body yields this carried array in the storage that it came in.
 bool loop_updates_in_place(const Op *loop, size_t position);
+// The array from before the op whose storage this result of it certainly has, or null.
+Value *storage_source(const Op *op, size_t position);
+// Whether every window that is put into the accumulator of this `take` or `put`, in the same
+// kernel, is still where it was taken. A take then copies nothing, and a put does nothing.
+bool is_lent_in_place(const Op *op);
 // Roughly how many instructions the region takes, or HEAVY_WEIGHT if it loops or makes arrays.
 size_t region_weight(const Region *region);
 

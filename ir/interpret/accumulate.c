@@ -130,6 +130,14 @@ static void run_accumulate(Machine *machine, RunStep *step) {
   }
 }
 
+// The accumulator shares the storage, so this makes a copy.
+static void run_take(Machine *machine, RunStep *step) {
+  int64_t sizes[MAX_RANK];
+  size_t rank = step_integers(step, LABEL_SHAPE, sizes);
+  step->results[0].array =
+      array_make_private(&machine->heap, window_view(machine, step, sizes, rank));
+}
+
 static void run_close(Machine *machine, RunStep *step) {
   RunStep *open = step->operands[0].scope;
   take_destinations(open, step->results);
@@ -147,6 +155,12 @@ void run_accumulator_op(Machine *machine, RunStep *step) {
   case OP_OPEN:
     claim_destinations(machine, step);
     step->results[0].scope = step;
+    break;
+  case OP_TAKE:
+    run_take(machine, step);
+    break;
+  case OP_PUT:
+    write_window(machine, step);
     break;
   case OP_CLOSE:
     run_close(machine, step);

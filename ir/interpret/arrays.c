@@ -42,12 +42,7 @@ static Cell run_update(Machine *machine, RunStep *step) {
 
 static Cell run_update_view(Machine *machine, RunStep *step) {
   claim_destination(machine, step, 0);
-  const StridedArray *value = step_group(step, LABEL_VALUE)->array;
-  int64_t sizes[MAX_RANK];
-  array_sizes(value, sizes);
-  StridedArray *window = window_view(machine, step, sizes, value->rank);
-  array_write_to(value, window->data, window->axes);
-  array_release(&machine->heap, window);
+  write_window(machine, step);
   return cell_take(&step->operands[0]);
 }
 

@@ -161,8 +161,10 @@ typedef struct {
 // The positions that a slice picks along an axis, given its operands' slots. A step of 0 counts
 // as 1.
 SliceRange slice_range(const Machine *machine, const Op *slice, int64_t size);
-// The view that `view` gives, or that `update_view` replaces.
+// The view that `view` or `take` gives, or that `update_view` or `put` replaces.
 StridedArray *window_view(Machine *machine, const RunStep *step, const int64_t *sizes, size_t rank);
+// Overwrites that view with the step's value.
+void write_window(Machine *machine, const RunStep *step);
 // A view with the sizes, which repeats unit axes and adds leading ones.
 StridedArray *stretch(Machine *machine, const Value *value, Cell cell, const int64_t *sizes,
                       size_t rank);

@@ -214,6 +214,8 @@ static void dispatch(Machine *machine, RunStep *step) {
   case OP_ACCUMULATE:
   case OP_OPEN:
   case OP_CONTRIBUTE:
+  case OP_TAKE:
+  case OP_PUT:
   case OP_CLOSE:
     run_accumulator_op(machine, step);
     break;

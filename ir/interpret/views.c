@@ -4,8 +4,8 @@
 #include <inttypes.h>
 
 // Checks the least and the greatest position that a window reaches along an axis of the array.
-static void expect_window_inside(Machine *machine, const RunStep *step, const int64_t *sizes,
-                                 size_t rank, size_t axis) {
+static void expect_window_inside(Machine *machine, const RunStep *step, const StridedArray *array,
+                                 const int64_t *sizes, size_t rank, size_t axis) {
   const Cell *axes = step_group(step, LABEL_AXES);
   const Cell *steps = step_group(step, LABEL_STEP);
   int64_t start = step_group(step, LABEL_START)[axis].integer;
@@ -19,7 +19,7 @@ static void expect_window_inside(Machine *machine, const RunStep *step, const in
       *end = steps[k].integer > 0 ? INT64_MAX : INT64_MIN;
     }
   }
-  int64_t size = step->operands[0].array->axes[axis].size;
+  int64_t size = array->axes[axis].size;
   if (ends[0] < 0 || ends[1] >= size) {
     step_fail(machine, step,
               "positions %" PRId64 " to %" PRId64 " are out of bounds for size %" PRId64, ends[0],
@@ -43,7 +43,8 @@ static bool may_repeat_elements(const RunStep *step, const int64_t *sizes, size_
 StridedArray *window_view(Machine *machine, const RunStep *step, const int64_t *sizes,
                           size_t rank) {
   expect_sizes_not_negative(machine, step, sizes, rank);
-  StridedArray *array = step->operands[0].array;
+  const RunStep *holder = op_uses_accumulator(step->op) ? step->operands[0].scope : step;
+  StridedArray *array = holder->operands[0].array;
   StridedArray *view = array_view(&machine->heap, array, array->data, rank);
   for (size_t k = 0; k < rank; k++) {
     view->axes[k] = (Axis){.size = sizes[k]};
@@ -53,7 +54,7 @@ StridedArray *window_view(Machine *machine, const RunStep *step, const int64_t *
   }
   const Cell *starts = step_group(step, LABEL_START);
   for (size_t axis = 0; axis < array->rank; axis++) {
-    expect_window_inside(machine, step, sizes, rank, axis);
+    expect_window_inside(machine, step, array, sizes, rank, axis);
     view->data += starts[axis].integer * array->axes[axis].stride;
   }
   const Cell *axes = step_group(step, LABEL_AXES);
@@ -65,6 +66,15 @@ StridedArray *window_view(Machine *machine, const RunStep *step, const int64_t *
   }
   view->is_read_only |= may_repeat_elements(step, sizes, rank);
   return view;
+}
+
+void write_window(Machine *machine, const RunStep *step) {
+  const StridedArray *value = step_group(step, LABEL_VALUE)->array;
+  int64_t sizes[MAX_RANK];
+  array_sizes(value, sizes);
+  StridedArray *window = window_view(machine, step, sizes, value->rank);
+  array_write_to(value, window->data, window->axes);
+  array_release(&machine->heap, window);
 }
 
 static StridedArray *run_view(Machine *machine, const RunStep *step) {

@@ -34,7 +34,7 @@ static void type_update(Checker *checker) {
   give(checker, array->type);
 }
 
-static void expect_window(const Checker *checker, const Value *array, size_t rank) {
+void expect_window(const Checker *checker, const Value *array, size_t rank) {
   expect_all(checker, LABEL_START, value_rank(array), SCALAR_I64);
   expect_all(checker, LABEL_STEP, rank, SCALAR_I64);
   Values axes = expect_count(checker, LABEL_AXES, rank);

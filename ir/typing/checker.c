@@ -273,7 +273,7 @@ Typing type_op(Arena *arena, const Op *op, Status blame) {
     type_kernel_op(&checker);
   } else if (op_has_trait(op, IN_KERNEL) || op->code == OP_MATCH) {
     type_common_op(&checker);
-  } else if (op_has_trait(op, TRAIT_REPEATS) || op->code == OP_CLOSE || op->code == OP_CONTRIBUTE) {
+  } else if (op_has_trait(op, TRAIT_REPEATS) || op_uses_accumulator(op)) {
     type_parallel_op(&checker);
   } else {
     type_array_op(&checker);

@@ -34,6 +34,8 @@ Values expect_shape(const Checker *checker, Label label);
 int64_t expect_literal(const Checker *checker, Label label, const Value *value, int64_t least,
                        int64_t most);
 Scalar expect_type(const Checker *checker, Label label, ScalarClass classes);
+// The start, axes and steps of a window onto the array that has this many axes.
+void expect_window(const Checker *checker, const Value *array, size_t rank);
 void expect_string(const Checker *checker, Label label);
 
 #define EXPECT_SIGNATURE(checker, label, ...)                                                      \

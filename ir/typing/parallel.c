@@ -172,6 +172,29 @@ static void type_contribute(Checker *checker) {
   agree_types(checker, LABEL_VALUES, row_types(checker, op_inputs(scope), rank));
 }
 
+// Returns the destination.
+static const Value *expect_lender(const Checker *checker) {
+  const Op *scope = expect_accumulator(checker);
+  if (!op_has_flag(scope, FLAG_LENT) || op_inputs(scope).count != 1 || op_operator(scope)) {
+    type_error(checker, "expected a #[lent] accumulator, with one destination and no operator");
+  }
+  return scope->operands.at[0];
+}
+
+static void type_take(Checker *checker) {
+  const Value *array = expect_lender(checker);
+  Values shape = expect_shape(checker, LABEL_SHAPE);
+  expect_window(checker, array, shape.count);
+  give(checker, (Type){array->type.scalar, shape});
+}
+
+static void type_put(Checker *checker) {
+  const Value *array = expect_lender(checker);
+  Value *value = expect_array(checker, LABEL_VALUE);
+  expect_like(checker, LABEL_VALUE, value, (Type){array->type.scalar, value->type.sizes});
+  expect_window(checker, array, value_rank(value));
+}
+
 static void type_segmap(Checker *checker) {
   Values space = expect_shape(checker, LABEL_NONE);
   const Region *body = expect_region(checker, index_types(checker, space.count), no_types, true);
@@ -257,6 +280,12 @@ void type_parallel_op(Checker *checker) {
     break;
   case OP_CONTRIBUTE:
     type_contribute(checker);
+    break;
+  case OP_TAKE:
+    type_take(checker);
+    break;
+  case OP_PUT:
+    type_put(checker);
     break;
   case OP_CLOSE:
     give_all(checker, types_of(checker, op_inputs(expect_accumulator(checker))));

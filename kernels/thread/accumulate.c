@@ -44,6 +44,9 @@ bool accumulator_needs_locks(const Op *open) {
 }
 
 bool accumulator_is_idempotent(const Op *open) {
+  if (op_has_flag(open, FLAG_LENT)) {
+    return false;
+  }
   for (size_t i = 0; op_operator(open) && i < op_inputs(open).count; i++) {
     const Op *op = separable_op(open, i);
     if (!op ||

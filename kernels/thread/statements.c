@@ -117,11 +117,34 @@ static void lower_update(Lowering *lowering, Op *op) {
   bind_alias(lowering, op, array);
 }
 
-// The window of a `view` or an `update_view`, whose lowered shape is given.
+// The window of a `view`, an `update_view`, a `take` or a `put`, whose lowered shape is given.
 static Array windowed(Lowering *lowering, const Op *op, Values shape) {
   Window window = {lowered_group(lowering, op, LABEL_START), shape, op_group(op, LABEL_AXES),
                    lowered_group(lowering, op, LABEL_STEP)};
-  return array_window(lowering->builder, first_operand(lowering, op), window);
+  const Accumulator *lender = accumulator_of(lowering, op->operands.at[0]);
+  Array whole = lender ? lender->destinations[0] : first_operand(lowering, op);
+  whole.is_contended = false;
+  return array_window(lowering->builder, whole, window);
+}
+
+static void lower_take(Lowering *lowering, Op *op) {
+  INVARIANT(lowering->arena->trap, !lowering->skips_contributions);
+  Value *result = op->results.at[0];
+  Array window = windowed(lowering, op, lowered_group(lowering, op, LABEL_SHAPE));
+  if (is_lent_in_place(op)) {
+    bind_alias(lowering, op, window);
+  } else {
+    bind_array(lowering, result, copy_array(lowering, result, window));
+  }
+}
+
+static void lower_put(Lowering *lowering, Op *op) {
+  if (!is_lent_in_place(op)) {
+    Array source = lowered_array(lowering, op_value(op, LABEL_VALUE));
+    Array window = windowed(lowering, op, source.sizes);
+    announce_write(lowering, window);
+    lowering->executor->copy(lowering, window, source);
+  }
 }
 
 static void lower_update_view(Lowering *lowering, Op *op) {
@@ -253,6 +276,12 @@ bool lower_statement(Lowering *lowering, Op *op) {
     return true;
   case OP_CONTRIBUTE:
     lower_contribute(lowering->kernel, op);
+    return true;
+  case OP_TAKE:
+    lower_take(lowering, op);
+    return true;
+  case OP_PUT:
+    lower_put(lowering, op);
     return true;
   case OP_CLOSE:
     lower_close(lowering, op);

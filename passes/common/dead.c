@@ -120,7 +120,7 @@ static void trace(Liveness *liveness, const Value *value) {
 
 // The op that must be live for this effect to matter, or null if it always does.
 static const Op *reason_for(const Op *op) {
-  if (op->code == OP_CONTRIBUTE || op->code == OP_CLOSE) {
+  if (op_uses_accumulator(op)) {
     return accumulator_scope(op->operands.at[0]);
   }
   const Op *outer = op->code == OP_CHECK ? op->parent->parent : NULL;

@@ -33,6 +33,9 @@ static unsigned contents_of(const Op *op) {
     return HAS_CHECKS;
   case OP_CONTRIBUTE:
     return HAS_CONTRIBUTIONS;
+  case OP_TAKE:
+  case OP_PUT:
+    return HAS_CONTRIBUTIONS | HAS_LOANS;
   case OP_FOR:
   case OP_WHILE:
     return HAS_LOOPS;

@@ -32,6 +32,7 @@ typedef enum {
   HAS_SEGOPS = 1 << 3, // Or a sort.
   HAS_LOOPS = 1 << 4,
   HAS_COSTLY_OPS = 1 << 5, // The math library, or ops that make arrays.
+  HAS_LOANS = 1 << 6,      // A take or a put.
   HAS_GUARDS = HAS_ASSERTS | HAS_CHECKS,
 } OpContents;
 

@@ -267,6 +267,9 @@ static const char *incompatibility(const Grouping *grouping, const FusionGroup *
   if ((other->first->op->attributes.flags ^ reader->attributes.flags) & SCHEDULE_FLAGS) {
     return "only one of them is marked sequential";
   }
+  if ((other->summary.contents | own->summary.contents) & HAS_LOANS) {
+    return "the threads of one of them update their rows in place";
+  }
   if (combines_arrays(other) || combines_arrays(own)) {
     return "an operator combines arrays";
   }

@@ -25,7 +25,7 @@ typedef struct {
 typedef VECTOR(SavedAccumulator) SavedAccumulators;
 
 static bool contributes_to(Op *op, void *handle) {
-  return op->code == OP_CONTRIBUTE && op->operands.at[0] == handle;
+  return op_uses_accumulator(op) && op->operands.at[0] == handle;
 }
 
 // Whether another kernel, which may need memory, can follow one that contributes.
