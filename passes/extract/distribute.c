@@ -62,6 +62,9 @@ static bool op_needs_test(const EmptySearch *search, const Op *op) {
   if (role != ROLE_DISTRIBUTED) {
     return false;
   }
+  if (loan_of(search->plan, op)) {
+    return false;
+  }
   if (op->code == OP_IF) {
     return region_needs_test(search, op->regions.at[0]) ||
            region_needs_test(search, op->regions.at[1]);
@@ -266,8 +269,72 @@ static void interchange_control(MapNest *nest, const Op *op) {
   place_values(nest, op->results, rebuild_control(nest->host, op, inits, interchange_region, nest));
 }
 
+// Runs a loop or a branch on the rows that it has taken. A loop may also read the arrays that it
+// starts from, which must then be the old ones.
+static Values run_on_rows(NestPoint *point, Op *op, const Loan *loan, Values taken) {
+  for (size_t i = 0; op->code == OP_IF && i < taken.count; i++) {
+    if (taken.at[i]) {
+      rewrite_bind(&point->rewriter, loan->rows.at[i], taken.at[i]);
+    }
+  }
+  point_values(point, op_plan(point->plan, op)->free);
+  Op *clone = clone_op(&point->rewriter, op);
+  for (size_t i = 0; op_is_loop(op) && i < taken.count; i++) {
+    if (taken.at[i]) {
+      loop_inits(clone).at[i] = taken.at[i];
+    }
+  }
+  return clone->results;
+}
+
+// The kernel of an op that has a loan; loans.c shows it.
+static void distribute_loan(MapNest *nest, Op *op, const Loan *loan) {
+  Builder *builder = nest->builder;
+  Arena *arena = nest->pass->scratch;
+  size_t count = op->results.count;
+  Values lenders = values_repeat(arena, NULL, count);
+  for (size_t i = 0; i < count; i++) {
+    if (loan->rows.at[i]) {
+      lenders.at[i] = expand_values(nest, values_slice(loan->rows, i, 1)).at[0];
+    }
+  }
+  rely_as(nest, op);
+  for (size_t i = 0; i < count; i++) {
+    lenders.at[i] = lenders.at[i] ? emit_open_to_lend(builder, lenders.at[i]) : NULL;
+  }
+
+  NestPoint *point = point_begin(nest, NO_VALUES);
+  Values taken = values_repeat(arena, NULL, count);
+  for (size_t i = 0; i < count; i++) {
+    if (lenders.at[i]) {
+      Value *whole = lenders.at[i]->op->operands.at[0];
+      taken.at[i] =
+          emit_take(builder, lenders.at[i], window_of_row(builder, whole, point->indices));
+    }
+  }
+  Values results = run_on_rows(point, op, loan, taken);
+  Values yields = NO_VALUES;
+  for (size_t i = 0; i < count; i++) {
+    if (lenders.at[i]) {
+      emit_put(builder, lenders.at[i], op_window(taken.at[i]->op), results.at[i]);
+    } else {
+      VECTOR_PUSH(arena, &yields, results.at[i]);
+    }
+  }
+  Values stored = body_end(builder, yields);
+
+  for (size_t i = 0; i < count; i++) {
+    Values array = lenders.at[i] ? emit_close(builder, lenders.at[i]) : values_take(&stored, 1);
+    place_values(nest, values_slice(op->results, i, 1), array);
+  }
+}
+
 // The ops that have operands to expand emit the pending batch themselves, along with those.
-static void distribute_op(MapNest *nest, const Op *op) {
+static void distribute_op(MapNest *nest, Op *op) {
+  if (loan_of(nest->plan, op)) {
+    distribute_loan(nest, op, loan_of(nest->plan, op));
+    return;
+  }
   if (op_is_loop(op)) {
     interchange_control(nest, op);
     return;
@@ -313,7 +380,7 @@ static void distribute_op(MapNest *nest, const Op *op) {
 
 // What is emitted takes the op's location. It is #[proved], since the arrays that extraction makes
 // are read only at the indices that they were made for.
-static void distribute_in_place_of(MapNest *nest, const Op *op) {
+static void distribute_in_place_of(MapNest *nest, Op *op) {
   Builder *builder = nest->builder;
   Builder outer = *builder;
   const Op *previous = builder_previous(builder);

@@ -47,6 +47,10 @@ static void remark_on_op(const Distribution *plan, Op *op) {
   if (!op_contains_kernel(op) || has_role(plan, op, ROLE_HOST)) {
     return;
   }
+  if (loan_of(plan, op)) {
+    remark_sequential(pass, op, loan_of(plan, op)->reason);
+    return;
+  }
   if (!planned || planned->role == ROLE_SEQUENTIAL) {
     remark_sequential(pass, op,
                       planned ? planned->reason : "the op around it is marked #[sequential_inner]");

@@ -54,6 +54,43 @@ bool is_gathered(const Distribution *plan, Value *value, size_t batch) {
   return !is_tiny(value->type.sizes) && !is_made_in_batch(plan, value, batch);
 }
 
+bool is_expanded(const Distribution *plan, const Value *array, size_t depth) {
+  const RegionPlan *whole = region_plan(plan, value_region(array));
+  return whole && whole->depth == depth &&
+         (!array->op || has_role(plan, array->op, ROLE_DISTRIBUTED));
+}
+
+// Whether the values would be invariant but for guards. Adds the ops that give them to `found`.
+static bool vary_only_by_guards(const Distribution *plan, Values values, Map *seen, Ops *found) {
+  for (size_t i = 0; i < values.count; i++) {
+    Op *op = value_binder(values.at[i])->op;
+    if (value_is_token(values.at[i]) || is_invariant(plan, values.at[i]) ||
+        (op && set_has(seen, op))) {
+      continue;
+    }
+    if (!op_plan(plan, op) || op->code == OP_OPEN || map_get(&plan->refusals, op) ||
+        set_has_any(&facts_of(plan)->updated, op->results) ||
+        !vary_only_by_guards(plan, op_plan(plan, op)->free, seen, found)) {
+      return false;
+    }
+    set_add(seen, op);
+    VECTOR_PUSH(plan->arena, found, op);
+  }
+  return true;
+}
+
+bool demand_invariant(Distribution *plan, Values values) {
+  Map seen = {.arena = plan->arena};
+  Ops found = {0};
+  if (!vary_only_by_guards(plan, values, &seen, &found)) {
+    return false;
+  }
+  for (size_t i = 0; i < found.count; i++) {
+    plan->is_stale |= set_add(&facts_of(plan)->wanted, found.at[i]);
+  }
+  return found.count == 0;
+}
+
 void hoist_op(Distribution *plan, const Op *op) {
   Ops pending = {0};
   VECTOR_PUSH(plan->arena, &pending, (Op *)op);

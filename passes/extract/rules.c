@@ -3,6 +3,7 @@
 #include "passes/extract/rules.h"
 
 #include "ir/analysis/aliases.h"
+#include "ir/analysis/costs.h"
 #include "ir/guards.h"
 #include "ir/walk.h"
 #include "passes/common/loops.h"
@@ -24,13 +25,15 @@ static bool is_worth_a_kernel(Op *op) {
   return op_contains_kernel(op) && (!op_is_segop(op) || !is_tiny(op_inputs(op)));
 }
 
-// An op whose guards vary needs a cut before it, which it is worth only if it is kernels itself. An
-// array that is updated is not shared, since each point of the nest would then need a copy.
+// An op whose guards vary needs a cut before it, which it is worth only if it is kernels itself, or
+// if kernels depend on it. An array that is updated is not shared, since each point of the nest
+// would then need a copy.
 static bool can_run_on_host(const Distribution *plan, Op *op, Values used) {
   if (op->code == OP_OPEN || !are_invariant(plan, without_tokens(plan->arena, used))) {
     return false;
   }
-  if (!are_invariant(plan, used) && (!is_worth_a_kernel(op) || map_get(&plan->refusals, op))) {
+  bool is_worth_a_cut = set_has(&facts_of(plan)->wanted, op) || is_worth_a_kernel(op);
+  if (!are_invariant(plan, used) && (!is_worth_a_cut || map_get(&plan->refusals, op))) {
     return false;
   }
   return !set_has_any(&facts_of(plan)->updated, op->results);
@@ -39,7 +42,7 @@ static bool can_run_on_host(const Distribution *plan, Op *op, Values used) {
 // Whether to hoist an invariant op at once. The others are hoisted only when the host needs them,
 // since to read an array it must wait for the device.
 static bool belongs_on_host(const Distribution *plan, Op *op, Values used) {
-  if (op_is_guard(op)) {
+  if (op_is_guard(op) || set_has(&facts_of(plan)->wanted, op)) {
     return true;
   }
   if (op_contains_kernel(op)) {
@@ -116,8 +119,9 @@ static bool is_loop_around(const Op *loop, const Op *op) {
   return loop && outer == loop && op_is_loop(loop);
 }
 
-// A thread must copy a stored array before it updates it. That must not happen in each iteration of
-// a loop, and is pointless when the thread could as well have made the array.
+// A thread must copy a stored array before it updates it, unless it has a loan. That must not slow
+// down each iteration of a loop, and is pointless when the thread could as well have made the
+// array.
 static void claim_destinations(Distribution *plan, Op *op) {
   const Op *last_distributed = region_plan(plan, op->parent)->last_distributed;
   Values arrays = find_updated(&facts_of(plan)->claimed, op);
@@ -126,7 +130,7 @@ static void claim_destinations(Distribution *plan, Op *op) {
     if (!value_is_inside_op(array, plan->root)) {
       continue;
     }
-    if (!array->op && is_loop_around(array->region->parent, op)) {
+    if (!array->op && is_loop_around(array->region->parent, op) && !is_cheap_to_copy(array, op)) {
       refuse(plan, array->region->parent,
              "it carries an array that sequential code updates in place");
     } else if (array->op && array->op == last_distributed && is_light(last_distributed)) {
@@ -138,7 +142,23 @@ static void claim_destinations(Distribution *plan, Op *op) {
 // Distributed ops. Each plan_ function returns null, or why its op stays sequential. Once it has
 // planned the op's regions, it must say that through `refuse`, so that they are forgotten.
 
-// An accumulator is distributed only for the sake of what lies between its open and its close.
+// Whether a thread that kept the accumulator to itself would spend its time on copying the
+// destinations, or on making them.
+static bool is_mostly_copying(const Distribution *plan, const Op *open, const Op *close) {
+  Value *destination = open->operands.at[0];
+  if (is_made_in_batch(plan, destination, op_plan(plan, open)->batch)) {
+    return false;
+  }
+  for (Op *op = open->next; op != close->next; op = op->next) {
+    if (op_holds(op, is_large_kernel) || is_cheap_to_copy(destination, op)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+// An accumulator is distributed only for the sake of what lies between its open and its close, or
+// of the copy that comes before them.
 static void refuse_idle_accumulators(Distribution *plan, const Region *region) {
   size_t last_worthwhile = 0;
   FOR_EACH_OP (op, region) {
@@ -147,8 +167,14 @@ static void refuse_idle_accumulators(Distribution *plan, const Region *region) {
       continue;
     }
     last_worthwhile = planned->is_worthwhile ? planned->position : last_worthwhile;
-    if (op->code == OP_CLOSE &&
-        last_worthwhile < op_plan(plan, accumulator_scope(op->operands.at[0]))->position) {
+    const Op *open = op->code == OP_CLOSE ? accumulator_scope(op->operands.at[0]) : NULL;
+    if (!open || last_worthwhile >= op_plan(plan, open)->position) {
+      continue;
+    }
+    RegionPlan *whole = region_plan(plan, region);
+    if (is_mostly_copying(plan, open, op)) {
+      whole->is_worthwhile |= !is_expanded(plan, open->operands.at[0], whole->depth);
+    } else {
       refuse(plan, op, "");
     }
   }
@@ -221,7 +247,7 @@ static bool plan_segop_regions(Distribution *plan, const Op *op, size_t depth) {
 
 static const char *plan_segop(Distribution *plan, Op *op, OpPlan *planned, size_t depth) {
   Values space = op_inputs(op);
-  if (!are_invariant(plan, space) || depth + space.count > MAX_SOURCE_RANK) {
+  if (!demand_invariant(plan, space) || depth + space.count > MAX_SOURCE_RANK) {
     return IRREGULAR;
   }
   if (!are_regular(plan, op->results, depth)) {
@@ -249,8 +275,18 @@ static void mark_sizes_invariant(Distribution *plan, const Value *value) {
   }
 }
 
+static bool is_parallel_work(const Op *op) {
+  if (op->code == OP_UPDATE_VIEW || op->code == OP_COPY) {
+    const Value *copied = op->code == OP_COPY ? op->operands.at[0] : op_value(op, LABEL_VALUE);
+    return !fits_registers(copied->type);
+  }
+  return op_is_kernel(op) &&
+         !is_tiny(op_is_segop(op) ? op_inputs(op) : op->operands.at[0]->type.sizes);
+}
+
 static const char *plan_branch(Distribution *plan, Op *op, OpPlan *planned, size_t depth) {
-  if (!are_invariant(plan, op->operands)) {
+  if (op_holds(op, is_parallel_work) ? !demand_invariant(plan, op->operands)
+                                     : !are_invariant(plan, op->operands)) {
     return "its condition varies within the enclosing map";
   }
   if (!op_contains_kernel(op) && !values_contain_array(op->results)) {
@@ -336,10 +372,10 @@ static const char *refuse_loop(Distribution *plan, const Op *loop, const char *r
 static const char *plan_loop(Distribution *plan, Op *loop, OpPlan *planned, size_t depth) {
   const char *irregular = "it carries an array whose size varies within the enclosing map";
   Values count = loop->code == OP_FOR ? op_inputs(loop) : NO_VALUES;
-  if (!op_contains_kernel(loop)) {
-    return "";
+  if (!op_holds(loop, is_parallel_work)) {
+    return NOTHING_INSIDE;
   }
-  if (!are_invariant(plan, count)) {
+  if (!demand_invariant(plan, count)) {
     return UNEVEN_LOOP;
   }
   if (!are_regular(plan, loop_inits(loop), depth)) {
@@ -384,13 +420,6 @@ static const char *plan_open(Distribution *plan, const Op *op, size_t depth) {
   return NULL;
 }
 
-// Whether the array is already one row of a larger one, which an update can be made to directly.
-static bool is_expanded(const Distribution *plan, const Value *array, size_t depth) {
-  const RegionPlan *whole = region_plan(plan, value_region(array));
-  return whole && whole->depth == depth &&
-         (!array->op || has_role(plan, array->op, ROLE_DISTRIBUTED));
-}
-
 // The ops that make one array and have no region.
 static const char *plan_array_op(Distribution *plan, const Op *op, OpPlan *planned, size_t depth) {
   Value *result = op->results.at[0];
@@ -424,7 +453,7 @@ static const char *plan_ordering(Distribution *plan, const Op *op, OpPlan *plann
   return NULL;
 }
 
-static const char *try_distribute(Distribution *plan, Op *op, OpPlan *planned) {
+static const char *plan_parallel(Distribution *plan, Op *op, OpPlan *planned) {
   size_t depth = region_plan(plan, op->parent)->depth;
   if (op_has_flag(op, FLAG_SEQUENTIAL)) {
     return "it is marked #[sequential]";
@@ -456,6 +485,11 @@ static const char *try_distribute(Distribution *plan, Op *op, OpPlan *planned) {
   }
 }
 
+static const char *try_distribute(Distribution *plan, Op *op, OpPlan *planned) {
+  const char *reason = plan_parallel(plan, op, planned);
+  return reason && !plan_loan(plan, op, reason) ? reason : NULL;
+}
+
 // An invariant value needs no storage, since the host can compute it instead.
 static const char *try_store(Distribution *plan, Value *value) {
   if (is_invariant(plan, value)) {
@@ -470,7 +504,8 @@ static const char *try_store(Distribution *plan, Value *value) {
 }
 
 static void plan_root(Distribution *plan) {
-  facts_of(plan)->invariant = facts_of(plan)->claimed = (Map){.arena = plan->arena};
+  NestFacts *facts = facts_of(plan);
+  facts->invariant = facts->claimed = facts->loans = (Map){.arena = plan->arena};
   plan_segop_regions(plan, plan->root, 0);
 }
 
@@ -484,7 +519,9 @@ static const DistributionRules RULES = {.plan_root = plan_root,
 
 Distribution *plan_extraction(Pass *pass, Op *root) {
   NestFacts *facts = ARENA_NEW(pass->scratch, NestFacts);
-  *facts = (NestFacts){.updated.arena = pass->scratch, .varying.arena = pass->scratch};
+  *facts = (NestFacts){.updated.arena = pass->scratch,
+                       .wanted.arena = pass->scratch,
+                       .varying.arena = pass->scratch};
   find_updated(&facts->updated, root);
   return plan_distribution(pass, root, &RULES, facts);
 }

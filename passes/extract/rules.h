@@ -19,10 +19,12 @@ extern const char UNEVEN_LOOP[];
 // What the rules know about the values of a nest.
 typedef struct {
   Map updated; // The arrays whose storage an update may take over.
+  Map wanted;  // Scalar ops that the host should run, though it must wait for checks that vary.
   Map varying; // Results of loops that an earlier attempt found not to be invariant.
   // Of the latest attempt:
   Map invariant; // Values, and the ops that the host could run.
   Map claimed;   // The arrays that sequential ops update.
+  Map loans;     // From a distributed op that runs in a thread for each point to its Loan.
 } NestFacts;
 
 static inline NestFacts *facts_of(const Distribution *plan) {
@@ -43,8 +45,30 @@ bool is_gathered(const Distribution *plan, Value *value, size_t batch);
 // what is not invariant.
 void hoist_op(Distribution *plan, const Op *op);
 void hoist_values(Distribution *plan, Values values);
+// Whether the array is already one row of a larger one, which an update can be made to directly.
+bool is_expanded(const Distribution *plan, const Value *array, size_t depth);
+// For values that must be invariant if an op is to be distributed. Returns whether they are. If
+// only guards keep them from it, the next attempt finds that they are.
+bool demand_invariant(Distribution *plan, Values values);
 // Adds to `seen` each array whose storage may be taken over by an update in the op, and returns the
 // ones that are new to it.
 Values find_updated(Map *seen, Op *op);
+
+// loans.c
+
+// Sequential code that borrows rows of expanded arrays, and updates them where they are.
+typedef struct {
+  Values rows; // For each result of the op, the array that it updates; null if there is none.
+  const char *reason; // Why the op itself is sequential.
+} Loan;
+
+// Null for an op that has none.
+const Loan *loan_of(const Distribution *plan, const Op *op);
+// Gives the op a loan if it should have one, and returns whether it has.
+bool plan_loan(Distribution *plan, Op *op, const char *reason);
+// Whether a thread that ran the op would hardly notice the cost of copying the array first.
+bool is_cheap_to_copy(const Value *array, Op *op);
+// Whether it is a segop, a sort or a topk that more than one thread should run.
+bool is_large_kernel(const Op *op);
 
 #endif

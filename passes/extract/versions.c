@@ -48,7 +48,9 @@ static size_t count_launches(const Distribution *plan, const Region *region) {
     if (planned->role != ROLE_DISTRIBUTED || !planned->is_worthwhile) {
       continue;
     }
-    if (op->code == OP_IF) {
+    if (loan_of(plan, op)) {
+      count++;
+    } else if (op->code == OP_IF) {
       size_t first = count_launches(plan, op->regions.at[0]);
       size_t second = count_launches(plan, op->regions.at[1]);
       count += first > second ? first : second;
