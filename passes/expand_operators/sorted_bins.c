@@ -53,8 +53,8 @@ static const char *why_not_sorted(const BinSorter *sorter, const Op *open, Ops u
   if (is_marked_sequential(open)) {
     return "an attribute asks for that";
   }
-  if (op_is_in_thread(open)) {
-    return "it is inside a map";
+  if (op_is_in_operator(open)) {
+    return "it is part of another operator";
   }
   const Op *map = users.count == 2 ? users.at[0]->parent->parent : NULL;
   if (!map || map->code != OP_SEGMAP || map->parent != open->parent || op_inputs(map).count > 1 ||
@@ -228,6 +228,17 @@ static Values emit_sorted(SortedBins *sorted, Values destinations) {
   return results;
 }
 
+// How many such histograms the segops around this one make at once.
+static Value *emit_histogram_count(Rewriter *rewriter, const Op *open) {
+  Values sizes = NO_VALUES;
+  for (const Op *outer = open->parent->parent; outer; outer = outer->parent->parent) {
+    if (op_is_segop(outer)) {
+      values_append(rewriter->values.arena, &sizes, rewritten_all(rewriter, op_inputs(outer)));
+    }
+  }
+  return emit_product(rewriter->builder, sizes);
+}
+
 static Value *emit_prefers_sorting(const SortedBins *sorted) {
   Builder *builder = sorted->rewriter->builder;
   Value *width = literal_i64(builder, 0);
@@ -235,7 +246,9 @@ static Value *emit_prefers_sorting(const SortedBins *sorted) {
     width = emit_add(builder, width, emit_product(builder, sorted->inits.at[i]->type.sizes));
   }
   Value *in_use = emit_binary(builder, OP_MIN, sorted->count, sorted->bins);
-  Value *is_idle = emit_in_range(builder, emit_immediate(builder, OP_SUB, in_use, 1),
+  Value *locks =
+      emit_mul(builder, in_use, emit_histogram_count(sorted->rewriter, sorted->histogram->open));
+  Value *is_idle = emit_in_range(builder, emit_immediate(builder, OP_SUB, locks, 1),
                                  literal_i64(builder, BUSY_BINS - 1));
   Value *least = emit_immediate(builder, OP_MUL, in_use, MIN_ELEMENTS_IN_BIN);
   Value *is_long = emit_binary(builder, OP_GE, emit_mul(builder, sorted->count, width), least);
