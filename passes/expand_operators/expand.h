@@ -14,6 +14,8 @@ enum {
 
 // Whether it is a reduction or a scan that may run in parallel, but that no kernel takes as it is.
 bool needs_expanding(const Op *op);
+// One version's results, under the sizes that the op's have outside all versions.
+Values with_sizes_of(Rewriter *rewriter, const Op *op, Values results);
 
 // choices.c
 

@@ -59,16 +59,6 @@ static bool gains_from_versions(Op *op, void *state) {
   return search->sizes.count > 0 && !any_is_inside_op(search->sizes, search->root);
 }
 
-// The root's results, under the sizes that they have outside the versions.
-static Values with_outer_sizes(Rewriter *rewriter, const Op *root, Values results) {
-  results = values_copy(rewriter->values.arena, results);
-  for (size_t i = 0; i < results.count; i++) {
-    Values shape = rewritten_all(rewriter, root->results.at[i]->type.sizes);
-    results.at[i] = emit_with_shape(rewriter->builder, results.at[i], shape);
-  }
-  return results;
-}
-
 // The arrays that the nest uses are viewed under the literal too, so that its types have it.
 static Values emit_for_size(Rewriter *rewriter, const SizeSearch *search, Value *literal) {
   Arena *arena = search->arena;
@@ -89,13 +79,13 @@ static Values emit_for_size(Rewriter *rewriter, const SizeSearch *search, Value 
   for (size_t i = 0; i < changed.count; i++) {
     map_put(&rewriter->values, changed.at[i], before.at[i]);
   }
-  return with_outer_sizes(rewriter, search->root, results);
+  return with_sizes_of(rewriter, search->root, results);
 }
 
 static Values emit_versions_from(Rewriter *rewriter, const SizeSearch *search, int64_t size) {
   Builder *builder = rewriter->builder;
   if (size > LARGEST_SIZE || !would_fit(search->op, size)) {
-    return with_outer_sizes(rewriter, search->root, clone_op(rewriter, search->root)->results);
+    return with_sizes_of(rewriter, search->root, clone_op(rewriter, search->root)->results);
   }
   Value *applies = literal_bool(builder, true);
   for (size_t i = 0; i < search->sizes.count; i++) {
