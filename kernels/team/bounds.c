@@ -125,16 +125,16 @@ static Bounds bound_scalar_op(Kernel *k, Team *team, const Op *op) {
   HostCode *host = k->host;
   Values inputs = op_inputs(op);
   Bounds *operands = ARENA_ARRAY(k->arena, Bounds, inputs.count);
-  Values known = NO_VALUES;
+  Values known = values_copy(k->arena, inputs);
+  bool are_known = true;
   for (size_t i = 0; i < inputs.count; i++) {
     operands[i] = bounds_of(k, team, inputs.at[i]);
-    if (is_exact(operands[i])) {
-      VECTOR_PUSH(k->arena, &known, operands[i].least.value);
-    }
+    known.at[i] = operands[i].least.value;
+    are_known &= is_exact(operands[i]);
   }
   // The host's math library might give other bits than the device's.
   Scalar scalar = op->results.at[0]->type.scalar;
-  if (known.count == inputs.count && !scalar_op_is_approximate(op->code, scalar)) {
+  if (are_known && !scalar_op_is_approximate(op->code, scalar)) {
     return exactly(repeat_on_host(host, op, known));
   }
   if (scalar == SCALAR_I64 && op->code == OP_SELECT) {
@@ -147,9 +147,9 @@ static Bounds bound_scalar_op(Kernel *k, Team *team, const Op *op) {
 }
 
 // For a branch's result, or a size that one owns: what this arm gives for it.
-static Value *given_by_arm(const Value *value, size_t arm) {
+static Value *given_by_arm(const Value *value, const Region *arm) {
   const Value *result = value_binder(value);
-  Value *yield = result->op->regions.at[arm]->yields.at[result->position];
+  Value *yield = arm->yields.at[result->position];
   return value == result ? yield : value_size(yield, value->position);
 }
 
@@ -166,9 +166,10 @@ static Bounds find_bounds(Kernel *k, Team *team, Value *value) {
   if (value->op && opcode_is_scalar(value->op->code)) {
     return bound_scalar_op(k, team, value->op);
   }
-  if (value->type.scalar == SCALAR_I64 && value_defined_by(value_binder(value), OP_IF)) {
-    Bounds first = bounds_of(k, team, given_by_arm(value, 0));
-    return either_of(host, first, bounds_of(k, team, given_by_arm(value, 1)));
+  const Op *branch = value_defined_by(value_binder(value), OP_IF);
+  if (branch && value->type.scalar == SCALAR_I64) {
+    Bounds first = bounds_of(k, team, given_by_arm(value, branch->regions.at[0]));
+    return either_of(host, first, bounds_of(k, team, given_by_arm(value, branch->regions.at[1])));
   }
   return any_value(host, value->type.scalar);
 }

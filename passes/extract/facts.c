@@ -68,7 +68,7 @@ static bool vary_only_by_guards(const Distribution *plan, Values values, Map *se
         (op && set_has(seen, op))) {
       continue;
     }
-    if (!op_plan(plan, op) || op->code == OP_OPEN || map_get(&plan->refusals, op) ||
+    if (!op || !op_plan(plan, op) || op->code == OP_OPEN || map_get(&plan->refusals, op) ||
         set_has_any(&facts_of(plan)->updated, op->results) ||
         !vary_only_by_guards(plan, op_plan(plan, op)->free, seen, found)) {
       return false;

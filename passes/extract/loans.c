@@ -13,6 +13,10 @@
 #include "ir/walk.h"
 #include "passes/extract/rules.h"
 
+enum {
+  MAX_PRODUCT_DEPTH = 3
+};
+
 const Loan *loan_of(const Distribution *plan, const Op *op) {
   return map_get(&facts_of(plan)->loans, op);
 }
@@ -31,14 +35,22 @@ static const Value *without_margins(const Value *count) {
   return count;
 }
 
-// Whether the op is a `for` or a segop with a count that is about this size.
-static bool counts_to(Op *op, void *state) {
-  const Value *size = without_margins(state);
+// Whether the count is about the size, or has a factor that is. `depth` limits the search.
+static bool reaches_size(const Value *count, const Value *size, int depth) {
+  count = without_margins(count);
+  if (count->kind == VALUE_LITERAL && size->kind == VALUE_LITERAL) {
+    return value_integer(count) >= value_integer(size) / 2;
+  }
+  const Op *product = depth > 0 ? value_defined_by(count, OP_MUL) : NULL;
+  return count == size || (product && (reaches_size(product->operands.at[0], size, depth - 1) ||
+                                       reaches_size(product->operands.at[1], size, depth - 1)));
+}
+
+// Whether the op is a `for` or a segop that has such a count.
+static bool counts_to(Op *op, void *size) {
   Values counts = op->code == OP_FOR || op_is_segop(op) ? op_inputs(op) : NO_VALUES;
   for (size_t i = 0; i < counts.count; i++) {
-    const Value *count = without_margins(counts.at[i]);
-    bool are_literal = count->kind == VALUE_LITERAL && size->kind == VALUE_LITERAL;
-    if (count == size || (are_literal && value_integer(count) >= value_integer(size) / 2)) {
+    if (reaches_size(counts.at[i], without_margins(size), MAX_PRODUCT_DEPTH)) {
       return true;
     }
   }
