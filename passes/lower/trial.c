@@ -59,10 +59,11 @@ static Value *foreseen_bytes(Lowering *host, const Region *arm, const Value *arr
   return bytes;
 }
 
-// Adds the bytes of the results of the kernels in a part of the arm.
+// Adds the bytes of the arrays that a part of the arm makes for its kernels to fill or update.
 static Value *add_written(Lowering *host, const Region *arm, const Region *part, Value *bytes) {
   FOR_EACH_OP (op, part) {
-    for (size_t i = 0; op_is_segop(op) && i < op->results.count; i++) {
+    bool allocates = op_is_segop(op) || op->code == OP_SCRATCH || op->code == OP_COPY;
+    for (size_t i = 0; allocates && i < op->results.count; i++) {
       bytes = add(host->builder, bytes, foreseen_bytes(host, arm, op->results.at[i]));
     }
     for (size_t i = 0; !op_is_segop(op) && i < op->regions.count; i++) {
