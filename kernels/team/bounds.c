@@ -15,6 +15,11 @@
 // No sum or product of two numbers up to this size wraps round.
 #define MAX_SMALL (INT64_C(1) << 31)
 
+enum {
+  // The most ops that are followed back from a size.
+  MAX_CHAIN = 64
+};
+
 // Of an i64. For another type they are both the value itself, or else null.
 typedef struct {
   Host least;
@@ -159,6 +164,9 @@ static Bounds find_bounds(Kernel *k, Team *team, Value *value) {
   if (find_on_host(k, VALUES(value), &known)) {
     return exactly(known.at[0]);
   }
+  if (team->bounds_depth > MAX_CHAIN) {
+    return any_value(host, value->type.scalar);
+  }
   if (counter_limit(value)) {
     Host count = bounds_of(k, team, counter_limit(value)).most;
     return (Bounds){i64(host, 0), sub(host, max(host, count, 1), 1)};
@@ -178,7 +186,9 @@ static Bounds bounds_of(Kernel *k, Team *team, Value *value) {
   Bounds *bounds = map_get(&team->bounds, value);
   if (!bounds) {
     bounds = ARENA_NEW(k->arena, Bounds);
+    team->bounds_depth++;
     *bounds = find_bounds(k, team, value);
+    team->bounds_depth--;
     map_put(&team->bounds, value, bounds);
   }
   return *bounds;

@@ -22,10 +22,11 @@ typedef struct {
 typedef struct {
   Value *lane; // The thread's number in the team. This and the next two are i32.
   Value *size;
-  Value *lanes;   // As collectives take it: the size for part of a warp, and null for a block.
-  Pointer memory; // To the bytes of the team's part of shared memory.
-  Map rows;       // From the results of segops to the global Arrays that they are written to.
-  Map bounds;     // From scalars of the segop level, once they have been asked for.
+  Value *lanes;        // As collectives take it: the size for part of a warp, and null for a block.
+  Pointer memory;      // To the bytes of the team's part of shared memory.
+  Map rows;            // From the results of segops to the global Arrays that they are written to.
+  Map bounds;          // From scalars of the segop level, once they have been asked for.
+  size_t bounds_depth; // How many of those are being looked for.
   TeamNeeds needs;
 } Team;
 

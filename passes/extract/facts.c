@@ -60,21 +60,21 @@ bool is_expanded(const Distribution *plan, const Value *array, size_t depth) {
          (!array->op || has_role(plan, array->op, ROLE_DISTRIBUTED));
 }
 
-// Whether the values would be invariant but for guards. Adds the ops that give them to `found`.
-static bool vary_only_by_guards(const Distribution *plan, Values values, Map *seen, Ops *found) {
+// Adds to `found` the ops that give those of the values that vary. Returns false if the host could
+// not run one of them, whatever its operands were.
+static bool find_varying_ops(const Distribution *plan, Values values, Map *seen, Ops *found) {
   for (size_t i = 0; i < values.count; i++) {
     Op *op = value_binder(values.at[i])->op;
-    if (value_is_token(values.at[i]) || is_invariant(plan, values.at[i]) ||
-        (op && set_has(seen, op))) {
+    if (value_is_token(values.at[i]) || is_invariant(plan, values.at[i])) {
       continue;
     }
     if (!op || !op_plan(plan, op) || op->code == OP_OPEN || map_get(&plan->refusals, op) ||
-        set_has_any(&facts_of(plan)->updated, op->results) ||
-        !vary_only_by_guards(plan, op_plan(plan, op)->free, seen, found)) {
+        set_has_any(&facts_of(plan)->updated, op->results)) {
       return false;
     }
-    set_add(seen, op);
-    VECTOR_PUSH(plan->arena, found, op);
+    if (set_add(seen, op)) {
+      VECTOR_PUSH(plan->arena, found, op);
+    }
   }
   return true;
 }
@@ -82,13 +82,14 @@ static bool vary_only_by_guards(const Distribution *plan, Values values, Map *se
 bool demand_invariant(Distribution *plan, Values values) {
   Map seen = {.arena = plan->arena};
   Ops found = {0};
-  if (!vary_only_by_guards(plan, values, &seen, &found)) {
-    return false;
+  bool only_guards_vary = find_varying_ops(plan, values, &seen, &found);
+  for (size_t i = 0; only_guards_vary && i < found.count; i++) {
+    only_guards_vary = find_varying_ops(plan, op_plan(plan, found.at[i])->free, &seen, &found);
   }
-  for (size_t i = 0; i < found.count; i++) {
+  for (size_t i = 0; only_guards_vary && i < found.count; i++) {
     plan->is_stale |= set_add(&facts_of(plan)->wanted, found.at[i]);
   }
-  return found.count == 0;
+  return only_guards_vary && found.count == 0;
 }
 
 void hoist_op(Distribution *plan, const Op *op) {
