@@ -153,10 +153,10 @@ LlvmValues generate_check(Emitter *emitter, const Op *op) {
   LlvmBlock passed = code_current_block(code);
 
   code_resume(code, failed);
-  if (code_is_device(code)) {
-    record_device_failure(emitter, op, message_words(emitter, op));
-  } else {
+  if (!code_is_device(code)) {
     record_host_failure(emitter, generate_site(emitter, op), message_words(emitter, op));
+  } else if (!op_has_flag(op, FLAG_QUIET)) {
+    record_device_failure(emitter, op, message_words(emitter, op));
   }
   code_jump(code, emitter->frame->on_failure);
   code_resume(code, passed);

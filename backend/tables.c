@@ -208,7 +208,7 @@ static bool survey_op(Op *op, void *state) {
   FunctionFacts *facts = census->current;
   if (op_is_guard(op)) {
     facts->has_sites = true;
-    facts->can_fail |= !is_heap_refusal(op);
+    facts->can_fail |= !is_heap_refusal(op) && !op_has_flag(op, FLAG_QUIET);
   } else if (op->code == OP_TUNING) {
     map_put(&census->backend->numbers, op, number_tuning(census, op));
   } else if (op->code == OP_CALL) {

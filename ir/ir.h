@@ -64,6 +64,7 @@ struct Value {
   X(UNCHECKED, "unchecked", 0) /* Set on each op that it covers. It relies on earlier asserts. */  \
   X(PROVED, "proved", 28)   /* On an access or a division that is safe where it is, unguarded. */  \
   X(TRUSTED, "trusted", 29) /* On a check that later code waits for, as it does for an assert. */  \
+  X(QUIET, "quiet", 27)     /* On a check that may end its thread, but is never reported. */       \
   X(COMMUTATIVE, "commutative", 1)                                                                 \
   X(SEQUENTIAL, "sequential", 2)                                                                   \
   X(SEQUENTIAL_OUTER, "sequential_outer", 3)                                                       \
@@ -74,6 +75,7 @@ struct Value {
   X(FOR_UPDATE, "for_update", 8) /* On a copy that is needless if no one else has the storage. */  \
   X(DENSE, "dense", 9) /* On a segmap whose point is to store what could have been a view. */      \
   X(TEAM, "team", 10)  /* On a segmap whose points each get a team of threads for its segops. */   \
+  X(THREADS, "threads", 26)   /* On a segmap whose points are meant to get one thread each. */     \
   X(VERSIONS, "versions", 11) /* On an `if` whose second arm can always stand in for its first. */ \
   X(FALLBACK, "fallback",                                                                          \
     21) /* On an `if` whose first arm also runs if the second lacks memory. */                     \
@@ -97,7 +99,8 @@ enum {
   // The location came from #[loc(...)], and so is printed.
   FLAG_LOCATED = 1 << 15,
   COMPILER_FLAGS = FLAG_TEAM | FLAG_VERSIONS | FLAG_FALLBACK | FLAG_IN_BLOCK | FLAG_RAGGED |
-                   FLAG_DISJOINT | FLAG_LENT | FLAG_TILED | FLAG_INTERLEAVED,
+                   FLAG_DISJOINT | FLAG_LENT | FLAG_TILED | FLAG_INTERLEAVED | FLAG_THREADS |
+                   FLAG_QUIET,
   SCHEDULE_FLAGS = FLAG_SEQUENTIAL | FLAG_SEQUENTIAL_OUTER | FLAG_SEQUENTIAL_INNER |
                    FLAG_NO_THREAD_VERSION | FLAG_NO_TEAM_VERSION | FLAG_TEAM_VERSION,
 };

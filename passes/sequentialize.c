@@ -5,11 +5,13 @@
 //   }                               yield update(ys; at: j; value: f(j))
 //                                 }
 //
-// A reduction or scan that no parallel algorithm takes (one whose operands are arrays or too wide)
-// becomes a kernel with one thread for each segment.
+// A sort or a topk there becomes a heap sort. A reduction or scan that no parallel algorithm takes
+// (one whose operands are arrays or too wide) becomes a kernel with one thread for each segment.
 #include "passes/common/loops.h"
 
 #include "ir/analysis/segops.h"
+#include "ir/walk.h"
+#include "passes/common/sort/sort.h"
 #include "passes/passes.h"
 
 typedef struct {
@@ -63,7 +65,22 @@ static bool sequentialize_op(Rewriter *rewriter, Op *op) {
   return true;
 }
 
+static bool is_ordering_in_thread(const Op *op) {
+  return op_is_ordering(op) && op_is_in_thread(op);
+}
+
+static bool sort_by_heap(Rewriter *rewriter, Op *op) {
+  if (!is_ordering_in_thread(op)) {
+    return false;
+  }
+  rewrite_ordering(rewriter, op, order_by_heap);
+  return true;
+}
+
 void pass_sequentialize(Pass *pass, Function *function) {
+  if (region_holds(function->body, is_ordering_in_thread)) {
+    rewrite_function(pass->module, function, pass->scratch, sort_by_heap, NULL);
+  }
   Sequentializer state = {.pass = pass};
   rewrite_function(pass->module, function, pass->scratch, sequentialize_op, &state);
 }

@@ -13,12 +13,26 @@ static const char *const COMPILE_TIME_NAMES[] = {
 // A # stands for a number. The two in a nest's name are its line and column, and which nests have
 // thresholds is up to the compiler, so any place will do.
 static const char *const LAUNCH_TIME_NAMES[] = {
-    "extract.chunks",        "flatten.blocks",         "flatten.nest_length",
-    "flatten.shared_length", "flatten.thread_length",  "heap_bytes",
-    "histogram.blocks",      "layout.thread_segments", "map.blocks",
-    "map_#_#.team_from",     "map_#_#.thread_from",    "map_#_#.tile_from",
-    "reduce.blocks",         "reduce_#_#.tile_from",   "scan.blocks",
-    "select.blocks",         "team.blocks_from",       "team.warp_width",
+    "extract.chunks",
+    "flatten.blocks",
+    "flatten.inner_length",
+    "flatten.nest_length",
+    "flatten.shared_length",
+    "flatten.step_length",
+    "flatten.thread_length",
+    "heap_bytes",
+    "histogram.blocks",
+    "layout.thread_segments",
+    "map.blocks",
+    "map_#_#.team_from",
+    "map_#_#.thread_from",
+    "map_#_#.tile_from",
+    "reduce.blocks",
+    "reduce_#_#.tile_from",
+    "scan.blocks",
+    "select.blocks",
+    "team.blocks_from",
+    "team.warp_width",
     "tile.blocks_from",
 };
 

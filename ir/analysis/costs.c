@@ -41,6 +41,16 @@ static Value *storage_origin(Value *array, const Region *region) {
   return array;
 }
 
+Value *updated_in_place(const Op *op, size_t position) {
+  const Value *result = op->results.at[position];
+  for (size_t axis = 0; axis < value_rank(result); axis++) {
+    if (value_owns_size(result, axis)) {
+      return NULL;
+    }
+  }
+  return value_is_array(result) ? storage_source(op, position) : NULL;
+}
+
 bool loop_updates_in_place(const Op *loop, size_t position) {
   const Region *body = loop_body(loop);
   return storage_origin(body->yields.at[position], body) == loop_carried(body).at[position];

@@ -21,6 +21,8 @@ bool region_needs_scratch(const Region *region);
 bool loop_updates_in_place(const Op *loop, size_t position);
 // The array from before the op whose storage this result of it certainly has, or null.
 Value *storage_source(const Op *op, size_t position);
+// The same, if the result is an array that certainly has its sizes too.
+Value *updated_in_place(const Op *op, size_t position);
 // Whether every window that is put into the accumulator of this `take` or `put`, in the same
 // kernel, is still where it was taken. A take then copies nothing, and a put does nothing.
 bool is_lent_in_place(const Op *op);

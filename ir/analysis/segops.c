@@ -40,16 +40,22 @@ bool op_is_team(const Op *op) {
   return op->code == OP_SEGMAP && op_has_flag(op, FLAG_TEAM);
 }
 
-bool is_marked_sequential(const Op *op) {
+const char *why_marked_sequential(const Op *op) {
   if (op_has_flag(op, FLAG_SEQUENTIAL | FLAG_SEQUENTIAL_OUTER)) {
-    return true;
+    return op_has_flag(op, FLAG_SEQUENTIAL) ? "it is marked #[sequential]"
+                                            : "it is marked #[sequential_outer]";
   }
   for (const Op *outer = op->parent->parent; outer; outer = outer->parent->parent) {
     if (op_has_flag(outer, FLAG_SEQUENTIAL | FLAG_SEQUENTIAL_INNER)) {
-      return true;
+      return op_has_flag(outer, FLAG_SEQUENTIAL) ? "an op around it is marked #[sequential]"
+                                                 : "an op around it is marked #[sequential_inner]";
     }
   }
-  return false;
+  return NULL;
+}
+
+bool is_marked_sequential(const Op *op) {
+  return why_marked_sequential(op) != NULL;
 }
 
 bool op_is_in_thread(const Op *op) {

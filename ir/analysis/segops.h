@@ -19,6 +19,8 @@ bool scan_must_fail_early(const Op *segscan);
 bool op_is_team(const Op *op);
 // Whether an attribute, on it or on an op around it, forbids running the op in parallel.
 bool is_marked_sequential(const Op *op);
+// Which attribute does, as a remark says it, or null.
+const char *why_marked_sequential(const Op *op);
 // Whether it is inside a segop, or an accumulator's operator.
 bool op_is_in_thread(const Op *op);
 // Whether it is inside the operator of any op.

@@ -161,7 +161,7 @@ static void dispatch(Machine *machine, RunStep *step) {
     break;
   case OP_ASSERT:
   case OP_CHECK:
-    if (!step->operands[0].bits) {
+    if (!step->operands[0].bits && !op_has_flag(step->op, FLAG_QUIET)) {
       fail_assertion(machine, step);
     }
     break;

@@ -33,6 +33,8 @@ enum {
   // Fewer blocks than this leave the device idle, which matters if each has much to do.
   DEFAULT_MIN_BLOCKS = 64,
   MAX_WORK_IN_FEW_BLOCKS = 2048,
+  // The same where the next version is flattened, and so takes several launches for each step.
+  MAX_UNEVEN_WORK_IN_FEW_BLOCKS = 16384,
   // A block goes through more points than this too slowly, unless others share its multiprocessor.
   MAX_WORK_IN_LONE_BLOCKS = 1 << 16,
   BLOCKS_FOR_LONG_WORK = 8,
@@ -164,8 +166,14 @@ static void launch_warp_teams(HostCode *host, const Op *segmap, TeamNeeds needs,
 
 // The choice between teams and the nest's next version.
 
-// Whether teams can run the segmap, and are worth it. They always are if the user asks for them, or
-// if the segmap has a loop that the next version would leave to one thread.
+// Whether the op is a loop or a branch around segops, in which teams may go different ways.
+static bool is_uneven_control(Op *op, void *segmap) {
+  bool may_differ = op->code == OP_WHILE || ((op->code == OP_FOR || op->code == OP_IF) &&
+                                             value_is_inside_op(op->operands.at[0], segmap));
+  return may_differ && op_contains_kernel(op);
+}
+
+// Whether teams can run the segmap, and are worth it. They always are if the user asks for them.
 static Host suits_teams(HostCode *host, const Op *segmap, TeamNeeds needs, Host count) {
   Host fits = le(host, needs.bytes, sub(host, shared_limit(host), needs.collective_bytes));
   fits = both(host, fits, lt(host, needs.work, MAX_TEAM_ELEMENTS));
@@ -177,7 +185,9 @@ static Host suits_teams(HostCode *host, const Op *segmap, TeamNeeds needs, Host 
   Host is_long = gt(host, needs.work, MAX_WORK_IN_LONE_BLOCKS);
   Host counted = choose(host, is_long, divide(host, count, BLOCKS_FOR_LONG_WORK), count);
   Host are_enough = ge(host, counted, min_blocks);
-  return both(host, fits, either(host, are_enough, le(host, needs.work, MAX_WORK_IN_FEW_BLOCKS)));
+  bool is_uneven = walk_region(segmap->regions.at[0], is_uneven_control, (void *)segmap);
+  int64_t little = is_uneven ? MAX_UNEVEN_WORK_IN_FEW_BLOCKS : MAX_WORK_IN_FEW_BLOCKS;
+  return both(host, fits, either(host, are_enough, le(host, needs.work, little)));
 }
 
 void remark_team_dropped(HostCode *host, const Op *segmap, const char *reason) {

@@ -43,6 +43,16 @@ bool accumulator_needs_locks(const Op *open) {
   return !is_separable(open) && (results.count > 1 || value_is_array(results.at[0]));
 }
 
+bool accumulator_has_atomics(const Op *open) {
+  for (size_t i = 0; i < op_inputs(open).count; i++) {
+    if (!is_separable(open) ||
+        !has_atomic(separable_op(open, i)->code, open->operands.at[i]->type.scalar)) {
+      return false;
+    }
+  }
+  return true;
+}
+
 bool accumulator_is_idempotent(const Op *open) {
   if (op_has_flag(open, FLAG_LENT)) {
     return false;

@@ -29,6 +29,8 @@ struct Accumulator {
 // For the handle that an `open` gives; null for any other value.
 Accumulator *accumulator_of(const Lowering *lowering, const Value *handle);
 bool accumulator_needs_locks(const Op *open);
+// Whether the operator is one atomic instruction for each value.
+bool accumulator_has_atomics(const Op *open);
 // Whether making some contributions twice changes nothing.
 bool accumulator_is_idempotent(const Op *open);
 void lower_open(Lowering *lowering, Op *open);

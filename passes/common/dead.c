@@ -17,10 +17,12 @@ typedef struct {
   Values pending; // Live values whose definitions have not been looked at.
   Map dependents; // From an op to the Ops that are live if it is.
   Ops roots;
+  const Op *within; // If not null, the code around this op is left alone.
 } Liveness;
 
 static void need(Liveness *liveness, Value *value) {
-  if (!value_is_constant(value) && set_add(&liveness->live, value)) {
+  bool is_outside = liveness->within && !value_is_inside_op(value, liveness->within);
+  if (!value_is_constant(value) && !is_outside && set_add(&liveness->live, value)) {
     VECTOR_PUSH(liveness->scratch, &liveness->pending, value);
   }
 }
@@ -37,7 +39,7 @@ static bool is_divisible(const Op *op) {
 }
 
 static void need_op(Liveness *liveness, Op *op) {
-  if (!op || !set_add(&liveness->live, op)) {
+  if (!op || op == liveness->within || !set_add(&liveness->live, op)) {
     return;
   }
   need_all(liveness, op->guards);
@@ -133,6 +135,9 @@ static const Op *reason_for(const Op *op) {
 static bool note_effect(Op *op, void *state) {
   Liveness *liveness = state;
   if ((!op_has_trait(op, TRAIT_EFFECT) && op->code != OP_CLOSE) || op_is_join(op)) {
+    return false;
+  }
+  if (liveness->within && op->code != OP_CONTRIBUTE && op->code != OP_CLOSE) {
     return false;
   }
   const Op *reason = reason_for(op);
@@ -286,15 +291,28 @@ static void sweep(const Liveness *liveness, const Region *region) {
   }
 }
 
+static void keep_needed(Liveness *liveness, const Region *region) {
+  walk_region(region, note_effect, liveness);
+  for (size_t i = 0; i < liveness->roots.count; i++) {
+    need_root(liveness, liveness->roots.at[i]);
+  }
+  need_all(liveness, region->yields);
+  while (liveness->pending.count > 0) {
+    trace(liveness, liveness->pending.at[--liveness->pending.count]);
+  }
+  sweep(liveness, region);
+}
+
 void remove_dead_code(Function *function, Arena *scratch) {
   Liveness liveness = {.scratch = scratch, .live.arena = scratch, .dependents.arena = scratch};
-  walk_region(function->body, note_effect, &liveness);
-  for (size_t i = 0; i < liveness.roots.count; i++) {
-    need_root(&liveness, liveness.roots.at[i]);
-  }
-  need_all(&liveness, function->body->yields);
-  while (liveness.pending.count > 0) {
-    trace(&liveness, liveness.pending.at[--liveness.pending.count]);
-  }
-  sweep(&liveness, function->body);
+  keep_needed(&liveness, function->body);
+}
+
+void slice_segmap(const Op *segmap, Ops roots, Arena *scratch) {
+  Liveness liveness = {.scratch = scratch,
+                       .live.arena = scratch,
+                       .dependents.arena = scratch,
+                       .roots = roots,
+                       .within = segmap};
+  keep_needed(&liveness, segmap->regions.at[0]);
 }

@@ -5,5 +5,7 @@
 #include "ir/ir.h"
 
 void remove_dead_code(Function *function, Arena *scratch);
+// Leaves in the segmap's body only the roots, and what they and the yields need. Other effects go.
+void slice_segmap(const Op *segmap, Ops roots, Arena *scratch);
 
 #endif

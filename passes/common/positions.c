@@ -22,6 +22,20 @@ Values position_behind_window(Arithmetic arithmetic, Window window, Values at) {
   return position;
 }
 
+Window window_behind_window(Arithmetic arithmetic, Window inner, Window outer) {
+  Arena *arena = &arithmetic.module->arena;
+  Window both = {.start = position_behind_window(arithmetic, inner, outer.start),
+                 .shape = outer.shape,
+                 .axes = values_copy(arena, outer.axes),
+                 .step = values_copy(arena, outer.step)};
+  for (size_t k = 0; k < both.shape.count; k++) {
+    size_t axis = (size_t)value_integer(outer.axes.at[k]);
+    both.axes.at[k] = inner.axes.at[axis];
+    both.step.at[k] = apply(arithmetic, OP_MUL, outer.step.at[k], inner.step.at[axis]);
+  }
+  return both;
+}
+
 // A reshape rearranges only the axes between those that both shapes share at their ends.
 typedef struct {
   size_t first;

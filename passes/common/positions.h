@@ -14,6 +14,8 @@ typedef struct {
 Arithmetic builder_arithmetic(Builder *builder);
 
 Values position_behind_window(Arithmetic arithmetic, Window window, Values at);
+// The window of a view, `outer`, of a view.
+Window window_behind_window(Arithmetic arithmetic, Window inner, Window outer);
 Values position_behind_reshape(Arithmetic arithmetic, Values old_shape, Values new_shape,
                                Values at);
 // Whether the position behind the reshape takes divisions to find.

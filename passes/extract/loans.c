@@ -68,15 +68,8 @@ bool is_cheap_to_copy(const Value *array, Op *op) {
   return true;
 }
 
-// A kernel that contributes may run twice, and one that has large segops inside is left to be
-// flattened.
+// An op that has large segops inside is left to be flattened.
 static bool can_borrow(const Distribution *plan, const Op *op, size_t depth) {
-  Values used = op_plan(plan, op)->free;
-  for (size_t i = 0; i < used.count; i++) {
-    if (used.at[i]->type.scalar == SCALAR_ACC) {
-      return false;
-    }
-  }
   return (op_is_loop(op) || op->code == OP_IF) && !map_get(&plan->refusals, op) &&
          are_regular(plan, op->results, depth) && !op_holds(op, is_large_kernel);
 }

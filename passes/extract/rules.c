@@ -17,7 +17,7 @@ enum {
 #define NOTHING_INSIDE "nothing inside it is worth a kernel"
 #define TOO_SMALL "it is too small to be worth a kernel"
 
-const char UNEVEN_LOOP[] = "the number of its iterations varies within the enclosing map";
+static const char UNEVEN_LOOP[] = "the number of its iterations varies within the enclosing map";
 
 // Ops on the host.
 

@@ -11,8 +11,6 @@
 // rules.c
 
 Distribution *plan_extraction(Pass *pass, Op *root);
-// The reason for a loop that a team could still run, though the host cannot.
-extern const char UNEVEN_LOOP[];
 
 // facts.c
 

@@ -24,16 +24,17 @@ static bool is_large_segop(const Op *op) {
   return op_is_segop(op) && !is_marked_sequential(op) && !is_tiny(op_inputs(op));
 }
 
+// A team would keep a long segment to itself, where the flatten pass shares it out.
 static bool is_irregular_segop(Op *op, void *plan) {
   return op_is_segop(op) && !is_marked_sequential(op) && !are_invariant(plan, op_inputs(op));
 }
 
-// Whether the body has a loop of varying length around large, regular segops. Distribution leaves
-// such a loop to one thread, whereas a team can run each iteration in parallel.
-static bool has_loop_for_teams(const Distribution *plan, const Region *body) {
+// Whether the body has a loop or a branch around large segops that distribution cannot take apart.
+// A team can run it as it is, where `flatten` would need many launches.
+static bool has_uneven_control(const Distribution *plan, const Region *body) {
   FOR_EACH_OP (op, body) {
-    if (has_role(plan, op, ROLE_SEQUENTIAL) && op_plan(plan, op)->reason == UNEVEN_LOOP &&
-        op_holds(op, is_large_segop) && !walk_op(op, is_irregular_segop, (void *)plan)) {
+    bool is_control = op_is_loop(op) || op->code == OP_IF;
+    if (is_control && has_role(plan, op, ROLE_SEQUENTIAL) && op_holds(op, is_large_segop)) {
       return true;
     }
   }
@@ -66,21 +67,6 @@ static bool is_hoisted_segop(Op *op, void *plan) {
   return has_role(plan, op, ROLE_HOST) && op_contains_kernel(op);
 }
 
-// A team would keep a long segment to itself, where the flatten pass shares it out.
-static bool has_irregular_work(const Distribution *plan, const Region *region) {
-  FOR_EACH_OP (op, region) {
-    if (is_irregular_segop(op, (void *)plan)) {
-      return true;
-    }
-    for (size_t i = 0; has_role(plan, op, ROLE_DISTRIBUTED) && i < op->regions.count; i++) {
-      if (region_plan(plan, op->regions.at[i]) && has_irregular_work(plan, op->regions.at[i])) {
-        return true;
-      }
-    }
-  }
-  return false;
-}
-
 // A team cannot sort, or keep its contributions in a fixed order.
 static bool is_beyond_teams(Op *op, void *nest) {
   bool has_no_order = op->code == OP_CONTRIBUTE && ((MapNest *)nest)->pass->settings->deterministic;
@@ -98,15 +84,15 @@ static bool has_versions(const MapNest *nest, const Op *op) {
   if (forced == VERSIONS_FLAT || forced == VERSIONS_TILED || is_in_kernel(nest->builder)) {
     return false;
   }
-  bool has_loop = has_loop_for_teams(nest->plan, body);
-  if (region_plan(nest->plan, body)->is_flat && !has_loop) {
+  bool is_uneven = has_uneven_control(nest->plan, body);
+  if (region_plan(nest->plan, body)->is_flat && !is_uneven) {
     return false;
   }
   if (forced != VERSIONS_ALL || op_has_flag(op, FLAG_TEAM_VERSION)) {
     return true;
   }
-  return (has_loop || count_launches(nest->plan, body) > 1) &&
-         !has_irregular_work(nest->plan, body) &&
+  return (is_uneven || count_launches(nest->plan, body) > 1) &&
+         !walk_region(body, is_irregular_segop, (void *)nest->plan) &&
          !walk_region(body, is_hoisted_segop, (void *)nest->plan);
 }
 
@@ -179,10 +165,6 @@ static Values emit_team_or_flat(const MapNest *nest, MapNest *inner, const Op *o
   branch->attributes.flags |= FLAG_VERSIONS;
   Op *kernel = emit_as_one_kernel(nest, inner, op);
   kernel->attributes.flags |= FLAG_TEAM;
-  // It then runs even with too few teams to fill the device.
-  if (op_has_flag(op, FLAG_TEAM_VERSION) || has_loop_for_teams(nest->plan, body)) {
-    kernel->attributes.flags |= FLAG_TEAM_VERSION;
-  }
   if_else(nest->builder, branch, kernel->results);
   return version_end(inner, branch, emit_flat(nest, inner, op));
 }
@@ -208,6 +190,7 @@ Values emit_versions(const MapNest *nest, MapNest *inner, const Op *op) {
     branch->attributes.flags |= FLAG_FALLBACK;
   }
   Op *kernel = emit_as_one_kernel(nest, inner, op);
+  kernel->attributes.flags |= FLAG_THREADS;
   if (suits_threads(nest, kernel)) {
     pass_remark(nest->pass, REMARK_DONE, op->attributes.location,
                 "map has a version with a thread for each element, which runs if there are enough");

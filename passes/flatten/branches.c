@@ -1,11 +1,14 @@
-// Takes apart a branch around irregular work. Both arms then run for every segment, with sizes that
+// Takes apart a branch around parallel work. Both arms then run for every segment, with sizes that
 // are 0 for the segments that would not have gone that way:
 //
 //   total = if(c) {                          own = select(c, length, 0)
 //     yield segreduce(length; ...) ...  =>   first = segreduce(own; ...) ...
 //   } else { yield 7 }                       total = select(c, first, 7)
+//
+// Likewise a loop ends at once for them. Sequential code stays under a branch of its own.
 #include "passes/flatten/prepare.h"
 
+#include "ir/analysis/costs.h"
 #include "ir/walk.h"
 
 // An arm whose ops now run for every segment.
@@ -17,36 +20,31 @@ typedef struct {
   Map sizes; // From a size to the same or 0, so that equal sizes stay equal.
 } PredicatedArm;
 
-static bool gives_only_scalars(const Op *op) {
-  return op->code != OP_OPEN && !values_contain_array(op->results);
-}
-
-// Whether the op does no harm, and little work, if the arrays that it is given and makes are empty.
-static bool can_run_on_nothing(const Op *op) {
-  switch (op->code) {
-  case OP_VIEW:
-  case OP_RESHAPE:
-  case OP_SCRATCH:
-  case OP_COPY:
-  case OP_ARRAY:
-  case OP_OPEN:
-  case OP_CLOSE:
-    return true;
-  default:
-    return op_is_segop(op) || updates_box(op);
-  }
-}
-
-static bool can_take_apart(const Op *branch) {
-  for (size_t i = 0; i < branch->regions.count; i++) {
-    FOR_EACH_OP (op, branch->regions.at[i]) {
-      if (!gives_only_scalars(op) && !can_run_on_nothing(op) &&
-          !(op->code == OP_IF && can_take_apart(op))) {
-        return false;
-      }
+// Whether a segment that skips the op has something to give for each result, at no cost, and with
+// the same sizes.
+static bool is_easily_skipped(const Op *op) {
+  for (size_t i = 0; i < op->results.count; i++) {
+    if (!fits_registers(op->results.at[i]->type) && !updated_in_place(op, i)) {
+      return false;
     }
   }
   return true;
+}
+
+static bool needs_taking_apart(const Preparer *preparer, Op *op) {
+  return op->code == OP_IF && !op_has_flag(op, SCHEDULE_FLAGS) &&
+         (holds_parallel_work(op, preparer->root) || !is_easily_skipped(op));
+}
+
+// Whether the op runs for every segment, on empty arrays for those that go the other way.
+static bool runs_on_nothing(const Preparer *preparer, Op *op) {
+  if (op->code == OP_OPEN || op->code == OP_CLOSE || op->code == OP_VIEW) {
+    return true;
+  }
+  if (op->code == OP_IF || op->code == OP_UPDATE || op->code == OP_UPDATE_VIEW) {
+    return false;
+  }
+  return !is_easily_skipped(op) || holds_parallel_work(op, preparer->root);
 }
 
 static Value *size_if_taken(PredicatedArm *arm, Value *size) {
@@ -65,39 +63,62 @@ static Value *array_if_taken(PredicatedArm *arm, Value *array) {
   return emit_with_shape(arm->builder, array, shape);
 }
 
+static Values flatten_arm(Preparer *preparer, const Region *region, Value *is_taken);
+
 static void run_on_nothing_unless_taken(PredicatedArm *arm, Op *op) {
-  if (updates_box(op)) {
-    Value *array = array_if_taken(arm, rewritten(arm->rewriter, op->operands.at[0]));
-    rewrite_bind(arm->rewriter, op->results.at[0], update_by_map(arm->preparer, op, array));
-    return;
-  }
+  Builder *builder = arm->builder;
   Op *clone = clone_op_begin(arm->rewriter, op);
-  Values shape = op_is_segop(op) ? op_inputs(clone) : op_group(clone, LABEL_SHAPE);
+  Values shape = op_is_segop(op) ? op_inputs(clone)
+                                 : op_group(clone, op->code == OP_TOPK ? LABEL_K : LABEL_SHAPE);
   if (shape.count > 0) {
     shape.at[0] = size_if_taken(arm, shape.at[0]);
   }
-  Values inputs = op_inputs(clone);
-  for (size_t i = 0; op->code != OP_VIEW && i < inputs.count; i++) {
+  Values inputs = op_is_ordering(op) ? clone->operands : op_inputs(clone);
+  for (size_t i = 0; op->code != OP_VIEW && !op_is_loop(op) && i < inputs.count; i++) {
     if (value_is_array(inputs.at[i])) {
       inputs.at[i] = array_if_taken(arm, inputs.at[i]);
     }
   }
-  for (size_t i = 0; i < op->regions.count; i++) {
+  if (op->code == OP_FOR) {
+    Value *zero = literal_zeros(builder, inputs).at[0];
+    inputs.at[0] = emit_select(builder, arm->is_taken, inputs.at[0], zero);
+  } else if (op->code == OP_WHILE) {
+    clone_region_begin(arm->rewriter, clone, op->regions.at[0]);
+    Value *holds = flatten_arm(arm->preparer, op->regions.at[0], arm->is_taken).at[0];
+    region_end(builder, VALUES(emit_and(builder, arm->is_taken, holds)));
+  }
+  for (size_t i = clone->regions.count; i < op->regions.count; i++) {
     clone_region(arm->rewriter, clone, op->regions.at[i]);
   }
-  rewrite_bind_all(arm->rewriter, op->results, op_end(arm->builder, clone));
+  rewrite_bind_all(arm->rewriter, op->results, op_end(builder, clone));
 }
 
-// Puts scalar code that is not safe to speculate under a branch of its own.
+// What a segment that skips an op has in place of one of its results.
+static Value *emit_stand_in(const PredicatedArm *arm, const Value *result) {
+  Builder *builder = arm->builder;
+  Value *zero = literal_i64(builder, 0);
+  if (!value_is_array(result)) {
+    return module_literal(builder->module, result->type.scalar, 0);
+  }
+  Value *source = updated_in_place(result->op, result->position);
+  if (source) {
+    return source;
+  }
+  Type empty = {result->type.scalar, values_repeat(arm->preparer->arena, zero, value_rank(result))};
+  return emit_scratch(builder, fits_registers(result->type) ? result->type : empty);
+}
+
 static void skip_unless_taken(const PredicatedArm *arm, Op *op) {
   Builder *builder = arm->builder;
   Op *guard = if_begin(builder, arm->is_taken);
   guard->attributes.location = op->attributes.location;
-  rewrite_op(arm->rewriter, op);
-  Values results = rewritten_all(arm->rewriter, op->results);
-  Values zeros = literal_zeros(builder, results);
+  Values results = clone_op(arm->rewriter, op)->results;
   if_else(builder, guard, results);
-  rewrite_bind_all(arm->rewriter, op->results, body_end(builder, zeros));
+  Values stand_ins = NO_VALUES;
+  for (size_t i = 0; i < results.count; i++) {
+    VECTOR_PUSH(arm->preparer->arena, &stand_ins, emit_stand_in(arm, results.at[i]));
+  }
+  rewrite_bind_all(arm->rewriter, op->results, body_end(builder, stand_ins));
   rewrite_bind_emitted(arm->rewriter, op, guard->previous);
 }
 
@@ -107,12 +128,11 @@ static Values flatten_arm(Preparer *preparer, const Region *region, Value *is_ta
   PredicatedArm arm = {
       preparer, preparer->builder, &preparer->rewriter, is_taken, {.arena = preparer->arena}};
   FOR_EACH_OP (op, region) {
-    bool matters = !gives_only_scalars(op) || holds_irregular(op, preparer->root);
-    if (op->code == OP_IF && matters && can_take_apart(op)) {
+    if (needs_taking_apart(preparer, op)) {
       const Op *previous = builder_previous(arm.builder);
       take_apart(preparer, op, is_taken);
       rewrite_bind_emitted(arm.rewriter, op, previous);
-    } else if (matters && can_run_on_nothing(op)) {
+    } else if (runs_on_nothing(preparer, op)) {
       run_on_nothing_unless_taken(&arm, op);
     } else if (op_is_guard(op)) {
       clone_guard_if(arm.rewriter, op, is_taken);
@@ -162,8 +182,7 @@ static void take_apart(Preparer *preparer, const Op *branch, Value *is_reached) 
 }
 
 bool take_branch_apart(Preparer *preparer, Op *op) {
-  if (op->code != OP_IF || !can_take_apart(op) ||
-      !(holds_irregular(op, preparer->root) || has_irregular_array(op->results, preparer->root))) {
+  if (!needs_taking_apart(preparer, op)) {
     return false;
   }
   take_apart(preparer, op, literal_bool(preparer->builder, true));

@@ -3,9 +3,13 @@
 // safe.
 #include "passes/flatten/flatten.h"
 
+#include "ir/analysis/aliases.h"
+#include "ir/analysis/costs.h"
 #include "ir/analysis/segops.h"
 #include "ir/guards.h"
 #include "ir/walk.h"
+
+// Batches.
 
 NestPoint *segment_begin(Flattener *flattener, Value *segment) {
   Values indices = values_repeat(flattener->arena, segment, 1);
@@ -13,62 +17,85 @@ NestPoint *segment_begin(Flattener *flattener, Value *segment) {
       (NestPoint){flattener->plan, &flattener->host, indices, read_home, .state = flattener},
       redirect_contribution);
   flattener->point = point;
-  flattener->starts = (Map){.arena = flattener->arena};
-  rewrite_bind_all(&point->rewriter, flattener->plan->root->regions.at[0]->parameters, indices);
+  flattener->parts = flattener->numbers = (Map){.arena = flattener->arena};
+  for (const Segments *segments = flattener->segments; segments; segments = segments->outer) {
+    map_put(&flattener->numbers, segments, segment);
+    if (segments->outer) {
+      segment = emit_index(flattener->builder, segments->positions, VALUES(segment));
+    }
+  }
+  rewrite_bind(&point->rewriter, flattener->plan->root->regions.at[0]->parameters.at[0], segment);
   point_run(point, flattener->batch);
   return point;
 }
 
-static void map_begin(Flattener *flattener) {
-  segmap_begin(flattener->builder, VALUES(flattener->count));
-  segment_begin(flattener, flattener->builder->region->parameters.at[0]);
+Flattener *operator_segment_begin(const Flattener *flattener, Value *segment) {
+  Flattener *own = ARENA_NEW(flattener->arena, Flattener);
+  *own = *flattener;
+  own->batch = (Ops){0};
+  segment_begin(own, segment);
+  return own;
 }
 
-static bool has_regular_home(const Flattener *flattener, const Value *old) {
-  const Home *home = home_of(flattener, old);
-  return home && !home->ends;
+Value *segment_number(const Flattener *flattener, const Segments *segments) {
+  return map_get(&flattener->numbers, segments);
 }
 
-static void set_homes(Flattener *flattener, Values old, Values arrays) {
-  for (size_t i = 0; i < old.count; i++) {
-    set_home(flattener, old.at[i], (Home){arrays.at[i], NULL});
-  }
+NestPoint *batch_begin(Flattener *flattener) {
+  segmap_begin(flattener->builder, VALUES(flattener->segments->count));
+  return segment_begin(flattener, flattener->builder->region->parameters.at[0]);
 }
 
-// Stores the values that are `wanted`, and those of the batch that are needed after position `end`.
-static void map_end(Flattener *flattener, size_t end, Values wanted) {
+// The values of the batch that later kernels need, and that have no home yet. One that cannot have
+// one is needed only for the nest's results, which the batch then writes itself.
+static Values values_to_store(const Flattener *flattener, size_t end) {
   Values needed = results_needed_after(flattener->plan, flattener->batch, end);
   Values stored = NO_VALUES;
   for (size_t i = 0; i < needed.count; i++) {
-    if (!home_of(flattener, needed.at[i])) {
+    if (!home_of(flattener, needed.at[i]) &&
+        !has_irregular_array(values_slice(needed, i, 1), flattener->plan->root)) {
       VECTOR_PUSH(flattener->arena, &stored, needed.at[i]);
     }
   }
-  for (size_t i = 0; i < wanted.count; i++) {
-    if (!has_regular_home(flattener, wanted.at[i]) && !values_contain(stored, wanted.at[i])) {
-      VECTOR_PUSH(flattener->arena, &stored, wanted.at[i]);
-    }
-  }
-  set_homes(flattener, stored, point_end(flattener->point, stored));
-  flattener->batch = (Ops){0};
+  return stored;
 }
 
-// Emits the batch before the op `next`, or the last one if that is null, and gives arrays of the
-// wanted values. No kernel is emitted if there is nothing to do.
-static Values emit_batch(Flattener *flattener, const Op *next, Values wanted) {
-  bool has_work = flattener->batch.count > 0;
+Values batch_end(Flattener *flattener, size_t end, Values wanted) {
+  Arena *arena = flattener->arena;
+  Values stored = values_to_store(flattener, end);
+  Values yields = values_copy(arena, stored);
   for (size_t i = 0; i < wanted.count; i++) {
-    has_work = has_work || !has_regular_home(flattener, wanted.at[i]);
+    if (!has_own_rows(flattener, wanted.at[i]) && !values_contain(yields, wanted.at[i])) {
+      VECTOR_PUSH(arena, &yields, wanted.at[i]);
+    }
   }
-  if (has_work) {
-    map_begin(flattener);
-    map_end(flattener, next ? op_plan(flattener->plan, next)->position - 1 : SIZE_MAX, wanted);
+  Values arrays = NO_VALUES;
+  if (yields.count > 0 || flattener->point->ops.count > 0) {
+    arrays = point_end(flattener->point, yields);
+  } else {
+    region_end(flattener->builder, NO_VALUES);
   }
-  Values arrays = values_copy(flattener->arena, wanted);
+  flattener->batch = (Ops){0};
+  set_regular_homes(flattener, stored, arrays);
+  Map made = {.arena = arena};
+  for (size_t i = 0; i < yields.count; i++) {
+    map_put(&made, yields.at[i], arrays.at[i]);
+  }
+  Values given = values_copy(arena, wanted);
   for (size_t i = 0; i < wanted.count; i++) {
-    arrays.at[i] = home_of(flattener, wanted.at[i])->array;
+    given.at[i] = has_own_rows(flattener, wanted.at[i]) ? home_of(flattener, wanted.at[i])->array
+                                                        : map_get(&made, wanted.at[i]);
   }
-  return arrays;
+  return given;
+}
+
+void emit_batch(Flattener *flattener, size_t end) {
+  batch_begin(flattener);
+  batch_end(flattener, end, NO_VALUES);
+}
+
+size_t position_before(const Flattener *flattener, const Op *op) {
+  return op_plan(flattener->plan, op)->position - 1;
 }
 
 // A batch of nothing but checks and asserts stays pending, and runs in each kernel that relies on
@@ -76,10 +103,12 @@ static Values emit_batch(Flattener *flattener, const Op *next, Values wanted) {
 static void emit_batch_unless_guards(Flattener *flattener, const Op *op) {
   for (size_t i = 0; i < flattener->batch.count; i++) {
     if (!op_is_guard(flattener->batch.at[i])) {
-      emit_batch(flattener, op, NO_VALUES);
+      emit_batch(flattener, position_before(flattener, op));
     }
   }
 }
+
+// Segops.
 
 // Whether the batch after a ragged op can run in the same kernel. It cannot if it needs the op's
 // arrays, makes large ones, or could fault or hang on the total of a segment in which a check
@@ -100,55 +129,23 @@ static bool may_have_epilogue(const Flattener *flattener, Op *ragged) {
   return true;
 }
 
-// Allocates storage for the op's arrays, after the checks that the op relies on. Those that are
-// still pending run in the scan that sizes the storage.
-static void open_homes(Flattener *flattener, const Op *op, Values arrays) {
-  Builder *builder = flattener->builder;
-  Values outer = builder->guards;
-  Values guards = rewritten_guards(&flattener->host, op->guards);
-  for (size_t i = 0; i < guards.count; i++) {
-    rely_on(builder, value_is_inside_op(guards.at[i], flattener->plan->root)
-                         ? NO_VALUES
-                         : values_slice(guards, i, 1));
+// The yields that the kernel of the region's last op can store by the way.
+static Values small_yields(const Flattener *flattener, const Region *region) {
+  Values small = NO_VALUES;
+  for (size_t i = 0; i < region->yields.count; i++) {
+    Value *yield = region->yields.at[i];
+    bool is_root = region->parent == flattener->plan->root;
+    if (fits_registers(yield->type) && (is_root || value_region(yield) == region)) {
+      VECTOR_PUSH(flattener->arena, &small, yield);
+    }
   }
-  for (size_t i = 0; i < arrays.count; i++) {
-    set_home(flattener, arrays.at[i], open_storage(flattener, arrays.at[i]));
-  }
-  builder->guards = outer;
+  return small;
 }
 
-static void close_homes(Flattener *flattener, Values arrays) {
-  for (size_t i = 0; i < arrays.count; i++) {
-    Home *home = home_of(flattener, arrays.at[i]);
-    home->array = emit_close(flattener->builder, home->array).at[0];
-  }
-}
-
-// Joins a regular map's axes to the segments', and flattens the new nest. Pending checks run on
-// their own, since it may have no points.
-static void emit_nest(Flattener *flattener, const Op *op) {
-  Builder *builder = flattener->builder;
-  emit_batch(flattener, op, NO_VALUES);
-  open_homes(flattener, op, op->results);
-  Values space = values_concat(flattener->arena, VALUES(flattener->count), op_inputs(op));
-  Op *nest = segop_begin_like(builder, op, space, NO_VALUES);
-  Values indices = builder->region->parameters;
-  segment_begin(flattener, indices.at[0]);
-  emit_nest_element(flattener, op, values_drop(indices, 1));
-  body_end(builder, NO_VALUES);
-  flatten_segmap(flattener->plan->pass, builder, nest);
-  close_homes(flattener, op->results);
-}
-
-// Returns the op that comes next.
-static Op *emit_ragged_kernel(Flattener *flattener, Op *op) {
-  emit_batch_unless_guards(flattener, op);
-  Values arrays = values_drop(op->results, reduction_count(op));
-  open_homes(flattener, op, arrays);
-  map_begin(flattener);
-  emit_ragged(flattener, op);
-
-  bool has_epilogue = may_have_epilogue(flattener, op);
+// The homes of the op's arrays are open. Returns the op that comes next.
+static Op *emit_ragged_kernel(Flattener *flattener, Op *op, Values operands, bool has_epilogue) {
+  batch_begin(flattener);
+  emit_ragged(flattener, op, operands);
   size_t end = op_plan(flattener->plan, op)->position;
   Op *next = op->next;
   flattener->batch = (Ops){0};
@@ -161,114 +158,141 @@ static Op *emit_ragged_kernel(Flattener *flattener, Op *op) {
   point_run(flattener->point, flattener->batch);
   VECTOR_PUSH(flattener->arena, &flattener->batch, op);
   bool is_last = has_epilogue && !next;
-  map_end(flattener, is_last ? end + 1 : end, is_last ? op->parent->yields : NO_VALUES);
-  close_homes(flattener, arrays);
+  Values wanted = is_last ? small_yields(flattener, op->parent) : NO_VALUES;
+  bool has_all = is_last && wanted.count == op->parent->yields.count;
+  set_regular_homes(flattener, wanted, batch_end(flattener, has_all ? SIZE_MAX : end, wanted));
   return next;
 }
 
-static Values emit_region(Flattener *flattener, const Region *region);
-
-// What is stored inside the loop, even of values from outside it, is out of scope afterwards.
-static void emit_loop_body(void *state, const Region *body) {
-  Flattener *flattener = state;
-  size_t layout_count = flattener->layouts.count;
-  Values unstored = NO_VALUES;
-  for (size_t i = 0; i < body->yields.count; i++) {
-    if (!home_of(flattener, body->yields.at[i])) {
-      VECTOR_PUSH(flattener->arena, &unstored, body->yields.at[i]);
-    }
-  }
-  set_homes(flattener, loop_carried(body), loop_carried(flattener->builder->region));
-  region_end(flattener->builder, emit_region(flattener, body));
-  flattener->layouts.count = layout_count;
-  for (size_t i = 0; i < unstored.count; i++) {
-    map_put(&flattener->homes, unstored.at[i], NULL);
-  }
+static Values array_results(const Op *segop) {
+  return values_drop(segop->results, reduction_count(segop));
 }
 
 // Returns the op that comes next.
-static Op *emit_op(Flattener *flattener, Op *op) {
-  OpRole role = op_plan(flattener->plan, op)->role;
-  if (role == ROLE_SEQUENTIAL) {
-    VECTOR_PUSH(flattener->arena, &flattener->batch, op);
-  }
-  if (role != ROLE_DISTRIBUTED) {
-    return op->next;
-  }
-  const Op *previous = builder_previous(flattener->builder);
-  if (op->code == OP_FOR) {
-    Values inits = emit_batch(flattener, op, loop_inits(op));
-    set_homes(flattener, op->results,
-              rebuild_control(&flattener->host, op, inits, emit_loop_body, flattener));
-  } else if (op->code == OP_OPEN) {
-    share_accumulator(flattener, op);
-  } else if (op->code == OP_CLOSE) {
-    emit_batch_unless_guards(flattener, op);
-    close_accumulator(flattener, op);
-  } else if (is_inner_nest(flattener->plan, op)) {
-    emit_nest(flattener, op);
+static Op *emit_one_level(Flattener *flattener, Op *op, bool has_epilogue) {
+  open_homes(flattener, op, array_results(op));
+  Op *next = emit_ragged_kernel(flattener, op, NO_VALUES, has_epilogue);
+  close_homes(flattener, array_results(op));
+  return next;
+}
+
+static void emit_with_sequential_body(Flattener *flattener, Op *op) {
+  emit_one_level(flattener, op, false);
+}
+
+// Pending checks run on their own, since the new nest may have no points.
+static void emit_with_flattened_body(Flattener *flattener, Op *op) {
+  emit_batch(flattener, position_before(flattener, op));
+  open_homes(flattener, op, array_results(op));
+  if (op->code == OP_SEGMAP) {
+    emit_inner_nest(flattener, op, op->results);
   } else {
-    return emit_ragged_kernel(flattener, op);
+    emit_ragged_kernel(flattener, op, emit_operands(flattener, op), false);
+  }
+  close_homes(flattener, array_results(op));
+}
+
+// The walk.
+
+static void emit_storage(Flattener *flattener, Op *scratch) {
+  open_homes(flattener, scratch, scratch->results);
+  close_homes(flattener, scratch->results);
+}
+
+// Returns the op that comes next.
+static Op *emit_distributed(Flattener *flattener, Op *op) {
+  emit_batch_unless_guards(flattener, op);
+  Treatment treatment = treatment_of(flattener->plan, op);
+  const Op *previous = builder_previous(flattener->builder);
+  bool has_versions = treatment == AS_NEST || treatment == AS_HOST_LOOP || treatment == AS_SORT;
+  Value *test = has_versions ? emit_op_suits_threads(flattener, op) : NULL;
+  if (test && value_is_integer(test, true)) {
+    remark_on_small_work(flattener->plan->pass, op, flattener->plan->root);
+    treatment = treatment == AS_NEST ? AS_RAGGED : AS_SEQUENTIAL;
+  }
+  remark_on_flattened(flattener->plan, op, treatment);
+  if (treatment == AS_RAGGED) {
+    return emit_one_level(flattener, op, may_have_epilogue(flattener, op));
+  }
+  switch (treatment) {
+  case AS_NEST:
+    emit_op_versions(flattener, op, test, emit_with_sequential_body, emit_with_flattened_body);
+    break;
+  case AS_HOST_LOOP:
+    emit_op_versions(flattener, op, test, emit_in_threads, emit_host_loop);
+    break;
+  case AS_SORT:
+    emit_op_versions(flattener, op, test, emit_in_threads, emit_segmented_sort);
+    break;
+  case AS_ACCUMULATOR:
+    (op->code == OP_OPEN ? share_accumulator : close_accumulator)(flattener, op);
+    break;
+  case AS_STORAGE:
+    emit_storage(flattener, op);
+    break;
+  default:
+    emit_in_threads(flattener, op);
   }
   rewrite_bind_emitted(&flattener->host, op, previous);
   return op->next;
 }
 
-static Values emit_region(Flattener *flattener, const Region *region) {
+void emit_flattened_ops(Flattener *flattener, const Region *region) {
   Builder *builder = flattener->builder;
   Location outer = builder->attributes.location;
   for (Op *op = region->first; op;) {
     builder->attributes.location = op->attributes.location;
-    op = emit_op(flattener, op);
+    if (has_role(flattener->plan, op, ROLE_SEQUENTIAL)) {
+      VECTOR_PUSH(flattener->arena, &flattener->batch, op);
+    }
+    op = has_role(flattener->plan, op, ROLE_DISTRIBUTED) ? emit_distributed(flattener, op)
+                                                         : op->next;
   }
   builder->attributes.location = outer;
-  return emit_batch(flattener, NULL, region->yields);
 }
 
-static Flattener flattener_new(Builder *builder, const Distribution *plan) {
-  return (Flattener){.plan = plan,
-                     .arena = plan->arena,
-                     .builder = builder,
-                     .count = plan->root->operands.at[0],
-                     .host = rewriter_new(builder, plan->arena, NULL, NULL),
-                     .homes.arena = plan->arena};
+// Whether a row of the results is worth a copying kernel of its own.
+static bool is_gathered(const Flattener *flattener, Value *row) {
+  const Op *maker = viewed_array(row)->op;
+  bool is_in_last_batch =
+      has_role(flattener->plan, maker, ROLE_SEQUENTIAL) && !home_of(flattener, viewed_array(row));
+  return !fits_registers(row->type) && !has_own_rows(flattener, row) && !is_in_last_batch &&
+         is_stored_in_rows(flattener, row->type);
 }
 
-Values emit_flattened(Builder *builder, const Distribution *plan) {
-  Flattener flattener = flattener_new(builder, plan);
-  return emit_region(&flattener, plan->root->regions.at[0]);
-}
-
-Value *emit_longest(Builder *builder, const Distribution *plan, Value *stride) {
-  Flattener flattener = flattener_new(builder, plan);
-  Ops ragged = find_spread_work(plan).ragged;
-  Map early = {.arena = plan->arena}; // The leading ops, which can run once more for this.
-  Op *op = plan->root->regions.at[0]->first;
-  for (; op_is_guard(op) || is_repeatable(op); op = op->next) {
-    set_add(&early, op);
-    if (!has_role(plan, op, ROLE_REPEATED)) {
-      VECTOR_PUSH(plan->arena, &flattener.batch, op);
+Values emit_flattened(Flattener *flattener) {
+  const Region *body = flattener->plan->root->regions.at[0];
+  emit_flattened_ops(flattener, body);
+  Values written = NO_VALUES;
+  Map gathered = {.arena = flattener->arena};
+  for (size_t i = 0; i < body->yields.count; i++) {
+    if (is_gathered(flattener, body->yields.at[i])) {
+      set_add(&gathered, body->yields.at[i]);
+    } else {
+      VECTOR_PUSH(flattener->arena, &written, body->yields.at[i]);
     }
   }
-  for (size_t i = 0; i < ragged.count; i++) {
-    Values space = op_inputs(ragged.at[i]);
-    for (size_t axis = 0; axis < space.count; axis++) {
-      const Value *size = space.at[axis];
-      if (value_is_inside_op(size, plan->root) && !(size->op && set_has(&early, size->op))) {
-        return NULL;
-      }
-    }
+  batch_begin(flattener);
+  size_t end = gathered.count > 0 ? region_plan(flattener->plan, body)->op_count : SIZE_MAX;
+  written = batch_end(flattener, end, written);
+  Values results = values_copy(flattener->arena, body->yields);
+  for (size_t i = 0; i < results.count; i++) {
+    Value *row = results.at[i];
+    results.at[i] = set_has(&gathered, row) ? emit_stored_copy(flattener, row, row->type).array
+                                            : values_take(&written, 1).at[0];
   }
+  return results;
+}
 
-  Value *longest = literal_i64(builder, 0);
-  Value *count = emit_binary(builder, OP_DIV, flattener.count, stride);
-  Op *reduction = combining_begin(builder, OP_SEGREDUCE, VALUES(count), VALUES(longest));
-  NestPoint *point =
-      segment_begin(&flattener, emit_mul(builder, builder->region->parameters.at[0], stride));
-  for (size_t i = 0; i < ragged.count; i++) {
-    Value *size = emit_product(builder, point_values(point, op_inputs(ragged.at[i])));
-    longest = emit_binary(builder, OP_MAX, longest, size);
-  }
-  combining_add_operator(builder, VALUES(longest), OP_MAX);
-  return op_end(builder, reduction).at[0];
+Flattener *flattener_new(Builder *builder, const Distribution *plan) {
+  Segments *all = ARENA_NEW(plan->arena, Segments);
+  all->count = plan->root->operands.at[0];
+  Flattener *flattener = ARENA_NEW(plan->arena, Flattener);
+  *flattener = (Flattener){.plan = plan,
+                           .arena = plan->arena,
+                           .builder = builder,
+                           .host = rewriter_new(builder, plan->arena, NULL, NULL),
+                           .segments = all,
+                           .homes.arena = plan->arena};
+  return flattener;
 }

@@ -1,9 +1,10 @@
 // Brings a nest into the shape that rules.c expects, in rounds that each copy it.
 //
-// 1. Branches around irregular work are taken apart; see branches.c.
-// 2. Whatever else makes an irregular array becomes a map. So does the destination of a scatter or
-//    histogram that is irregular in any way, which thereby gets storage of its own.
-// 3. Cheap irregular maps are left out, and each read of one computes its element.
+// 1. Loops and branches that choose a window of an array give only its place; see windows.c.
+// 2. Rarer ops are written in terms of the basic ones; see basic_ops.c.
+// 3. Branches around parallel work are taken apart; see branches.c.
+// 4. A large copy is left out, since arrays are values, and a large reshape becomes a map.
+// 5. Cheap maps are left out, and each read of one computes its element.
 #include "passes/flatten/prepare.h"
 
 #include "ir/guards.h"
@@ -14,76 +15,7 @@ enum {
   MAX_RECOMPUTED_OPS = 40
 };
 
-// Making maps.
-
-static bool is_open_around_irregular(const Preparer *preparer, const Op *open) {
-  for (Op *op = open->next; op; op = op->next) {
-    if (op->code == OP_CLOSE && op->operands.at[0] == open->results.at[0]) {
-      break;
-    }
-    if (holds_irregular(op, preparer->root)) {
-      return true;
-    }
-  }
-  return false;
-}
-
-// Clones the `open`, with each destination that is not yet a map of this region copied by one.
-static void open_on_copies(Preparer *preparer, const Op *open) {
-  Builder *builder = preparer->builder;
-  Op *clone = clone_op_begin(&preparer->rewriter, open);
-  for (size_t i = 0; i < op_inputs(open).count; i++) {
-    Value *destination = clone->operands.at[i];
-    const Op *map = value_defined_by(destination, OP_SEGMAP);
-    if (!map || map->parent != builder->region) {
-      Values indices = segmap_begin(builder, destination->type.sizes)->regions.at[0]->parameters;
-      clone->operands.at[i] =
-          body_end(builder, VALUES(emit_index(builder, destination, indices))).at[0];
-    }
-  }
-  if (op_operator(open)) {
-    clone_region(&preparer->rewriter, clone, op_operator(open));
-  }
-  rewrite_bind_all(&preparer->rewriter, open->results, op_end(builder, clone));
-}
-
-bool updates_box(const Op *op) {
-  if (op->code != OP_UPDATE_VIEW) {
-    return op->code == OP_UPDATE;
-  }
-  Values axes = op_group(op, LABEL_AXES);
-  for (size_t k = 0; k < axes.count; k++) {
-    if (!value_is_integer(op_group(op, LABEL_STEP).at[k], 1) ||
-        (k > 0 && value_integer(axes.at[k]) <= value_integer(axes.at[k - 1]))) {
-      return false;
-    }
-  }
-  return true;
-}
-
-Value *update_by_map(Preparer *preparer, const Op *update, Value *array) {
-  Builder *builder = preparer->builder;
-  Rewriter *rewriter = &preparer->rewriter;
-  Value *value = rewritten(rewriter, op_value(update, LABEL_VALUE));
-  Values start =
-      rewritten_all(rewriter, op_group(update, update->code == OP_UPDATE ? LABEL_AT : LABEL_START));
-  Values axes = op_group(update, LABEL_AXES);
-  Values indices = segmap_begin(builder, array->type.sizes)->regions.at[0]->parameters;
-  Value *is_inside = literal_bool(builder, true);
-  Values within = NO_VALUES;
-  for (size_t axis = 0; axis < indices.count; axis++) {
-    Value *distance = emit_sub(builder, indices.at[axis], start.at[axis]);
-    Value *side = literal_i64(builder, 1);
-    if (within.count < axes.count && value_is_integer(axes.at[within.count], (int64_t)axis)) {
-      side = value_size(value, within.count);
-      VECTOR_PUSH(preparer->arena, &within, distance);
-    }
-    is_inside = emit_and(builder, is_inside, emit_in_range(builder, distance, side));
-  }
-  Op *branch = if_begin(builder, is_inside);
-  if_else(builder, branch, VALUES(emit_row(builder, value, within)));
-  return body_end(builder, body_end(builder, VALUES(emit_index(builder, array, indices)))).at[0];
-}
+// Copies and reshapes.
 
 static Value *reshape_by_map(Builder *builder, Value *array, Values shape) {
   Values indices = segmap_begin(builder, shape)->regions.at[0]->parameters;
@@ -91,38 +23,19 @@ static Value *reshape_by_map(Builder *builder, Value *array, Values shape) {
   return body_end(builder, VALUES(emit_index(builder, array, indices))).at[0];
 }
 
-// What stands for the op's one result, or null if it has no such form.
-static Value *as_map(Preparer *preparer, const Op *op) {
-  Builder *builder = preparer->builder;
-  Values inputs = rewritten_all(&preparer->rewriter, op_inputs(op));
+static bool replace_copy(Preparer *preparer, Op *op) {
+  bool is_copy = op->code == OP_COPY || op->code == OP_OPAQUE;
+  if ((!is_copy && op->code != OP_RESHAPE) || !has_large_array(op->results)) {
+    return false;
+  }
+  Value *array = rewritten(&preparer->rewriter, op->operands.at[0]);
   Values shape = rewritten_all(&preparer->rewriter, op_group(op, LABEL_SHAPE));
-  switch (op->code) {
-  case OP_COPY:
-    return inputs.at[0];
-  case OP_RESHAPE:
-    return reshape_by_map(builder, inputs.at[0], shape);
-  case OP_SCRATCH:
-    return emit_zeros(builder, op->results.at[0]->type.scalar, shape);
-  default:
-    return updates_box(op) ? update_by_map(preparer, op, inputs.at[0]) : NULL;
-  }
+  rewrite_bind(&preparer->rewriter, op->results.at[0],
+               is_copy ? array : reshape_by_map(preparer->builder, array, shape));
+  return true;
 }
 
-static bool make_map(Preparer *preparer, Op *op) {
-  bool is_irregular = has_irregular_array(op_inputs(op), preparer->root) ||
-                      has_irregular_array(op->results, preparer->root);
-  if (op->code == OP_OPEN && (is_irregular || is_open_around_irregular(preparer, op))) {
-    open_on_copies(preparer, op);
-    return true;
-  }
-  Value *array = is_irregular ? as_map(preparer, op) : NULL;
-  if (array) {
-    rewrite_bind(&preparer->rewriter, op->results.at[0], array);
-  }
-  return array != NULL;
-}
-
-// Recomputing. An array of varying size costs a scan, a buffer and a kernel. One that a cheap map
+// Recomputing. A large array costs a buffer, a kernel and often a scan. One that a cheap map
 // makes, and that is only read an element at a time, is not made at all.
 
 typedef struct {
@@ -222,8 +135,7 @@ static Value *recompute_element(Rewriter *rewriter, const Value *array, Values i
 }
 
 static bool leave_out_map(Preparer *preparer, Op *op) {
-  if (!has_irregular_array(op->results, preparer->root) ||
-      !is_worth_recomputing(op, &preparer->recomputed)) {
+  if (!has_large_array(op->results) || !is_worth_recomputing(op, &preparer->recomputed)) {
     return false;
   }
   set_add(&preparer->recomputed, op);
@@ -234,13 +146,18 @@ static bool leave_out_map(Preparer *preparer, Op *op) {
 
 // Rounds.
 
-// Only the ops of the nest's own body, and of the loops that the host may run, can become kernels.
-static bool is_at_top(const Op *op, const Op *root) {
-  Op *outer = op->parent->parent;
-  while (outer->code == OP_FOR && !why_not_on_host(outer, root) && holds_irregular(outer, root)) {
-    outer = outer->parent->parent;
+// Only the ops of the nest's own body, and of its loops and branches around parallel work, can
+// become kernels. Windows are followed through the other loops and branches too.
+static void find_top_regions(Preparer *preparer, const Region *region) {
+  set_add(&preparer->top_regions, region);
+  FOR_EACH_OP (op, region) {
+    bool is_control = op_is_loop(op) || op->code == OP_IF;
+    for (size_t i = 0; is_control && i < op->regions.count; i++) {
+      if (preparer->rule == carry_windows || holds_parallel_work(op, preparer->root)) {
+        find_top_regions(preparer, op->regions.at[i]);
+      }
+    }
   }
-  return outer == root;
 }
 
 static bool prepare_op(Rewriter *rewriter, Op *op) {
@@ -255,7 +172,7 @@ static bool prepare_op(Rewriter *rewriter, Op *op) {
   if (!op_is_access_or_division(op)) {
     emit_as_proved(rewriter->builder);
   }
-  return is_at_top(op, preparer->root) && !op_has_flag(op, SCHEDULE_FLAGS) &&
+  return set_has(&preparer->top_regions, op->parent) && !op_has_flag(op, SCHEDULE_FLAGS) &&
          preparer->rule(preparer, op);
 }
 
@@ -266,6 +183,8 @@ static void run_round(Preparer *preparer, bool (*rule)(Preparer *preparer, Op *o
   const Op *old = prepared->nest;
   preparer->root = old;
   preparer->rule = rule;
+  preparer->top_regions = (Map){.arena = preparer->arena};
+  find_top_regions(preparer, old->regions.at[0]);
   preparer->rewriter = rewriter_new(builder, preparer->arena, prepare_op, preparer);
   Values space = op_inputs(old);
   prepared->nest = segop_begin_like(builder, old, VALUES(emit_product(builder, space)), NO_VALUES);
@@ -280,8 +199,10 @@ PreparedNest prepare_nest(Builder *builder, Arena *arena, Op *segmap) {
                        .arena = arena,
                        .prepared = {.nest = segmap, .last_index = indices.at[indices.count - 1]},
                        .recomputed.arena = arena};
+  run_round(&preparer, carry_windows);
+  run_round(&preparer, reduce_to_basic_ops);
   run_round(&preparer, take_branch_apart);
-  run_round(&preparer, make_map);
+  run_round(&preparer, replace_copy);
   run_round(&preparer, leave_out_map);
   return preparer.prepared;
 }

@@ -5,8 +5,7 @@
 #include "passes/flatten/flatten.h"
 
 typedef struct {
-  // A copy of a segmap, in no region, that has one axis and no irregular op under a branch that
-  // could do without it.
+  // A copy of a segmap, in no region, that has one axis and no parallel work under a branch.
   Op *nest;
   Value *last_index; // What stands for the segmap's last index in it.
   Ops recomputed;    // The inner maps that are not stored, since each read computes its element.
@@ -14,7 +13,7 @@ typedef struct {
 
 PreparedNest prepare_nest(Builder *builder, Arena *arena, Op *segmap);
 
-// The rest is shared by prepare.c and branches.c.
+// The rest is shared by prepare.c, windows.c, basic_ops.c and branches.c.
 
 typedef struct Preparer Preparer;
 
@@ -26,15 +25,14 @@ struct Preparer {
 
   // Of one round.
   const Op *root;
+  Map top_regions; // Those whose ops the rule is asked about.
   Rewriter rewriter;
   bool (*rule)(Preparer *preparer, Op *op);
 };
 
-// Whether the op updates an element, or a box whose sides run forwards along different axes.
-bool updates_box(const Op *op);
-// Makes such an update of `array`, which is a new value.
-Value *update_by_map(Preparer *preparer, const Op *update, Value *array);
-// Declines an op that is no branch around irregular work, or whose arms cannot both run.
+// The rules of three rounds. Each emits what replaces the op and returns true, or declines it.
+bool carry_windows(Preparer *preparer, Op *old);
+bool reduce_to_basic_ops(Preparer *preparer, Op *op);
 bool take_branch_apart(Preparer *preparer, Op *op);
 
 #endif

@@ -1,18 +1,13 @@
-// The rules by which `flatten` distributes a nest; see passes/common/distribution/plan.h. These ops
-// can be distributed:
-//
-//   a segop that makes no arrays inside    becomes a ragged kernel
-//   a regular map around irregular work    becomes a new nest, which is flattened in turn
-//   a loop around such ops                 runs on the host, if all segments take it equally often
-//   an accumulator's open and close        become those of one accumulator for all segments
-//
-// A ragged kernel can store arrays of varying size, but sequential code cannot.
-#include "passes/flatten/flatten.h"
+// A ragged kernel can store arrays of varying size. So can sequential code, if their sizes are
+// known before it runs, but it then gets a kernel of its own.
+#include "passes/flatten/rules.h"
 
+#include "ir/analysis/aliases.h"
 #include "ir/analysis/costs.h"
 #include "ir/analysis/operators.h"
 #include "ir/analysis/segops.h"
 #include "ir/walk.h"
+#include "kernels/thread/accumulate.h"
 #include "passes/common/loops.h"
 
 enum {
@@ -22,18 +17,7 @@ enum {
   MAX_THREAD_BYTES = MAX_TUPLE_BYTES - 64,
 };
 
-static bool is_irregular(Op *op, void *root) {
-  return op != root && op_is_segop(op) && !is_marked_sequential(op) &&
-         any_is_inside_op(op_inputs(op), root);
-}
-
-bool holds_irregular(Op *op, const Op *root) {
-  return walk_op(op, is_irregular, (void *)root);
-}
-
-bool region_holds_irregular(const Region *region) {
-  return walk_region(region, is_irregular, region->parent);
-}
+// Parallel work.
 
 bool has_irregular_array(Values values, const Op *root) {
   for (size_t i = 0; i < values.count; i++) {
@@ -44,40 +28,119 @@ bool has_irregular_array(Values values, const Op *root) {
   return false;
 }
 
-const char *why_not_on_host(const Op *loop, const Op *root) {
-  if (loop->code == OP_WHILE) {
-    return "the number of its iterations may vary within the enclosing map";
-  }
-  if (value_is_inside_op(loop->operands.at[0], root)) {
-    return "the number of its iterations varies within the enclosing map";
-  }
-  return values_contain_array(loop->results) ? "it carries an array" : NULL;
-}
-
-static bool outgrows_registers(const Op *op) {
-  for (size_t i = 0; op->code != OP_VIEW && i < op->results.count; i++) {
-    if (!fits_registers(op->results.at[i]->type)) {
+bool has_large_array(Values values) {
+  for (size_t i = 0; i < values.count; i++) {
+    if (!fits_registers(values.at[i]->type)) {
       return true;
     }
   }
   return false;
 }
 
+static bool has_destination(const Op *op) {
+  return op_destinations(op).count > 0;
+}
+
+static bool gives_back(const Op *branch, const Value *array) {
+  for (size_t i = 0; i < branch->results.count; i++) {
+    if (updated_in_place(branch, i) == array) {
+      return true;
+    }
+  }
+  return false;
+}
+
+// Whether the op needs a copy of an array that it updates. It does if that is from outside the
+// nest, or from outside a loop or a segop, or a branch that does not give it as a result.
+static bool updates_copy(const Op *op, Value *array, const Op *root) {
+  if (!value_is_inside_op(viewed_array(array), root)) {
+    return true;
+  }
+  for (; op->parent != value_region(viewed_array(array)); op = op->parent->parent) {
+    if (op->parent->parent->code != OP_IF || !gives_back(op->parent->parent, array)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+// A large array that the op needs a copy of in order to update it, or null.
+static Value *copied_destination(const Op *op, const Op *root) {
+  Values arrays =
+      op_is_loop(op) && op_holds(op, has_destination) ? loop_inits(op) : op_destinations(op);
+  for (size_t i = 0; i < arrays.count; i++) {
+    if (!fits_registers(arrays.at[i]->type) && updates_copy(op, arrays.at[i], root)) {
+      return arrays.at[i];
+    }
+  }
+  return NULL;
+}
+
+// A large row of the nest's results that is copied from what the branch gives, or null.
+static Value *chosen_result(const Op *branch, const Op *root) {
+  Values yields = root->regions.at[0]->yields;
+  for (size_t i = 0; i < yields.count; i++) {
+    if (!fits_registers(yields.at[i]->type) && viewed_array(yields.at[i])->op == branch) {
+      return yields.at[i];
+    }
+  }
+  return NULL;
+}
+
+Values copied_sizes(const Op *op, const Op *root) {
+  const Value *array = op->code == OP_IF ? chosen_result(op, root) : copied_destination(op, root);
+  return array ? array->type.sizes : NO_VALUES;
+}
+
+Values parallel_sizes(const Op *op) {
+  if (op_is_kernel(op)) {
+    Values sizes = op_is_segop(op) ? op_inputs(op) : op->operands.at[0]->type.sizes;
+    return is_tiny(sizes) ? NO_VALUES : sizes;
+  }
+  Values written = op->code == OP_COPY          ? op->results
+                   : op->code == OP_UPDATE_VIEW ? op_group(op, LABEL_VALUE)
+                                                : NO_VALUES;
+  return has_large_array(written) ? written.at[0]->type.sizes : NO_VALUES;
+}
+
+bool is_parallel_work(Op *op, const Op *root) {
+  return op != root && (parallel_sizes(op).count > 0 || copied_sizes(op, root).count > 0) &&
+         !is_marked_sequential(op);
+}
+
+static bool find_parallel_work(Op *op, void *root) {
+  return is_parallel_work(op, root);
+}
+
+bool holds_parallel_work(Op *op, const Op *root) {
+  return walk_op(op, find_parallel_work, (void *)root);
+}
+
+bool region_holds_parallel_work(const Region *region, const Op *root) {
+  return walk_region(region, find_parallel_work, (void *)root);
+}
+
+static bool outgrows_registers(const Op *op) {
+  return op->code != OP_VIEW && (has_large_array(op->results) || op_is_ordering(op));
+}
+
 bool makes_large_arrays(Op *op) {
   return needs_scratch(op) || op_holds(op, outgrows_registers);
 }
+
+bool region_makes_large_arrays(const Region *region) {
+  return region_needs_scratch(region) || region_holds(region, outgrows_registers);
+}
+
+// Repeated ops.
 
 static bool is_unrepeatable(const Op *op) {
   return !op_is_scalar_code(op) && op->code != OP_VIEW;
 }
 
-bool is_repeatable(Op *op) {
-  return !op_holds(op, is_unrepeatable);
-}
-
 // The length of the longest chain of repeated ops that ends in this one.
 static size_t repetition_cost(const Distribution *plan, Op *op) {
-  if (!is_repeatable(op)) {
+  if (op_holds(op, is_unrepeatable)) {
     return 0;
   }
   Values used = op_plan(plan, op)->free;
@@ -87,6 +150,19 @@ static size_t repetition_cost(const Distribution *plan, Op *op) {
     longest = chain > longest ? chain : longest;
   }
   return longest < MAX_REPEATED_CHAIN || op->code == OP_VIEW ? longest + 1 : 0;
+}
+
+// Segops.
+
+Values operator_context(const Distribution *plan, const Op *op) {
+  Values used = op_operator(op) ? region_free_values(plan->arena, op_operator(op)) : NO_VALUES;
+  Values context = NO_VALUES;
+  for (size_t i = 0; i < used.count; i++) {
+    if (value_is_inside_op(used.at[i], plan->root) && !value_is_token(used.at[i])) {
+      VECTOR_PUSH(plan->arena, &context, used.at[i]);
+    }
+  }
+  return context;
 }
 
 // A ragged kernel passes a segment's values to its elements through shared memory. This is an upper
@@ -106,11 +182,21 @@ static size_t context_bytes(const Distribution *plan, Values values) {
   return bytes;
 }
 
-static bool fits_shared_memory(const Distribution *plan, const Op *op) {
-  size_t bytes = context_bytes(plan, op_free_values(plan->arena, op));
-  bytes += context_bytes(plan, op->results) + 2 * tuple_bytes(op->regions.at[0]->yields);
+// Without its body, the op reads its operands from arrays like its results.
+static bool fits_shared_memory(const Distribution *plan, const Op *op, bool has_body) {
+  Values yields = op->regions.at[0]->yields;
+  size_t bytes = context_bytes(plan, op->results) + 2 * tuple_bytes(yields);
+  if (has_body) {
+    bytes += context_bytes(plan, op_free_values(plan->arena, op));
+  } else {
+    bytes += yields.count * sizeof(int64_t);
+    if (op->code == OP_SEGSCAN) {
+      bytes += context_bytes(plan, region_free_values(plan->arena, scan_last_region(op)));
+    }
+  }
   if (op_operator(op)) {
-    bytes += 2 * context_bytes(plan, region_free_values(plan->arena, op_operator(op)));
+    Values context = operator_context(plan, op);
+    bytes += 2 * (values_contain_array(context) ? sizeof(int64_t) : context_bytes(plan, context));
   }
   return bytes <= MAX_THREAD_BYTES;
 }
@@ -128,115 +214,113 @@ static bool must_keep_order(const Distribution *plan, Op *op) {
   return plan->pass->settings->deterministic && walk_op(op, depends_on_order, op);
 }
 
-static bool operator_reads_own_arrays(const Distribution *plan, const Op *op) {
-  Values used = op_operator(op) ? region_free_values(plan->arena, op_operator(op)) : NO_VALUES;
-  for (size_t i = 0; i < used.count; i++) {
-    if (value_is_inside_op(used.at[i], plan->root) &&
-        (value_is_array(used.at[i]) || used.at[i]->type.scalar == SCALAR_ACC)) {
+// Why no ragged kernel can combine the op's operands, wherever those come from.
+static const char *why_not_combined(const Distribution *plan, const Op *op) {
+  if (why_not_parallel(op)) {
+    return why_not_parallel(op);
+  }
+  if (op_inputs(op).count > 1) {
+    return "it has several rows, and an attribute that fixes its schedule";
+  }
+  if (region_makes_large_arrays(op_operator(op))) {
+    return "its operator makes a large array";
+  }
+  return fits_shared_memory(plan, op, false) ? NULL : "its tuples are too wide for shared memory";
+}
+
+// Whether it contributes to an accumulator from outside `outer` by a lock or a compare-and-swap.
+// Equal keys would then queue, since only the kernel of a flat map merges them first.
+static bool may_contend(Op *op, void *outer) {
+  const Op *open = op->code == OP_CONTRIBUTE ? accumulator_scope(op->operands.at[0]) : NULL;
+  return open && !value_is_inside_op(op->operands.at[0], outer) && op_operator(open) &&
+         !accumulator_has_atomics(open);
+}
+
+bool holds_contention(const Region *region) {
+  return walk_region(region, may_contend, region->parent);
+}
+
+bool can_be_ragged(const Distribution *plan, Op *op) {
+  const Region *body = op->regions.at[0];
+  return !region_makes_large_arrays(body) && !holds_contention(body) &&
+         fits_shared_memory(plan, op, true);
+}
+
+static const char *plan_segop(const Distribution *plan, Op *op) {
+  if (op_inputs(op).count >= MAX_SOURCE_RANK) {
+    return "it has too many axes";
+  }
+  return op->code == OP_SEGMAP ? NULL : why_not_combined(plan, op);
+}
+
+// Accumulators.
+
+static bool has_arrays_in_bins(const Op *open) {
+  Values destinations = op_inputs(open);
+  for (size_t i = 0; i < destinations.count; i++) {
+    if (value_rank(destinations.at[i]) != op_index_count(open)) {
       return true;
     }
   }
   return false;
 }
 
-// Whether a later accumulator is opened on a result. It can be shared only if the op is ragged.
-static bool is_destination(const Op *op) {
-  for (const Op *later = op->next; later; later = later->next) {
-    for (size_t i = 0; later->code == OP_OPEN && i < op->results.count; i++) {
-      if (values_contain(later->operands, op->results.at[i])) {
-        return true;
-      }
+static bool is_open_around_parallel_work(const Distribution *plan, Op *open) {
+  for (Op *op = open; op->code != OP_CLOSE || op->operands.at[0]->op != open; op = op->next) {
+    if (holds_parallel_work(op, plan->root)) {
+      return true;
     }
   }
   return false;
 }
 
-static const char *why_not_ragged(const Distribution *plan, Op *op) {
-  if (is_marked_sequential(op)) {
-    return "it is marked #[sequential]";
-  }
-  if (is_tiny(op_inputs(op)) && !is_destination(op)) {
-    return "it is too small to be worth a kernel";
-  }
-  if (why_not_parallel(op)) {
-    return why_not_parallel(op);
-  }
-  for (size_t i = 0; i < op->regions.count; i++) {
-    FOR_EACH_OP (inner, op->regions.at[i]) {
-      if (makes_large_arrays(inner)) {
-        return "each of its elements makes an array";
-      }
-    }
-  }
-  if (op->code != OP_SEGMAP && op_inputs(op).count > 1) {
-    return "it has several segments of its own";
-  }
-  if (operator_reads_own_arrays(plan, op)) {
-    return "its operator uses an array of the enclosing map";
-  }
-  if (op->code == OP_SEGSCAN && scan_must_fail_early(op)) {
-    return "an element can fail, and what follows the scan is unchecked or loops";
-  }
-  if (must_keep_order(plan, op)) {
-    return "with --deterministic, the order of its contributions must be fixed";
-  }
-  return fits_shared_memory(plan, op) ? NULL : "it uses too many values of the enclosing map";
+// Sequential code.
+
+// Whether a thread that updated the array in this batch would first have to copy a lot.
+static bool is_large_and_stored(const Distribution *plan, Value *array, size_t batch) {
+  const Op *maker = viewed_array(array)->op;
+  bool is_made_here =
+      has_role(plan, maker, ROLE_SEQUENTIAL) && op_plan(plan, maker)->batch == batch;
+  return !fits_registers(array->type) && !is_made_here;
 }
 
-bool is_inner_nest(const Distribution *plan, Op *op) {
-  return op->code == OP_SEGMAP && !any_is_inside_op(op_inputs(op), plan->root) &&
-         op_inputs(op).count < MAX_SOURCE_RANK && !is_marked_sequential(op) &&
-         holds_irregular(op, plan->root) && !must_keep_order(plan, op);
+static bool owns_sizes(const Distribution *plan, Values values) {
+  return with_owned_sizes(plan->arena, values).count > values.count;
 }
 
-SpreadWork find_spread_work(const Distribution *plan) {
-  SpreadWork work = {0};
-  for (size_t i = 0; i < plan->distributed.count; i++) {
-    Op *op = plan->distributed.at[i];
-    if (is_inner_nest(plan, op)) {
-      work.has_inner_nest = work.is_irregular = true;
-    } else if (op_is_segop(op)) {
-      VECTOR_PUSH(plan->arena, &work.ragged, op);
-      bool size_varies = any_is_inside_op(op_inputs(op), plan->root);
-      work.is_irregular |= size_varies;
-      work.has_irregular_arrays |= size_varies && values_contain_array(op->results);
-    }
-  }
-  return work;
-}
-
-// The destinations must have storage of one layout, with a scalar in each bin. The operator must be
-// the same for all segments, and must not use its bin's indices, since those change.
-static bool can_share_accumulator(const Distribution *plan, const Op *open) {
-  Values destinations = op_inputs(open);
-  Values sizes = destinations.at[0]->type.sizes;
-  for (size_t i = 0; i < destinations.count; i++) {
-    Op *maker = destinations.at[i]->op;
-    if (!has_role(plan, maker, ROLE_DISTRIBUTED) || !op_is_segop(maker) ||
-        is_inner_nest(plan, maker) || !values_equal(destinations.at[i]->type.sizes, sizes)) {
-      return false;
-    }
-  }
-  if (!value_is_integer(op_value(open, LABEL_RANK), (int64_t)sizes.count) ||
-      sizes.count >= MAX_SOURCE_RANK) {
+// Whether the op should work on its arrays where they are kept between kernels.
+static bool works_on_stored_arrays(const Distribution *plan, const Op *op, size_t batch) {
+  if (owns_sizes(plan, op->results)) {
     return false;
   }
-  const Region *operator = op_operator(open);
-  if (!operator) {
-    return true;
-  }
-  Values used = values_copy(plan->arena, operator->yields);
-  FOR_EACH_OP (op, operator) {
-    values_append(plan->arena, &used, op_free_values(plan->arena, op));
-  }
-  for (size_t axis = 0; axis < sizes.count; axis++) {
-    if (values_contain(used, operator->parameters.at[axis])) {
-      return false;
+  for (size_t i = 0; i < op->results.count; i++) {
+    Value *source = updated_in_place(op, i);
+    if (source && is_large_and_stored(plan, source, batch)) {
+      return true;
     }
   }
-  return !any_is_inside_op(op_group(open, LABEL_INIT), plan->root) &&
-         !any_is_inside_op(region_free_values(plan->arena, operator), plan->root);
+  return has_irregular_array(op->results, plan->root);
 }
+
+static const char *plan_open(Distribution *plan, Op *open, const OpPlan *planned) {
+  Values destinations = op_inputs(open);
+  bool is_wanted = is_open_around_parallel_work(plan, open);
+  for (size_t i = 0; i < destinations.count; i++) {
+    is_wanted = is_wanted || is_large_and_stored(plan, destinations.at[i], planned->batch);
+  }
+  if (!is_wanted || !has_arrays_in_bins(open)) {
+    return is_wanted ? NULL : "";
+  }
+  for (Op *op = open->next; op; op = op->next) {
+    if (values_contain(op_free_values(plan->arena, op), open->results.at[0]) &&
+        op->code != OP_CLOSE) {
+      refuse(plan, op, "its accumulator's operator works on arrays");
+    }
+  }
+  return "";
+}
+
+// Loops.
 
 static const RegionPlan *plan_region(Distribution *plan, const Region *region) {
   const RegionPlan *whole = plan_roles(plan, region, 1);
@@ -244,32 +328,75 @@ static const RegionPlan *plan_region(Distribution *plan, const Region *region) {
   return whole;
 }
 
+static bool loop_holds_parallel_work(const Op *op, const Op *root) {
+  return op_is_loop(op) && (region_holds_parallel_work(op->regions.at[0], root) ||
+                            region_holds_parallel_work(loop_body(op), root));
+}
+
 static const char *plan_loop(Distribution *plan, const Op *loop) {
-  const char *reason = why_not_on_host(loop, plan->root);
-  if (!reason && !plan_region(plan, loop_body(loop))->is_worthwhile) {
-    return refuse(plan, loop, "nothing inside it can be flattened");
+  bool is_worthwhile = false;
+  for (size_t i = 0; i < loop->regions.count; i++) {
+    is_worthwhile |= plan_region(plan, loop->regions.at[i])->is_worthwhile;
   }
-  return reason;
+  return is_worthwhile || plan->is_stale ? NULL
+                                         : refuse(plan, loop, "nothing inside it can be flattened");
+}
+
+// Any op.
+
+Treatment treatment_of(const Distribution *plan, Op *op) {
+  if (op->code == OP_OPEN || op->code == OP_CLOSE) {
+    return AS_ACCUMULATOR;
+  }
+  if (op->code == OP_SCRATCH) {
+    return AS_STORAGE;
+  }
+  if (op_is_segop(op) && holds_parallel_work(op, plan->root) && !is_marked_sequential(op)) {
+    bool is_nest =
+        region_holds_parallel_work(op->regions.at[0], plan->root) || !can_be_ragged(plan, op);
+    return is_nest ? AS_NEST : AS_RAGGED;
+  }
+  if (op->code == OP_SORT && is_parallel_work(op, plan->root)) {
+    return AS_SORT;
+  }
+  return loop_holds_parallel_work(op, plan->root) ? AS_HOST_LOOP : AS_SEQUENTIAL;
 }
 
 static const char *try_distribute(Distribution *plan, Op *op, OpPlan *planned) {
-  planned->is_worthwhile = op->code != OP_OPEN;
-  if (op_is_segop(op)) {
-    return is_inner_nest(plan, op) ? NULL : why_not_ragged(plan, op);
+  Treatment treatment = treatment_of(plan, op);
+  switch (treatment) {
+  case AS_ACCUMULATOR:
+    return plan_open(plan, op, planned);
+  case AS_STORAGE:
+    return has_large_array(op->results) ? NULL : "";
+  case AS_SEQUENTIAL:
+    planned->is_worthwhile = holds_parallel_work(op, plan->root);
+    return works_on_stored_arrays(plan, op, planned->batch) ? NULL : "";
+  default:
+    break;
   }
-  if (op_is_loop(op) && holds_irregular(op, plan->root)) {
+  planned->is_worthwhile = true;
+  if (must_keep_order(plan, op)) {
+    return "with --deterministic, the order of its contributions must be fixed";
+  }
+  if (treatment == AS_HOST_LOOP) {
     return plan_loop(plan, op);
   }
-  if (op->code == OP_IF) {
-    return "an arm has a loop, a sort or a strided update, which cannot run for every segment";
-  }
-  return op->code == OP_OPEN && can_share_accumulator(plan, op) ? NULL : "";
+  return treatment == AS_SORT ? NULL : plan_segop(plan, op);
 }
 
+// A loop's body must store all that it yields.
 static const char *try_store(Distribution *plan, Value *value) {
-  return any_is_inside_op(value->type.sizes, plan->root)
-             ? "it needs, or must run beside, an array of varying size that sequential code makes"
-             : NULL;
+  const char *reason = "it needs, or must run beside, an array whose size sequential code decides";
+  if (!any_is_inside_op(value->type.sizes, plan->root)) {
+    return NULL;
+  }
+  const Op *around = value_region(value)->parent;
+  return around == plan->root ? reason : refuse(plan, around, reason);
+}
+
+bool is_worth_flattening(const Distribution *plan) {
+  return region_plan(plan, plan->root->regions.at[0])->is_worthwhile;
 }
 
 static void plan_root(Distribution *plan) {

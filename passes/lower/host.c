@@ -1,7 +1,8 @@
 // How the host runs statements, where that differs from a thread.
 //
 // Its arrays are counted. Every array value holds one reference to its buffer, from its definition
-// to its last use in the region that defines it, and a yield hands that reference on.
+// to its last use in the region that defines it, and a yield hands that reference on. If that last
+// use is a branch, each arm releases the array as soon as it has done with it.
 //
 // It also runs ahead of its kernels, and so may go on for a while after one has failed. It must
 // live to report that: its divisions never trap, and its loops poll for a failure.
@@ -31,16 +32,41 @@ static Values *dying_arrays(Lowering *host) {
   return &((HostState *)host->executor_state)->dying;
 }
 
-// The arrays of this region among `values` that nothing later uses.
-static Values newly_dead(Lowering *host, const Region *region, Map *used_later, Values values) {
+// A backward walk through a region, which must release its own arrays and those `handed` to it.
+typedef struct {
+  const Region *region;
+  Values handed;
+  Map used_later;
+} Lifetimes;
+
+// The arrays among `values` that the region must release, and that nothing later uses.
+static Values newly_dead(Lowering *host, Lifetimes *lifetimes, Values values) {
   Values dead = NO_VALUES;
   for (size_t i = 0; i < values.count; i++) {
     Value *value = values.at[i];
-    if (value_is_array(value) && value_region(value) == region && set_add(used_later, value)) {
+    bool is_own =
+        value_region(value) == lifetimes->region || values_contain(lifetimes->handed, value);
+    if (value_is_array(value) && is_own && set_add(&lifetimes->used_later, value)) {
       VECTOR_PUSH(host->arena, &dead, value);
     }
   }
   return dead;
+}
+
+// Of the arrays that die in an op, those that its arms release, or else the others. An arm that may
+// run after the other has been tried needs them still.
+static Values dying_in(Lowering *host, const Op *op, bool in_arms) {
+  Values dying = *dying_arrays(host);
+  Values chosen = NO_VALUES;
+  bool is_branch = op && op->code == OP_IF && !op_has_flag(op, FLAG_FALLBACK | FLAG_VERSIONS);
+  for (size_t i = 0; i < dying.count; i++) {
+    bool is_handed = is_branch && !values_contain(op->regions.at[0]->yields, dying.at[i]) &&
+                     !values_contain(op->regions.at[1]->yields, dying.at[i]);
+    if (is_handed == in_arms) {
+      VECTOR_PUSH(host->arena, &chosen, dying.at[i]);
+    }
+  }
+  return chosen;
 }
 
 // An accumulator's operator runs wherever there is a contribution, up to the `close`.
@@ -63,23 +89,23 @@ typedef struct {
 } HostStep;
 
 static void lower_host_ops(Lowering *host, const Region *region) {
-  Map used_later = {.arena = host->arena};
+  Lifetimes lifetimes = {region, dying_in(host, region->parent, true), {.arena = host->arena}};
   VECTOR(HostStep) steps = {0};
-  newly_dead(host, region, &used_later, region->yields);
+  newly_dead(host, &lifetimes, region->yields);
   FOR_EACH_OP_REVERSE (op, region) {
-    HostStep step = {.op = op,
-                     .unused_results = newly_dead(host, region, &used_later, op->results)};
-    step.dying = newly_dead(host, region, &used_later, used_by(host, op));
+    HostStep step = {.op = op, .unused_results = newly_dead(host, &lifetimes, op->results)};
+    step.dying = newly_dead(host, &lifetimes, used_by(host, op));
     VECTOR_PUSH(host->arena, &steps, step);
   }
-  release_all(host, newly_dead(host, region, &used_later, region->parameters));
+  release_all(host, newly_dead(host, &lifetimes, region->parameters));
+  release_all(host, newly_dead(host, &lifetimes, lifetimes.handed));
 
   Values *dying = dying_arrays(host);
   Values outer_dying = *dying;
   for (size_t i = steps.count; i-- > 0;) {
     *dying = steps.at[i].dying;
     lower_op(host, steps.at[i].op);
-    release_all(host, *dying);
+    release_all(host, dying_in(host, steps.at[i].op, false));
     release_all(host, steps.at[i].unused_results);
   }
   *dying = outer_dying;

@@ -281,21 +281,6 @@ static bool shows_whole_array(const Value *array, Window window) {
   return true;
 }
 
-// The window of a view of a view.
-static Window compose(Simplifier *simplifier, Window inner, Window outer) {
-  Window both = {.start = locate(simplifier, inner, outer.start),
-                 .shape = outer.shape,
-                 .axes = values_copy(simplifier->scratch, outer.axes),
-                 .step = values_copy(simplifier->scratch, outer.step)};
-  for (size_t k = 0; k < both.shape.count; k++) {
-    size_t axis = (size_t)value_integer(outer.axes.at[k]);
-    both.axes.at[k] = inner.axes.at[axis];
-    both.step.at[k] =
-        simple_scalar(simplifier, OP_MUL, VALUES(outer.step.at[k], inner.step.at[axis]));
-  }
-  return both;
-}
-
 // Opens a segmap over a shape, and returns its indices.
 static Values begin_segmap(Simplifier *simplifier, Values shape) {
   Op *segmap = segmap_begin(simplifier->builder, shape);
@@ -319,8 +304,9 @@ static bool is_better_computed(const Simplifier *simplifier, const Value *array,
 Value *simple_view(Simplifier *simplifier, Value *array, Window window, bool is_final) {
   const Op *inner = look_through(simplifier, array, OP_VIEW);
   if (inner) {
-    return simple_view(simplifier, inner->operands.at[0],
-                       compose(simplifier, op_window(inner), window), is_final);
+    return simple_view(
+        simplifier, inner->operands.at[0],
+        window_behind_window(simple_arithmetic(simplifier), op_window(inner), window), is_final);
   }
   if (shows_whole_array(array, window)) {
     return array;

@@ -1,6 +1,6 @@
 // Sorts or selects inside a thread. A heap of the row's positions, least key on top, is built in
 // linear time, and as many are taken from it as the results keep.
-#include "passes/sort/sort.h"
+#include "passes/common/sort/sort.h"
 
 typedef struct {
   const Ordering *ordering;

@@ -1,7 +1,7 @@
 // Takes many elements from long rows. The last key to be kept is found from its highest digit down,
 // with a histogram of the keys that share the digits found so far. One scan then packs the keys
 // before it, and as many of its equals as there is room for, and those are sorted.
-#include "passes/sort/sort.h"
+#include "passes/common/sort/sort.h"
 
 enum {
   MAX_DIGIT_BITS = 11

@@ -1,16 +1,6 @@
-// Gives each `sort` and `topk` an algorithm. By now, those in regular nests work on whole arrays.
-//
-//   ys = sort(xs)     =>     ys = if(le(n, 2048)) { yield #[in_block] sort(xs) }
-//                                 else { yield for(8; init: xs) |digit, xs| { ... } }
-//
-// One that is still inside a kernel, or is marked sequential, becomes a heap sort.
-#include "passes/sort/sort.h"
+#include "passes/common/sort/sort.h"
 
-#include "ir/analysis/segops.h"
 #include "ir/guards.h"
-#include "ir/rewrite.h"
-#include "ir/walk.h"
-#include "passes/passes.h"
 
 Ordering ordering_new(Builder *builder, Arena *arena, Opcode code, Values arrays, Value *kept) {
   arrays = values_copy(arena, arrays);
@@ -23,7 +13,8 @@ Ordering ordering_new(Builder *builder, Arena *arena, Opcode code, Values arrays
                     .values = values_drop(arrays, 1),
                     .rows = values_slice(sizes, 0, sizes.count - 1),
                     .length = length,
-                    .kept = kept ? kept : length};
+                    .kept = kept ? kept : length,
+                    .bits = literal_i64(builder, (int64_t)key_bits(arrays.at[0]->type.scalar))};
 }
 
 Values along_row(const Ordering *ordering, Values row, Value *last) {
@@ -62,31 +53,12 @@ Values order_in_parallel(const Ordering *ordering) {
                                                      : sort_by_digits(ordering));
 }
 
-static bool must_use_heap(const Op *op) {
-  return op_is_in_thread(op) || is_marked_sequential(op);
-}
-
-static bool needs_algorithm(const Op *op) {
-  return op_is_ordering(op) && !op_has_flag(op, FLAG_IN_BLOCK);
-}
-
-static bool expand_op(Rewriter *rewriter, Op *op) {
-  if (!needs_algorithm(op)) {
-    return false;
-  }
-  Pass *pass = rewriter->state;
+void rewrite_ordering(Rewriter *rewriter, const Op *op, Values (*order)(const Ordering *ordering)) {
   // The algorithms stay within their arrays, whatever the keys are.
   emit_as_proved(rewriter->builder);
   Values arrays = rewritten_all(rewriter, op->code == OP_TOPK ? op_inputs(op) : op->operands);
   Value *kept = op->code == OP_TOPK ? rewritten(rewriter, op_value(op, LABEL_K)) : NULL;
-  Ordering ordering = ordering_new(rewriter->builder, pass->scratch, op->code, arrays, kept);
-  Values results = must_use_heap(op) ? order_by_heap(&ordering) : order_in_parallel(&ordering);
-  rewrite_bind_all(rewriter, op->results, results);
-  return true;
-}
-
-void pass_expand_sorts(Pass *pass, Function *function) {
-  if (region_holds(function->body, needs_algorithm)) {
-    rewrite_function(pass->module, function, pass->scratch, expand_op, pass);
-  }
+  Ordering ordering =
+      ordering_new(rewriter->builder, rewriter->values.arena, op->code, arrays, kept);
+  rewrite_bind_all(rewriter, op->results, order(&ordering));
 }

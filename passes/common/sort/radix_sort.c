@@ -5,7 +5,7 @@
 //   counts[row, chunk]        = the sum of a 1 in each element's digit's byte
 //   starts[row, chunk, digit] = a scan of those bytes, digit by digit and then chunk by chunk
 //   an element goes to its digit's start, plus that digit's byte in a scan of its chunk
-#include "passes/sort/sort.h"
+#include "passes/common/sort/sort.h"
 
 enum {
   DIGIT_BITS = 4,
@@ -153,8 +153,8 @@ Values sort_by_digits(const Ordering *ordering) {
   round.chunks = emit_divide_up(builder, ordering->length, chunk_length);
   round.space = values_concat(ordering->arena, ordering->rows, VALUES(round.chunks, chunk_length));
 
-  int64_t rounds = (int64_t)(key_bits(scalar) + DIGIT_BITS - 1) / DIGIT_BITS;
-  for_begin(builder, literal_integer(builder, key_type(scalar), rounds),
+  Value *rounds = emit_divide_up(builder, ordering->bits, literal_i64(builder, DIGIT_BITS));
+  for_begin(builder, emit_cast(builder, rounds, key_type(scalar)),
             values_concat(ordering->arena, VALUES(ordering->keys), ordering->values));
   round.shift = emit_immediate(builder, OP_MUL, builder->region->parameters.at[0], DIGIT_BITS);
   round.arrays = loop_carried(builder->region);

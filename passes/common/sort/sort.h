@@ -1,6 +1,6 @@
-// The ways to sort and select that are made of other ops. sort.c describes the pass.
-#ifndef HEDDLE_PASSES_SORT_SORT_H
-#define HEDDLE_PASSES_SORT_SORT_H
+// The ways to sort and select that are made of other ops.
+#ifndef HEDDLE_PASSES_COMMON_SORT_SORT_H
+#define HEDDLE_PASSES_COMMON_SORT_SORT_H
 
 #include "kernels/sort/key.h"
 #include "passes/common/idioms.h"
@@ -15,6 +15,7 @@ typedef struct {
   Values rows;   // The sizes of all axes but the last.
   Value *length;
   Value *kept; // The last size of the results.
+  Value *bits; // An i64: the keys of a sort differ only in this many of their lowest bits.
 } Ordering;
 
 Ordering ordering_new(Builder *builder, Arena *arena, Opcode code, Values arrays, Value *kept);
@@ -22,6 +23,9 @@ Ordering ordering_new(Builder *builder, Arena *arena, Opcode code, Values arrays
 Values along_row(const Ordering *ordering, Values row, Value *last);
 // What the results hold for the element at this position of a row.
 Values ordering_results_at(const Ordering *ordering, Values row, Value *position);
+
+// Replaces the op by one of the algorithms below.
+void rewrite_ordering(Rewriter *rewriter, const Op *op, Values (*order)(const Ordering *ordering));
 
 // Each of these returns the op's results.
 
