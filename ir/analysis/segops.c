@@ -40,18 +40,20 @@ bool op_is_team(const Op *op) {
   return op->code == OP_SEGMAP && op_has_flag(op, FLAG_TEAM);
 }
 
+// Passes copy an attribute onto the ops that it covers, so the outermost is the one that was
+// written.
 const char *why_marked_sequential(const Op *op) {
-  if (op_has_flag(op, FLAG_SEQUENTIAL | FLAG_SEQUENTIAL_OUTER)) {
-    return op_has_flag(op, FLAG_SEQUENTIAL) ? "it is marked #[sequential]"
-                                            : "it is marked #[sequential_outer]";
-  }
+  const char *reason = op_has_flag(op, FLAG_SEQUENTIAL)         ? "it is marked #[sequential]"
+                       : op_has_flag(op, FLAG_SEQUENTIAL_OUTER) ? "it is marked #[sequential_outer]"
+                                                                : NULL;
   for (const Op *outer = op->parent->parent; outer; outer = outer->parent->parent) {
     if (op_has_flag(outer, FLAG_SEQUENTIAL | FLAG_SEQUENTIAL_INNER)) {
-      return op_has_flag(outer, FLAG_SEQUENTIAL) ? "an op around it is marked #[sequential]"
-                                                 : "an op around it is marked #[sequential_inner]";
+      reason = op_has_flag(outer, FLAG_SEQUENTIAL)
+                   ? "an op around it is marked #[sequential]"
+                   : "an op around it is marked #[sequential_inner]";
     }
   }
-  return NULL;
+  return reason;
 }
 
 bool is_marked_sequential(const Op *op) {

@@ -104,7 +104,7 @@ const char *why_not_parallel(const Op *op) {
     return "its operator works on arrays";
   }
   if (op_has_flag(op, FLAG_SEQUENTIAL)) {
-    return "it is marked #[sequential]";
+    return why_marked_sequential(op);
   }
   Values stored = op->code == OP_SEGSCAN ? op->regions.at[0]->yields : neutral;
   return tuple_bytes(stored) > MAX_TUPLE_BYTES ? "its tuples are too wide for shared memory" : NULL;

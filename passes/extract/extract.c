@@ -52,8 +52,7 @@ static void remark_on_op(const Distribution *plan, Op *op) {
     return;
   }
   if (!planned || planned->role == ROLE_SEQUENTIAL) {
-    remark_sequential(pass, op,
-                      planned ? planned->reason : "the op around it is marked #[sequential_inner]");
+    remark_sequential(pass, op, planned ? planned->reason : why_marked_sequential(op));
     return;
   }
   if (op_is_kernel(op)) {

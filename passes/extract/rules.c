@@ -4,6 +4,7 @@
 
 #include "ir/analysis/aliases.h"
 #include "ir/analysis/costs.h"
+#include "ir/analysis/segops.h"
 #include "ir/guards.h"
 #include "ir/walk.h"
 #include "passes/common/loops.h"
@@ -456,7 +457,7 @@ static const char *plan_ordering(Distribution *plan, const Op *op, OpPlan *plann
 static const char *plan_parallel(Distribution *plan, Op *op, OpPlan *planned) {
   size_t depth = region_plan(plan, op->parent)->depth;
   if (op_has_flag(op, FLAG_SEQUENTIAL)) {
-    return "it is marked #[sequential]";
+    return why_marked_sequential(op);
   }
   switch (op->code) {
   case OP_SEGMAP:
