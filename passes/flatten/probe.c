@@ -133,6 +133,45 @@ static Value *tested_size(Probe *probe, Value *size) {
   return size;
 }
 
+// The most that a factor can be, as far as literals tell.
+static int64_t literal_bound(const Value *factor, int depth) {
+  const Op *op = factor->op;
+  if (factor->kind == VALUE_LITERAL) {
+    return (uint64_t)value_integer(factor) < MAX_LOAD ? value_integer(factor) : MAX_LOAD;
+  }
+  if (counter_limit(factor)) {
+    return literal_bound(counter_limit(factor), depth + 1);
+  }
+  if (!op || depth > MAX_BOUND_DEPTH ||
+      (op->code != OP_ADD && op->code != OP_MIN && op->code != OP_MAX)) {
+    return MAX_LOAD;
+  }
+  int64_t left = literal_bound(op->operands.at[0], depth + 1);
+  int64_t right = literal_bound(op->operands.at[1], depth + 1);
+  if (op->code == OP_ADD) {
+    return left + right < MAX_LOAD ? left + right : MAX_LOAD;
+  }
+  return (left < right) == (op->code == OP_MIN) ? left : right;
+}
+
+// Work that is always little is not worth the code of a second version.
+static void drop_small_loads(Probe *probe, WorkQuery query) {
+  size_t kept = 0;
+  for (size_t i = 0; i < probe->loads.count; i++) {
+    Values factors = probe->loads.at[i].factors;
+    int64_t most = 1;
+    for (size_t k = 0; k < factors.count && most < MAX_LOAD; k++) {
+      most *= literal_bound(factors.at[k], 0);
+    }
+    const WorkLimit *limit =
+        any_is_inside_op(factors, probe->kernel) ? query.probed_limit : query.limit;
+    if (!limit || most > limit->fallback) {
+      probe->loads.at[kept++] = probe->loads.at[i];
+    }
+  }
+  probe->loads.count = kept;
+}
+
 // Finding the loads.
 
 static Values with_sizes(Probe *probe, Values factors, Values sizes) {
@@ -243,14 +282,13 @@ static Value *emit_limit(Builder *builder, const WorkLimit *limit) {
   return emit_tuning(builder, limit->name, literal_i64(builder, limit->fallback));
 }
 
-// Work that is always little is not worth the code of a second version.
 static Value *emit_known_loads_fit(const Probe *probe, const WorkLimit *limit) {
   Builder *builder = probe->builder;
   Value *most = NULL;
   for (size_t i = 0; i < probe->loads.count; i++) {
     Values factors = probe->loads.at[i].factors;
-    Value *load = any_is_inside_op(factors, probe->kernel) ? NULL : emit_load(builder, factors);
-    if (load && (load->kind != VALUE_LITERAL || value_integer(load) > limit->fallback)) {
+    if (!any_is_inside_op(factors, probe->kernel)) {
+      Value *load = emit_load(builder, factors);
       most = most ? emit_binary(builder, OP_MAX, most, load) : load;
     }
   }
@@ -338,6 +376,7 @@ Value *emit_work_is_small(Flattener *flattener, WorkQuery query) {
   Probe probe = {flattener->arena, builder, .kernel = emit_unsliced(flattener, query)};
   find_loads(&probe, probe.kernel->regions.at[0], NO_VALUES);
   add_copies(&probe, query.op);
+  drop_small_loads(&probe, query);
   op_remove(probe.kernel);
   if (!any_load_is_inside(&probe, probe.kernel)) {
     return emit_known_loads_fit(&probe, query.limit);

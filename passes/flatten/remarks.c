@@ -81,7 +81,7 @@ static void remark_on_region(const Distribution *plan, const Region *region) {
 static bool remark_if_parallel(Op *op, void *state) {
   const RemarkedNest *nest = state;
   if (is_parallel_work(op, nest->segmap) && op_contains_kernel(op)) {
-    remark_sequential(nest->pass, op, "its sizes are fixed, and too small to be worth flattening");
+    remark_sequential(nest->pass, op, "its sizes are always too small to be worth flattening");
   }
   return false;
 }
