@@ -208,7 +208,7 @@ static void find_loads(Probe *probe, const Region *region, Values outer) {
     if (is_marked_sequential(op)) {
       continue;
     }
-    Values copied = op->code == OP_IF ? NO_VALUES : copied_sizes(op, probe->kernel);
+    Values copied = copied_sizes(op, probe->kernel);
     if (copied.count > 0) {
       add_load(probe, &probe->copies, (Load){with_sizes(probe, outer, copied), op});
     }

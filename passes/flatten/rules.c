@@ -76,19 +76,35 @@ static Value *copied_destination(const Op *op, const Op *root) {
   return NULL;
 }
 
-// A large row of the nest's results that is copied from what the branch gives, or null.
-static Value *chosen_result(const Op *branch, const Op *root) {
+bool is_copied_to_results(const Value *array, const Op *root) {
   Values yields = root->regions.at[0]->yields;
   for (size_t i = 0; i < yields.count; i++) {
-    if (!fits_registers(yields.at[i]->type) && viewed_array(yields.at[i])->op == branch) {
-      return yields.at[i];
+    if (!fits_registers(yields.at[i]->type) && viewed_array(yields.at[i]) == array) {
+      return true;
+    }
+  }
+  return false;
+}
+
+static bool makes_large_array(const Op *op) {
+  return has_large_array(op->results) && op->code != OP_VIEW && op->code != OP_IF &&
+         !op_is_loop(op);
+}
+
+// A large row of the nest's results that a branch gives, or a loop that only chooses among arrays.
+// Null if there is none.
+static Value *chosen_result(const Op *op, const Op *root) {
+  for (size_t i = 0; i < op->results.count && (op->code == OP_IF || op_is_loop(op)); i++) {
+    if (is_copied_to_results(op->results.at[i], root)) {
+      return op->code == OP_IF || !op_holds(op, makes_large_array) ? op->results.at[i] : NULL;
     }
   }
   return NULL;
 }
 
 Values copied_sizes(const Op *op, const Op *root) {
-  const Value *array = op->code == OP_IF ? chosen_result(op, root) : copied_destination(op, root);
+  const Value *array = chosen_result(op, root);
+  array = array ? array : copied_destination(op, root);
   return array ? array->type.sizes : NO_VALUES;
 }
 

@@ -163,8 +163,14 @@ bool carry_windows(Preparer *preparer, Op *old) {
       rely_on(builder, VALUES(op_token(results.at[0]->op)));
     }
     bind_all(&windowed, op->results, results);
-    rewrite_bind_all(&preparer->rewriter, old->results,
-                     rewritten_all(&windowed.rewriter, op->results));
+    for (size_t i = 0; i < op->results.count; i++) {
+      Value *result = rewritten(&windowed.rewriter, op->results.at[i]);
+      // The copy to the nest's results is parallel work, which a mere view would hide.
+      bool is_copied =
+          windowed.bases.at[i] && is_copied_to_results(old->results.at[i], preparer->root);
+      rewrite_bind(&preparer->rewriter, old->results.at[i],
+                   is_copied ? emit_dense_copy(builder, result) : result);
+    }
   }
   return true;
 }
