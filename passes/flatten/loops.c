@@ -197,6 +197,14 @@ typedef struct {
   Value *counter;
 } UnevenLoop;
 
+// Such a result may be wanted only for its sizes, and then gets no home.
+static bool goes_to_pile(const UnevenLoop *loop, Value *result) {
+  const Distribution *plan = loop->flattener->plan;
+  Values needed =
+      results_needed_after(plan, (Ops){&result->op, 1, 0}, op_plan(plan, loop->op)->position);
+  return has_owned_size(loop->flattener, result) && values_contain(needed, result);
+}
+
 // Opens a home for each result and each size that it owns, and gives the empty piles. Until the
 // loop ends, the home of a result that goes to a pile has only its ends.
 static Values open_results(const UnevenLoop *loop) {
@@ -206,8 +214,8 @@ static Values open_results(const UnevenLoop *loop) {
   for (size_t i = 0; i < loop->op->results.count; i++) {
     Value *result = loop->op->results.at[i];
     Values values = with_owned_sizes(flattener->arena, VALUES(result));
-    if (has_owned_size(flattener, result)) {
-      values = values_drop(values, 1);
+    values = values_drop(values, has_owned_size(flattener, result));
+    if (goes_to_pile(loop, result)) {
       set_home(flattener, result, open_storage(flattener, scalar_type(SCALAR_I64)));
       Value *empty = emit_scratch(loop->builder, (Type){result->type.scalar, VALUES(zero)});
       values_append(flattener->arena, &piles, VALUES(empty, zero));
@@ -219,13 +227,14 @@ static Values open_results(const UnevenLoop *loop) {
 
 static void close_results(const UnevenLoop *loop, Values piles) {
   Flattener *flattener = loop->flattener;
-  Values results = loop->op->results;
-  close_homes(flattener, with_owned_sizes(flattener->arena, results));
-  for (size_t i = 0; i < results.count; i++) {
-    if (has_owned_size(flattener, results.at[i])) {
-      Home *home = home_of(flattener, results.at[i]);
-      home->ends = home->array;
-      home->array = values_take(&piles, PILE_WORDS).at[0];
+  for (size_t i = 0; i < loop->op->results.count; i++) {
+    Value *result = loop->op->results.at[i];
+    Values values = with_owned_sizes(flattener->arena, VALUES(result));
+    close_homes(flattener, values_drop(values, has_owned_size(flattener, result)));
+    if (goes_to_pile(loop, result)) {
+      Home ends = close_storage(flattener, *home_of(flattener, result));
+      set_home(flattener, result,
+               (Home){values_take(&piles, PILE_WORDS).at[0], ends.array, ends.segments});
     }
   }
 }
@@ -259,6 +268,12 @@ static void retire_scalars(const UnevenLoop *loop) {
     if (!value_is_array(results.at[i])) {
       VECTOR_PUSH(loop->flattener->arena, &from, carried.at[i]);
       VECTOR_PUSH(loop->flattener->arena, &to, results.at[i]);
+    }
+    for (size_t axis = 0; axis < value_rank(results.at[i]); axis++) {
+      if (value_owns_size(results.at[i], axis)) {
+        VECTOR_PUSH(loop->flattener->arena, &from, value_size(carried.at[i], axis));
+        VECTOR_PUSH(loop->flattener->arena, &to, value_size(results.at[i], axis));
+      }
     }
   }
   if (to.count == 0) {
@@ -313,11 +328,6 @@ static Values retire_to_pile(const UnevenLoop *loop, Value *carried, Value *resu
   copy_to_part(flattener, part, array, leaves);
   Op *branch = if_begin(builder, leaves);
   write_scalar(loop, result, emit_add(builder, part.start, emit_product(builder, part.sizes)));
-  for (size_t axis = 0; axis < value_rank(result); axis++) {
-    if (value_owns_size(result, axis)) {
-      write_scalar(loop, value_size(result, axis), part.sizes.at[axis]);
-    }
-  }
   if_end_void(builder, branch);
   body_end(builder, NO_VALUES);
   return values_copy(flattener->arena, VALUES(close_storage(flattener, added).array, taken));
@@ -334,10 +344,10 @@ static Values retire(const UnevenLoop *loop, Value *going, Values piles) {
   for (size_t i = 0; i < loop->op->results.count; i++) {
     Value *result = loop->op->results.at[i];
     Value *carried = state_model(loop->op).at[i];
-    if (has_owned_size(flattener, result)) {
+    if (goes_to_pile(loop, result)) {
       Values pile = values_take(&piles, PILE_WORDS);
       values_append(flattener->arena, &grown, retire_to_pile(loop, carried, result, pile));
-    } else if (value_is_array(result)) {
+    } else if (value_is_array(result) && !has_owned_size(flattener, result)) {
       retire_array(loop, carried, result);
     }
   }
