@@ -78,3 +78,13 @@ bool operator_commutes(const Region *combine) {
   }
   return true;
 }
+
+bool uses_bin_indices(Arena *arena, const Op *open) {
+  const Region *combine = op_operator(open);
+  Map used = {.arena = arena};
+  set_add_all(&used, combine->yields);
+  FOR_EACH_OP (op, combine) {
+    set_add_all(&used, op_free_values(arena, op));
+  }
+  return set_has_any(&used, values_slice(combine->parameters, 0, op_index_count(open)));
+}

@@ -14,5 +14,7 @@ size_t tuple_bytes(Values scalars);
 bool operator_is_exact(const Region *operator_region);
 // Whether it provably gives the same with its two operands swapped.
 bool operator_commutes(const Region *combine);
+// Whether an accumulator's operator uses the indices of its bin.
+bool uses_bin_indices(Arena *arena, const Op *open);
 
 #endif

@@ -291,21 +291,36 @@ static void sweep(const Liveness *liveness, const Region *region) {
   }
 }
 
-static void keep_needed(Liveness *liveness, const Region *region) {
+static void trace_pending(Liveness *liveness) {
+  while (liveness->pending.count > 0) {
+    trace(liveness, liveness->pending.at[--liveness->pending.count]);
+  }
+}
+
+static void find_live(Liveness *liveness, const Region *region) {
   walk_region(region, note_effect, liveness);
   for (size_t i = 0; i < liveness->roots.count; i++) {
     need_root(liveness, liveness->roots.at[i]);
   }
   need_all(liveness, region->yields);
-  while (liveness->pending.count > 0) {
-    trace(liveness, liveness->pending.at[--liveness->pending.count]);
-  }
-  sweep(liveness, region);
+  trace_pending(liveness);
 }
 
 void remove_dead_code(Function *function, Arena *scratch) {
   Liveness liveness = {.scratch = scratch, .live.arena = scratch, .dependents.arena = scratch};
-  keep_needed(&liveness, function->body);
+  find_live(&liveness, function->body);
+  sweep(&liveness, function->body);
+}
+
+static bool is_live_and_may_not_end(Op *op, void *state) {
+  return set_has(&((Liveness *)state)->live, op) && op_may_not_end(op);
+}
+
+static bool need_if_it_fails(Op *op, void *liveness) {
+  if (op->regions.count == 0 && op_can_fail(op)) {
+    need_root(liveness, op);
+  }
+  return false;
 }
 
 void slice_segmap(const Op *segmap, Ops roots, Arena *scratch) {
@@ -314,5 +329,15 @@ void slice_segmap(const Op *segmap, Ops roots, Arena *scratch) {
                        .dependents.arena = scratch,
                        .roots = roots,
                        .within = segmap};
-  keep_needed(&liveness, segmap->regions.at[0]);
+  const Region *body = segmap->regions.at[0];
+  find_live(&liveness, body);
+  bool must_fail = false;
+  FOR_EACH_OP_REVERSE (op, body) {
+    must_fail = must_fail || walk_op(op, is_live_and_may_not_end, &liveness);
+    if (must_fail) {
+      walk_op(op, need_if_it_fails, &liveness);
+    }
+  }
+  trace_pending(&liveness);
+  sweep(&liveness, body);
 }

@@ -109,3 +109,7 @@ Value *emit_threshold(Builder *builder, const Op *op, const char *version, Value
   Value *least = emit_tuning(builder, name, literal_i64(builder, fallback));
   return emit_binary(builder, OP_GE, count, least);
 }
+
+Value *emit_bit_count(Builder *builder, Value *number) {
+  return emit_sub(builder, literal_i64(builder, 64), emit_unary(builder, OP_CLZ, number));
+}

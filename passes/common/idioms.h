@@ -34,6 +34,8 @@ void clone_guard_if(Rewriter *rewriter, const Op *guard, Value *applies);
 Op *segop_begin_like(Builder *builder, const Op *model, Values space, Values inits);
 // Ends a segreduce or a segscan. A segscan first gets a last region that yields all it is given.
 Values segop_end_plainly(Builder *builder, Op *op);
+// How many bits an i64 has that is not negative.
+Value *emit_bit_count(Builder *builder, Value *number);
 // Whether `count` reaches a tuning value that is named after the op, such as map_3_9.team_from.
 Value *emit_threshold(Builder *builder, const Op *op, const char *version, Value *count,
                       int64_t fallback);

@@ -7,6 +7,7 @@
 //   the last total of each key, combined with what its bin holds, is the new bin
 //
 // The scan and the map of the operator then get their parallelism as any other does.
+#include "ir/analysis/operators.h"
 #include "ir/analysis/segops.h"
 #include "ir/analysis/uses.h"
 #include "ir/guards.h"
@@ -37,16 +38,6 @@ typedef struct {
 } BinSorter;
 
 // Finding them.
-
-static bool uses_bin_indices(Arena *arena, const Op *open) {
-  const Region *combine = op_operator(open);
-  Map used = {.arena = arena};
-  set_add_all(&used, combine->yields);
-  FOR_EACH_OP (op, combine) {
-    set_add_all(&used, op_free_values(arena, op));
-  }
-  return set_has_any(&used, values_slice(combine->parameters, 0, op_index_count(open)));
-}
 
 // Why the accumulator can only take locks, or null. Its one contribution is its first user.
 static const char *why_not_sorted(const BinSorter *sorter, const Op *open, Ops users) {

@@ -72,12 +72,6 @@ static Values replace_rows(Builder *builder, Values arrays, RowSeries series, Va
   return results;
 }
 
-// How many bits a number has that is not negative.
-static Value *emit_bit_count(Builder *builder, Value *number) {
-  Value *zeros = emit_unary(builder, OP_CLZ, number);
-  return emit_sub(builder, literal_i64(builder, 64), zeros);
-}
-
 // Pairs are counted from the last row, so that it takes part in every level.
 static TreeLevel reduction_level(Builder *builder, Value *length, Value *number) {
   Value *distance = emit_binary(builder, OP_SHL, literal_i64(builder, 1), number);

@@ -21,9 +21,8 @@ const Loan *loan_of(const Distribution *plan, const Op *op) {
   return map_get(&facts_of(plan)->loans, op);
 }
 
-bool is_large_kernel(const Op *op) {
-  return op_is_ordering(op) ||
-         (op_is_segop(op) && !is_marked_sequential(op) && !is_tiny(op_inputs(op)));
+bool is_large_work(const Op *op) {
+  return parallel_sizes(op).count > 0 && !is_marked_sequential(op);
 }
 
 // A count without the literals that are added to it or limit it: m for max(m - 1, 0).
@@ -68,10 +67,10 @@ bool is_cheap_to_copy(const Value *array, Op *op) {
   return true;
 }
 
-// An op that has large segops inside is left to be flattened.
+// An op that has parallel work inside is left to be flattened.
 static bool can_borrow(const Distribution *plan, const Op *op, size_t depth) {
   return (op_is_loop(op) || op->code == OP_IF) && !map_get(&plan->refusals, op) &&
-         are_regular(plan, op->results, depth) && !op_holds(op, is_large_kernel);
+         are_regular(plan, op->results, depth) && !op_holds(op, is_large_work);
 }
 
 // The array that the op updates in place to give this result, if that is worth borrowing.

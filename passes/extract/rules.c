@@ -151,7 +151,7 @@ static bool is_mostly_copying(const Distribution *plan, const Op *open, const Op
     return false;
   }
   for (Op *op = open->next; op != close->next; op = op->next) {
-    if (op_holds(op, is_large_kernel) || is_cheap_to_copy(destination, op)) {
+    if (op_holds(op, is_large_work) || is_cheap_to_copy(destination, op)) {
       return false;
     }
   }

@@ -66,7 +66,7 @@ const Loan *loan_of(const Distribution *plan, const Op *op);
 bool plan_loan(Distribution *plan, Op *op, const char *reason);
 // Whether a thread that ran the op would hardly notice the cost of copying the array first.
 bool is_cheap_to_copy(const Value *array, Op *op);
-// Whether it is a segop, a sort or a topk that more than one thread should run.
-bool is_large_kernel(const Op *op);
+// Whether the op has parallel_sizes, and no attribute keeps it sequential.
+bool is_large_work(const Op *op);
 
 #endif

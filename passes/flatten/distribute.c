@@ -104,6 +104,7 @@ static void emit_batch_unless_guards(Flattener *flattener, const Op *op) {
   for (size_t i = 0; i < flattener->batch.count; i++) {
     if (!op_is_guard(flattener->batch.at[i])) {
       emit_batch(flattener, position_before(flattener, op));
+      return;
     }
   }
 }

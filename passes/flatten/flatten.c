@@ -104,7 +104,7 @@ static bool leaves_work_to_threads(const Op *op) {
     return false;
   }
   FOR_EACH_OP (inner, op->regions.at[0]) {
-    if (op_has_flag(inner, FLAG_RAGGED)) {
+    if (op_has_flag(inner, FLAG_RAGGED) || inner->code == OP_TAKE) {
       return false;
     }
   }

@@ -83,7 +83,8 @@ Value *segment_number(const Flattener *flattener, const Segments *segments);
 // Opens a segmap over the segments, and calls segment_begin.
 NestPoint *batch_begin(Flattener *flattener);
 // Ends it, and gives arrays of the `wanted` values, which may be old or new. It also stores the
-// values of the batch that are needed after position `end`. A kernel with nothing to do is dropped.
+// values of the batch that are needed after position `end`, which are none if that is SIZE_MAX. A
+// kernel with nothing to do is dropped.
 Values batch_end(Flattener *flattener, size_t end, Values wanted);
 // Those two steps, with nothing wanted.
 void emit_batch(Flattener *flattener, size_t end);

@@ -186,7 +186,17 @@ static void run_in_step(Flattener *flattener, const Op *loop) {
 // A result whose size is known only when its segment leaves is appended to a *pile*: a flat array
 // that doubles when it is full, and the number of its elements that are taken.
 enum {
-  PILE_WORDS = 2
+  PILE_ARRAY,
+  PILE_TAKEN,
+  PILE_WORDS
+};
+
+// What the host's loop carries before its piles and its state.
+enum {
+  HEAD_COUNT,     // Of the running segments.
+  HEAD_POSITIONS, // Their numbers among all that reached the loop.
+  HEAD_COUNTER,
+  HEAD_WORDS
 };
 
 typedef struct {
@@ -234,7 +244,7 @@ static void close_results(const UnevenLoop *loop, Values piles) {
     if (goes_to_pile(loop, result)) {
       Home ends = close_storage(flattener, *home_of(flattener, result));
       set_home(flattener, result,
-               (Home){values_take(&piles, PILE_WORDS).at[0], ends.array, ends.segments});
+               (Home){values_take(&piles, PILE_WORDS).at[PILE_ARRAY], ends.array, ends.segments});
     }
   }
 }
@@ -297,12 +307,13 @@ static void retire_array(const UnevenLoop *loop, Value *carried, const Value *re
 
 // The pile's array, or a larger one with the same elements, so that it has `needed` places.
 static Value *make_room(Builder *builder, Values pile, Value *needed) {
-  Value *array = pile.at[0];
+  Value *array = pile.at[PILE_ARRAY];
   Op *branch = if_begin(builder, emit_binary(builder, OP_LE, needed, value_size(array, 0)));
   if_else(builder, branch, VALUES(array));
-  Value *size = emit_binary(builder, OP_MAX, needed, emit_add(builder, pile.at[1], pile.at[1]));
+  Value *size = emit_binary(builder, OP_MAX, needed,
+                            emit_add(builder, pile.at[PILE_TAKEN], pile.at[PILE_TAKEN]));
   Value *larger = open_new_array(builder, (Type){array->type.scalar, VALUES(size)});
-  Values position = segmap_begin(builder, VALUES(pile.at[1]))->regions.at[0]->parameters;
+  Values position = segmap_begin(builder, VALUES(pile.at[PILE_TAKEN]))->regions.at[0]->parameters;
   emit_contribute(builder, larger, position, VALUES(emit_index(builder, array, position)));
   body_end(builder, NO_VALUES);
   return body_end(builder, emit_close(builder, larger)).at[0];
@@ -317,13 +328,14 @@ static Values retire_to_pile(const UnevenLoop *loop, Value *carried, Value *resu
   Value *size = emit_product(builder, point_values(point, carried->type.sizes));
   size = emit_select(builder, emit_leaves(loop), size, literal_i64(builder, 0));
   Home added = {.ends = lengths_scan_end(builder, size), .segments = flattener->segments};
-  Value *taken = emit_add(builder, pile.at[1], emit_length_before(builder, added.ends, count));
+  Value *taken =
+      emit_add(builder, pile.at[PILE_TAKEN], emit_length_before(builder, added.ends, count));
   added.array = emit_open(builder, VALUES(make_room(builder, pile, taken)), 1);
   added.array->op->attributes.flags |= FLAG_DISJOINT;
 
   Value *array = point_value(batch_begin(flattener), carried);
   HomePart part = part_of(flattener, added, array->type.sizes);
-  part.start = emit_add(builder, part.start, pile.at[1]);
+  part.start = emit_add(builder, part.start, pile.at[PILE_TAKEN]);
   Value *leaves = emit_leaves(loop);
   copy_to_part(flattener, part, array, leaves);
   Op *branch = if_begin(builder, leaves);
@@ -354,9 +366,9 @@ static Values retire(const UnevenLoop *loop, Value *going, Values piles) {
   return body_end(builder, grown);
 }
 
-// Gives how many segments go on, their numbers among the running ones, and those among all that
+// Gives the running segments that go on, and sets `positions` to their numbers among all that
 // reached the loop.
-static Values choose_going(const UnevenLoop *loop) {
+static const Segments *choose_going(const UnevenLoop *loop, Value **positions) {
   Flattener *flattener = loop->flattener;
   if (loop->op->code == OP_WHILE) {
     const Region *condition = loop->op->regions.at[0];
@@ -366,38 +378,39 @@ static Values choose_going(const UnevenLoop *loop) {
   segfilter_begin(loop->builder, flattener->segments->count, 2);
   Value *number = loop->builder->region->parameters.at[0];
   segment_begin(flattener, number);
-  return body_end(loop->builder,
-                  VALUES(emit_goes_on(loop), number, segment_number(flattener, loop->outer)));
+  Values kept = body_end(
+      loop->builder, VALUES(emit_goes_on(loop), number, segment_number(flattener, loop->outer)));
+  Segments *going = ARENA_NEW(flattener->arena, Segments);
+  *going = (Segments){.count = kept.at[0], .outer = flattener->segments, .positions = kept.at[1]};
+  *positions = kept.at[2];
+  return going;
 }
 
-// The host's loop carries the number of running segments, their positions, the counter, the piles
-// and the state. This gives all that for the next iteration.
+// Gives what the host's loop carries into the next iteration.
 static Values run_iteration(UnevenLoop *loop, Values carried, size_t pile_words) {
   Flattener *flattener = loop->flattener;
   Arena *arena = flattener->arena;
   const Op *op = loop->op;
-  Values head = values_take(&carried, 3);
+  Values head = values_take(&carried, HEAD_WORDS);
   Values piles = values_take(&carried, pile_words);
   Segments *running = ARENA_NEW(arena, Segments);
-  *running = (Segments){head.at[0], loop->outer, head.at[1]};
+  *running = (Segments){head.at[HEAD_COUNT], loop->outer, head.at[HEAD_POSITIONS]};
   flattener->segments = running;
-  loop->counter = head.at[2];
+  loop->counter = head.at[HEAD_COUNTER];
   if (op->code == OP_FOR) {
     rewrite_bind(&flattener->host, loop_body(op)->parameters.at[0], loop->counter);
   }
   for (size_t i = 0; i < op->regions.count; i++) {
     load_state(flattener, op, loop_carried(op->regions.at[i]), carried);
   }
-  Values chosen = choose_going(loop);
-  piles = retire(loop, chosen.at[0], piles);
-
-  Segments *going = ARENA_NEW(arena, Segments);
-  *going = (Segments){chosen.at[0], running, chosen.at[1]};
+  Value *positions = NULL;
+  const Segments *going = choose_going(loop, &positions);
+  piles = retire(loop, going->count, piles);
   flattener->segments = going;
   Values state = run_body(flattener, op);
   Value *next = emit_immediate(loop->builder, OP_ADD, loop->counter, 1);
   flattener->segments = loop->outer;
-  return values_concat(arena, VALUES(going->count, chosen.at[2], next),
+  return values_concat(arena, VALUES(going->count, positions, next),
                        values_concat(arena, piles, state));
 }
 
@@ -417,7 +430,7 @@ static void run_unevenly(Flattener *flattener, const Op *op) {
   Op *host_loop =
       op_begin(builder, OP_WHILE, values_concat(arena, head, values_concat(arena, piles, state)));
   region_begin(builder, host_loop);
-  Value *running = let_sizes_change(builder, NULL).at[0];
+  Value *running = let_sizes_change(builder, NULL).at[HEAD_COUNT];
   region_end(builder, VALUES(emit_immediate(builder, OP_GT, running, 0)));
   region_begin(builder, host_loop);
   Values last =

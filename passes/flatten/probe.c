@@ -13,6 +13,7 @@
 //
 // A load is tested as soon as its sizes are defined, whether or not its op will run. The check then
 // ends the thread, so a probe that needs the result of a parallel op only ever runs a small one.
+// It ends whenever the program does, since a loop keeps the failures that could stop it.
 #include "passes/flatten/flatten.h"
 
 #include "ir/analysis/segops.h"

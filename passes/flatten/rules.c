@@ -108,17 +108,6 @@ Values copied_sizes(const Op *op, const Op *root) {
   return array ? array->type.sizes : NO_VALUES;
 }
 
-Values parallel_sizes(const Op *op) {
-  if (op_is_kernel(op)) {
-    Values sizes = op_is_segop(op) ? op_inputs(op) : op->operands.at[0]->type.sizes;
-    return is_tiny(sizes) ? NO_VALUES : sizes;
-  }
-  Values written = op->code == OP_COPY          ? op->results
-                   : op->code == OP_UPDATE_VIEW ? op_group(op, LABEL_VALUE)
-                                                : NO_VALUES;
-  return has_large_array(written) ? written.at[0]->type.sizes : NO_VALUES;
-}
-
 bool is_parallel_work(Op *op, const Op *root) {
   return op != root && (parallel_sizes(op).count > 0 || copied_sizes(op, root).count > 0) &&
          !is_marked_sequential(op);
@@ -318,14 +307,15 @@ static bool works_on_stored_arrays(const Distribution *plan, const Op *op, size_
   return has_irregular_array(op->results, plan->root);
 }
 
-static const char *plan_open(Distribution *plan, Op *open, const OpPlan *planned) {
+// Returns whether all segments share the accumulator.
+static bool plan_open(Distribution *plan, Op *open, const OpPlan *planned) {
   Values destinations = op_inputs(open);
   bool is_wanted = is_open_around_parallel_work(plan, open);
   for (size_t i = 0; i < destinations.count; i++) {
     is_wanted = is_wanted || is_large_and_stored(plan, destinations.at[i], planned->batch);
   }
   if (!is_wanted || !has_arrays_in_bins(open)) {
-    return is_wanted ? NULL : "";
+    return is_wanted;
   }
   for (Op *op = open->next; op; op = op->next) {
     if (values_contain(op_free_values(plan->arena, op), open->results.at[0]) &&
@@ -333,7 +323,7 @@ static const char *plan_open(Distribution *plan, Op *open, const OpPlan *planned
       refuse(plan, op, "its accumulator's operator works on arrays");
     }
   }
-  return "";
+  return false;
 }
 
 // Loops.
@@ -378,11 +368,12 @@ Treatment treatment_of(const Distribution *plan, Op *op) {
   return loop_holds_parallel_work(op, plan->root) ? AS_HOST_LOOP : AS_SEQUENTIAL;
 }
 
+// The reason is empty for an op that has no parallel work to lose.
 static const char *try_distribute(Distribution *plan, Op *op, OpPlan *planned) {
   Treatment treatment = treatment_of(plan, op);
   switch (treatment) {
   case AS_ACCUMULATOR:
-    return plan_open(plan, op, planned);
+    return plan_open(plan, op, planned) ? NULL : "";
   case AS_STORAGE:
     return has_large_array(op->results) ? NULL : "";
   case AS_SEQUENTIAL:

@@ -31,14 +31,11 @@ Values operator_context(const Distribution *plan, const Op *op);
 bool has_irregular_array(Values values, const Op *root);
 // Whether any is too large for a thread's registers, or may be.
 bool has_large_array(Values values);
-// The sizes of a segop, a sort, a copy or an update of a window. None if they are too small to be
-// worth more than one thread, or if it is another op.
-Values parallel_sizes(const Op *op);
 // Whether a large row of the nest's results is the array, or a view of it.
 bool is_copied_to_results(const Value *array, const Op *root);
 // The sizes of a large array that a thread of the nest would copy because of the op, or none.
 Values copied_sizes(const Op *op, const Op *root);
-// Whether either has any, and no attribute keeps the op sequential.
+// Whether it has those or parallel_sizes, and no attribute keeps the op sequential.
 bool is_parallel_work(Op *op, const Op *root);
 // Whether the op is or holds such work, and whether the region holds any.
 bool holds_parallel_work(Op *op, const Op *root);

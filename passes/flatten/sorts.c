@@ -27,7 +27,7 @@ static Value *emit_number_bits(Builder *builder, Value *count) {
   Value *message = literal_string(builder, "sort: too many rows of differing lengths: ");
   emit_check(builder, emit_immediate(builder, OP_LE, count, UINT32_MAX), VALUES(message, count));
   Value *last = emit_immediate(builder, OP_SUB, emit_immediate(builder, OP_MAX, count, 1), 1);
-  return emit_sub(builder, literal_i64(builder, 64), emit_unary(builder, OP_CLZ, last));
+  return emit_bit_count(builder, last);
 }
 
 static void sort_stretches(Flattener *flattener, const Op *sort) {

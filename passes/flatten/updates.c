@@ -4,8 +4,8 @@
 #include "passes/flatten/flatten.h"
 
 #include "ir/analysis/costs.h"
+#include "ir/analysis/operators.h"
 #include "ir/tagged.h"
-#include "ir/walk.h"
 #include "passes/common/positions.h"
 
 // Whether the op may update the array in its home. An array from an outer region is needed again.
@@ -17,20 +17,8 @@ static bool has_writable_home(const Flattener *flattener, const Op *op, const Va
 
 // Whether the operator must know which bin of which segment it works on.
 static bool needs_own_bin(const Distribution *plan, const Op *open) {
-  const Region *operator = op_operator(open);
-  if (!operator) {
-    return false;
-  }
-  Values used = values_copy(plan->arena, operator->yields);
-  FOR_EACH_OP (op, operator) {
-    values_append(plan->arena, &used, op_free_values(plan->arena, op));
-  }
-  for (size_t axis = 0; axis < op_index_count(open); axis++) {
-    if (values_contain(used, operator->parameters.at[axis])) {
-      return true;
-    }
-  }
-  return operator_context(plan, open).count > 0;
+  return op_operator(open) &&
+         (uses_bin_indices(plan->arena, open) || operator_context(plan, open).count > 0);
 }
 
 // Whether the destinations may be updated where they are. They must be laid out alike, and as

@@ -13,7 +13,7 @@ static const WorkLimit NEST_LENGTH = {"flatten.nest_length", 8};
 // Up to this one it does if neighbouring segments are equally long, so that threads stay in step.
 static const WorkLimit SHARED_LENGTH = {"flatten.shared_length", 256};
 // A step of a loop on the host takes several launches and a wait, and a sort takes dozens.
-static const WorkLimit STEP_LENGTH = {"flatten.step_length", 256};
+static const WorkLimit STEP_LENGTH = {"flatten.step_length", 1024};
 // A thread of a ragged kernel has many elements, one after another.
 static const WorkLimit INNER_LENGTH = {"flatten.inner_length", 32};
 

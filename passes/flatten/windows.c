@@ -1,176 +1,290 @@
 // Rewrites a loop or a branch that only chooses a window of an array, so that it gives the window's
-// place and not its elements. Those then stay where they are:
+// *place* and not its elements. Those then stay where they are:
 //
 //   ys = for(k; init: xs) |i, zs| {          start, size = for(k; init: 0, n) |i, start, size| {
 //     yield view(zs; start: i; ...)    =>      yield add(start, i), ...
 //   }                                        }
 //                                            ys = view(xs; start: start; shape: size; ...)
 //
-// Inner loops and branches are rewritten first, so each is asked only about chains of views.
+// A loop may choose among several arrays, its *sources*. A place is a list of scalars: the number
+// of its source, its shape, and then a start and steps for each source, of which only one counts.
 #include "passes/flatten/prepare.h"
 
+#include "ir/analysis/aliases.h"
 #include "ir/analysis/costs.h"
 #include "ir/guards.h"
+#include "ir/walk.h"
 #include "passes/common/positions.h"
 
-// Chains of views.
+// An array from outside the op, and the axes of it that the windows go along.
+typedef struct {
+  Value *array;
+  Values axes;
+} WindowSource;
 
-static Value *viewed_once(const Value *array) {
-  return value_defined_by(array, OP_VIEW) ? array->op->operands.at[0] : NULL;
-}
+// One result of an op, with all the results and carried arrays inside that it may come from.
+typedef struct {
+  Arena *arena;
+  Builder *builder;
+  const Op *op;
+  size_t rank;
+  Map choices; // As a set of results. That of a loop stands for its parameters too.
+  VECTOR(WindowSource) sources;
+  Values guards; // Those of the views from outside the op, which places now stand in for.
 
-static bool is_window_of(const Value *array, const Value *base) {
-  return array && (array == base || is_window_of(viewed_once(array), base));
-}
+  Rewriter rewriter;
+  Map places; // From an old result or parameter to its Values.
+} WindowChoice;
 
-// The axis of `base` that one of its window goes along.
-static size_t axis_in(const Value *array, size_t axis, const Value *base) {
-  if (array == base) {
-    return axis;
+// Finding the sources.
+
+// The axes of viewed_array(array) that the array goes along.
+static Values axes_behind(const WindowChoice *choice, const Value *array) {
+  Values axes = NO_VALUES;
+  for (size_t k = 0; k < value_rank(array); k++) {
+    Value *axis = literal_i64(choice->builder, (int64_t)k);
+    for (const Value *view = array; value_defined_by(view, OP_VIEW);
+         view = view->op->operands.at[0]) {
+      axis = op_window(view->op).axes.at[value_integer(axis)];
+    }
+    VECTOR_PUSH(choice->arena, &axes, axis);
   }
-  return axis_in(viewed_once(array), (size_t)value_integer(op_window(array->op).axes.at[axis]),
-                 base);
+  return axes;
 }
 
-static Window window_in(Builder *builder, const Value *array, const Value *base) {
-  if (array == base) {
-    return window_of_row(builder, base, NO_VALUES);
+// Adds the source if it is new.
+static size_t source_number(WindowChoice *choice, Value *array) {
+  WindowSource source = {viewed_array(array), axes_behind(choice, array)};
+  for (size_t i = 0; i < choice->sources.count; i++) {
+    if (choice->sources.at[i].array == source.array &&
+        values_equal(choice->sources.at[i].axes, source.axes)) {
+      return i;
+    }
   }
-  return window_behind_window(builder_arithmetic(builder),
-                              window_in(builder, viewed_once(array), base), op_window(array->op));
+  VECTOR_PUSH(choice->arena, &choice->sources, source);
+  return choice->sources.count - 1;
 }
 
-// Whether both are windows of `base` that go along the same axes.
-static bool are_alike(const Value *first, const Value *second, const Value *base) {
-  bool alike = is_window_of(first, base) && is_window_of(second, base);
-  for (size_t axis = 0; alike && axis < value_rank(first); axis++) {
-    alike = axis_in(first, axis, base) == axis_in(second, axis, base);
-  }
-  return alike;
-}
-
-// The array from outside the op of which this result is always a window, or null.
-static Value *find_base(const Op *op, size_t position) {
-  if (fits_registers(op->results.at[position]->type)) {
+// The result of a loop or a branch that the array is, or that it is carried as. Otherwise null.
+static Value *as_choice(Value *array) {
+  const Op *op = array->op ? array->op : array->region->parent;
+  if (!op_is_loop(op) && op->code != OP_IF) {
     return NULL;
   }
-  if (op_is_loop(op)) {
-    const Value *carried = loop_carried(loop_body(op)).at[position];
-    const Value *next = loop_body(op)->yields.at[position];
-    return are_alike(carried, next, carried) ? loop_inits(op).at[position] : NULL;
-  }
-  Value *first = op->regions.at[0]->yields.at[position];
-  Value *base = first;
-  while (base && !are_alike(first, op->regions.at[1]->yields.at[position], base)) {
-    base = viewed_once(base);
-  }
-  return base;
+  return array->op ? array : op->results.at[carried_position(array)];
 }
 
-// The new op has, in place of each such array, the starts, sizes and steps of its window.
-
-typedef struct {
-  Rewriter rewriter;
-  Arena *arena;
-  const Op *op;
-  Values bases; // For each result. Null for one that stays as it is.
-} WindowedOp;
-
-static void append_place(Arena *arena, Values *values, Window window) {
-  values_append(arena, values, window.start);
-  values_append(arena, values, window.shape);
-  values_append(arena, values, window.step);
-}
-
-static Value *take_window(const WindowedOp *windowed, size_t position, Values *values) {
-  Builder *builder = windowed->rewriter.builder;
-  Value *base = windowed->bases.at[position];
-  const Value *model =
-      op_is_loop(windowed->op) ? base : windowed->op->regions.at[0]->yields.at[position];
-  Window window = {.start = values_take(values, value_rank(base))};
-  window.shape = values_take(values, value_rank(model));
-  window.step = values_take(values, value_rank(model));
-  // Sizes that are known to stay the same keep their names.
-  const Value *result = windowed->op->results.at[position];
-  window.shape = values_copy(windowed->arena, window.shape);
-  for (size_t axis = 0; axis < value_rank(model); axis++) {
-    VECTOR_PUSH(windowed->arena, &window.axes,
-                literal_i64(builder, (int64_t)axis_in(model, axis, base)));
-    if (!value_owns_size(result, axis)) {
-      window.shape.at[axis] = value_size(result, axis);
+// Returns whether the array is always a window of sources.
+static bool trace(WindowChoice *choice, Value *array) {
+  Value *viewed = viewed_array(array);
+  for (const Value *view = array; view != viewed; view = view->op->operands.at[0]) {
+    if (!value_is_inside_op(view, choice->op)) {
+      choice->guards = guards_union(choice->arena, choice->guards, view->op->guards);
     }
   }
-  emit_as_proved(builder);
-  return emit_view(builder, base, window);
-}
-
-// Binds old results or parameters to what the new ones stand for.
-static void bind_all(WindowedOp *windowed, Values old, Values values) {
-  for (size_t i = 0; i < old.count; i++) {
-    Values value =
-        windowed->bases.at[i] ? VALUES(take_window(windowed, i, &values)) : values_take(&values, 1);
-    if (value.at[0]->kind == VALUE_PARAMETER) {
-      inherit_owned_sizes(windowed->rewriter.builder->module, value, values_slice(old, i, 1));
-    }
-    rewrite_bind(&windowed->rewriter, old.at[i], value.at[0]);
+  if (viewed->op != choice->op && !value_is_inside_op(viewed, choice->op)) {
+    source_number(choice, array);
+    return true;
   }
+  Value *result = as_choice(viewed);
+  if (!result || !values_equal(axes_behind(choice, array), axes_behind(choice, viewed))) {
+    return false;
+  }
+  const Op *op = result->op;
+  Values first = op_is_loop(op) ? loop_inits(op) : op->regions.at[0]->yields;
+  Values second = op_is_loop(op) ? loop_body(op)->yields : op->regions.at[1]->yields;
+  return !set_add(&choice->choices, result) ||
+         (trace(choice, first.at[result->position]) && trace(choice, second.at[result->position]));
 }
 
-// Each window among the new arrays is one of its base.
-static Values with_places(const WindowedOp *windowed, Values arrays) {
-  Values values = NO_VALUES;
-  for (size_t i = 0; i < arrays.count; i++) {
-    const Value *base = windowed->bases.at[i];
-    if (base) {
-      append_place(windowed->arena, &values,
-                   window_in(windowed->rewriter.builder, arrays.at[i], base));
+// Places.
+
+static Window take_window(const WindowChoice *choice, size_t source, Values shape, Values *place) {
+  Window window = {.shape = shape, .axes = choice->sources.at[source].axes};
+  window.start = values_take(place, value_rank(choice->sources.at[source].array));
+  window.step = values_take(place, choice->rank);
+  return window;
+}
+
+// The window of an old array in a `whole`, which stands for the one that it is a view of.
+static Window window_within(WindowChoice *choice, const Value *array, Window whole) {
+  if (!value_defined_by(array, OP_VIEW)) {
+    return whole;
+  }
+  Window own = op_window(rewritten(&choice->rewriter, (Value *)array)->op);
+  return window_behind_window(builder_arithmetic(choice->builder),
+                              window_within(choice, array->op->operands.at[0], whole), own);
+}
+
+static Values place_of_array(WindowChoice *choice, Value *array) {
+  Arena *arena = choice->arena;
+  Builder *builder = choice->builder;
+  const Values *chosen = map_get(&choice->places, viewed_array(array));
+  size_t own = chosen ? SIZE_MAX : source_number(choice, array);
+  Values known = chosen ? values_drop(*chosen, 1 + choice->rank) : NO_VALUES;
+  Values shape = rewritten(&choice->rewriter, array)->type.sizes;
+  Values place = values_concat(
+      arena, VALUES(chosen ? chosen->at[0] : literal_i64(builder, (int64_t)own)), shape);
+  for (size_t i = 0; i < choice->sources.count; i++) {
+    Value *source = choice->sources.at[i].array;
+    if (chosen || i == own) {
+      Window whole = chosen ? take_window(choice, i, shape, &known)
+                            : window_of_row(builder, source, NO_VALUES);
+      Window window = window_within(choice, array, whole);
+      values_append(arena, &place, values_concat(arena, window.start, window.step));
     } else {
-      VECTOR_PUSH(windowed->arena, &values, arrays.at[i]);
+      values_append(
+          arena, &place,
+          values_repeat(arena, literal_i64(builder, 0), value_rank(source) + choice->rank));
     }
+  }
+  return place;
+}
+
+// The array at a place, if its source is this one or a later one. `windows` are theirs.
+static Value *emit_array_at(const WindowChoice *choice, Value *number, Values shape, size_t source,
+                            Values windows) {
+  Builder *builder = choice->builder;
+  bool is_last = source + 1 == choice->sources.count;
+  Op *branch =
+      is_last ? NULL : if_begin(builder, emit_immediate(builder, OP_EQ, number, (int64_t)source));
+  emit_as_proved(builder);
+  Value *view = emit_view(builder, choice->sources.at[source].array,
+                          take_window(choice, source, shape, &windows));
+  if (is_last) {
+    return view;
+  }
+  if_else(builder, branch, VALUES(view));
+  return body_end(builder, VALUES(emit_array_at(choice, number, shape, source + 1, windows))).at[0];
+}
+
+// Rebuilding.
+
+// `old` corresponds to the op's results.
+static Values with_places(WindowChoice *choice, const Op *op, Values old) {
+  Values values = NO_VALUES;
+  for (size_t i = 0; i < old.count; i++) {
+    values_append(choice->arena, &values,
+                  set_has(&choice->choices, op->results.at[i])
+                      ? place_of_array(choice, old.at[i])
+                      : VALUES(rewritten(&choice->rewriter, old.at[i])));
   }
   return values;
 }
 
-static void rebuild_region(void *state, const Region *old) {
-  WindowedOp *windowed = state;
-  Builder *builder = windowed->rewriter.builder;
-  if (op_is_loop(windowed->op)) {
-    bind_all(windowed, loop_carried(old), loop_carried(builder->region));
+static void bind_place(WindowChoice *choice, Value *old, Values *values) {
+  size_t count = 1 + choice->rank;
+  for (size_t i = 0; i < choice->sources.count; i++) {
+    count += value_rank(choice->sources.at[i].array) + choice->rank;
   }
-  Values yields = rewrite_ops(&windowed->rewriter, old);
-  bool is_condition = op_is_loop(windowed->op) && old != loop_body(windowed->op);
-  region_end(builder, is_condition ? yields : with_places(windowed, yields));
+  Values *place = ARENA_NEW(choice->arena, Values);
+  *place = values_take(values, count);
+  map_put(&choice->places, old, place);
+  Values shape = values_copy(choice->arena, values_slice(*place, 1, choice->rank));
+  for (size_t axis = 0; axis < shape.count; axis++) {
+    if (!value_owns_size(old, axis)) {
+      shape.at[axis] = rewritten(&choice->rewriter, value_size(old, axis));
+    }
+  }
+  rewrite_bind(
+      &choice->rewriter, old,
+      emit_array_at(choice, place->at[0], shape, 0, values_drop(*place, 1 + choice->rank)));
+}
+
+// Binds the op's old results or parameters to what the new ones stand for.
+static void bind_all(WindowChoice *choice, const Op *op, Values old, Values values) {
+  for (size_t i = 0; i < old.count; i++) {
+    if (set_has(&choice->choices, op->results.at[i])) {
+      bind_place(choice, old.at[i], &values);
+      continue;
+    }
+    Values value = values_take(&values, 1);
+    if (value.at[0]->kind == VALUE_PARAMETER) {
+      inherit_owned_sizes(choice->builder->module, value, values_slice(old, i, 1));
+    }
+    rewrite_bind(&choice->rewriter, old.at[i], value.at[0]);
+  }
+}
+
+static void rebuild_region(void *state, const Region *old) {
+  WindowChoice *choice = state;
+  const Op *op = old->parent;
+  if (op_is_loop(op)) {
+    bind_all(choice, op, loop_carried(old), loop_carried(choice->builder->region));
+  }
+  Values yields = rewrite_ops(&choice->rewriter, old);
+  bool is_condition = op_is_loop(op) && old != loop_body(op);
+  region_end(choice->builder, is_condition ? yields : with_places(choice, op, old->yields));
+}
+
+static bool rebuild_with_places(Rewriter *rewriter, Op *op) {
+  WindowChoice *choice = rewriter->state;
+  if (!set_has_any(&choice->choices, op->results)) {
+    return false;
+  }
+  Values inits = op_is_loop(op) ? with_places(choice, op, loop_inits(op)) : NO_VALUES;
+  Values results = rebuild_control(rewriter, op, inits, rebuild_region, choice);
+  if (op_can_fail(results.at[0]->op)) {
+    rely_on(choice->builder, VALUES(op_token(results.at[0]->op)));
+  }
+  bind_all(choice, op, op->results, results);
+  return true;
+}
+
+// The whole.
+
+// Several sources gain nothing in a branch, or where parallel work would read the chosen array.
+static bool is_worth_rewriting(const Preparer *preparer, WindowChoice *choice, Op *old,
+                               Value *result) {
+  return !fits_registers(result->type) && trace(choice, result) &&
+         (choice->sources.count == 1 ||
+          (op_is_loop(old) && !region_holds_parallel_work(loop_body(old), preparer->root)));
+}
+
+// Replaces the last op, which stands for `old`, once for each choice that it makes. `results` stand
+// for those of `old`.
+static void rewrite_choices(Preparer *preparer, Op *old, Op *op, Values results) {
+  for (size_t i = 0; i < results.count; i++) {
+    const Map empty = {.arena = preparer->arena};
+    WindowChoice choice = {preparer->arena, preparer->builder, op, value_rank(results.at[i]),
+                           empty,           .places = empty};
+    if (results.at[i]->op != op || !is_worth_rewriting(preparer, &choice, old, results.at[i])) {
+      continue;
+    }
+    choice.rewriter =
+        rewriter_new(preparer->builder, preparer->arena, rebuild_with_places, &choice);
+    choice.rewriter.inherited.guards = choice.guards;
+    Ops rest = {0};
+    for (Op *next = op; next; next = next->next) {
+      VECTOR_PUSH(preparer->arena, &rest, next);
+    }
+    for (size_t k = 0; k < rest.count; k++) {
+      rewrite_op(&choice.rewriter, rest.at[k]);
+    }
+    op = (*(Values *)map_get(&choice.places, results.at[i])).at[0]->op;
+    for (size_t k = 0; k < rest.count; k++) {
+      op_remove(rest.at[k]);
+    }
+    for (size_t k = 0; k < results.count; k++) {
+      results.at[k] = rewritten(&choice.rewriter, results.at[k]);
+    }
+  }
 }
 
 bool carry_windows(Preparer *preparer, Op *old) {
   if (!op_is_loop(old) && old->code != OP_IF) {
     return false;
   }
-  Builder *builder = preparer->builder;
   Op *op = clone_op(&preparer->rewriter, old);
-  WindowedOp windowed = {rewriter_new(builder, preparer->arena, NULL, NULL), preparer->arena, op,
-                         NO_VALUES};
-  bool has_any = false;
-  for (size_t i = 0; i < op->results.count; i++) {
-    VECTOR_PUSH(preparer->arena, &windowed.bases, find_base(op, i));
-    has_any |= windowed.bases.at[i] != NULL;
-  }
-  if (has_any) {
-    op_remove(op);
-    Values inits = op_is_loop(op) ? with_places(&windowed, loop_inits(op)) : NO_VALUES;
-    Values results = rebuild_control(&windowed.rewriter, op, inits, rebuild_region, &windowed);
-    if (op_can_fail(results.at[0]->op)) {
-      rely_on(builder, VALUES(op_token(results.at[0]->op)));
-    }
-    bind_all(&windowed, op->results, results);
-    for (size_t i = 0; i < op->results.count; i++) {
-      Value *result = rewritten(&windowed.rewriter, op->results.at[i]);
-      // The copy to the nest's results is parallel work, which a mere view would hide.
-      bool is_copied =
-          windowed.bases.at[i] && is_copied_to_results(old->results.at[i], preparer->root);
-      rewrite_bind(&preparer->rewriter, old->results.at[i],
-                   is_copied ? emit_dense_copy(builder, result) : result);
+  Values results = values_copy(preparer->arena, op->results);
+  rewrite_choices(preparer, old, op, results);
+  for (size_t i = 0; i < results.count; i++) {
+    // The copy to the nest's results is parallel work, which a mere view would hide.
+    if (value_defined_by(results.at[i], OP_VIEW) &&
+        is_copied_to_results(old->results.at[i], preparer->root)) {
+      results.at[i] = emit_dense_copy(preparer->builder, results.at[i]);
     }
   }
+  rewrite_bind_all(&preparer->rewriter, old->results, results);
   return true;
 }

@@ -3,6 +3,7 @@
 // taken back, so the attempts end, and the first that learns nothing new is the plan.
 #include "passes/common/distribution/plan.h"
 
+#include "ir/analysis/costs.h"
 #include "ir/analysis/segops.h"
 #include "ir/walk.h"
 
@@ -20,6 +21,18 @@ bool is_tiny(Values sizes) {
     elements *= value_integer(sizes.at[i]);
   }
   return elements <= MAX_TINY_ELEMENTS;
+}
+
+Values parallel_sizes(const Op *op) {
+  if (op_is_kernel(op)) {
+    Values sizes = op_is_segop(op) ? op_inputs(op) : op->operands.at[0]->type.sizes;
+    return is_tiny(sizes) ? NO_VALUES : sizes;
+  }
+  Values written = op->code == OP_COPY          ? op->results
+                   : op->code == OP_UPDATE_VIEW ? op_group(op, LABEL_VALUE)
+                                                : NO_VALUES;
+  return written.count > 0 && !fits_registers(written.at[0]->type) ? written.at[0]->type.sizes
+                                                                   : NO_VALUES;
 }
 
 void remark_sequential(Pass *pass, const Op *op, const char *reason) {

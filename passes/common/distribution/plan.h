@@ -111,6 +111,9 @@ Values results_needed_after(const Distribution *plan, Ops ops, size_t position);
 Values with_owned_sizes(Arena *arena, Values values);
 // Whether the sizes are literals, and too small to be worth a kernel.
 bool is_tiny(Values sizes);
+// The sizes of a segop, a sort, a copy or an update of a window. None if they are too small to be
+// worth more than one thread, or if it is another op.
+Values parallel_sizes(const Op *op);
 void remark_sequential(Pass *pass, const Op *op, const char *reason);
 
 // For the rules.
