@@ -323,13 +323,13 @@ static bool need_if_it_fails(Op *op, void *liveness) {
   return false;
 }
 
-void slice_segmap(const Op *segmap, Ops roots, Arena *scratch) {
+void slice_body(const Op *owner, Ops roots, Arena *scratch) {
   Liveness liveness = {.scratch = scratch,
                        .live.arena = scratch,
                        .dependents.arena = scratch,
                        .roots = roots,
-                       .within = segmap};
-  const Region *body = segmap->regions.at[0];
+                       .within = owner};
+  const Region *body = owner->regions.at[0];
   find_live(&liveness, body);
   bool must_fail = false;
   FOR_EACH_OP_REVERSE (op, body) {

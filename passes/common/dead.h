@@ -5,8 +5,9 @@
 #include "ir/ir.h"
 
 void remove_dead_code(Function *function, Arena *scratch);
-// Leaves in the segmap's body only the roots, and what they and the yields need. Other effects go,
-// except for the asserts and checks in or before a loop that is left, and that only they may end.
-void slice_segmap(const Op *segmap, Ops roots, Arena *scratch);
+// Leaves in an op's first region only the roots, and what they and the yields need. Other effects
+// go, except for the asserts and checks in or before a loop that is left, and that only they may
+// end.
+void slice_body(const Op *owner, Ops roots, Arena *scratch);
 
 #endif

@@ -184,8 +184,23 @@ typedef struct {
 // Whether no thread would meet parallel work beyond the limit. It is a literal if the answer is
 // always the same.
 Value *emit_work_is_small(Flattener *flattener, WorkQuery query);
+// The same for one run of a region in the current segment's thread, as code of that thread. Null if
+// the test would itself take parallel work.
+Value *emit_region_is_small(Flattener *flattener, const Region *region, Values arguments,
+                            Value *most);
+Value *emit_limit(Builder *builder, const WorkLimit *limit);
+
+// small_steps.c
+
+// For a `while` whose state has been loaded: emits a kernel in which each thread takes its segment
+// up to the next iteration that has large work. Gives the new state, or none if that is not
+// possible.
+Values emit_small_steps(Flattener *flattener, const Op *loop);
 
 // versions.c
+
+// The most work that a thread takes in one op of a loop's body. Null if it takes none.
+Value *emit_step_limit(Flattener *flattener);
 
 // Each of these emits the test of whether threads should do some work alone. It is a literal if the
 // answer is always the same. The first is for a whole nest. `space` is that of the segmap that it

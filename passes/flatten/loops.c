@@ -2,6 +2,7 @@
 //
 //   running = all segments;  state = what each starts with
 //   while (any are running) {
+//     state = where each thread gets by taking small steps alone; see small_steps.c
 //     going = filter(running) { its condition holds, or its count is not reached }
 //     if (some are not going) write their state to the loop's results
 //     state = the body, for those that are going;  running = going
@@ -400,8 +401,11 @@ static Values run_iteration(UnevenLoop *loop, Values carried, size_t pile_words)
   if (op->code == OP_FOR) {
     rewrite_bind(&flattener->host, loop_body(op)->parameters.at[0], loop->counter);
   }
-  for (size_t i = 0; i < op->regions.count; i++) {
-    load_state(flattener, op, loop_carried(op->regions.at[i]), carried);
+  load_state(flattener, op, state_model(op), carried);
+  Values advanced = emit_small_steps(flattener, op);
+  for (size_t i = op->code == OP_FOR; i < op->regions.count; i++) {
+    load_state(flattener, op, loop_carried(op->regions.at[i]),
+               advanced.count > 0 ? advanced : carried);
   }
   Value *positions = NULL;
   const Segments *going = choose_going(loop, &positions);

@@ -3,8 +3,9 @@
 // 1. Loops and branches that choose a window of an array give only its place; see windows.c.
 // 2. Rarer ops are written in terms of the basic ones; see basic_ops.c.
 // 3. Branches around parallel work are taken apart; see branches.c.
-// 4. A large copy is left out, since arrays are values, and a large reshape becomes a map.
-// 5. Cheap maps are left out, and each read of one computes its element.
+// 4. A `for` whose steps may be small becomes a `while`; see small_steps.c.
+// 5. A large copy is left out, since arrays are values, and a large reshape becomes a map.
+// 6. Cheap maps are left out, and each read of one computes its element.
 #include "passes/flatten/prepare.h"
 
 #include "ir/guards.h"
@@ -202,6 +203,7 @@ PreparedNest prepare_nest(Builder *builder, Arena *arena, Op *segmap) {
   run_round(&preparer, carry_windows);
   run_round(&preparer, reduce_to_basic_ops);
   run_round(&preparer, take_branch_apart);
+  run_round(&preparer, count_in_threads);
   run_round(&preparer, replace_copy);
   run_round(&preparer, leave_out_map);
   return preparer.prepared;

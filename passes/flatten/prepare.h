@@ -13,7 +13,7 @@ typedef struct {
 
 PreparedNest prepare_nest(Builder *builder, Arena *arena, Op *segmap);
 
-// The rest is shared by prepare.c, windows.c, basic_ops.c and branches.c.
+// The rest is shared by prepare.c, windows.c, basic_ops.c, branches.c and small_steps.c.
 
 typedef struct Preparer Preparer;
 
@@ -30,9 +30,10 @@ struct Preparer {
   bool (*rule)(Preparer *preparer, Op *op);
 };
 
-// The rules of three rounds. Each emits what replaces the op and returns true, or declines it.
+// The rules of four rounds. Each emits what replaces the op and returns true, or declines it.
 bool carry_windows(Preparer *preparer, Op *old);
 bool reduce_to_basic_ops(Preparer *preparer, Op *op);
 bool take_branch_apart(Preparer *preparer, Op *op);
+bool count_in_threads(Preparer *preparer, Op *op);
 
 #endif

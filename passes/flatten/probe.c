@@ -40,8 +40,9 @@ typedef VECTOR(Load) Loads;
 typedef struct {
   Arena *arena;
   Builder *builder;
-  Op *kernel;
-  Values sizes; // All that are factors so far.
+  Op *kernel;    // Or the branch that holds the code, for a test inside a kernel.
+  bool is_exact; // A size counts only where the branches that were around it are taken.
+  Values sizes;  // All that are factors so far.
   Loads loads;
   Loads copies; // Those of the arrays that a thread would copy in order to update them.
 } Probe;
@@ -117,7 +118,8 @@ static bool is_bounded(const Probe *probe, Value *size, Values bounds, int depth
 // What is tested in place of a size.
 static Value *tested_size(Probe *probe, Value *size) {
   // Branches that were taken apart have left these.
-  if (value_defined_by(size, OP_SELECT) && value_is_integer(size->op->operands.at[2], 0)) {
+  if (!probe->is_exact && value_defined_by(size, OP_SELECT) &&
+      value_is_integer(size->op->operands.at[2], 0)) {
     return tested_size(probe, size->op->operands.at[1]);
   }
   for (size_t i = 0; i < probe->sizes.count && size->kind != VALUE_LITERAL; i++) {
@@ -279,7 +281,7 @@ static Value *emit_load(Builder *builder, Values factors) {
   return load;
 }
 
-static Value *emit_limit(Builder *builder, const WorkLimit *limit) {
+Value *emit_limit(Builder *builder, const WorkLimit *limit) {
   return emit_tuning(builder, limit->name, literal_i64(builder, limit->fallback));
 }
 
@@ -306,24 +308,26 @@ static void insert_test(const Probe *probe, Load load, Value *most, Value *is_la
                   VALUES(literal_bool(&builder, true)));
   VECTOR_PUSH(probe->arena, roots, builder_previous(&builder));
   if_end_void(&builder, branch);
-  Op *leave = emit_check(&builder, fits, NO_VALUES);
-  leave->attributes.flags |= FLAG_QUIET;
-  VECTOR_PUSH(probe->arena, roots, leave);
+  if (op_is_segop(probe->kernel)) {
+    Op *leave = emit_check(&builder, fits, NO_VALUES);
+    leave->attributes.flags |= FLAG_QUIET;
+    VECTOR_PUSH(probe->arena, roots, leave);
+  }
 }
 
-static Value *emit_probed_loads_fit(const Probe *probe, const WorkLimit *limit) {
+// Emits the probe's code, with tests of its loads: all of them, or those that only it knows.
+static Value *emit_probed_loads_fit(const Probe *probe, Value *most, bool tests_all) {
   Builder *builder = probe->builder;
-  Value *most = emit_limit(builder, limit);
   Value *no = emit(builder, OP_ARRAY, VALUES(literal_bool(builder, false)));
   Value *is_large = emit_open(builder, VALUES(no), 1);
   op_insert(probe->kernel, builder->region, NULL);
   Ops roots = {0};
   for (size_t i = 0; i < probe->loads.count; i++) {
-    if (any_is_inside_op(probe->loads.at[i].factors, probe->kernel)) {
+    if (tests_all || any_is_inside_op(probe->loads.at[i].factors, probe->kernel)) {
       insert_test(probe, probe->loads.at[i], most, is_large, &roots);
     }
   }
-  slice_segmap(probe->kernel, roots, probe->arena);
+  slice_body(probe->kernel, roots, probe->arena);
   Value *answer = emit_close(builder, is_large).at[0];
   return emit_unary(builder, OP_NOT, emit_index(builder, answer, VALUES(literal_i64(builder, 0))));
 }
@@ -386,6 +390,25 @@ Value *emit_work_is_small(Flattener *flattener, WorkQuery query) {
     return literal_bool(builder, false);
   }
   Op *branch = if_begin(builder, emit_known_loads_fit(&probe, query.probed_limit));
-  if_else(builder, branch, VALUES(emit_probed_loads_fit(&probe, query.probed_limit)));
+  if_else(builder, branch,
+          VALUES(emit_probed_loads_fit(&probe, emit_limit(builder, query.probed_limit), false)));
   return body_end(builder, VALUES(literal_bool(builder, false))).at[0];
+}
+
+// No check can end this test early, so it must not hold parallel work itself.
+Value *emit_region_is_small(Flattener *flattener, const Region *region, Values arguments,
+                            Value *most) {
+  Builder *builder = flattener->builder;
+  if (!region_holds_parallel_work(region, flattener->plan->root)) {
+    return literal_bool(builder, true);
+  }
+  Probe probe = {flattener->arena, builder, if_begin(builder, literal_bool(builder, true)),
+                 .is_exact = true};
+  point_inline(flattener->point, region, arguments);
+  if_end_void(builder, probe.kernel);
+  find_loads(&probe, probe.kernel->regions.at[0], NO_VALUES);
+  add_copies(&probe, NULL);
+  op_remove(probe.kernel);
+  Value *is_small = emit_probed_loads_fit(&probe, most, true);
+  return region_holds_parallel_work(probe.kernel->regions.at[0], probe.kernel) ? NULL : is_small;
 }

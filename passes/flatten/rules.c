@@ -394,7 +394,8 @@ static const char *try_distribute(Distribution *plan, Op *op, OpPlan *planned) {
 
 // A loop's body must store all that it yields.
 static const char *try_store(Distribution *plan, Value *value) {
-  const char *reason = "it needs, or must run beside, an array whose size sequential code decides";
+  const char *reason =
+      "it needs, or must run beside, an array that a sequential loop resizes as it updates it";
   if (!any_is_inside_op(value->type.sizes, plan->root)) {
     return NULL;
   }

@@ -21,6 +21,10 @@ static bool always_flattens(const Flattener *flattener) {
   return flattener->plan->pass->settings->versions == VERSIONS_FLAT;
 }
 
+Value *emit_step_limit(Flattener *flattener) {
+  return always_flattens(flattener) ? NULL : emit_limit(flattener->builder, &STEP_LENGTH);
+}
+
 // A whole nest.
 
 // The parallel ops of the nest's own body.
