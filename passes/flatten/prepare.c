@@ -1,11 +1,12 @@
 // Brings a nest into the shape that rules.c expects, in rounds that each copy it.
 //
-// 1. Loops and branches that choose a window of an array give only its place; see windows.c.
-// 2. Rarer ops are written in terms of the basic ones; see basic_ops.c.
-// 3. Branches around parallel work are taken apart; see branches.c.
-// 4. A `for` whose steps may be small becomes a `while`; see small_steps.c.
-// 5. A large copy is left out, since arrays are values, and a large reshape becomes a map.
-// 6. Cheap maps are left out, and each read of one computes its element.
+// 1. A large copy is left out, since arrays are values.
+// 2. Loops and branches that choose a window of an array give only its place; see windows.c.
+// 3. Rarer ops are written in terms of the basic ones; see basic_ops.c.
+// 4. Branches around parallel work are taken apart; see branches.c.
+// 5. A `for` whose steps may be small becomes a `while`; see small_steps.c.
+// 6. A large reshape becomes a map.
+// 7. Cheap maps are left out, and each read of one computes its element.
 #include "passes/flatten/prepare.h"
 
 #include "ir/guards.h"
@@ -24,15 +25,23 @@ static Value *reshape_by_map(Builder *builder, Value *array, Values shape) {
   return body_end(builder, VALUES(emit_index(builder, array, indices))).at[0];
 }
 
-static bool replace_copy(Preparer *preparer, Op *op) {
-  bool is_copy = op->code == OP_COPY || op->code == OP_OPAQUE;
-  if ((!is_copy && op->code != OP_RESHAPE) || !has_large_array(op->results)) {
+static bool leave_out_copy(Preparer *preparer, Op *op) {
+  if ((op->code != OP_COPY && op->code != OP_OPAQUE) || !has_large_array(op->results)) {
+    return false;
+  }
+  rewrite_bind(&preparer->rewriter, op->results.at[0],
+               rewritten(&preparer->rewriter, op->operands.at[0]));
+  return true;
+}
+
+static bool replace_reshape(Preparer *preparer, Op *op) {
+  if (op->code != OP_RESHAPE || !has_large_array(op->results)) {
     return false;
   }
   Value *array = rewritten(&preparer->rewriter, op->operands.at[0]);
   Values shape = rewritten_all(&preparer->rewriter, op_group(op, LABEL_SHAPE));
   rewrite_bind(&preparer->rewriter, op->results.at[0],
-               is_copy ? array : reshape_by_map(preparer->builder, array, shape));
+               reshape_by_map(preparer->builder, array, shape));
   return true;
 }
 
@@ -200,11 +209,12 @@ PreparedNest prepare_nest(Builder *builder, Arena *arena, Op *segmap) {
                        .arena = arena,
                        .prepared = {.nest = segmap, .last_index = indices.at[indices.count - 1]},
                        .recomputed.arena = arena};
+  run_round(&preparer, leave_out_copy);
   run_round(&preparer, carry_windows);
   run_round(&preparer, reduce_to_basic_ops);
   run_round(&preparer, take_branch_apart);
   run_round(&preparer, count_in_threads);
-  run_round(&preparer, replace_copy);
+  run_round(&preparer, replace_reshape);
   run_round(&preparer, leave_out_map);
   return preparer.prepared;
 }

@@ -13,6 +13,7 @@
 enum {
   // A longer chain is cut by storing a value, or each of many kernels would repeat all of it.
   MAX_REPEATED_CHAIN = 64,
+  MAX_CHOICE_DEPTH = 4, // Through how many branches an array is followed.
   // Of shared memory for each thread: what MAX_TUPLE_BYTES leaves beside the kernel's own tables.
   MAX_THREAD_BYTES = MAX_TUPLE_BYTES - 64,
 };
@@ -50,10 +51,24 @@ static bool gives_back(const Op *branch, const Value *array) {
   return false;
 }
 
+static bool may_be_from_outside(Value *array, const Op *root, int depth) {
+  array = viewed_array(array);
+  if (!value_is_inside_op(array, root)) {
+    return true;
+  }
+  const Op *branch = depth < MAX_CHOICE_DEPTH ? value_defined_by(array, OP_IF) : NULL;
+  for (size_t i = 0; branch && i < branch->regions.count; i++) {
+    if (may_be_from_outside(branch->regions.at[i]->yields.at[array->position], root, depth + 1)) {
+      return true;
+    }
+  }
+  return false;
+}
+
 // Whether the op needs a copy of an array that it updates. It does if that is from outside the
 // nest, or from outside a loop or a segop, or a branch that does not give it as a result.
 static bool updates_copy(const Op *op, Value *array, const Op *root) {
-  if (!value_is_inside_op(viewed_array(array), root)) {
+  if (may_be_from_outside(array, root, 0)) {
     return true;
   }
   for (; op->parent != value_region(viewed_array(array)); op = op->parent->parent) {
