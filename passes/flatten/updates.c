@@ -100,6 +100,7 @@ void share_accumulator(Flattener *flattener, Op *open) {
                        : emit_stored_copy(flattener, destinations.at[i], type);
     VECTOR_PUSH(arena, &arrays, home.array);
   }
+  INVARIANT(arena->trap, home.array != NULL);
   Values neutral = op_group(open, LABEL_INIT);
   if (any_is_inside_op(neutral, flattener->plan->root)) {
     Value *flag = literal_bool(builder, true);
