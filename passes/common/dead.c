@@ -108,11 +108,38 @@ static void trace_parameter(Liveness *liveness, const Value *parameter) {
   }
 }
 
+// A root is an effect that is always needed. If it is in an operator, that operator must keep one
+// of its operands, or it would be removed.
+static void need_root(Liveness *liveness, Op *root) {
+  need_op(liveness, root);
+  for (const Region *region = root->parent; region->parent; region = region->parent->parent) {
+    if (op_is_segop(region->parent) && region == op_operator(region->parent)) {
+      need(liveness, body_outputs(region->parent).at[0]);
+    }
+  }
+}
+
+static bool need_if_it_fails(Op *op, void *liveness) {
+  if (op->regions.count == 0 && op_can_fail(op)) {
+    need_root(liveness, op);
+  }
+  return false;
+}
+
+// A token stands for all that can fail inside its op. Only a slice would lose any of that.
+static void trace_token(Liveness *liveness, Op *op) {
+  need_op(liveness, op);
+  if (liveness->within) {
+    walk_op(op->code == OP_CLOSE ? accumulator_scope(op->operands.at[0]) : op, need_if_it_fails,
+            liveness);
+  }
+}
+
 static void trace(Liveness *liveness, const Value *value) {
   if (value->kind == VALUE_SIZE) {
     need(liveness, value->owner);
   } else if (value_is_token(value)) {
-    need_op(liveness, value->op);
+    trace_token(liveness, value->op);
   } else if (value->kind == VALUE_PARAMETER) {
     trace_parameter(liveness, value);
   } else {
@@ -152,17 +179,6 @@ static bool note_effect(Op *op, void *state) {
   }
   VECTOR_PUSH(liveness->scratch, list, op);
   return false;
-}
-
-// A root is an effect that is always needed. If it is in an operator, that operator must keep one
-// of its operands, or it would be removed.
-static void need_root(Liveness *liveness, Op *root) {
-  need_op(liveness, root);
-  for (const Region *region = root->parent; region->parent; region = region->parent->parent) {
-    if (op_is_segop(region->parent) && region == op_operator(region->parent)) {
-      need(liveness, body_outputs(region->parent).at[0]);
-    }
-  }
 }
 
 // The values that stay: the first `fixed`, and each of the rest for which the value at the same
@@ -314,13 +330,6 @@ void remove_dead_code(Function *function, Arena *scratch) {
 
 static bool is_live_and_may_not_end(Op *op, void *state) {
   return set_has(&((Liveness *)state)->live, op) && op_may_not_end(op);
-}
-
-static bool need_if_it_fails(Op *op, void *liveness) {
-  if (op->regions.count == 0 && op_can_fail(op)) {
-    need_root(liveness, op);
-  }
-  return false;
 }
 
 void slice_body(const Op *owner, Ops roots, Arena *scratch) {
