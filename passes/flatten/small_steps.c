@@ -4,8 +4,8 @@
 //   state = while(state) { yield condition is small and holds, and body is small } do { body }
 //
 // So the host takes only as many iterations as a segment has large ones. Segments are then at
-// different iterations, so a `for` first becomes a `while` that carries its own counter. A loop that
-// carries arrays is left out, since each thread would have to copy them in and out.
+// different iterations, so a `for` first becomes a `while` that carries its own counter. A loop
+// that carries arrays is left out, since each thread would have to copy them in and out.
 #include "passes/flatten/prepare.h"
 
 #include "ir/walk.h"
@@ -26,7 +26,8 @@ static bool is_erratic(const Value *value, const Op *loop, int depth) {
   if (!op || !opcode_is_scalar(op->code) || depth > MAX_DEPTH) {
     return true;
   }
-  bool erratic = depth == 0 && op->code == OP_SELECT && value_is_inside_op(op->operands.at[0], loop);
+  bool erratic =
+      depth == 0 && op->code == OP_SELECT && value_is_inside_op(op->operands.at[0], loop);
   for (size_t i = 0; i < op_inputs(op).count && !erratic; i++) {
     erratic = is_erratic(op->operands.at[i], loop, depth + 1);
   }
@@ -47,13 +48,15 @@ static bool has_erratic_size(Op *op, void *loop) {
 bool count_in_threads(Preparer *preparer, Op *op) {
   if (op->code != OP_FOR || values_contain_array(op->results) ||
       !holds_parallel_work(op, preparer->root) ||
-      !(value_is_inside_op(op->operands.at[0], preparer->root) || walk_op(op, has_erratic_size, op))) {
+      !(value_is_inside_op(op->operands.at[0], preparer->root) ||
+        walk_op(op, has_erratic_size, op))) {
     return false;
   }
   Builder *builder = preparer->builder;
   Rewriter *rewriter = &preparer->rewriter;
   Values count = rewritten_all(rewriter, op_inputs(op));
-  Values inits = values_concat(preparer->arena, literal_zeros(builder, count), rewritten_all(rewriter, loop_inits(op)));
+  Values inits = values_concat(preparer->arena, literal_zeros(builder, count),
+                               rewritten_all(rewriter, loop_inits(op)));
   Op *loop = op_begin(builder, OP_WHILE, inits);
   Value *counter = region_begin(builder, loop).at[0];
   region_end(builder, VALUES(emit_binary(builder, OP_LT, counter, count.at[0])));
@@ -85,7 +88,8 @@ static Value *emit_takes_step(Flattener *flattener, const Op *loop, Values state
 Values emit_small_steps(Flattener *flattener, const Op *loop) {
   Builder *builder = flattener->builder;
   const Region *condition = loop->regions.at[0];
-  if (loop->code != OP_WHILE || values_contain_array(loop->results) || region_contains(condition, OP_CONTRIBUTE)) {
+  if (loop->code != OP_WHILE || values_contain_array(loop->results) ||
+      region_contains(condition, OP_CONTRIBUTE)) {
     return NO_VALUES;
   }
   Value *most = emit_step_limit(flattener);
@@ -100,7 +104,8 @@ Values emit_small_steps(Flattener *flattener, const Op *loop) {
   Op *steps = op_begin(builder, OP_WHILE, point_values(point, condition->parameters));
   Value *takes_step = emit_takes_step(flattener, loop, region_begin(builder, steps), most);
   region_end(builder, VALUES(takes_step ? takes_step : literal_bool(builder, false)));
-  Values state = body_end(builder, point_inline(point, loop_body(loop), region_begin(builder, steps)));
+  Values state =
+      body_end(builder, point_inline(point, loop_body(loop), region_begin(builder, steps)));
   state = body_end(builder, state);
   if (!takes_step) {
     op_remove(kernel);
