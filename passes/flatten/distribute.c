@@ -202,6 +202,9 @@ static void emit_storage(Flattener *flattener, Op *scratch) {
 
 // Returns the op that comes next.
 static Op *emit_distributed(Flattener *flattener, Op *op) {
+  if (has_unchecked_rows(flattener->plan, op)) {
+    emit_batch(flattener, position_before(flattener, op));
+  }
   emit_batch_unless_guards(flattener, op);
   Treatment treatment = treatment_of(flattener->plan, op);
   const Op *previous = builder_previous(flattener->builder);

@@ -6,6 +6,7 @@
 #include "ir/analysis/costs.h"
 #include "ir/analysis/operators.h"
 #include "ir/analysis/segops.h"
+#include "ir/modest.h"
 #include "ir/walk.h"
 #include "kernels/thread/accumulate.h"
 #include "passes/common/loops.h"
@@ -308,6 +309,16 @@ static bool owns_sizes(const Distribution *plan, Values values) {
   return with_owned_sizes(plan->arena, values).count > values.count;
 }
 
+bool has_unchecked_rows(const Distribution *plan, const Op *op) {
+  for (size_t i = 0; i < op->results.count && op->guards.count > 0; i++) {
+    Values sizes = op->results.at[i]->type.sizes;
+    if (!any_is_inside_op(sizes, plan->root) && !counts_are_modest(sizes)) {
+      return true;
+    }
+  }
+  return false;
+}
+
 // Whether the op should work on its arrays where they are kept between kernels.
 static bool works_on_stored_arrays(const Distribution *plan, const Op *op, size_t batch) {
   if (owns_sizes(plan, op->results)) {
@@ -319,7 +330,7 @@ static bool works_on_stored_arrays(const Distribution *plan, const Op *op, size_
       return true;
     }
   }
-  return has_irregular_array(op->results, plan->root);
+  return has_irregular_array(op->results, plan->root) || has_unchecked_rows(plan, op);
 }
 
 // Returns whether all segments share the accumulator.

@@ -23,6 +23,9 @@ bool is_worth_flattening(const Distribution *plan);
 bool can_be_ragged(const Distribution *plan, Op *op);
 // Whether a segop's region has contributions that would queue in such a kernel.
 bool holds_contention(const Region *region);
+// Whether the op makes rows whose size may be absurd until its checks have passed. Those must run
+// before the host allocates the rows.
+bool has_unchecked_rows(const Distribution *plan, const Op *op);
 // The values of the nest that the op's operator uses.
 Values operator_context(const Distribution *plan, const Op *op);
 
