@@ -184,6 +184,7 @@ static void emit_with_sequential_body(Flattener *flattener, Op *op) {
 // Pending checks run on their own, since the new nest may have no points.
 static void emit_with_flattened_body(Flattener *flattener, Op *op) {
   emit_batch(flattener, position_before(flattener, op));
+  rely_as_host(flattener, op);
   open_homes(flattener, op, array_results(op));
   if (op->code == OP_SEGMAP) {
     emit_inner_nest(flattener, op, op->results);

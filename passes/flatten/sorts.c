@@ -49,6 +49,7 @@ static void sort_stretches(Flattener *flattener, const Op *sort) {
 
 void emit_segmented_sort(Flattener *flattener, Op *sort) {
   emit_batch(flattener, position_before(flattener, sort));
+  rely_as_host(flattener, sort);
   if (is_stored_in_rows(flattener, sort->operands.at[0]->type)) {
     sort_rows(flattener, sort);
   } else {

@@ -89,6 +89,7 @@ static void add_operator(const Flattener *flattener, const Op *open, Op *shared,
 void share_accumulator(Flattener *flattener, Op *open) {
   Builder *builder = flattener->builder;
   Arena *arena = flattener->arena;
+  rely_as_host(flattener, open);
   Home owners = needs_own_bin(flattener->plan, open) ? emit_owners(flattener, open) : (Home){0};
   bool is_in_place = are_ready(flattener, open, owners);
   Values destinations = op_inputs(open);
