@@ -63,6 +63,18 @@ static Value *array_if_taken(PredicatedArm *arm, Value *array) {
   return emit_with_shape(arm->builder, array, shape);
 }
 
+// A neutral element that the arm has made is empty where that is not taken, and so must the bins
+// be.
+static void fit_bins_to_neutral(const PredicatedArm *arm, const Op *open) {
+  Values neutral = op_group(open, LABEL_INIT);
+  for (size_t i = 0; i < neutral.count; i++) {
+    Value **bins = &op_inputs(open).at[i];
+    Values count = values_slice((*bins)->type.sizes, 0, op_index_count(open));
+    Values shape = values_concat(arm->preparer->arena, count, neutral.at[i]->type.sizes);
+    *bins = emit_with_shape(arm->builder, *bins, shape);
+  }
+}
+
 static Values flatten_arm(Preparer *preparer, const Region *region, Value *is_taken);
 
 static void run_on_nothing_unless_taken(PredicatedArm *arm, Op *op) {
@@ -79,7 +91,9 @@ static void run_on_nothing_unless_taken(PredicatedArm *arm, Op *op) {
       inputs.at[i] = array_if_taken(arm, inputs.at[i]);
     }
   }
-  if (op->code == OP_FOR) {
+  if (op->code == OP_OPEN) {
+    fit_bins_to_neutral(arm, clone);
+  } else if (op->code == OP_FOR) {
     Value *zero = literal_zeros(builder, inputs).at[0];
     inputs.at[0] = emit_select(builder, arm->is_taken, inputs.at[0], zero);
   } else if (op->code == OP_WHILE) {
