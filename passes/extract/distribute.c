@@ -269,24 +269,6 @@ static void interchange_control(MapNest *nest, const Op *op) {
   place_values(nest, op->results, rebuild_control(nest->host, op, inits, interchange_region, nest));
 }
 
-// Runs a loop or a branch on the rows that it has taken. A loop may also read the arrays that it
-// starts from, which must then be the old ones.
-static Values run_on_rows(NestPoint *point, Op *op, const Loan *loan, Values taken) {
-  for (size_t i = 0; op->code == OP_IF && i < taken.count; i++) {
-    if (taken.at[i]) {
-      rewrite_bind(&point->rewriter, loan->rows.at[i], taken.at[i]);
-    }
-  }
-  point_values(point, op_plan(point->plan, op)->free);
-  Op *clone = clone_op(&point->rewriter, op);
-  for (size_t i = 0; op_is_loop(op) && i < taken.count; i++) {
-    if (taken.at[i]) {
-      loop_inits(clone).at[i] = taken.at[i];
-    }
-  }
-  return clone->results;
-}
-
 // The kernel of an op that has a loan; loans.c shows it.
 static void distribute_loan(MapNest *nest, Op *op, const Loan *loan) {
   Builder *builder = nest->builder;
@@ -312,7 +294,7 @@ static void distribute_loan(MapNest *nest, Op *op, const Loan *loan) {
           emit_take(builder, lenders.at[i], window_of_row(builder, whole, point->indices));
     }
   }
-  Values results = run_on_rows(point, op, loan, taken);
+  Values results = point_run_on_loan(point, op, loan->rows, taken);
   Values yields = NO_VALUES;
   for (size_t i = 0; i < count; i++) {
     if (lenders.at[i]) {

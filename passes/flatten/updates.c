@@ -174,29 +174,20 @@ static void lend(Flattener *flattener, Value *array, const Value *result) {
   set_home(flattener, result, home);
 }
 
-// Runs the op on the windows that the thread takes, and puts those back. A loop may also read the
-// arrays that it starts from, which must then be the old ones.
+// Runs the op on the windows that the thread takes, and puts those back.
 static void run_on_loan(Flattener *flattener, Op *op, Values borrowed) {
-  NestPoint *point = flattener->point;
   Values taken = values_copy(flattener->arena, borrowed);
   for (size_t i = 0; i < taken.count; i++) {
     if (borrowed.at[i]) {
       HomePart part = part_for(flattener, op->results.at[i]);
       taken.at[i] = emit_take(flattener->builder, part.array, window_of_part(flattener, part));
     }
-    if (borrowed.at[i] && !op_is_loop(op)) {
-      rewrite_bind(&point->rewriter, borrowed.at[i], taken.at[i]);
-    }
   }
-  point_run(point, (Ops){&op, 1, 0});
-  Op *clone = builder_previous(flattener->builder);
+  Values results = point_run_on_loan(flattener->point, op, borrowed, taken);
   for (size_t i = 0; i < taken.count; i++) {
-    if (taken.at[i] && op_is_loop(op)) {
-      loop_inits(clone).at[i] = taken.at[i];
-    }
     if (taken.at[i]) {
       const Op *take = taken.at[i]->op;
-      emit_put(flattener->builder, take->operands.at[0], op_window(take), clone->results.at[i]);
+      emit_put(flattener->builder, take->operands.at[0], op_window(take), results.at[i]);
     }
   }
 }

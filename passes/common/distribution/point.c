@@ -50,6 +50,24 @@ void point_run(NestPoint *point, Ops batch) {
   }
 }
 
+// A loop may also read the arrays that it starts from, which must then be the old ones.
+Values point_run_on_loan(NestPoint *point, Op *op, Values borrowed, Values taken) {
+  for (size_t i = 0; !op_is_loop(op) && i < taken.count; i++) {
+    if (taken.at[i]) {
+      rewrite_bind(&point->rewriter, borrowed.at[i], taken.at[i]);
+    }
+  }
+  point_values(point, op_plan(point->plan, op)->free);
+  Op *clone = clone_op(&point->rewriter, op);
+  VECTOR_PUSH(point->plan->arena, &point->ops, op);
+  for (size_t i = 0; op_is_loop(op) && i < taken.count; i++) {
+    if (taken.at[i]) {
+      loop_inits(clone).at[i] = taken.at[i];
+    }
+  }
+  return clone->results;
+}
+
 Values point_end(NestPoint *point, Values yields) {
   Builder *builder = point->host->builder;
   const Op *kernel = builder->region->parent;

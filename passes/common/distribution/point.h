@@ -32,6 +32,9 @@ Values point_values(NestPoint *point, Values old);
 Values point_inline(NestPoint *point, const Region *region, Values arguments);
 // Emits sequential ops, with all that they use.
 void point_run(NestPoint *point, Ops batch);
+// Emits one sequential op, which updates the `taken` windows in place of the old `borrowed` arrays,
+// and returns its results. Both lists have a null for each result that is not lent.
+Values point_run_on_loan(NestPoint *point, Op *op, Values borrowed, Values taken);
 // Ends the segmap whose body the point is, and returns arrays of these old values. What relied on a
 // check in it from now on relies on the whole kernel.
 Values point_end(NestPoint *point, Values yields);
