@@ -276,9 +276,15 @@ START_TEST(threads_that_share_a_cache_compile_each_variant_once) {
   }
   pthread_barrier_destroy(&barrier);
   ck_assert_uint_eq(count_variants("main"), 2);
+  // The strided variant has the generic code's kernel, and the race decides if that variant is
+  // made.
+  const char *const *ptx = callers[0].ptx;
+  size_t kernels = 1 + (ptx[1] != ptx[0]) + (ptx[2] != ptx[0] && ptx[2] != ptx[1]);
+  size_t compilations = 0;
   for (size_t i = 0; i < KEYS; i++) {
-    ck_assert_uint_eq(variant_at(i).compilations, 2);
+    compilations += variant_at(i).compilations;
   }
+  ck_assert_uint_eq(compilations, KEYS + kernels);
 }
 
 void add_tests(TCase *tests) {
