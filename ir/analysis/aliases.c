@@ -118,16 +118,20 @@ Value *viewed_array(Value *value) {
   return value;
 }
 
-Aliases aliases_find(Arena *arena, const Function *function) {
-  Aliases aliases = {.arena = arena,
-                     .sets.arena = arena,
-                     .spans.arena = arena,
-                     .value_count = function->module->value_count};
-  if (function->level == LEVEL_SEGOP) {
-    walk_region(function->body, join_aliases, &aliases);
-    record_updates(&aliases, function->body, 0);
-  }
+static Aliases no_aliases(Arena *arena, const Module *module) {
+  return (Aliases){arena, {.arena = arena}, {.arena = arena}, module->value_count};
+}
+
+Aliases aliases_within(Arena *arena, const Module *module, const Region *region) {
+  Aliases aliases = no_aliases(arena, module);
+  walk_region(region, join_aliases, &aliases);
+  record_updates(&aliases, region, 0);
   return aliases;
+}
+
+Aliases aliases_find(Arena *arena, const Function *function) {
+  return function->level == LEVEL_SEGOP ? aliases_within(arena, function->module, function->body)
+                                        : no_aliases(arena, function->module);
 }
 
 bool may_be_updated(const Aliases *aliases, const Value *array) {
@@ -156,4 +160,16 @@ size_t next_update(const Aliases *aliases, const Value *array, const Op *op) {
     }
   }
   return low < set->updates.count ? set->updates.at[low] : NEVER;
+}
+
+size_t next_update_of_own(const Aliases *aliases, const Op *root, const Op *op) {
+  Values used = op_free_values(aliases->arena, op);
+  size_t first = NEVER;
+  for (size_t i = 0; i < used.count; i++) {
+    if (value_is_array(used.at[i]) && value_is_inside_op(viewed_array(used.at[i]), root)) {
+      size_t update = next_update(aliases, used.at[i], op);
+      first = update < first ? update : first;
+    }
+  }
+  return first;
 }

@@ -25,11 +25,15 @@ typedef struct {
 Value *viewed_array(Value *value);
 
 Aliases aliases_find(Arena *arena, const Function *function);
+// The same for one region of such a function.
+Aliases aliases_within(Arena *arena, const Module *module, const Region *region);
 
 // Whether any op updates or opens the array or an alias of it. True for arrays made since.
 bool may_be_updated(const Aliases *aliases, const Value *array);
 OpSpan op_span(const Aliases *aliases, const Op *op);
 // The number of the first op after this one that may update the array, or NEVER.
 size_t next_update(const Aliases *aliases, const Value *array, const Op *op);
+// The same for all the arrays that the op uses, and that `root` makes.
+size_t next_update_of_own(const Aliases *aliases, const Op *root, const Op *op);
 
 #endif

@@ -19,6 +19,7 @@
 #include "ir/analysis/segops.h"
 #include "ir/guards.h"
 #include "ir/walk.h"
+#include "passes/common/dead.h"
 #include "passes/common/fallback.h"
 #include "passes/common/loops.h"
 #include "passes/common/operands.h"
@@ -130,5 +131,7 @@ void pass_flatten(Pass *pass, Function *function) {
   if (pass->settings->versions != VERSIONS_THREAD &&
       region_holds(function->body, leaves_work_to_threads)) {
     rewrite_function(pass->module, function, pass->scratch, flatten_op, pass);
+    // A view that nothing reads would still keep its array from being updated in place.
+    remove_dead_code(function, pass->scratch);
   }
 }

@@ -2,11 +2,12 @@
 //
 // 1. A large copy is left out, since arrays are values.
 // 2. Loops and branches that choose a window of an array give only its place; see windows.c.
-// 3. Rarer ops are written in terms of the basic ones; see basic_ops.c.
-// 4. Branches around parallel work are taken apart; see branches.c.
-// 5. A `for` whose steps may be small becomes a `while`; see small_steps.c.
-// 6. A large reshape becomes a map.
-// 7. Cheap maps are left out, and each read of one computes its element.
+// 3. A view that is read after an update of its array is stored; see early_reads.c.
+// 4. Rarer ops are written in terms of the basic ones; see basic_ops.c.
+// 5. Branches around parallel work are taken apart; see branches.c.
+// 6. A `for` whose steps may be small becomes a `while`; see small_steps.c.
+// 7. A large reshape becomes a map.
+// 8. Cheap maps are left out, and each read of one computes its element.
 #include "passes/flatten/prepare.h"
 
 #include "ir/guards.h"
@@ -145,7 +146,8 @@ static Value *recompute_element(Rewriter *rewriter, const Value *array, Values i
 }
 
 static bool leave_out_map(Preparer *preparer, Op *op) {
-  if (!has_large_array(op->results) || !is_worth_recomputing(op, &preparer->recomputed)) {
+  if (!has_large_array(op->results) || !is_worth_recomputing(op, &preparer->recomputed) ||
+      is_overtaken(preparer, op)) {
     return false;
   }
   set_add(&preparer->recomputed, op);
@@ -192,6 +194,7 @@ static void run_round(Preparer *preparer, bool (*rule)(Preparer *preparer, Op *o
   PreparedNest *prepared = &preparer->prepared;
   const Op *old = prepared->nest;
   preparer->root = old;
+  preparer->aliases = aliases_within(preparer->arena, builder->module, old->regions.at[0]);
   preparer->rule = rule;
   preparer->top_regions = (Map){.arena = preparer->arena};
   find_top_regions(preparer, old->regions.at[0]);
@@ -211,6 +214,7 @@ PreparedNest prepare_nest(Builder *builder, Arena *arena, Op *segmap) {
                        .recomputed.arena = arena};
   run_round(&preparer, leave_out_copy);
   run_round(&preparer, carry_windows);
+  run_round(&preparer, store_overtaken_view);
   run_round(&preparer, reduce_to_basic_ops);
   run_round(&preparer, take_branch_apart);
   run_round(&preparer, count_in_threads);

@@ -159,9 +159,14 @@ static bool is_unrepeatable(const Op *op) {
   return !op_is_scalar_code(op) && op->code != OP_VIEW;
 }
 
+// A read that ran again after an update of its array would force a copy of that.
+static bool reads_before_update(const Distribution *plan, const Op *op) {
+  return op->code != OP_VIEW && next_update_of_own(plan->state, plan->root, op) != NEVER;
+}
+
 // The length of the longest chain of repeated ops that ends in this one.
 static size_t repetition_cost(const Distribution *plan, Op *op) {
-  if (op_holds(op, is_unrepeatable)) {
+  if (op_holds(op, is_unrepeatable) || reads_before_update(plan, op)) {
     return 0;
   }
   Values used = op_plan(plan, op)->free;
@@ -443,5 +448,7 @@ static const DistributionRules RULES = {.plan_root = plan_root,
                                         .try_store = try_store};
 
 Distribution *plan_flattening(Pass *pass, Op *root) {
-  return plan_distribution(pass, root, &RULES, NULL);
+  Aliases *aliases = ARENA_NEW(pass->scratch, Aliases);
+  *aliases = aliases_within(pass->scratch, pass->module, root->regions.at[0]);
+  return plan_distribution(pass, root, &RULES, aliases);
 }
