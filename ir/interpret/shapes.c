@@ -124,8 +124,32 @@ static void estimate_flat_map(Machine *machine, const Op *op) {
   }
 }
 
+// The size that all arms give a result, if they agree.
+static int64_t common_size(const Machine *machine, const Value *result, size_t axis) {
+  int64_t common = UNKNOWN;
+  for (size_t arm = 0; arm < result->op->regions.count; arm++) {
+    const Value *yield = result->op->regions.at[arm]->yields.at[result->position];
+    int64_t size = estimate(machine, value_size(yield, axis));
+    common = arm == 0 || size == common ? size : UNKNOWN;
+  }
+  return common;
+}
+
+static void estimate_all_arms(Machine *machine, const Op *op) {
+  for (size_t arm = 0; values_contain_array(op->results) && arm < op->regions.count; arm++) {
+    estimate_body(machine, op->regions.at[arm], NO_VALUES);
+  }
+  for (size_t i = 0; i < op->results.count; i++) {
+    const Value *result = op->results.at[i];
+    for (size_t axis = 0; axis < value_rank(result); axis++) {
+      learn_size(machine, result, axis, common_size(machine, result, axis));
+    }
+  }
+}
+
 static void estimate_branch(Machine *machine, const Op *op) {
   if (!is_known(machine, op->operands.at[0])) {
+    estimate_all_arms(machine, op);
     return;
   }
   uint64_t bits = machine->slots[op->operands.at[0]->id].bits;

@@ -179,7 +179,8 @@ static Values scan_one(Variant *variant, const Op *op, Values arrays) {
 static bool concretize_unit_axis(Variant *variant, Op *op) {
   Values arrays = rewritten_all(&variant->rewriter, op_inputs(op));
   Values neutral = rewritten_all(&variant->rewriter, op_group(op, LABEL_INIT));
-  if (op->code == OP_REDUCE && have_length(arrays, 0, neutral)) {
+  // Inside another op, an empty map could take a size from `init` that generic code does not know.
+  if (op->code == OP_REDUCE && !op->parent->parent && have_length(arrays, 0, neutral)) {
     rewrite_bind_all(&variant->rewriter, op->results, neutral);
     return true;
   }

@@ -53,7 +53,7 @@ static void require_declared_sizes(Desugarer *desugarer, const Value *declared, 
 }
 
 // Gives a loop's result its initial value's sizes, along the axes that the loop does not change. A
-// map around the loop then knows those before its body runs.
+// loop around it can then be seen to keep those too.
 static Value *with_kept_sizes(Desugarer *desugarer, const Op *loop, Value *result) {
   Values shape = values_copy(desugarer->scratch, result->type.sizes);
   for (size_t axis = 0; axis < shape.count; axis++) {
@@ -62,6 +62,11 @@ static Value *with_kept_sizes(Desugarer *desugarer, const Op *loop, Value *resul
     }
   }
   return emit_with_shape(desugarer->builder, result, shape);
+}
+
+static bool is_directly_in_loop(const Op *op) {
+  const Op *outer = op->parent->parent;
+  return outer && (outer->code == OP_IF ? is_directly_in_loop(outer) : op_is_loop(outer));
 }
 
 static Values desugar_loop(Desugarer *desugarer, const Op *op) {
@@ -77,7 +82,7 @@ static Values desugar_loop(Desugarer *desugarer, const Op *op) {
     require_declared_sizes(desugarer, carried.at[i], yields.at[i]);
   }
   Values results = values_copy(desugarer->scratch, body_end(desugarer->builder, yields));
-  for (size_t i = 0; i < results.count; i++) {
+  for (size_t i = 0; is_directly_in_loop(loop) && i < results.count; i++) {
     results.at[i] = with_kept_sizes(desugarer, loop, results.at[i]);
   }
   return results;
@@ -230,7 +235,8 @@ void pass_desugar(Pass *pass, Function *function) {
                          .scratch = pass->scratch,
                          .subject = function->name,
                          .sizes.arena = pass->scratch,
-                         .accumulators.arena = pass->scratch};
+                         .accumulators.arena = pass->scratch,
+                         .row_tests.arena = pass->scratch};
   desugarer.rewriter = rewriter_new(&builder, pass->scratch, desugar_op, &desugarer);
   for (size_t i = 0; i < body->parameters.count; i++) {
     desugar_parameter(&desugarer, body->parameters.at[i]);

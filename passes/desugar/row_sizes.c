@@ -2,7 +2,7 @@
 // first. Where the body defines one, it is computed again outside if that takes no element of an
 // array and no loop. Otherwise the body is probed at index 0, and every row is checked against
 // that. An empty map has no row to probe. Its sizes are those that can be computed on the path that
-// its branches would take, and 0 for the rest, as in ir/interpret/shapes.c.
+// its branches would take or on all paths alike, and 0 for the rest, as in ir/interpret/shapes.c.
 #include "passes/desugar/desugar.h"
 
 #include "ir/walk.h"
@@ -24,6 +24,7 @@ typedef struct {
   Builder outside;
   Map guesses;
   size_t called_ops;
+  Map *row_tests;
 } Estimate;
 
 static bool is_outside(const Estimate *estimate, const Value *value) {
@@ -110,6 +111,25 @@ static void estimate_choice(Estimate *estimate, const Op *op, const Value *resul
   }
 }
 
+// A size on which all arms agree is known whatever the condition is. The types show that only in
+// some variants, so the values are compared.
+static void estimate_common_size(Estimate *estimate, Value *size, Values arms) {
+  if (!have_guesses(estimate, arms)) {
+    return;
+  }
+  Builder *builder = &estimate->outside;
+  Guess common = guess_of(estimate, arms.at[0]);
+  for (size_t i = 1; i < arms.count; i++) {
+    Guess arm = guess_of(estimate, arms.at[i]);
+    Value *agrees = emit_binary(builder, OP_EQ, arm.value, common.value);
+    common.is_valid = emit_and(builder, common.is_valid, emit_and(builder, arm.is_valid, agrees));
+  }
+  Guess guess = guess_of(estimate, size);
+  guess.value = emit_select(builder, guess.is_valid, guess.value, common.value);
+  guess.is_valid = emit_or(builder, guess.is_valid, common.is_valid);
+  set_guess(estimate, size, guess);
+}
+
 static void estimate_region(Estimate *estimate, const Region *region);
 
 static void estimate_branch(Estimate *estimate, const Op *op) {
@@ -132,6 +152,7 @@ static void estimate_branch(Estimate *estimate, const Op *op) {
       }
       if (value_owns_size(result, axis)) {
         estimate_choice(estimate, op, value_size(result, axis), sizes);
+        estimate_common_size(estimate, value_size(result, axis), sizes);
       }
     }
   }
@@ -149,18 +170,49 @@ static void estimate_call(Estimate *estimate, const Op *op) {
   const Region *body = op->callee->body;
   Estimate callee = {.outside = estimate->outside,
                      .guesses.arena = estimate->guesses.arena,
-                     .called_ops = estimate->called_ops + region_op_count(body)};
+                     .called_ops = estimate->called_ops + region_op_count(body),
+                     .row_tests = estimate->row_tests};
   pass_guesses(&callee, body->parameters, estimate, op->operands);
   estimate_region(&callee, body);
   pass_guesses(estimate, op->results, &callee, body->yields);
   estimate->called_ops = callee.called_ops;
 }
 
+// Makes a guess valid only if the segmap has rows. The test is noted, so that it passes the same
+// condition on to the segmaps around.
+static void set_guess_for_rows(Estimate *estimate, const Value *value, Guess guess) {
+  Builder *builder = &estimate->outside;
+  Value *has_rows = emit_immediate(builder, OP_GT, estimate->segmap->operands.at[0], 0);
+  has_rows = emit_unary(builder, OP_COPY, has_rows);
+  set_add(estimate->row_tests, has_rows->op);
+  guess.is_valid = emit_and(builder, guess.is_valid, has_rows);
+  set_guess(estimate, value, guess);
+}
+
+// A size that the types leave open needs no probe if the loop turns out to keep it. It is still 0
+// in an empty map, since how much turns out so depends on the variant.
+static void estimate_loop(Estimate *estimate, const Op *loop) {
+  for (size_t i = 0; i < loop->results.count; i++) {
+    const Value *result = loop->results.at[i];
+    for (size_t axis = 0; axis < value_rank(result); axis++) {
+      Value *initial = value_size(loop_inits(loop).at[i], axis);
+      if (value_owns_size(result, axis) && loop_keeps_size(loop, i, axis) &&
+          has_guess(estimate, initial)) {
+        set_guess_for_rows(estimate, value_size(result, axis), guess_of(estimate, initial));
+      }
+    }
+  }
+}
+
 static void estimate_op(Estimate *estimate, const Op *op) {
   switch (op->code) {
+  case OP_FOR:
+  case OP_WHILE:
+    estimate_loop(estimate, op);
+    break;
   case OP_IF:
   case OP_MATCH:
-    if (has_guess(estimate, op->operands.at[0])) {
+    if (has_guess(estimate, op->operands.at[0]) || values_contain_array(op->results)) {
       estimate_branch(estimate, op);
     }
     break;
@@ -171,6 +223,9 @@ static void estimate_op(Estimate *estimate, const Op *op) {
     break;
   case OP_COPY:
     pass_guesses(estimate, op->results, estimate, op->operands);
+    if (set_has(estimate->row_tests, op) && has_guess(estimate, op->results.at[0])) {
+      set_guess_for_rows(estimate, op->results.at[0], guess_of(estimate, op->results.at[0]));
+    }
     break;
   case OP_CALL:
     if (estimate->called_ops < MAX_CALLED_OPS) {
@@ -237,7 +292,8 @@ static Values uncertain_sizes(Estimate *estimate, Arena *scratch, Values rows) {
 }
 
 Values with_outer_sizes(Desugarer *desugarer, Op *segmap, Values rows) {
-  Estimate estimate = {segmap, *desugarer->builder, {.arena = desugarer->scratch}, 0};
+  Estimate estimate = {
+      segmap, *desugarer->builder, {.arena = desugarer->scratch}, 0, &desugarer->row_tests};
   estimate.outside.region = segmap->parent;
   estimate.outside.before = NULL;
   estimate.outside.guards = NO_VALUES;

@@ -276,8 +276,7 @@ START_TEST(threads_that_share_a_cache_compile_each_variant_once) {
   }
   pthread_barrier_destroy(&barrier);
   ck_assert_uint_eq(count_variants("main"), 2);
-  // The strided variant has the generic code's kernel, and the race decides if that variant is
-  // made.
+  // The strided variant has the generic code's kernel, and is made only if it wins the race.
   const char *const *ptx = callers[0].ptx;
   size_t kernels = 1 + (ptx[1] != ptx[0]) + (ptx[2] != ptx[0] && ptx[2] != ptx[1]);
   size_t compilations = 0;
