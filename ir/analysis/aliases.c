@@ -162,11 +162,12 @@ size_t next_update(const Aliases *aliases, const Value *array, const Op *op) {
   return low < set->updates.count ? set->updates.at[low] : NEVER;
 }
 
-size_t next_update_of_own(const Aliases *aliases, const Op *root, const Op *op) {
+size_t next_update_of_own(const Aliases *aliases, const Op *root, const Op *op, size_t rank) {
   Values used = op_free_values(aliases->arena, op);
   size_t first = NEVER;
   for (size_t i = 0; i < used.count; i++) {
-    if (value_is_array(used.at[i]) && value_is_inside_op(viewed_array(used.at[i]), root)) {
+    const Value *array = viewed_array(used.at[i]);
+    if (value_rank(array) >= rank && value_is_inside_op(array, root)) {
       size_t update = next_update(aliases, used.at[i], op);
       first = update < first ? update : first;
     }

@@ -33,7 +33,8 @@ bool may_be_updated(const Aliases *aliases, const Value *array);
 OpSpan op_span(const Aliases *aliases, const Op *op);
 // The number of the first op after this one that may update the array, or NEVER.
 size_t next_update(const Aliases *aliases, const Value *array, const Op *op);
-// The same for all the arrays that the op uses, and that `root` makes.
-size_t next_update_of_own(const Aliases *aliases, const Op *root, const Op *op);
+// The same for all the arrays that the op uses, that `root` makes, and that have at least this
+// rank.
+size_t next_update_of_own(const Aliases *aliases, const Op *root, const Op *op, size_t rank);
 
 #endif

@@ -107,10 +107,19 @@ static void estimate_body(Machine *machine, const Region *body, Values results) 
   flow_all(machine, results, body->yields);
 }
 
-// Finds the inner sizes of a flat_map's results, and the length of its offsets. The total length
-// depends on every row, and stays unknown.
+// The length that a filter or a flat_map gives depends on every row, so it is known only if there
+// are none.
+static void estimate_total(Machine *machine, const Op *op, size_t array_count) {
+  bool is_empty = estimate(machine, value_size(op->operands.at[0], 0)) == 0;
+  for (size_t i = 0; is_empty && i < array_count; i++) {
+    learn_size(machine, op->results.at[i], 0, 0);
+  }
+}
+
+// Finds the sizes of a flat_map's results, and the length of its offsets.
 static void estimate_flat_map(Machine *machine, const Op *op) {
   const Region *body = op->regions.at[0];
+  estimate_total(machine, op, body->yields.count);
   estimate_body(machine, body, NO_VALUES);
   for (size_t i = 0; i < body->yields.count; i++) {
     const Value *row = body->yields.at[i];
@@ -170,7 +179,10 @@ static void estimate_stream(Machine *machine, const Op *op) {
   forget(machine, body->parameters);
   flow_size(machine, body->parameters.at[0], value_size(op->operands.at[0], 0));
   Values inputs = op_inputs(op);
-  flow_all(machine, values_drop(body->parameters, body->parameters.count - inputs.count), inputs);
+  Values given = values_drop(body->parameters, 1);
+  Values carried = op_group(op, LABEL_INIT);
+  flow_all(machine, values_take(&given, carried.count), carried);
+  flow_all(machine, given, inputs);
   estimate_region(machine, body);
   flow_all(machine, op->results, body->yields);
 }
@@ -299,6 +311,9 @@ static void estimate_op(Machine *machine, const Op *op) {
     break;
   case OP_FLAT_MAP:
     estimate_flat_map(machine, op);
+    break;
+  case OP_FILTER:
+    estimate_total(machine, op, op->results.count);
     break;
   case OP_ACCUMULATE:
     estimate_body(machine, op->regions.at[0], values_drop(op->results, op_inputs(op).count));

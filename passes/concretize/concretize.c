@@ -176,11 +176,16 @@ static Values scan_one(Variant *variant, const Op *op, Values arrays) {
   return body_end(builder, combine_with_init(variant, op, elements));
 }
 
+static bool is_in_map(const Op *op) {
+  const Op *outer = op->parent->parent;
+  return outer && (outer->code == OP_MAP || outer->code == OP_FLAT_MAP || is_in_map(outer));
+}
+
 static bool concretize_unit_axis(Variant *variant, Op *op) {
   Values arrays = rewritten_all(&variant->rewriter, op_inputs(op));
   Values neutral = rewritten_all(&variant->rewriter, op_group(op, LABEL_INIT));
-  // Inside another op, an empty map could take a size from `init` that generic code does not know.
-  if (op->code == OP_REDUCE && !op->parent->parent && have_length(arrays, 0, neutral)) {
+  // A map around it could take its inner sizes from `init`, which generic code would not.
+  if (op->code == OP_REDUCE && !is_in_map(op) && have_length(arrays, 0, neutral)) {
     rewrite_bind_all(&variant->rewriter, op->results, neutral);
     return true;
   }

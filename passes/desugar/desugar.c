@@ -236,7 +236,7 @@ void pass_desugar(Pass *pass, Function *function) {
                          .subject = function->name,
                          .sizes.arena = pass->scratch,
                          .accumulators.arena = pass->scratch,
-                         .row_tests.arena = pass->scratch};
+                         .marked.arena = pass->scratch};
   desugarer.rewriter = rewriter_new(&builder, pass->scratch, desugar_op, &desugarer);
   for (size_t i = 0; i < body->parameters.count; i++) {
     desugar_parameter(&desugarer, body->parameters.at[i]);

@@ -11,7 +11,7 @@ typedef struct {
   const char *subject; // The op or function that a failed check names.
   Map sizes;           // From a new i64 to the same clamped at 0.
   Map accumulators;    // From an old accumulator to the Values that replace it.
-  Map row_tests;       // The set of ops that test whether a map has rows; see row_sizes.c.
+  Map marked;          // A set of ops, for row_sizes.c.
   const Op *measured;  // A flat_map whose body is being run only for its sizes, or null.
 } Desugarer;
 

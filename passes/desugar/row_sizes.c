@@ -24,7 +24,7 @@ typedef struct {
   Builder outside;
   Map guesses;
   size_t called_ops;
-  Map *row_tests;
+  Map *marked; // The ops emitted here that mean more to the segmaps around than their code says.
 } Estimate;
 
 static bool is_outside(const Estimate *estimate, const Value *value) {
@@ -84,31 +84,18 @@ static void estimate_scalar(Estimate *estimate, const Op *op) {
   set_guess(estimate, op->results.at[0], guess);
 }
 
-static Guess choose(Builder *builder, Guess condition, Guess first, Guess second) {
+// A choice of sizes is marked, so that the segmaps around compare its arms too.
+static Guess choose(Estimate *estimate, Guess condition, Guess first, Guess second, bool is_size) {
+  Builder *builder = &estimate->outside;
   Guess guess = {.is_certain = condition.is_certain && first.is_certain && second.is_certain};
   guess.value = emit_select(builder, condition.value, first.value, second.value);
   guess.is_valid = emit_select(builder, condition.value, first.is_valid, second.is_valid);
+  if (is_size) {
+    set_add(estimate->marked, guess.value->op);
+    set_add(estimate->marked, guess.is_valid->op);
+  }
   guess.is_valid = emit_and(builder, condition.is_valid, guess.is_valid);
   return guess;
-}
-
-// The op is a `select` or an `if`, or in a function that is not yet desugared, a `match`.
-static void estimate_choice(Estimate *estimate, const Op *op, const Value *result, Values arms) {
-  Builder *builder = &estimate->outside;
-  Guess guess = guess_of(estimate, arms.at[arms.count - 1]);
-  bool is_informed = has_guess(estimate, arms.at[arms.count - 1]);
-  for (size_t arm = arms.count - 1; arm-- > 0;) {
-    Guess condition = guess_of(estimate, op->operands.at[0]);
-    if (op->code == OP_MATCH) {
-      Value *literal = op_group(op, LABEL_CASES).at[arm];
-      condition.value = emit_binary(builder, OP_EQ, condition.value, literal);
-    }
-    guess = choose(builder, condition, guess_of(estimate, arms.at[arm]), guess);
-    is_informed |= has_guess(estimate, arms.at[arm]);
-  }
-  if (is_informed) {
-    set_guess(estimate, result, guess);
-  }
 }
 
 // A size on which all arms agree is known whatever the condition is. The types show that only in
@@ -126,8 +113,31 @@ static void estimate_common_size(Estimate *estimate, Value *size, Values arms) {
   }
   Guess guess = guess_of(estimate, size);
   guess.value = emit_select(builder, guess.is_valid, guess.value, common.value);
-  guess.is_valid = emit_or(builder, guess.is_valid, common.is_valid);
+  guess.is_valid = emit_select(builder, guess.is_valid, guess.is_valid, common.is_valid);
   set_guess(estimate, size, guess);
+}
+
+// The op is a `select` or an `if`, or in a function that is not yet desugared, a `match`.
+static void estimate_choice(Estimate *estimate, const Op *op, Value *result, Values arms) {
+  bool is_size = result->kind == VALUE_SIZE || set_has(estimate->marked, op);
+  Builder *builder = &estimate->outside;
+  Guess guess = guess_of(estimate, arms.at[arms.count - 1]);
+  bool is_informed = has_guess(estimate, arms.at[arms.count - 1]);
+  for (size_t arm = arms.count - 1; arm-- > 0;) {
+    Guess condition = guess_of(estimate, op->operands.at[0]);
+    if (op->code == OP_MATCH) {
+      Value *literal = op_group(op, LABEL_CASES).at[arm];
+      condition.value = emit_binary(builder, OP_EQ, condition.value, literal);
+    }
+    guess = choose(estimate, condition, guess_of(estimate, arms.at[arm]), guess, is_size);
+    is_informed |= has_guess(estimate, arms.at[arm]);
+  }
+  if (is_informed) {
+    set_guess(estimate, result, guess);
+  }
+  if (is_size) {
+    estimate_common_size(estimate, result, arms);
+  }
 }
 
 static void estimate_region(Estimate *estimate, const Region *region);
@@ -152,7 +162,6 @@ static void estimate_branch(Estimate *estimate, const Op *op) {
       }
       if (value_owns_size(result, axis)) {
         estimate_choice(estimate, op, value_size(result, axis), sizes);
-        estimate_common_size(estimate, value_size(result, axis), sizes);
       }
     }
   }
@@ -171,20 +180,21 @@ static void estimate_call(Estimate *estimate, const Op *op) {
   Estimate callee = {.outside = estimate->outside,
                      .guesses.arena = estimate->guesses.arena,
                      .called_ops = estimate->called_ops + region_op_count(body),
-                     .row_tests = estimate->row_tests};
+                     .marked = estimate->marked};
   pass_guesses(&callee, body->parameters, estimate, op->operands);
   estimate_region(&callee, body);
   pass_guesses(estimate, op->results, &callee, body->yields);
   estimate->called_ops = callee.called_ops;
 }
 
-// Makes a guess valid only if the segmap has rows. The test is noted, so that it passes the same
-// condition on to the segmaps around.
+// Makes a guess valid only if the segmap has rows. The test is marked, so that it passes the same
+// condition on to the segmaps around. There is a segmap, since a function that is called has no
+// arrays.
 static void set_guess_for_rows(Estimate *estimate, const Value *value, Guess guess) {
   Builder *builder = &estimate->outside;
   Value *has_rows = emit_immediate(builder, OP_GT, estimate->segmap->operands.at[0], 0);
   has_rows = emit_unary(builder, OP_COPY, has_rows);
-  set_add(estimate->row_tests, has_rows->op);
+  set_add(estimate->marked, has_rows->op);
   guess.is_valid = emit_and(builder, guess.is_valid, has_rows);
   set_guess(estimate, value, guess);
 }
@@ -217,13 +227,13 @@ static void estimate_op(Estimate *estimate, const Op *op) {
     }
     break;
   case OP_SELECT:
-    if (has_guess(estimate, op->operands.at[0])) {
+    if (has_guess(estimate, op->operands.at[0]) || set_has(estimate->marked, op)) {
       estimate_choice(estimate, op, op->results.at[0], values_drop(op->operands, 1));
     }
     break;
   case OP_COPY:
     pass_guesses(estimate, op->results, estimate, op->operands);
-    if (set_has(estimate->row_tests, op) && has_guess(estimate, op->results.at[0])) {
+    if (set_has(estimate->marked, op) && has_guess(estimate, op->results.at[0])) {
       set_guess_for_rows(estimate, op->results.at[0], guess_of(estimate, op->results.at[0]));
     }
     break;
@@ -293,7 +303,7 @@ static Values uncertain_sizes(Estimate *estimate, Arena *scratch, Values rows) {
 
 Values with_outer_sizes(Desugarer *desugarer, Op *segmap, Values rows) {
   Estimate estimate = {
-      segmap, *desugarer->builder, {.arena = desugarer->scratch}, 0, &desugarer->row_tests};
+      segmap, *desugarer->builder, {.arena = desugarer->scratch}, 0, &desugarer->marked};
   estimate.outside.region = segmap->parent;
   estimate.outside.before = NULL;
   estimate.outside.guards = NO_VALUES;

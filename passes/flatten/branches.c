@@ -5,7 +5,9 @@
 //     yield segreduce(length; ...) ...  =>   first = segreduce(own; ...) ...
 //   } else { yield 7 }                       total = select(c, first, 7)
 //
-// Likewise a loop ends at once for them. Sequential code stays under a branch of its own.
+// Likewise a loop ends at once for them. Sequential code stays under a branch of its own. An array
+// that the arms update in place goes through both in turn, and only one changes each segment's
+// part.
 #include "passes/flatten/prepare.h"
 
 #include "ir/analysis/costs.h"
@@ -77,6 +79,35 @@ static void fit_bins_to_neutral(const PredicatedArm *arm, const Op *open) {
 
 static Values flatten_arm(Preparer *preparer, const Region *region, Value *is_taken);
 
+// Whether the array becomes `last` through updates alone.
+static bool is_updated_into(const Value *array, const Value *last) {
+  while (last && last != array) {
+    last = last->op ? storage_source(last->op, last->position) : NULL;
+  }
+  return last != NULL;
+}
+
+// Whether all the op's destinations go through both arms, and so must keep their sizes. `inputs`
+// stand for them, and must still agree in length.
+static bool opens_in_place(const Op *op, Values inputs) {
+  const Op *branch = op->parent->parent;
+  if (op->code != OP_OPEN || branch->code != OP_IF) {
+    return false;
+  }
+  Values destinations = op_inputs(op);
+  for (size_t i = 0; i < destinations.count; i++) {
+    bool is_given = false;
+    for (size_t k = 0; k < branch->results.count; k++) {
+      is_given |= updated_in_place(branch, k) &&
+                  is_updated_into(destinations.at[i], op->parent->yields.at[k]);
+    }
+    if (!is_given || value_size(inputs.at[i], 0) != value_size(inputs.at[0], 0)) {
+      return false;
+    }
+  }
+  return true;
+}
+
 static void run_on_nothing_unless_taken(PredicatedArm *arm, Op *op) {
   Builder *builder = arm->builder;
   Op *clone = clone_op_begin(arm->rewriter, op);
@@ -86,7 +117,8 @@ static void run_on_nothing_unless_taken(PredicatedArm *arm, Op *op) {
     shape.at[0] = size_if_taken(arm, shape.at[0]);
   }
   Values inputs = op_is_ordering(op) ? clone->operands : op_inputs(clone);
-  for (size_t i = 0; op->code != OP_VIEW && !op_is_loop(op) && i < inputs.count; i++) {
+  bool keeps_inputs = op->code == OP_VIEW || op_is_loop(op) || opens_in_place(op, inputs);
+  for (size_t i = 0; !keeps_inputs && i < inputs.count; i++) {
     if (value_is_array(inputs.at[i])) {
       inputs.at[i] = array_if_taken(arm, inputs.at[i]);
     }
@@ -177,19 +209,46 @@ static Value *choose_array(Preparer *preparer, const Value *old, Value *is_reach
   return body_end(builder, element).at[0];
 }
 
+// For each result, the old array that both arms update in place to give it, or null.
+static Values find_sources(const Preparer *preparer, const Op *branch) {
+  Values sources = values_repeat(preparer->arena, NULL, branch->results.count);
+  for (size_t i = 0; i < sources.count; i++) {
+    Value *source = updated_in_place(branch, i);
+    sources.at[i] = source && !values_contain(sources, source) ? source : NULL;
+  }
+  return sources;
+}
+
 // `is_reached` says whether the segment takes all the arms that were around this branch.
 static void take_apart(Preparer *preparer, const Op *branch, Value *is_reached) {
   Builder *builder = preparer->builder;
-  Value *condition = rewritten(&preparer->rewriter, branch->operands.at[0]);
+  Rewriter *rewriter = &preparer->rewriter;
+  Value *condition = rewritten(rewriter, branch->operands.at[0]);
   Value *otherwise = emit_unary(builder, OP_NOT, condition);
   Values first =
       flatten_arm(preparer, branch->regions.at[0], emit_and(builder, is_reached, condition));
+  // The second arm goes on from what the first has made of each source.
+  Values sources = find_sources(preparer, branch);
+  Values before = values_repeat(preparer->arena, NULL, sources.count);
+  for (size_t i = 0; i < sources.count; i++) {
+    if (sources.at[i] && is_updated_into(rewritten(rewriter, sources.at[i]), first.at[i])) {
+      before.at[i] = rewritten(rewriter, sources.at[i]);
+      rewrite_bind(rewriter, sources.at[i], first.at[i]);
+    }
+  }
   Values second =
       flatten_arm(preparer, branch->regions.at[1], emit_and(builder, is_reached, otherwise));
   for (size_t i = 0; i < first.count; i++) {
     Value *old = branch->results.at[i];
+    if (before.at[i]) {
+      rewrite_bind(rewriter, sources.at[i], before.at[i]);
+      if (is_updated_into(first.at[i], second.at[i])) {
+        rewrite_bind(rewriter, old, second.at[i]);
+        continue;
+      }
+    }
     Values choice = VALUES(condition, first.at[i], second.at[i]);
-    rewrite_bind(&preparer->rewriter, old,
+    rewrite_bind(rewriter, old,
                  value_is_array(old) ? choose_array(preparer, old, is_reached, choice)
                                      : emit(builder, OP_SELECT, choice));
   }

@@ -12,8 +12,10 @@
 #include "passes/common/positions.h"
 
 // The later op of its region that is, or holds, the first update of an array that the op reads.
+// An array with fewer axes than the op's results does not count, since it is the cheaper copy.
 static Op *first_overtaker(const Preparer *preparer, const Op *op) {
-  size_t update = next_update_of_own(&preparer->aliases, preparer->root, op);
+  size_t update =
+      next_update_of_own(&preparer->aliases, preparer->root, op, value_rank(op->results.at[0]));
   Op *later = update == NEVER ? NULL : op->next;
   while (later && op_span(&preparer->aliases, later).last < update) {
     later = later->next;

@@ -161,7 +161,7 @@ static bool is_unrepeatable(const Op *op) {
 
 // A read that ran again after an update of its array would force a copy of that.
 static bool reads_before_update(const Distribution *plan, const Op *op) {
-  return op->code != OP_VIEW && next_update_of_own(plan->state, plan->root, op) != NEVER;
+  return op->code != OP_VIEW && next_update_of_own(plan->state, plan->root, op, 1) != NEVER;
 }
 
 // The length of the longest chain of repeated ops that ends in this one.
