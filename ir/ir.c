@@ -159,6 +159,15 @@ bool values_contain(Values values, const Value *value) {
   return false;
 }
 
+bool values_contain_any(Values values, Values wanted) {
+  for (size_t i = 0; i < wanted.count; i++) {
+    if (values_contain(values, wanted.at[i])) {
+      return true;
+    }
+  }
+  return false;
+}
+
 bool values_contain_array(Values values) {
   for (size_t i = 0; i < values.count; i++) {
     if (value_is_array(values.at[i])) {

@@ -217,6 +217,7 @@ Values values_repeat(Arena *arena, Value *value, size_t count);
 void values_append(Arena *arena, Values *values, Values more);
 bool values_equal(Values first, Values second);
 bool values_contain(Values values, const Value *value);
+bool values_contain_any(Values values, Values wanted);
 bool values_contain_array(Values values);
 // Removes the first `count` from a list, and returns them.
 Values values_take(Values *values, size_t count);

@@ -47,15 +47,6 @@ static bool is_among(AffineReads reads, const Op *op) {
   return false;
 }
 
-static bool uses_any(Values operands, Values values) {
-  for (size_t i = 0; i < values.count; i++) {
-    if (values_contain(operands, values.at[i])) {
-      return true;
-    }
-  }
-  return false;
-}
-
 // Looks at what the body does with its indices, apart from the reads along the space.
 static bool survey_op(Op *op, void *state) {
   const AccessSurvey *survey = state;
@@ -64,9 +55,9 @@ static bool survey_op(Op *op, void *state) {
     pattern->is_flat &= values_equal(op_group(op, LABEL_AT), survey->indices);
     return false;
   }
-  pattern->is_flat &= !uses_any(op->operands, survey->indices);
+  pattern->is_flat &= !values_contain_any(op->operands, survey->indices);
   for (size_t i = 0; i < op->regions.count; i++) {
-    pattern->is_flat &= !uses_any(op->regions.at[i]->yields, survey->indices);
+    pattern->is_flat &= !values_contain_any(op->regions.at[i]->yields, survey->indices);
   }
   bool moves =
       (affine_motion(&survey->affine, op->operands).direct >> (survey->indices.count - 1)) & 1;
@@ -78,7 +69,7 @@ static bool survey_op(Op *op, void *state) {
 
 AccessPattern find_access_pattern(Arena *arena, const Region *body, size_t rank) {
   Values indices = values_slice(body->parameters, 0, rank);
-  AccessPattern pattern = {.is_flat = !uses_any(body->yields, indices),
+  AccessPattern pattern = {.is_flat = !values_contain_any(body->yields, indices),
                            .widest_bytes = 1,
                            .weight = region_weight(body)};
   AccessSurvey survey = {&pattern, indices, affine_analyse(arena, body)};

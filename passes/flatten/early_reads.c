@@ -23,22 +23,13 @@ static Op *first_overtaker(const Preparer *preparer, const Op *op) {
   return later;
 }
 
-static bool has_any(Values values, Values wanted) {
-  for (size_t i = 0; i < wanted.count; i++) {
-    if (values_contain(values, wanted.at[i])) {
-      return true;
-    }
-  }
-  return false;
-}
-
 static bool is_used_from(const Preparer *preparer, const Op *op, const Op *first) {
   for (const Op *later = first; later; later = later->next) {
-    if (has_any(op_free_values(preparer->arena, later), op->results)) {
+    if (values_contain_any(op_free_values(preparer->arena, later), op->results)) {
       return true;
     }
   }
-  return first && has_any(op->parent->yields, op->results);
+  return first && values_contain_any(op->parent->yields, op->results);
 }
 
 bool is_overtaken(const Preparer *preparer, const Op *op) {
