@@ -81,10 +81,13 @@ static Values flatten_arm(Preparer *preparer, const Region *region, Value *is_ta
 
 // Whether the array becomes `last` through updates alone.
 static bool is_updated_into(const Value *array, const Value *last) {
-  while (last && last != array) {
+  while (last != array) {
     last = last->op ? storage_source(last->op, last->position) : NULL;
+    if (!last) {
+      return false;
+    }
   }
-  return last != NULL;
+  return true;
 }
 
 // Whether all the op's destinations go through both arms, and so must keep their sizes. `inputs`
