@@ -8,6 +8,9 @@
 //
 // A loop may choose among several arrays, its *sources*. A place is a list of scalars: the number
 // of its source, its shape, and then a start and steps for each source, of which only one counts.
+//
+// A sequential loop may also update its window. It then has one source, which it carries at the end
+// of the place and updates instead. That array stays where it is, so a thread can borrow it.
 #include "passes/flatten/prepare.h"
 
 #include "ir/analysis/aliases.h"
@@ -31,6 +34,8 @@ typedef struct {
   Map choices; // As a set of results. That of a loop stands for its parameters too.
   VECTOR(WindowSource) sources;
   Values guards; // Those of the views from outside the op, which places now stand in for.
+  bool carries_source;
+  bool moves; // Whether a view inside the op lies on the way from a source.
 
   Rewriter rewriter;
   Map places; // From an old result or parameter to its Values.
@@ -38,12 +43,25 @@ typedef struct {
 
 // Finding the sources.
 
-// The axes of viewed_array(array) that the array goes along.
+// A source that is carried must be no larger than what the op was given, since it may be copied.
+static bool is_followed_view(const WindowChoice *choice, const Value *array) {
+  return value_defined_by(array, OP_VIEW) &&
+         (!choice->carries_source || value_is_inside_op(array, choice->op));
+}
+
+static Value *array_behind(const WindowChoice *choice, Value *array) {
+  while (is_followed_view(choice, array)) {
+    array = array->op->operands.at[0];
+  }
+  return array;
+}
+
+// The axes of array_behind that the array goes along.
 static Values axes_behind(const WindowChoice *choice, const Value *array) {
   Values axes = NO_VALUES;
   for (size_t k = 0; k < value_rank(array); k++) {
     Value *axis = literal_i64(choice->builder, (int64_t)k);
-    for (const Value *view = array; value_defined_by(view, OP_VIEW);
+    for (const Value *view = array; is_followed_view(choice, view);
          view = view->op->operands.at[0]) {
       axis = op_window(view->op).axes.at[value_integer(axis)];
     }
@@ -54,7 +72,7 @@ static Values axes_behind(const WindowChoice *choice, const Value *array) {
 
 // Adds the source if it is new.
 static size_t source_number(WindowChoice *choice, Value *array) {
-  WindowSource source = {viewed_array(array), axes_behind(choice, array)};
+  WindowSource source = {array_behind(choice, array), axes_behind(choice, array)};
   for (size_t i = 0; i < choice->sources.count; i++) {
     if (choice->sources.at[i].array == source.array &&
         values_equal(choice->sources.at[i].axes, source.axes)) {
@@ -74,11 +92,21 @@ static Value *as_choice(Value *array) {
   return array->op ? array : op->results.at[carried_position(array)];
 }
 
+static bool is_update(const Op *op) {
+  return op && (op->code == OP_UPDATE || op->code == OP_UPDATE_VIEW);
+}
+
 // Returns whether the array is always a window of sources.
 static bool trace(WindowChoice *choice, Value *array) {
-  Value *viewed = viewed_array(array);
+  Value *viewed = array_behind(choice, array);
   for (const Value *view = array; view != viewed; view = view->op->operands.at[0]) {
-    if (!value_is_inside_op(view, choice->op)) {
+    // An update of one element of a window must not show in another.
+    if (choice->carries_source && !window_is_one_to_one(op_window(view->op))) {
+      return false;
+    }
+    if (value_is_inside_op(view, choice->op)) {
+      choice->moves = true;
+    } else {
       choice->guards = guards_union(choice->arena, choice->guards, view->op->guards);
     }
   }
@@ -86,8 +114,14 @@ static bool trace(WindowChoice *choice, Value *array) {
     source_number(choice, array);
     return true;
   }
+  if (!values_equal(axes_behind(choice, array), axes_behind(choice, viewed))) {
+    return false;
+  }
+  if (choice->carries_source && is_update(viewed->op)) {
+    return !set_add(&choice->choices, viewed) || trace(choice, viewed->op->operands.at[0]);
+  }
   Value *result = as_choice(viewed);
-  if (!result || !values_equal(axes_behind(choice, array), axes_behind(choice, viewed))) {
+  if (!result) {
     return false;
   }
   const Op *op = result->op;
@@ -108,7 +142,7 @@ static Window take_window(const WindowChoice *choice, size_t source, Values shap
 
 // The window of an old array in a `whole`, which stands for the one that it is a view of.
 static Window window_within(WindowChoice *choice, const Value *array, Window whole) {
-  if (!value_defined_by(array, OP_VIEW)) {
+  if (!is_followed_view(choice, array)) {
     return whole;
   }
   Window own = op_window(rewritten(&choice->rewriter, (Value *)array)->op);
@@ -119,7 +153,7 @@ static Window window_within(WindowChoice *choice, const Value *array, Window who
 static Values place_of_array(WindowChoice *choice, Value *array) {
   Arena *arena = choice->arena;
   Builder *builder = choice->builder;
-  const Values *chosen = map_get(&choice->places, viewed_array(array));
+  const Values *chosen = map_get(&choice->places, array_behind(choice, array));
   size_t own = chosen ? SIZE_MAX : source_number(choice, array);
   Values known = chosen ? values_drop(*chosen, 1 + choice->rank) : NO_VALUES;
   Values shape = rewritten(&choice->rewriter, array)->type.sizes;
@@ -138,6 +172,9 @@ static Values place_of_array(WindowChoice *choice, Value *array) {
           values_repeat(arena, literal_i64(builder, 0), value_rank(source) + choice->rank));
     }
   }
+  if (choice->carries_source) {
+    VECTOR_PUSH(arena, &place, chosen ? known.at[0] : choice->sources.at[0].array);
+  }
   return place;
 }
 
@@ -149,8 +186,9 @@ static Value *emit_array_at(const WindowChoice *choice, Value *number, Values sh
   Op *branch =
       is_last ? NULL : if_begin(builder, emit_immediate(builder, OP_EQ, number, (int64_t)source));
   emit_as_proved(builder);
-  Value *view = emit_view(builder, choice->sources.at[source].array,
-                          take_window(choice, source, shape, &windows));
+  Window window = take_window(choice, source, shape, &windows);
+  Value *array = choice->carries_source ? windows.at[0] : choice->sources.at[source].array;
+  Value *view = emit_view(builder, array, window);
   if (is_last) {
     return view;
   }
@@ -173,7 +211,7 @@ static Values with_places(WindowChoice *choice, const Op *op, Values old) {
 }
 
 static void bind_place(WindowChoice *choice, Value *old, Values *values) {
-  size_t count = 1 + choice->rank;
+  size_t count = 1 + choice->rank + choice->carries_source;
   for (size_t i = 0; i < choice->sources.count; i++) {
     count += value_rank(choice->sources.at[i].array) + choice->rank;
   }
@@ -217,10 +255,32 @@ static void rebuild_region(void *state, const Region *old) {
   region_end(choice->builder, is_condition ? yields : with_places(choice, op, old->yields));
 }
 
+static void update_source(WindowChoice *choice, const Op *old) {
+  Builder *builder = choice->builder;
+  Arithmetic arithmetic = builder_arithmetic(builder);
+  const Op *update = clone_op_begin(&choice->rewriter, old);
+  Values place = place_of_array(choice, old->operands.at[0]);
+  Values rest = values_drop(place, 1 + choice->rank);
+  Window window = take_window(choice, 0, values_slice(place, 1, choice->rank), &rest);
+  Value *value = op_value(update, LABEL_VALUE);
+  if (old->code == OP_UPDATE) {
+    Values at = position_behind_window(arithmetic, window, op_group(update, LABEL_AT));
+    rest.at[0] = emit_update_row(builder, rest.at[0], at, value);
+  } else {
+    window = window_behind_window(arithmetic, window, op_window(update));
+    rest.at[0] = emit_update_view(builder, rest.at[0], window, value);
+  }
+  bind_place(choice, old->results.at[0], &place);
+}
+
 static bool rebuild_with_places(Rewriter *rewriter, Op *op) {
   WindowChoice *choice = rewriter->state;
   if (!set_has_any(&choice->choices, op->results)) {
     return false;
+  }
+  if (is_update(op)) {
+    update_source(choice, op);
+    return true;
   }
   Values inits = op_is_loop(op) ? with_places(choice, op, loop_inits(op)) : NO_VALUES;
   Values results = rebuild_control(rewriter, op, inits, rebuild_region, choice);
@@ -233,12 +293,25 @@ static bool rebuild_with_places(Rewriter *rewriter, Op *op) {
 
 // The whole.
 
-// Several sources gain nothing in a branch, or where parallel work would read the chosen array.
-static bool is_worth_rewriting(const Preparer *preparer, WindowChoice *choice, Op *old,
-                               Value *result) {
-  return !fits_registers(result->type) && trace(choice, result) &&
-         (choice->sources.count == 1 ||
-          (op_is_loop(old) && !region_holds_parallel_work(loop_body(old), preparer->root)));
+// Returns whether the result's choice is worth rewriting. Several sources gain nothing in a branch,
+// or where parallel work would read the chosen array. A source is carried only by a whole nest of
+// sequential loops, since a thread cannot update in place the window that an inner one would give.
+static bool find_choice(const Preparer *preparer, WindowChoice *choice, const Op *old,
+                        Value *result) {
+  if (fits_registers(result->type)) {
+    return false;
+  }
+  const Op *root = preparer->root;
+  bool is_sequential = op_is_loop(old) && !region_holds_parallel_work(loop_body(old), root);
+  WindowChoice untraced = *choice;
+  if (trace(choice, result)) {
+    return choice->sources.count == 1 || is_sequential;
+  }
+  *choice = untraced;
+  choice->carries_source = true;
+  return is_sequential &&
+         (old->parent->parent == root || region_holds_parallel_work(old->parent, root)) &&
+         trace(choice, result) && choice->sources.count == 1 && choice->moves;
 }
 
 // Replaces the last op, which stands for `old`, once for each choice that it makes. `results` stand
@@ -248,7 +321,7 @@ static void rewrite_choices(Preparer *preparer, Op *old, Op *op, Values results)
     const Map empty = {.arena = preparer->arena};
     WindowChoice choice = {preparer->arena, preparer->builder, op, value_rank(results.at[i]),
                            empty,           .places = empty};
-    if (results.at[i]->op != op || !is_worth_rewriting(preparer, &choice, old, results.at[i])) {
+    if (results.at[i]->op != op || !find_choice(preparer, &choice, old, results.at[i])) {
       continue;
     }
     choice.rewriter =
