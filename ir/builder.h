@@ -24,6 +24,8 @@ typedef struct {
   // For front ends: a type error is the program's fault, not heddle's, and literal sizes that must
   // agree and do not are one.
   bool is_front_end;
+  // An i64 still depends on all that it is computed from: x * 0 and x - x are not folded.
+  bool keeps_dependences;
 } Builder;
 
 Builder builder_before(Module *module, Op *op);

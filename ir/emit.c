@@ -38,11 +38,25 @@ static Value *first_result(Builder *builder, Op *op) {
   return results.count > 0 ? results.at[0] : NULL;
 }
 
+static bool loses_dependence(Opcode code, Values inputs, const Value *folded) {
+  if (folded->type.scalar != SCALAR_I64) {
+    return false;
+  }
+  // A select whose condition is a literal never depended on the other arm.
+  size_t count = code == OP_SELECT ? 1 : inputs.count;
+  for (size_t i = 0; i < count; i++) {
+    if (inputs.at[i]->kind != VALUE_LITERAL && inputs.at[i] != folded) {
+      return true;
+    }
+  }
+  return false;
+}
+
 Value *emit_with(Builder *builder, Opcode code, Values inputs, Label label, Values labelled) {
   if (opcode_is_scalar(code)) {
     Scalar to = label == LABEL_TO ? labelled.at[0]->type.scalar : SCALAR_BOOL;
     Value *folded = fold_scalar(builder->module, code, inputs, to);
-    if (folded) {
+    if (folded && !(builder->keeps_dependences && loses_dependence(code, inputs, folded))) {
       return folded;
     }
   }

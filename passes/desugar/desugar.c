@@ -230,6 +230,8 @@ void pass_desugar(Pass *pass, Function *function) {
 
   Builder builder = builder_at_end(pass->module, body);
   builder.attributes.location = function->attributes.location;
+  // What a size depends on decides its value in an empty map; see row_sizes.c.
+  builder.keeps_dependences = true;
   emit_as_proved(&builder);
   Desugarer desugarer = {.builder = &builder,
                          .scratch = pass->scratch,

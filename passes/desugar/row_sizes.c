@@ -307,6 +307,7 @@ Values with_outer_sizes(Desugarer *desugarer, Op *segmap, Values rows) {
   estimate.outside.region = segmap->parent;
   estimate.outside.before = NULL;
   estimate.outside.guards = NO_VALUES;
+  estimate.outside.keeps_dependences = false;
   Values inner = uncertain_sizes(&estimate, desugarer->scratch, rows);
   if (inner.count == 0) {
     return rows;
