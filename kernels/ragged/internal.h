@@ -22,8 +22,8 @@ typedef struct {
   // The operator rounds, and the results must not depend on the schedule or on addresses.
   bool has_fixed_order;
   uint32_t threads;    // In a block, and so segments in a group.
-  size_t thread_slots; // Of a work item, for each thread.
-  size_t slots;        // Of a work item.
+  size_t thread_slots; // Of the largest work item, for each thread.
+  size_t slots;        // Of the largest work item.
 } RaggedPlan;
 
 // A group, as one thread sees it after the prologue of its own segment.
@@ -103,9 +103,10 @@ void finish_segment(Kernel *k, const SegmentGroup *group, Value *is_complete, Va
 
 // The shared memory that a block needs to run one.
 size_t work_item_bytes(const RaggedPlan *plan);
-// Runs a queued work item, or the whole group if that is null. Gives the totals of a reduction to
-// each thread whose segment ends in it.
+// Runs a queued work item, or the whole group if that is null. The group's items have the i32
+// `thread_slots` for each thread. Gives the totals of a reduction to each thread whose segment ends
+// in this one.
 Values run_work_item(Kernel *k, const SegmentGroup *group, SegmentPlacement placement,
-                     const QueuedItem *queued);
+                     const QueuedItem *queued, Value *thread_slots);
 
 #endif

@@ -37,6 +37,7 @@
 #include "kernels/ragged/internal.h"
 
 enum {
+  MIN_THREAD_SLOTS = 4,
   // A segment's rank in its group must fit a byte.
   MAX_THREADS = 256,
   // With an operator, more would crowd threads out of shared memory, and lengthen each warp's work.
@@ -184,9 +185,26 @@ static RaggedPlan plan_ragged(HostCode *host, Op *segmap) {
   return plan;
 }
 
+// The size of queued work items. A few groups of middling length would leave most of the device
+// idle, so their items are smaller, down to what keeps several loads in flight.
+
+// A group is to be cut into so many items that each multiprocessor gets one. This gives the
+// logarithm of the number of threads that those have together.
+static Host spread_of_groups(HostCode *host, const RaggedPlan *plan, Host groups) {
+  Host items = max(host, divide(host, multiprocessors(host), max(host, groups, 1)), 1);
+  return log2_up(host, mul(host, items, plan->threads));
+}
+
+static Value *queued_thread_slots(Kernel *k, const RaggedPlan *plan, Host spread, Value *end) {
+  if (plan->has_fixed_order || plan->thread_slots <= MIN_THREAD_SLOTS) {
+    return i32(k, plan->thread_slots);
+  }
+  return i32(k, clamp(k, add(k, shr(k, end, spread), 1), MIN_THREAD_SLOTS, plan->thread_slots));
+}
+
 // The kernels.
 
-static void run_groups(HostCode *host, const RaggedPlan *plan, Host groups,
+static void run_groups(HostCode *host, const RaggedPlan *plan, Host groups, Host spread,
                        const WorkQueue *queue) {
   KERNEL (k, host, plan->segmap, "ragged", plan->threads, groups) {
     SegmentGroup group = begin_group(k, plan, block_id(k));
@@ -198,10 +216,11 @@ static void run_groups(HostCode *host, const RaggedPlan *plan, Host groups,
     } else {
       SegmentPlacement placement = place_segments(k, &group, SCALAR_I32);
       IF (k, le(k, placement.group_end, plan->slots), VAR(is_complete), VAR(totals)) {
-        totals = run_work_item(k, &group, placement, NULL);
+        totals = run_work_item(k, &group, placement, NULL, i32(k, plan->thread_slots));
       } else {
         Value *end = place_segments(k, &group, SCALAR_I64).group_end;
-        enqueue(k, queue, divide_up(k, end, plan->slots));
+        Value *slots = mul(k, queued_thread_slots(k, plan, spread, end), plan->threads);
+        enqueue(k, queue, divide_up(k, end, i64(k, slots)));
         is_complete = boolean(k, false);
       }
     }
@@ -209,29 +228,31 @@ static void run_groups(HostCode *host, const RaggedPlan *plan, Host groups,
   }
 }
 
-static void run_queued_item(Kernel *k, const RaggedPlan *plan, const QueuedItem *item) {
+static void run_queued_item(Kernel *k, const RaggedPlan *plan, Host spread, const QueuedItem *item) {
   SegmentGroup group = begin_group(k, plan, item->group);
   SegmentPlacement placement = place_segments(k, &group, SCALAR_I64);
-  Values totals = run_work_item(k, &group, placement, item);
+  Value *thread_slots = queued_thread_slots(k, plan, spread, placement.group_end);
+  Values totals = run_work_item(k, &group, placement, item, thread_slots);
 
   // The work item that has a segment's last element finishes it. An empty segment goes with the
   // element before it.
   Value *last = max(k, sub(k, add(k, placement.begin, group.length), 1), 0);
-  Value *last_slot = sub(k, last, mul(k, item->number, plan->slots));
+  Value *slots = i64(k, mul(k, thread_slots, plan->threads));
+  Value *last_slot = sub(k, last, mul(k, item->number, slots));
   ATTEMPT (k, region_can_fail(plan->segmap->regions.at[0])) {
-    finish_segment(k, &group, in_range(k, last_slot, plan->slots), totals);
+    finish_segment(k, &group, in_range(k, last_slot, slots), totals);
   }
 }
 
 // Each block may take one ticket, and each ticket entitles its holder to one more, until there are
 // as many as work items. So no block takes a ticket only to learn that the queue is empty.
-static void run_queue(HostCode *host, const RaggedPlan *plan, const WorkQueue *queue) {
+static void run_queue(HostCode *host, const RaggedPlan *plan, Host spread, const WorkQueue *queue) {
   KERNEL (k, host, plan->segmap, "ragged_long", plan->threads, queue->blocks) {
     Value *length = u32(k, queue_length(k, queue));
     Value *next = u32(k, block_id(k));
     FOR_FROM (k, next, length, 0) {
       QueuedItem item = dequeue(k, queue, length);
-      run_queued_item(k, plan, &item);
+      run_queued_item(k, plan, spread, &item);
       next = add(k, u32(k, item.ticket), u32(k, block_count(k)));
     }
   }
@@ -241,7 +262,8 @@ void lower_ragged(HostCode *host, Op *segmap) {
   RaggedPlan plan = plan_ragged(host, segmap);
   Host groups = divide_up(host, lowered(host, segmap->operands.at[0]), plan.threads);
   WorkQueue queue = queue_new(host, &plan, groups);
-  run_groups(host, &plan, groups, &queue);
-  run_queue(host, &plan, &queue);
+  Host spread = spread_of_groups(host, &plan, groups);
+  run_groups(host, &plan, groups, spread, &queue);
+  run_queue(host, &plan, spread, &queue);
   queue_release(host, &queue);
 }

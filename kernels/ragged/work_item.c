@@ -42,7 +42,9 @@ typedef struct {
   Value *warp;
   Value *lane;
   bool is_whole_group;
-  Value *count; // The slots end here.
+  Value *thread_slots; // At most those of the plan.
+  Value *slots;        // Of each of the group's work items.
+  Value *count;        // This one's end here.
   EdgeSegment first;
   EdgeSegment last;
 
@@ -78,7 +80,7 @@ size_t work_item_bytes(const RaggedPlan *plan) {
 
 // An i64 distance from slot 0 as an i32, cut to the range from -1 to the number of slots.
 static Value *as_slot(Kernel *k, const WorkItem *work, Value *distance) {
-  return i32(k, work->is_whole_group ? distance : clamp(k, distance, -1, work->plan->slots));
+  return i32(k, work->is_whole_group ? distance : clamp(k, distance, -1, i64(k, work->slots)));
 }
 
 // The threads of empty segments fill the places after the last rank, so a search needs no bound.
@@ -389,7 +391,7 @@ static void run_by_walking(Kernel *k, WorkItem *work) {
   const Op *inner = work->plan->inner;
   Combiner combiner = work->group->combiner;
   Pointers partials = shared_tuples(k, combiner.neutral, k->threads);
-  size_t share = WARP_SIZE * work->plan->thread_slots;
+  Value *share = mul(k, work->thread_slots, WARP_SIZE);
   Value *share_begin = mul(k, work->warp, share);
   Value *share_end = min(k, add(k, share_begin, share), work->count);
 
@@ -475,15 +477,17 @@ static Values finish_element(Kernel *k, const WorkItem *work, Value *slot, Value
 }
 
 Values run_work_item(Kernel *k, const SegmentGroup *group, SegmentPlacement placement,
-                     const QueuedItem *queued) {
+                     const QueuedItem *queued, Value *thread_slots) {
   const RaggedPlan *plan = group->plan;
   const Op *inner = plan->inner;
   WorkItem work = {.plan = plan, .group = group, .lane = lane_id(k), .is_whole_group = !queued};
+  work.thread_slots = thread_slots;
+  work.slots = mul(k, thread_slots, plan->threads);
   work.warp = divide(k, thread_id(k), WARP_SIZE);
   work.ranks = shared_array(k, SCALAR_U8, plan->slots);
   work.yields = shared_tuples(k, inner->regions.at[0]->yields, plan->slots);
   work.operands = pointers_slice(work.yields, 0, group->combiner.neutral.count);
-  Value *start = queued ? mul(k, queued->number, plan->slots) : i64(k, 0);
+  Value *start = queued ? mul(k, queued->number, i64(k, work.slots)) : i64(k, 0);
   work.count = as_slot(k, &work, sub(k, placement.group_end, start));
   fill_table(k, &work, placement, start);
   run_elements(k, &work);
