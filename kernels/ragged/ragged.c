@@ -15,7 +15,7 @@
 //     length = prologue(block * THREADS + thread);
 //     if (all segments are very short) for (j < length) total = total op body(j);
 //     else if (begin, end = BlockScan(length), end <= SLOTS) total = run_work_item(0);
-//     else { if (thread == 0) queue.push(block, ceil(end / SLOTS)); return; }
+//     else { if (thread == 0) queue.push(block, ceil(end / item_slots(end))); return; }
 //     epilogue(total);
 //
 //   ragged_long<<<enough blocks to fill the device>>>:
@@ -37,11 +37,12 @@
 #include "kernels/ragged/internal.h"
 
 enum {
-  MIN_THREAD_SLOTS = 4,
   // A segment's rank in its group must fit a byte.
   MAX_THREADS = 256,
   // With an operator, more would crowd threads out of shared memory, and lengthen each warp's work.
   MAX_THREAD_SLOTS = 20,
+  // With fewer, a thread would not have several loads in flight.
+  MIN_THREAD_SLOTS = 4,
 };
 
 Op *ragged_op_of(const Op *segmap) {
@@ -186,7 +187,7 @@ static RaggedPlan plan_ragged(HostCode *host, Op *segmap) {
 }
 
 // The size of queued work items. A few groups of middling length would leave most of the device
-// idle, so their items are smaller, down to what keeps several loads in flight.
+// idle, so their items are smaller. A fixed order of combining needs a fixed size.
 
 // A group is to be cut into so many items that each multiprocessor gets one. This gives the
 // logarithm of the number of threads that those have together.
@@ -228,7 +229,8 @@ static void run_groups(HostCode *host, const RaggedPlan *plan, Host groups, Host
   }
 }
 
-static void run_queued_item(Kernel *k, const RaggedPlan *plan, Host spread, const QueuedItem *item) {
+static void run_queued_item(Kernel *k, const RaggedPlan *plan, Host spread,
+                            const QueuedItem *item) {
   SegmentGroup group = begin_group(k, plan, item->group);
   SegmentPlacement placement = place_segments(k, &group, SCALAR_I64);
   Value *thread_slots = queued_thread_slots(k, plan, spread, placement.group_end);

@@ -44,7 +44,7 @@ typedef struct {
   bool is_whole_group;
   Value *thread_slots; // At most those of the plan.
   Value *slots;        // Of each of the group's work items.
-  Value *count;        // This one's end here.
+  Value *count;        // Those of this one end here.
   EdgeSegment first;
   EdgeSegment last;
 
