@@ -174,3 +174,32 @@ size_t next_update_of_own(const Aliases *aliases, const Op *root, const Op *op, 
   }
   return first;
 }
+
+// Whether any of the values is an alias of the update's array that `root` has made before it.
+static bool has_old_contents(const Aliases *aliases, const Op *root, const Op *update,
+                             Values values) {
+  const AliasSet *updated = root_of(map_get(&aliases->sets, update->operands.at[0]));
+  for (size_t i = 0; i < values.count; i++) {
+    const Value *value = values.at[i];
+    if (root_of(map_get(&aliases->sets, value)) == updated && value_is_inside_op(value, root) &&
+        (!value->op || op_span(aliases, value->op).last < op_span(aliases, update).first)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+bool needs_old_contents(const Aliases *aliases, const Op *root, const Op *update) {
+  Arena *arena = aliases->arena;
+  Values used = values_copy(arena, values_drop(update->operands, 1));
+  for (const Op *op = update; op != root; op = op->parent->parent) {
+    for (const Op *later = op->next; later; later = later->next) {
+      values_append(arena, &used, op_free_values(arena, later));
+    }
+    values_append(arena, &used, op->parent->yields);
+    if (op_is_loop(op->parent->parent)) {
+      values_append(arena, &used, region_free_values(arena, op->parent));
+    }
+  }
+  return has_old_contents(aliases, root, update, used);
+}

@@ -36,5 +36,7 @@ size_t next_update(const Aliases *aliases, const Value *array, const Op *op);
 // The same for all the arrays that the op uses, that `root` makes, and that have at least this
 // rank.
 size_t next_update_of_own(const Aliases *aliases, const Op *root, const Op *op, size_t rank);
+// Whether the array that an update replaces may be used again within `root`, so that it is copied.
+bool needs_old_contents(const Aliases *aliases, const Op *root, const Op *update);
 
 #endif

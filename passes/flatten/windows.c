@@ -263,12 +263,13 @@ static void update_source(WindowChoice *choice, const Op *old) {
   Values rest = values_drop(place, 1 + choice->rank);
   Window window = take_window(choice, 0, values_slice(place, 1, choice->rank), &rest);
   Value *value = op_value(update, LABEL_VALUE);
+  Value **source = &place.at[place.count - 1];
   if (old->code == OP_UPDATE) {
     Values at = position_behind_window(arithmetic, window, op_group(update, LABEL_AT));
-    rest.at[0] = emit_update_row(builder, rest.at[0], at, value);
+    *source = emit_update_row(builder, *source, at, value);
   } else {
     window = window_behind_window(arithmetic, window, op_window(update));
-    rest.at[0] = emit_update_view(builder, rest.at[0], window, value);
+    *source = emit_update_view(builder, *source, window, value);
   }
   bind_place(choice, old->results.at[0], &place);
 }
@@ -293,35 +294,57 @@ static bool rebuild_with_places(Rewriter *rewriter, Op *op) {
 
 // The whole.
 
+typedef struct {
+  const Aliases *aliases;
+  const Op *loop;
+} CopySearch;
+
+static bool is_copying_update(Op *op, void *state) {
+  const CopySearch *search = state;
+  return is_update(op) && has_large_array(op->results) &&
+         needs_old_contents(search->aliases, search->loop, op);
+}
+
+// Whether a sequential loop may carry a source. It must be the outermost such loop, since a thread
+// cannot update in place the window that an inner one would give. Its updates must be in place, or
+// each would copy the whole source where it had copied a window.
+static bool may_carry_source(const Preparer *preparer, Op *loop) {
+  const Op *root = preparer->root;
+  bool is_outermost =
+      loop->parent->parent == root || region_holds_parallel_work(loop->parent, root);
+  return is_outermost && !walk_op(loop, is_copying_update, &(CopySearch){&preparer->aliases, loop});
+}
+
+static WindowChoice choice_new(const Preparer *preparer, const Value *result) {
+  const Map empty = {.arena = preparer->arena};
+  return (WindowChoice){preparer->arena, preparer->builder, result->op, value_rank(result),
+                        empty,           .places = empty};
+}
+
 // Returns whether the result's choice is worth rewriting. Several sources gain nothing in a branch,
-// or where parallel work would read the chosen array. A source is carried only by a whole nest of
-// sequential loops, since a thread cannot update in place the window that an inner one would give.
-static bool find_choice(const Preparer *preparer, WindowChoice *choice, const Op *old,
-                        Value *result) {
+// or where parallel work would read the chosen array.
+static bool find_choice(const Preparer *preparer, Op *old, Value *result, WindowChoice *choice) {
   if (fits_registers(result->type)) {
     return false;
   }
-  const Op *root = preparer->root;
-  bool is_sequential = op_is_loop(old) && !region_holds_parallel_work(loop_body(old), root);
-  WindowChoice untraced = *choice;
+  bool is_sequential =
+      op_is_loop(old) && !region_holds_parallel_work(loop_body(old), preparer->root);
+  *choice = choice_new(preparer, result);
   if (trace(choice, result)) {
     return choice->sources.count == 1 || is_sequential;
   }
-  *choice = untraced;
+  *choice = choice_new(preparer, result);
   choice->carries_source = true;
-  return is_sequential &&
-         (old->parent->parent == root || region_holds_parallel_work(old->parent, root)) &&
-         trace(choice, result) && choice->sources.count == 1 && choice->moves;
+  return is_sequential && trace(choice, result) && choice->sources.count == 1 && choice->moves &&
+         may_carry_source(preparer, old);
 }
 
 // Replaces the last op, which stands for `old`, once for each choice that it makes. `results` stand
 // for those of `old`.
 static void rewrite_choices(Preparer *preparer, Op *old, Op *op, Values results) {
   for (size_t i = 0; i < results.count; i++) {
-    const Map empty = {.arena = preparer->arena};
-    WindowChoice choice = {preparer->arena, preparer->builder, op, value_rank(results.at[i]),
-                           empty,           .places = empty};
-    if (results.at[i]->op != op || !find_choice(preparer, &choice, old, results.at[i])) {
+    WindowChoice choice;
+    if (results.at[i]->op != op || !find_choice(preparer, old, results.at[i], &choice)) {
       continue;
     }
     choice.rewriter =
