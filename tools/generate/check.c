@@ -25,8 +25,9 @@
 #include <unistd.h>
 
 enum {
-  // Of processor time, so that a busy machine does not look like a hang.
-  HANG_SECONDS = 60,
+  // Of processor time, so that a busy machine does not look like a hang. The largest programs need
+  // more than a minute to be interpreted after every pass.
+  HANG_SECONDS = 300,
   // A simulation is stopped once its span is this many times its bound.
   SPAN_PATIENCE = 16,
 };
