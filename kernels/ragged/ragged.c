@@ -189,10 +189,11 @@ static RaggedPlan plan_ragged(HostCode *host, Op *segmap) {
 // The size of queued work items. A few groups of middling length would leave most of the device
 // idle, so their items are smaller. A fixed order of combining needs a fixed size.
 
-// A group is to be cut into so many items that each multiprocessor gets one. This gives the
-// logarithm of the number of threads that those have together.
-static Host spread_of_groups(HostCode *host, const RaggedPlan *plan, Host groups) {
-  Host items = max(host, divide(host, multiprocessors(host), max(host, groups, 1)), 1);
+// The groups are to be cut into so many items that each multiprocessor gets one, if it has a block.
+// This gives the logarithm of the number of threads that one group's items have together.
+static Host spread_of_groups(HostCode *host, const RaggedPlan *plan, Host groups, Host blocks) {
+  Host takers = min(host, multiprocessors(host), blocks);
+  Host items = max(host, divide(host, takers, max(host, groups, 1)), 1);
   return log2_up(host, mul(host, items, plan->threads));
 }
 
@@ -264,7 +265,7 @@ void lower_ragged(HostCode *host, Op *segmap) {
   RaggedPlan plan = plan_ragged(host, segmap);
   Host groups = divide_up(host, lowered(host, segmap->operands.at[0]), plan.threads);
   WorkQueue queue = queue_new(host, &plan, groups);
-  Host spread = spread_of_groups(host, &plan, groups);
+  Host spread = spread_of_groups(host, &plan, groups, queue.blocks);
   run_groups(host, &plan, groups, spread, &queue);
   run_queue(host, &plan, spread, &queue);
   queue_release(host, &queue);
