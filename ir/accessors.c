@@ -56,6 +56,10 @@ bool op_is_loop(const Op *op) {
   return op->code == OP_FOR || op->code == OP_WHILE;
 }
 
+bool op_is_update(const Op *op) {
+  return op && (op->code == OP_UPDATE || op->code == OP_UPDATE_VIEW);
+}
+
 bool op_is_addition(const Op *op) {
   return op && (op->code == OP_ADD || op->code == OP_SUB);
 }
@@ -74,7 +78,7 @@ bool op_calls_library(const Op *op) {
 }
 
 Values op_destinations(const Op *op) {
-  bool writes = op->code == OP_UPDATE || op->code == OP_UPDATE_VIEW || op->code == OP_OPEN;
+  bool writes = op_is_update(op) || op->code == OP_OPEN;
   return writes ? op_inputs(op) : NO_VALUES;
 }
 

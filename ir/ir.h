@@ -298,6 +298,8 @@ bool loop_keeps_value(const Op *loop, size_t position);
 bool loop_keeps_size(const Op *loop, size_t position, size_t axis);
 
 bool op_is_loop(const Op *op);
+// Whether it is an update or an update_view. The op may be null.
+bool op_is_update(const Op *op);
 // Whether it is an add or a sub. The op may be null.
 bool op_is_addition(const Op *op);
 // Whether it is an assert or a check.

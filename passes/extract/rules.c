@@ -429,7 +429,7 @@ static const char *plan_array_op(Distribution *plan, const Op *op, OpPlan *plann
       (op->code != OP_SCRATCH && is_made_in_batch(plan, op->operands.at[0], planned->batch))) {
     return "";
   }
-  bool is_update = op->code == OP_UPDATE || op->code == OP_UPDATE_VIEW;
+  bool is_update = op_is_update(op);
   bool is_in_place = is_update && is_expanded(plan, op->operands.at[0], depth);
   if (is_tiny(result->type.sizes) && !is_in_place) {
     return "";

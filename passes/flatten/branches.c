@@ -43,7 +43,7 @@ static bool runs_on_nothing(const Preparer *preparer, Op *op) {
   if (op->code == OP_OPEN || op->code == OP_CLOSE || op->code == OP_VIEW) {
     return true;
   }
-  if (op->code == OP_IF || op->code == OP_UPDATE || op->code == OP_UPDATE_VIEW) {
+  if (op->code == OP_IF || op_is_update(op)) {
     return false;
   }
   return !is_easily_skipped(op) || holds_parallel_work(op, preparer->root);

@@ -92,10 +92,6 @@ static Value *as_choice(Value *array) {
   return array->op ? array : op->results.at[carried_position(array)];
 }
 
-static bool is_update(const Op *op) {
-  return op && (op->code == OP_UPDATE || op->code == OP_UPDATE_VIEW);
-}
-
 // Returns whether the array is always a window of sources.
 static bool trace(WindowChoice *choice, Value *array) {
   Value *viewed = array_behind(choice, array);
@@ -117,7 +113,7 @@ static bool trace(WindowChoice *choice, Value *array) {
   if (!values_equal(axes_behind(choice, array), axes_behind(choice, viewed))) {
     return false;
   }
-  if (choice->carries_source && is_update(viewed->op)) {
+  if (choice->carries_source && op_is_update(viewed->op)) {
     return !set_add(&choice->choices, viewed) || trace(choice, viewed->op->operands.at[0]);
   }
   Value *result = as_choice(viewed);
@@ -279,7 +275,7 @@ static bool rebuild_with_places(Rewriter *rewriter, Op *op) {
   if (!set_has_any(&choice->choices, op->results)) {
     return false;
   }
-  if (is_update(op)) {
+  if (op_is_update(op)) {
     update_source(choice, op);
     return true;
   }
@@ -301,7 +297,7 @@ typedef struct {
 
 static bool is_copying_update(Op *op, void *state) {
   const CopySearch *search = state;
-  return is_update(op) && has_large_array(op->results) &&
+  return op_is_update(op) && has_large_array(op->results) &&
          needs_old_contents(search->aliases, search->loop, op);
 }
 
