@@ -9,4 +9,10 @@ enum {
   SECTOR_BYTES = 32, // The least that is read from memory.
 };
 
+// An H100's, which stand in where there is no device to ask.
+enum {
+  NOMINAL_MULTIPROCESSORS = 132,
+  NOMINAL_SHARED_LIMIT = 227 << 10,
+};
+
 #endif

@@ -225,6 +225,8 @@ typedef enum {
 // their inputs by indexing. Operators combine along the last axis. One that is in no other is a
 // kernel. The sizes of whatever a body yields are defined outside the op.
 //   segmap(n...) |i...| { yield x... }
+//       If it is a #[team] one, `lanes: t` gives a team up to t threads of a warp, or beyond 32 a
+//       block.
 //   segreduce(n...; init: e...) |i...| { yield operands..., x... } |a..., b...| { operator }
 //       gives the reductions, whose shape lacks the last axis, then the arrays of x.
 //   segscan(n...; init: e...) |i...| { yield operands..., passed... } |a..., b...| { operator }
@@ -244,7 +246,7 @@ typedef enum {
 //       replaces the view, whose contents are unspecified since it was taken. Windows are in bounds
 //       and disjoint. Each is taken once at most, and so not in a body that a kernel may run twice.
 #define SEGOP_OPS(X)                                                                               \
-  X(SEGMAP, "segmap", IN_SEGOP | TRAITS_PARALLEL, LABEL_NONE)                                      \
+  X(SEGMAP, "segmap", IN_SEGOP | TRAITS_PARALLEL, LABEL_LANES)                                     \
   X(SEGREDUCE, "segreduce", IN_SEGOP | TRAITS_PARALLEL, LABEL_INIT)                                \
   X(SEGSCAN, "segscan", IN_SEGOP | TRAITS_PARALLEL, LABEL_INIT)                                    \
   X(SEGFILTER, "segfilter", IN_SEGOP | TRAITS_PARALLEL, LABEL_COUNT)                               \
@@ -276,7 +278,8 @@ typedef enum {
   X(TABLE, "table", IN_KERNEL, LABEL_NONE)                                                         \
   X(ATTEMPT, "attempt", IN_KERNEL | TRAITS_FRESH, LABEL_NONE)
 
-// Host code's calls to the runtime, which include/heddle/abi.h describes.
+// Host code's calls to the runtime, which include/heddle/abi.h describes. The two that describe the
+// device are also in the host code of the segop level.
 //   buffer, p = allocate(n...; type: T)   retain(buffer)   release(buffer)   is_unique(buffer)
 //   read(p; type: T)   write(p; value: v)   upload(p, host_p, bytes)   copy_bytes(to, from, bytes)
 //   p = counters(count)   p, epoch = descriptors(count)   multiprocessors()   shared_limit()
@@ -301,8 +304,8 @@ typedef enum {
   X(END_TRIAL, "end_trial", IN_HOST | TRAITS_ACTION, LABEL_NONE)                                   \
   X(AWAIT_ARGUMENTS, "await_arguments", IN_HOST | TRAITS_ACTION, LABEL_NONE)                       \
   X(POLL, "poll", IN_HOST | TRAITS_ACTION, LABEL_NONE)                                             \
-  X(MULTIPROCESSORS, "multiprocessors", IN_HOST, LABEL_NONE)                                       \
-  X(SHARED_LIMIT, "shared_limit", IN_HOST, LABEL_NONE)                                             \
+  X(MULTIPROCESSORS, "multiprocessors", IN_SEGOP | IN_HOST, LABEL_NONE)                            \
+  X(SHARED_LIMIT, "shared_limit", IN_SEGOP | IN_HOST, LABEL_NONE)                                  \
   X(RECIPROCAL, "reciprocal", IN_HOST, LABEL_NONE)
 
 // Device code. Grids and blocks have one axis; ids and counts are i32.

@@ -49,6 +49,19 @@ static IndexSet address_jumps(const AccessCounter *counter, Value *array, Values
   return jumps;
 }
 
+Motion address_motion(const AffineAnalysis *affine, Value *array, Values position) {
+  AccessCounter counter = {.affine = *affine};
+  Motion motion = affine_motion(affine, position);
+  for (const Op *view = value_defined_by(array, OP_VIEW); view;
+       view = value_defined_by(view->operands.at[0], OP_VIEW)) {
+    Motion start = affine_motion(affine, op_group(view, LABEL_START));
+    motion = (Motion){motion.uses | start.uses, motion.direct | start.direct,
+                      .moves = motion.moves | start.moves};
+  }
+  motion.jumps = address_jumps(&counter, array, position);
+  return motion;
+}
+
 // An array that the thread has made is laid out to suit the thread, so it does not count.
 static void count_access(AccessCounter *counter, Value *array, Values position, uint64_t weight) {
   if (value_is_inside_op(viewed_array(array), counter->segop)) {

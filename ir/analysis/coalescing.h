@@ -2,7 +2,7 @@
 #ifndef HEDDLE_IR_ANALYSIS_COALESCING_H
 #define HEDDLE_IR_ANALYSIS_COALESCING_H
 
-#include "ir/rewrite.h"
+#include "ir/analysis/affine.h"
 
 // For each axis, how many of a thread's accesses jump through memory along it. One in a loop counts
 // several times.
@@ -14,5 +14,7 @@ typedef struct {
 // unless they are views. If `rewriter` is not null, it gives the arrays that the kernel will read
 // in place of its present ones.
 StridedAccesses count_strided_accesses(Arena *arena, const Op *segop, const Rewriter *rewriter);
+// How the address of an element, or of a row, follows the indices of the analysed region.
+Motion address_motion(const AffineAnalysis *affine, Value *array, Values position);
 
 #endif

@@ -1,4 +1,5 @@
 // The interpreter's main loop, with control flow, calls and the way in from the host.
+#include "ir/hardware.h"
 #include "ir/interpret.h"
 
 #include "ir/interpret/machine.h"
@@ -164,6 +165,12 @@ static void dispatch(Machine *machine, RunStep *step) {
     if (!step->operands[0].bits && !op_has_flag(step->op, FLAG_QUIET)) {
       fail_assertion(machine, step);
     }
+    break;
+  case OP_MULTIPROCESSORS:
+    step->results[0] = (Cell){.integer = NOMINAL_MULTIPROCESSORS};
+    break;
+  case OP_SHARED_LIMIT:
+    step->results[0] = (Cell){.integer = NOMINAL_SHARED_LIMIT};
     break;
   case OP_TUNING:
   case OP_OPAQUE:

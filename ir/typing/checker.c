@@ -269,7 +269,8 @@ void give_scalar(Checker *checker, Scalar scalar) {
 
 Typing type_op(Arena *arena, const Op *op, Status blame) {
   Checker checker = {.arena = arena, .op = op, .blame = blame};
-  if (op_has_trait(op, IN_KERNEL) && !op_has_trait(op, IN_ARRAYS)) {
+  bool describes_device = op->code == OP_MULTIPROCESSORS || op->code == OP_SHARED_LIMIT;
+  if (describes_device || (op_has_trait(op, IN_KERNEL) && !op_has_trait(op, IN_ARRAYS))) {
     type_kernel_op(&checker);
   } else if (op_has_trait(op, IN_KERNEL) || op->code == OP_MATCH) {
     type_common_op(&checker);

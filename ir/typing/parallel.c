@@ -197,6 +197,9 @@ static void type_put(Checker *checker) {
 
 static void type_segmap(Checker *checker) {
   Values space = expect_shape(checker, LABEL_NONE);
+  if (op_value(checker->op, LABEL_LANES)) {
+    EXPECT_SIGNATURE(checker, LABEL_LANES, SCALAR_I64);
+  }
   const Region *body = expect_region(checker, index_types(checker, space.count), no_types, true);
   give_rows(checker, space, body ? body->yields : NO_VALUES);
 }

@@ -50,6 +50,7 @@ static void need_op(Liveness *liveness, Op *op) {
     }
   } else {
     need_all(liveness, op->code == OP_WHILE ? op->regions.at[0]->yields : op_inputs(op));
+    need_all(liveness, op_group(op, LABEL_LANES));
   }
   const Ops *dependents = map_get(&liveness->dependents, op);
   for (size_t i = 0; dependents && i < dependents->count; i++) {
