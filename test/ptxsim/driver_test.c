@@ -82,6 +82,26 @@ START_TEST(a_span_limit_stops_a_long_run) {
 }
 END_TEST
 
+// Each of a block's two warps issues about 3,000 instructions.
+START_TEST(an_instruction_limit_stops_a_wide_run) {
+  setenv("PTXSIM_INSTRUCTION_LIMIT", "100000", 1);
+  start(MODE_PLAIN);
+  const char *body = "mov.u32 %r0, 0;"
+                     "next: add.u32 %r0, %r0, 1; setp.lt.u32 %p0, %r0, 1000; @%p0 bra next;";
+  CUfunction kernel = load_kernel(module_with("", body), "test");
+  OK(run(kernel, (Run){10, 64, .pointers = {0}}));
+  ck_assert_int_eq(run(kernel, (Run){10, 64, .pointers = {0}}), CUDA_ERROR_LAUNCH_TIMEOUT);
+  assert_reported("the instructions have passed PTXSIM_INSTRUCTION_LIMIT");
+}
+END_TEST
+
+START_TEST(a_dry_run_runs_no_kernel) {
+  setenv("PTXSIM_DRY_RUN", "1", 1);
+  start(MODE_PLAIN);
+  OK(run(load_kernel(module_with("", "trap;"), "test"), (Run){1, 32, .pointers = {0}}));
+}
+END_TEST
+
 START_TEST(memory_can_be_limited) {
   size_t available = 0;
   size_t total = 0;
@@ -374,6 +394,8 @@ int main(void) {
   tcase_add_test(tests, the_device_is_an_h100);
   tcase_add_loop_test(tests, memory_is_backed_lazily, MODE_PLAIN, MODE_CHECKED + 1);
   tcase_add_test(tests, a_span_limit_stops_a_long_run);
+  tcase_add_test(tests, an_instruction_limit_stops_a_wide_run);
+  tcase_add_test(tests, a_dry_run_runs_no_kernel);
   tcase_add_test(tests, memory_can_be_limited);
   tcase_add_test(tests, a_bad_setting_fails_initialisation);
   tcase_add_test(tests, bad_addresses_are_refused);

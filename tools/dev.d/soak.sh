@@ -1,5 +1,6 @@
 # shellcheck shell=bash
-# The long runs: the conformance corpus, generated programs, a huge array, threads and packages.
+# The long runs: the conformance corpus, generated programs, the sweep, a huge array, threads and
+# packages.
 source tools/dev.d/steps.sh
 
 GENERATED_PROGRAMS=20000
@@ -51,6 +52,12 @@ check_spans() {
   generate_on_each_core $WIDE_PROGRAMS --span
 }
 
+command_sweep() {
+  command_build default >&2
+  need_python_tools build/venv
+  build/venv/bin/python bench/driver/sweep.py "$@"
+}
+
 sum_huge_array() {
   local sum
   sum=$(build/bin/heddle run test/lit/pitfalls/Inputs/huge.hed 65537 65536 --specialize "$1")
@@ -78,6 +85,7 @@ command_soak() {
   fi
   step generate_programs
   step check_spans
+  step tools/dev sweep
   step sum_huge_array on
   step sum_huge_array off
   step scan_huge_array

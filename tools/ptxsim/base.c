@@ -198,6 +198,7 @@ static int opt_in_shared_bytes(int architecture) {
 bool settings_read(void) {
   uint64_t check = 0;
   uint64_t timing = 0;
+  uint64_t dry = 0;
   uint64_t memory = DEVICE_MEMORY_BYTES;
   uint64_t devices = 1;
   uint64_t architecture = DEFAULT_ARCHITECTURE;
@@ -205,8 +206,9 @@ bool settings_read(void) {
   if (!read_number("PTXSIM_CHECK", &check) || !read_number("PTXSIM_SEED", &settings.seed) ||
       !read_number("PTXSIM_MEMORY", &memory) || !read_number("PTXSIM_DEVICES", &devices) ||
       !read_number("PTXSIM_ARCH", &architecture) || !read_number("PTXSIM_DRIVER", &driver) ||
-      !read_number("PTXSIM_TIMING", &timing) ||
+      !read_number("PTXSIM_TIMING", &timing) || !read_number("PTXSIM_DRY_RUN", &dry) ||
       !read_number("PTXSIM_SPAN_LIMIT", &settings.span_limit) ||
+      !read_number("PTXSIM_INSTRUCTION_LIMIT", &settings.instruction_limit) ||
       !read_number("PTXSIM_START_UP", &settings.start_up_launches)) {
     return false;
   }
@@ -214,7 +216,8 @@ bool settings_read(void) {
   const char *profile_path = variable("PTXSIM_PROFILE");
   settings.check = check != 0;
   settings.hostile = variable("PTXSIM_SEED") != NULL;
-  settings.timing = timing != 0 || variable("PTXSIM_COST") != NULL;
+  settings.is_dry = dry != 0;
+  settings.timing = !settings.is_dry && (timing != 0 || variable("PTXSIM_COST") != NULL);
   settings.stats_path = stats_path ? required(strdup(stats_path)) : NULL;
   settings.profile_path = profile_path ? required(strdup(profile_path)) : NULL;
   settings.memory_bytes = smaller(memory, DEVICE_MEMORY_BYTES);

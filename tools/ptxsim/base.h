@@ -118,8 +118,10 @@ typedef struct {
   bool check;
   bool hostile;
   bool timing;
+  bool is_dry;                // Launches are counted, and do not run.
   uint64_t start_up_launches; // The estimate of the whole run begins after these.
   uint64_t span_limit;        // 0 for none.
+  uint64_t instruction_limit; // Likewise.
   uint64_t seed;
   char *stats_path;
   char *profile_path;

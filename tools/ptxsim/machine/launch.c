@@ -211,7 +211,9 @@ static Launch *run_with(const LaunchRequest *request, uint64_t serial, void (*sc
   launch->parameters.bytes = request->parameters;
   launch->order = settings.check ? order_create() : NULL;
   launch->tallies = profile_launch(launch);
-  run_until_fault(launch, schedule);
+  if (!settings.is_dry) {
+    run_until_fault(launch, schedule);
+  }
   return launch;
 }
 

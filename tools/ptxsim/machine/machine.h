@@ -251,6 +251,9 @@ bool is_spinning(Warp *warp, Path path);
 void watch_write(const Access *access, Lanes lanes, uint64_t sample);
 // Faults if the warp has taken the process past PTXSIM_SPAN_LIMIT.
 void watch_span(Warp *warp, Path path);
+
+// The same for PTXSIM_INSTRUCTION_LIMIT.
+void watch_instructions(Warp *warp, Path path);
 void watch_round(Launch *launch, bool made_progress);
 _Noreturn void fault_stuck(Block *block);
 

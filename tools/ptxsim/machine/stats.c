@@ -78,6 +78,10 @@ uint64_t stats_span(void) {
   return totals.span_instructions;
 }
 
+uint64_t stats_instructions(void) {
+  return totals.warp_instructions;
+}
+
 Estimate stats_latest_launch(void) {
   return latest_launch;
 }

@@ -62,8 +62,9 @@ typedef struct {
 
 void stats_add_launch(const char *kernel, uint64_t blocks, uint64_t threads, Counters counters,
                       Estimate estimate);
-// The span_instructions of the launches that have ended.
+// The span_instructions and the warp_instructions of the launches that have ended.
 uint64_t stats_span(void);
+uint64_t stats_instructions(void);
 // Its time includes the gap before it.
 Estimate stats_latest_launch(void);
 // A copy within the device, or a memset, which has source 0.

@@ -202,6 +202,9 @@ bool warp_run(Warp *warp, uint64_t budget) {
   if (settings.span_limit > 0) {
     watch_span(warp, path);
   }
+  if (settings.instruction_limit > 0) {
+    watch_instructions(warp, path);
+  }
   uint64_t left = budget;
   Step step = STEP_NEXT;
   do {

@@ -122,6 +122,14 @@ void watch_span(Warp *warp, Path path) {
   }
 }
 
+void watch_instructions(Warp *warp, Path path) {
+  uint64_t of_ended_blocks = stats_instructions() + warp->launch->counters.warp_instructions;
+  if (of_ended_blocks + warp->issued > settings.instruction_limit) {
+    fault(warp, instruction_at(warp, path.pc), first_lane(path.lanes), CUDA_ERROR_LAUNCH_TIMEOUT,
+          "the instructions have passed PTXSIM_INSTRUCTION_LIMIT");
+  }
+}
+
 void watch_round(Launch *launch, bool made_progress) {
   Watchdog *watchdog = &launch->watchdog;
   if (made_progress) {
