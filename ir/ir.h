@@ -157,6 +157,8 @@ struct Function {
   Values results;
   // What an entry is being specialised for, or null. It is not printed. See ir/specialization.h.
   const struct Specialization *specialization;
+  // The words of a call that a user asks about, for remarks on it, or null. They are not printed.
+  const uint64_t *described_arguments;
   // Of a launcher that is not lowered yet, and so has no code. See passes/lower/outline.h.
   const struct Outline *outline;
   bool is_simplified; // At the kernel level, where no pass but `simplify` changes code.

@@ -133,6 +133,7 @@ static void specialize(void *data) {
   Specialization *specialization = ARENA_NEW(&module->arena, Specialization);
   specialization->arguments = described_words(request, &module->arena);
   Function *function = module_find_function(module, request->entry);
+  function->described_arguments = specialization->arguments;
   const Compiler *compiler = compiler_of(context);
   if (!variants_obstacle(compiler->policy, &compiler->settings, function)) {
     function->specialization = specialization;

@@ -20,10 +20,8 @@ enum {
 };
 
 enum {
-  // The cycles for which a warp's access to global memory holds the L1, if every thread has a
-  // sector of its own.
-  SCATTERED_CYCLES = WARP_SIZE,
-  BYTES_PER_CYCLE = 64,
+  LINE_BYTES = 128,
+  BYTES_PER_CYCLE = 64, // Between a multiprocessor and the L2.
   // A loop whose body is no heavier than this has that many iterations in flight.
   MAX_UNROLLED_WEIGHT = 48,
   UNROLLED_ITERATIONS = 4,
@@ -176,32 +174,48 @@ static double read_latency(const Access *access, bool is_coalesced) {
          DRAM_LATENCY * (double)scalar_bytes(access->array->type.scalar) / SECTOR_BYTES;
 }
 
+// The L1 takes a cycle for each line that a warp touches. Threads that each have a row of their own
+// are at least a row apart.
+static Formula scattered_cycles(const EffortMeter *meter, const Value *array, bool is_gather) {
+  const Algebra *a = algebra_of(meter);
+  Formula most = formula_number(a, WARP_SIZE);
+  if (is_gather || value_rank(array) == 1) {
+    return most;
+  }
+  Formula row = estimate_size(meter->estimator, value_size(array, value_rank(array) - 1));
+  double share = (double)scalar_bytes(array->type.scalar) * WARP_SIZE / LINE_BYTES;
+  return formula_min(a, formula_plus(a, formula_times(a, row, share), 1), most);
+}
+
 // Also raises `waiting` to the access's latency, since the reads of one body overlap.
 static Effort measure_access(EffortMeter *meter, Access access, double *waiting) {
+  const Algebra *a = algebra_of(meter);
   const Value *array = viewed_array(access.array);
   double bytes = (double)scalar_bytes(array->type.scalar) * WARP_SIZE;
-  double cycles = bytes > BYTES_PER_CYCLE ? bytes / BYTES_PER_CYCLE : 1;
+  Effort effort =
+      plain_effort(meter, ADDRESSING, bytes > BYTES_PER_CYCLE ? bytes / BYTES_PER_CYCLE : 1, 0);
   double latency = SHARED_LATENCY;
   switch (residency_of(meter, array)) {
   case IN_REGISTERS:
     return plain_effort(meter, 1, 0, 0);
   case IN_SHARED_MEMORY:
-    cycles = 1;
+    effort.access_cycles = formula_number(a, 1);
     break;
   case ON_HEAP: {
     Formula threads = estimate_points(meter->estimator, op_inputs(meter->kernel));
     Formula own = estimate_bytes(meter->estimator, array);
-    add_footprint(meter, array, formula_multiply(algebra_of(meter), threads, own),
-                  access.is_written);
+    add_footprint(meter, array, formula_multiply(a, threads, own), access.is_written);
     latency = L2_LATENCY;
-    meter->uses_heap = true;
     break;
   }
   case IN_GLOBAL_MEMORY: {
-    IndexSet across = (access.motion.moves | (access.motion.uses & ~access.motion.direct));
-    across &= meter->lanes;
-    bool is_coalesced = across & access.motion.direct & ~access.motion.jumps;
-    cycles = is_coalesced ? cycles : (across ? SCATTERED_CYCLES : 1);
+    IndexSet gathering = access.motion.uses & ~access.motion.direct & meter->lanes;
+    IndexSet moving = access.motion.moves & access.motion.direct & meter->lanes;
+    bool is_coalesced = moving & ~access.motion.jumps;
+    if (!is_coalesced) {
+      effort.access_cycles =
+          moving || gathering ? scattered_cycles(meter, array, gathering) : formula_number(a, 1);
+    }
     latency = read_latency(&access, is_coalesced);
     note_global_access(meter, &access, array);
     break;
@@ -210,7 +224,7 @@ static Effort measure_access(EffortMeter *meter, Access access, double *waiting)
   if (!access.is_written && latency > *waiting) {
     *waiting = latency;
   }
-  return plain_effort(meter, ADDRESSING, cycles, 0);
+  return effort;
 }
 
 static Access access_at(const EffortMeter *meter, const Op *op, Value *array, Values position) {
@@ -308,8 +322,20 @@ static Effort measure_contribution(EffortMeter *meter, const Op *op, double *wai
   return op_operator(open) ? effort_add(a, effort, effort) : effort;
 }
 
+static void count_heap_arrays(EffortMeter *meter, const Op *op) {
+  bool allocates = op_is_kernel(op) || op->code == OP_COPY || op->code == OP_SCRATCH;
+  for (size_t i = 0; i < op->results.count; i++) {
+    const Value *result = op->results.at[i];
+    if (value_is_array(result) &&
+        (allocates || (op_is_loop(op) && !loop_updates_in_place(op, i)))) {
+      meter->heap_arrays += residency_of(meter, result) == ON_HEAP;
+    }
+  }
+}
+
 static Effort measure_op(EffortMeter *meter, const Op *op, double *waiting) {
   const Algebra *a = algebra_of(meter);
+  count_heap_arrays(meter, op);
   if (opcode_is_scalar(op->code)) {
     return plain_effort(meter, count_instructions(op), 0, 0);
   }
@@ -339,7 +365,7 @@ static Effort measure_op(EffortMeter *meter, const Op *op, double *waiting) {
     return plain_effort(meter, (double)(region_weight(op->callee->body) % HEAVY_WEIGHT), 0, 0);
   case OP_SORT:
   case OP_TOPK:
-    return effort_repeated(a, plain_effort(meter, HEAP_SORT, SCATTERED_CYCLES, L2_LATENCY),
+    return effort_repeated(a, plain_effort(meter, HEAP_SORT, WARP_SIZE, L2_LATENCY),
                            estimate_points(meter->estimator, op->operands.at[0]->type.sizes));
   case OP_ARRAY:
     return plain_effort(meter, (double)op->operands.count, 0, 0);

@@ -36,7 +36,7 @@ typedef struct {
   double unrolling;
   // Of the code that has been measured so far:
   VECTOR(Footprint) footprints;
-  bool uses_heap;
+  size_t heap_arrays; // The places in it that take an array from the heap.
 } EffortMeter;
 
 // At first the lanes are all of the kernel's own indices, and nothing is unrolled.

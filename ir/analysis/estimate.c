@@ -3,9 +3,9 @@
 #include "ir/scalar.h"
 
 static const double NS_PER_CYCLE = 1 / 1.98;
-// The host takes this long for a launch, and the device this much more than the launch's work.
-static const double SUBMIT_NS = 2400;
-static const double GAP_NS = 1300;
+// What a launch takes beyond its work: the gap before it, its start and its last stores. That is
+// about as long as the host needs to make one.
+static const double LAUNCH_NS = 1800;
 static const double WAIT_NS = 3300;
 // For each multiprocessor. Its four schedulers seldom all issue at once.
 static const double DRAM_BYTES_PER_CYCLE = 11.3;
@@ -69,36 +69,27 @@ Estimator *estimator_of_numbers(Module *module, Arena *arena) {
 
 typedef struct {
   Value *value; // Null if there is none.
-  Value *size;  // The same, but not below 0, once that has been asked for.
+  bool is_exact;
+  Value *size; // The same, but not below 0, once that has been asked for.
 } TypicalValue;
 
-static TypicalValue *remember(Estimator *estimator, const Value *integer, Value *value) {
+static TypicalValue *remember(Estimator *estimator, const Value *integer, TypicalValue found) {
   TypicalValue *typical = ARENA_NEW(estimator->algebra.arena, TypicalValue);
-  typical->value = value;
+  *typical = found;
   map_put(&estimator->typical, integer, typical);
   return typical;
 }
 
 void estimator_assume(Estimator *estimator, const Value *integer, Value *value) {
-  remember(estimator, integer, value);
+  remember(estimator, integer, (TypicalValue){value, .is_exact = true});
 }
 
 static TypicalValue *find_typical(Estimator *estimator, Value *integer, size_t chain);
 
 // The host may run a division that the program never gets to, so its divisor is kept from 0.
-static Value *repeat_scalar_op(Estimator *estimator, const Op *op, size_t chain) {
-  Builder *builder = estimator->algebra.builder;
-  Values operands = values_copy(estimator->algebra.arena, op_inputs(op));
-  for (size_t i = 0; i < operands.count; i++) {
-    operands.at[i] = find_typical(estimator, operands.at[i], chain + 1)->value;
-  }
-  if (values_contain(operands, NULL)) {
-    Values limits = values_drop(operands, op->code == OP_SELECT);
-    bool is_limited = op->code == OP_MIN || op->code == OP_SELECT;
-    return is_limited ? limits.at[limits.at[0] == NULL] : NULL;
-  }
+static Value *repeat_scalar_op(Builder *builder, const Op *op, Values operands) {
   Scalar scalar = operands.at[0]->type.scalar;
-  if (op_has_trait(op, TRAIT_LIBRARY) && scalar_is(scalar, CLASS_FLOAT)) {
+  if (op_has_trait(op, TRAIT_LIBRARY) && (scalar_is(scalar, CLASS_FLOAT) || op->code == OP_POW)) {
     return NULL;
   }
   if (op->code == OP_CAST || op->code == OP_BITCAST) {
@@ -107,7 +98,32 @@ static Value *repeat_scalar_op(Estimator *estimator, const Op *op, size_t chain)
   if (op_has_trait(op, TRAIT_DIVIDES) && scalar_is(scalar, CLASS_INTEGER)) {
     operands.at[1] = emit_immediate(builder, OP_MAX, operands.at[1], 1);
   }
-  return op->code == OP_POW ? NULL : emit(builder, op->code, operands);
+  return emit(builder, op->code, operands);
+}
+
+// A remainder of what varies is typically half of the divisor. A minimum or a select of something
+// unknown is its other operand.
+static TypicalValue typical_result(Estimator *estimator, const Op *op, size_t chain) {
+  Builder *builder = estimator->algebra.builder;
+  Values operands = values_copy(estimator->algebra.arena, op_inputs(op));
+  bool is_exact = true;
+  for (size_t i = 0; i < operands.count; i++) {
+    const TypicalValue *operand = find_typical(estimator, operands.at[i], chain + 1);
+    operands.at[i] = operand->value;
+    is_exact &= operand->is_exact;
+  }
+  bool is_remainder = (op->code == OP_REM || op->code == OP_MOD) && operands.at[1] &&
+                      scalar_is(operands.at[1]->type.scalar, CLASS_INTEGER);
+  if (is_remainder && !is_exact) {
+    return (TypicalValue){.value = emit_immediate(builder, OP_SHR, operands.at[1], 1)};
+  }
+  if (values_contain(operands, NULL)) {
+    Values others = values_drop(operands, op->code == OP_SELECT);
+    bool has_other = op->code == OP_MIN || op->code == OP_SELECT;
+    return (TypicalValue){.value = has_other ? others.at[others.at[0] == NULL] : NULL};
+  }
+  Value *result = repeat_scalar_op(builder, op, operands);
+  return (TypicalValue){result, .is_exact = is_exact && result};
 }
 
 // What a loop's parameter or result starts as, or what a branch's first arm gives. Otherwise null.
@@ -123,28 +139,37 @@ static Value *first_source(const Value *value) {
   return source && value != binder ? value_size(source, value->position) : source;
 }
 
-static Value *work_out(Estimator *estimator, Value *integer, size_t chain) {
+static bool is_at_hand(const Estimator *estimator, const Value *integer) {
   const Op *subject = estimator->subject;
-  bool is_at_hand = !estimator->is_numeric && !(subject && value_is_inside_op(integer, subject)) &&
-                    !(subject && value_binder(integer)->op == subject);
-  if (is_at_hand || integer->kind == VALUE_LITERAL) {
-    return integer;
+  if (integer->kind == VALUE_LITERAL || estimator->is_numeric) {
+    return integer->kind == VALUE_LITERAL;
+  }
+  return !subject ||
+         (!value_is_inside_op(integer, subject) && value_binder(integer)->op != subject);
+}
+
+static TypicalValue work_out(Estimator *estimator, Value *integer, size_t chain) {
+  if (is_at_hand(estimator, integer)) {
+    return (TypicalValue){integer, .is_exact = true};
   }
   if (chain > MAX_CHAIN) {
-    return NULL;
+    return (TypicalValue){0};
   }
   if (counter_limit(integer)) {
     Value *count = find_typical(estimator, counter_limit(integer), chain + 1)->value;
-    return count ? emit_immediate(estimator->algebra.builder, OP_SHR, count, 1) : NULL;
+    Builder *builder = estimator->algebra.builder;
+    return (TypicalValue){.value = count ? emit_immediate(builder, OP_SHR, count, 1) : NULL};
   }
   if (integer->op && opcode_is_scalar(integer->op->code)) {
-    return repeat_scalar_op(estimator, integer->op, chain);
+    return typical_result(estimator, integer->op, chain);
+  }
+  if (value_defined_by(integer, OP_TUNING)) {
+    return *find_typical(estimator, integer->op->operands.at[0], chain + 1);
   }
   // A scalar that a loop carries may become anything.
   bool is_steady = integer->kind == VALUE_SIZE || value_defined_by(integer, OP_IF);
   Value *source = is_steady ? first_source(integer) : NULL;
-  source = value_defined_by(integer, OP_TUNING) ? integer->op->operands.at[0] : source;
-  return source ? find_typical(estimator, source, chain + 1)->value : NULL;
+  return (TypicalValue){.value = source ? find_typical(estimator, source, chain + 1)->value : NULL};
 }
 
 static TypicalValue *find_typical(Estimator *estimator, Value *integer, size_t chain) {
@@ -159,6 +184,7 @@ Value *typical_value(Estimator *estimator, Value *integer) {
 static Formula estimate_count(Estimator *estimator, Value *count, double nominal) {
   TypicalValue *typical = find_typical(estimator, count, 0);
   if (!typical->value) {
+    estimator->has_guessed = true;
     return formula_number(&estimator->algebra, nominal);
   }
   if (!typical->size) {
@@ -193,6 +219,7 @@ Formula estimate_bytes(Estimator *estimator, const Value *array) {
 }
 
 Formula estimate_iterations(Estimator *estimator, const Op *loop) {
+  estimator->has_guessed |= loop->code == OP_WHILE;
   return loop->code == OP_FOR
              ? estimate_count(estimator, unclamped(loop->operands.at[0]), NOMINAL_ITERATIONS)
              : formula_number(&estimator->algebra, NOMINAL_ITERATIONS);
@@ -237,8 +264,7 @@ Cost launch_cost(Estimator *estimator, LaunchShape launch) {
                                     estimator->per_multiprocessor);
   Formula busy = formula_max(a, moving, formula_multiply(a, block_work, own));
   Formula cycles = both_bounds(a, busy, formula_settle(a, cost.depth));
-  cost.time = formula_max(a, formula_plus(a, formula_times(a, cycles, NS_PER_CYCLE), GAP_NS),
-                          formula_number(a, SUBMIT_NS));
+  cost.time = formula_plus(a, formula_times(a, cycles, NS_PER_CYCLE), LAUNCH_NS);
   return cost;
 }
 

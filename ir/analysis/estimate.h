@@ -37,6 +37,7 @@ typedef struct {
   const Op *subject;
   Map typical;
   bool is_numeric;
+  bool has_guessed; // A nominal size or count has been used.
 } Estimator;
 
 // One whose formulas are host code, at the segop or the kernel level, for the device that runs it.

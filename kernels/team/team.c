@@ -1,7 +1,7 @@
 // The team kernels, for a #[team] segmap. A *team* is the threads that run one of its points: a
 // block, or 1 to 32 lanes of a warp. All of them run the body's scalar code, with the same results.
 // They share the work of its segops and copies, and keep its arrays in shared memory. This version
-// of a nest runs if those arrays fit, and there are teams enough to fill the device.
+// of a nest can run only if those arrays fit.
 //
 //   point = block * TEAMS_PER_BLOCK + thread / size;  lane = thread % size;
 //   if (point >= count) return;
@@ -14,35 +14,13 @@
 //   sync_team();
 //   for (i = lane; i < n; i += size) result[point][i] = a[i];
 //
-// This file has the two kernels, for parts of warps and for blocks, and the host's choice between
-// them. executor.c has a team's statements, segops.c its maps, reductions and scans, and bounds.c
-// what the host can tell of their sizes.
+// This file has the two kernels, for parts of warps and for blocks. The `schedule` pass chooses
+// between them. executor.c has a team's statements, segops.c its maps, reductions and scans, and
+// bounds.c what the host can tell of their sizes.
 #include "kernels/team/team.h"
 
 #include "ir/walk.h"
 #include "kernels/team/internal.h"
-
-enum {
-  THREADS_IN_WARP_TEAMS = 128,
-  // Up to this many elements, the collectives of a block would cost more than its extra threads
-  // give.
-  DEFAULT_WARP_WIDTH = 1024,
-  ELEMENTS_PER_LANE = 8,
-  // For a block of warp teams. Four such blocks fit a multiprocessor.
-  MAX_WARP_TEAMS_BYTES = 48 * 1024,
-  // Fewer blocks than this leave the device idle, which matters if each has much to do.
-  DEFAULT_MIN_BLOCKS = 64,
-  MAX_WORK_IN_FEW_BLOCKS = 2048,
-  // The same where the next version is flattened, and so takes several launches for each step.
-  MAX_UNEVEN_WORK_IN_FEW_BLOCKS = 16384,
-  // A block goes through more points than this too slowly, unless others share its multiprocessor.
-  MAX_WORK_IN_LONE_BLOCKS = 1 << 16,
-  BLOCKS_FOR_LONG_WORK = 8,
-  // With fewer threads than this in all, each takes a single element.
-  ENOUGH_THREADS = 1 << 18,
-  // With fewer teams than this, only short rows are left to warps.
-  ENOUGH_WARPS = 2048,
-};
 
 // A branch or a loop that only passes the array on counts too, since its result can be read.
 static bool is_read(Op *op, void *array) {
@@ -54,9 +32,7 @@ static bool is_read(Op *op, void *array) {
   return values_contain(op->operands, array);
 }
 
-// Whether the body's yield at this position is a row that a segop makes only for that. It then goes
-// straight to global memory.
-static bool is_written_directly(const Region *body, size_t position) {
+bool team_writes_directly(const Region *body, size_t position) {
   Value *row = body->yields.at[position];
   return value_is_array(row) && row->op && row->op->parent == body && op_is_segop(row->op) &&
          !values_contain(values_slice(body->yields, 0, position), row) &&
@@ -80,7 +56,7 @@ static TeamNeeds run_point(Kernel *k, Team team, Value *position) {
     Host row_elements = count_team_elements(host, hosts_drop(result.sizes, indices.count));
     team.needs.work = max(host, team.needs.work, row_elements);
     rows[i] = array_part(k->builder, imported_array(k, result), indices);
-    if (is_written_directly(body, i)) {
+    if (team_writes_directly(body, i)) {
       map_put(&team.rows, body->yields.at[i], &rows[i]);
     }
   }
@@ -123,31 +99,27 @@ static TeamNeeds measure_team(HostCode *host, const Op *segmap, Host count) {
 
 // Parts of warps.
 
-static Host suits_warps(HostCode *host, TeamNeeds needs, Host count) {
-  Host fits = le(host, needs.bytes, MAX_WARP_TEAMS_BYTES / (THREADS_IN_WARP_TEAMS / WARP_SIZE));
-  if (host->settings->versions != VERSIONS_ALL) {
-    return host->settings->versions == VERSIONS_WARP ? fits : boolean(host, false);
-  }
-  Host widest = tuning(host, "team.warp_width", i64(host, DEFAULT_WARP_WIDTH));
-  widest = choose(host, ge(host, count, ENOUGH_WARPS), widest, divide(host, widest, 8));
-  return both(host, fits, le(host, needs.width, widest));
+// The lanes that the schedule asks for. With none, a team is a block.
+static Host wanted_lanes(HostCode *host, const Op *segmap) {
+  Value *lanes = op_value(segmap, LABEL_LANES);
+  return lanes ? lowered(host, lanes) : i64(host, INT64_MAX);
 }
 
-// A team has a lane for every few elements, or more if that is what it takes to fill the device, or
-// to make a block's teams so few that their arrays fit.
-static Host choose_lanes_log2(HostCode *host, TeamNeeds needs, Host count) {
-  Host lanes = divide(host, needs.width, ELEMENTS_PER_LANE);
-  Host filling = divide(host, ENOUGH_THREADS, max(host, count, 1));
-  lanes = max(host, lanes, min(host, filling, needs.width));
+static Host suits_warps(HostCode *host, const Op *segmap, TeamNeeds needs) {
+  Host fits = le(host, needs.bytes, MAX_WARP_TEAMS_BYTES / (THREADS_IN_WARP_TEAMS / WARP_SIZE));
+  return both(host, fits, le(host, wanted_lanes(host, segmap), WARP_SIZE));
+}
+
+// A team has more lanes than it wants if a block's teams must be fewer for their arrays to fit.
+static Host choose_lanes_log2(HostCode *host, const Op *segmap, TeamNeeds needs) {
   // Doubled, since it is then rounded down to a power of two.
   Host fitting = divide(host, mul(host, needs.bytes, 2 * (int64_t)THREADS_IN_WARP_TEAMS),
                         MAX_WARP_TEAMS_BYTES);
-  lanes = max(host, lanes, add(host, fitting, 1));
-  return lanes_log2_within(host, lanes);
+  return lanes_log2_within(host, max(host, wanted_lanes(host, segmap), add(host, fitting, 1)));
 }
 
 static void launch_warp_teams(HostCode *host, const Op *segmap, TeamNeeds needs, Host count) {
-  Host lanes_log2 = choose_lanes_log2(host, needs, count);
+  Host lanes_log2 = choose_lanes_log2(host, segmap, needs);
   Host lanes = power_of_two(host, lanes_log2);
   Host per_block = shr(host, THREADS_IN_WARP_TEAMS, lanes_log2);
   KERNEL (k, host, segmap, "warp_team", THREADS_IN_WARP_TEAMS, divide_up(host, count, per_block)) {
@@ -164,31 +136,7 @@ static void launch_warp_teams(HostCode *host, const Op *segmap, TeamNeeds needs,
   }
 }
 
-// The choice between teams and the nest's next version.
-
-// Whether the op is a loop or a branch around segops, in which teams may go different ways.
-static bool is_uneven_control(Op *op, void *segmap) {
-  bool may_differ = op->code == OP_WHILE || ((op->code == OP_FOR || op->code == OP_IF) &&
-                                             value_is_inside_op(op->operands.at[0], segmap));
-  return may_differ && op_contains_kernel(op);
-}
-
-// Whether teams can run the segmap, and are worth it. They always are if the user asks for them.
-static Host suits_teams(HostCode *host, const Op *segmap, TeamNeeds needs, Host count) {
-  Host fits = le(host, needs.bytes, sub(host, shared_limit(host), needs.collective_bytes));
-  fits = both(host, fits, lt(host, needs.work, MAX_TEAM_ELEMENTS));
-  fits = both(host, fits, le(host, count, INT32_MAX));
-  if (host->settings->versions != VERSIONS_ALL || op_has_flag(segmap, FLAG_TEAM_VERSION)) {
-    return fits;
-  }
-  Host min_blocks = tuning(host, "team.blocks_from", i64(host, DEFAULT_MIN_BLOCKS));
-  Host is_long = gt(host, needs.work, MAX_WORK_IN_LONE_BLOCKS);
-  Host counted = choose(host, is_long, divide(host, count, BLOCKS_FOR_LONG_WORK), count);
-  Host are_enough = ge(host, counted, min_blocks);
-  bool is_uneven = walk_region(segmap->regions.at[0], is_uneven_control, (void *)segmap);
-  int64_t little = is_uneven ? MAX_UNEVEN_WORK_IN_FEW_BLOCKS : MAX_WORK_IN_FEW_BLOCKS;
-  return both(host, fits, either(host, are_enough, le(host, needs.work, little)));
-}
+// Whether teams can run at all.
 
 void remark_team_dropped(HostCode *host, const Op *segmap, const char *reason) {
   const char *version = "map's version with a warp or a block for each element";
@@ -203,13 +151,15 @@ Host team_fits(HostCode *host, Op *segmap) {
     remark_team_dropped(host, segmap, needs.obstacle);
     return boolean(host, false);
   }
-  return suits_teams(host, segmap, needs, count);
+  Host fits = le(host, needs.bytes, sub(host, shared_limit(host), needs.collective_bytes));
+  fits = both(host, fits, lt(host, needs.work, MAX_TEAM_ELEMENTS));
+  return both(host, fits, le(host, count, INT32_MAX));
 }
 
 void lower_team(HostCode *host, Op *segmap) {
   Host count = product(host, lowered_all(host, op_inputs(segmap)));
   TeamNeeds needs = measure_team(host, segmap, count);
-  IF (host, suits_warps(host, needs, count)) {
+  IF (host, suits_warps(host, segmap, needs)) {
     launch_warp_teams(host, segmap, needs, count);
   } else {
     KERNEL (k, host, segmap, "block_team", block_size(host), count) {

@@ -4,8 +4,17 @@
 
 #include "kernels/vocabulary/kernel.h"
 
-// Whether teams suit the sizes of a #[team] segmap, and the device. It is the literal `false` for
-// one that they can never run.
+enum {
+  // Of a block whose teams are parts of warps. Four such blocks fit a multiprocessor.
+  THREADS_IN_WARP_TEAMS = 128,
+  MAX_WARP_TEAMS_BYTES = 48 * 1024,
+};
+
+// Whether the body's yield at this position is a row that a segop makes only for that. It then goes
+// straight to global memory.
+bool team_writes_directly(const Region *body, size_t position);
+// Whether the arrays of a #[team] segmap fit the device's shared memory. It is the literal `false`
+// for one that teams can never run.
 Host team_fits(HostCode *host, Op *segmap);
 // Only where that holds.
 void lower_team(HostCode *host, Op *segmap);

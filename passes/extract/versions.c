@@ -8,17 +8,11 @@
 // gets one for that purpose alone if distribution expands arrays.
 //
 // Each level of a nest adds two copies of its body, so code grows linearly with the depth.
-#include "ir/analysis/coalescing.h"
 #include "ir/analysis/segops.h"
 #include "ir/walk.h"
 #include "passes/common/fallback.h"
 #include "passes/common/idioms.h"
 #include "passes/extract/nest.h"
-
-enum {
-  // This many threads nearly fill a large device.
-  DEFAULT_THREAD_FROM = 32768
-};
 
 static bool is_large_segop(const Op *op) {
   return op_is_segop(op) && !is_marked_sequential(op) && !is_tiny(op_inputs(op));
@@ -96,26 +90,6 @@ static bool has_versions(const MapNest *nest, const Op *op) {
          !walk_region(body, is_hoisted_segop, (void *)nest->plan);
 }
 
-static bool makes_more_than_tiny_array(const Op *op) {
-  for (size_t i = 0; op->code != OP_VIEW && i < op->results.count; i++) {
-    if (!is_tiny(op->results.at[i]->type.sizes)) {
-      return true;
-    }
-  }
-  return false;
-}
-
-// A thread for each element does well if it makes no arrays, and its reads coalesce along some
-// axis.
-static bool suits_threads(const MapNest *nest, const Op *kernel) {
-  StridedAccesses strides = count_strided_accesses(nest->pass->scratch, kernel, NULL);
-  bool coalesces = false;
-  for (size_t axis = 0; axis < op_inputs(kernel).count; axis++) {
-    coalesces |= strides.along[axis] == 0 && !value_is_integer(kernel->operands.at[axis], 1);
-  }
-  return coalesces && !region_holds(kernel->regions.at[0], makes_more_than_tiny_array);
-}
-
 // Opens the branch that is taken if the nest has at least as many points as a tuning value says.
 static Op *version_begin(const MapNest *inner, const Op *op, const char *kind, int64_t from) {
   Builder *builder = inner->builder;
@@ -191,13 +165,8 @@ Values emit_versions(const MapNest *nest, MapNest *inner, const Op *op) {
   }
   Op *kernel = emit_as_one_kernel(nest, inner, op);
   kernel->attributes.flags |= FLAG_THREADS;
-  if (suits_threads(nest, kernel)) {
-    pass_remark(nest->pass, REMARK_DONE, op->attributes.location,
-                "map has a version with a thread for each element, which runs if there are enough");
-    // The default depends on the kernel, and so is filled in only now.
-    Op *threshold = branch->operands.at[0]->op->operands.at[1]->op;
-    threshold->operands.at[0] = literal_i64(nest->builder, DEFAULT_THREAD_FROM);
-  }
+  pass_remark(nest->pass, REMARK_DONE, op->attributes.location,
+              "map has a version with a thread for each element");
   if_else(nest->builder, branch, kernel->results);
   return version_end(inner, branch, emit_team_or_flat(nest, inner, op));
 }

@@ -1,0 +1,88 @@
+#include "passes/schedule/choice.h"
+
+#include "ir/analysis/segops.h"
+#include "ir/walk.h"
+
+#include <string.h>
+
+// Beyond this for each multiprocessor, the device is taken to run out of memory.
+static const double MEMORY_BYTES = 600e6;
+
+static bool find_offer(Op *op, Version *version) {
+  const Op *test = op && op->code == OP_IF ? op->operands.at[0]->op : NULL;
+  if (!test || (test->code != OP_GE && test->code != OP_LE)) {
+    return false;
+  }
+  const Op *tuning = value_defined_by(test->operands.at[test->code == OP_GE], OP_TUNING);
+  const char *name = tuning ? op_value(tuning, LABEL_NAME)->name : "";
+  const char *last_word = strrchr(name, '_');
+  if (!last_word || strcmp(last_word, "_from") != 0) {
+    return false;
+  }
+  *version =
+      (Version){op->regions.at[0], op, test->operands.at[test->code == OP_LE], .threshold = name};
+  FOR_EACH_OP (inner, version->code) {
+    version->team = op_is_team(inner) ? inner : version->team;
+  }
+  return true;
+}
+
+// The one op of the region that has any kernel, or null.
+static Op *only_work(const Region *region) {
+  Op *work = NULL;
+  FOR_EACH_OP (op, region) {
+    if (op_contains_kernel(op)) {
+      if (work) {
+        return NULL;
+      }
+      work = op;
+    }
+  }
+  return work;
+}
+
+VersionList list_versions(Arena *arena, Op *op) {
+  VersionList versions = {0};
+  Region *rest = NULL;
+  for (Version version; find_offer(op, &version); op = only_work(rest)) {
+    VECTOR_PUSH(arena, &versions, version);
+    rest = op->regions.at[1];
+  }
+  if (rest) {
+    VECTOR_PUSH(arena, &versions, (Version){.code = rest});
+  }
+  return versions;
+}
+
+// A version that would run out of memory pays a nanosecond for each byte, so that a leaner one
+// wins.
+static Cost within_memory(const CostWalk *walk, Cost cost) {
+  const Algebra *a = walk->algebra;
+  Formula available = formula_times(a, walk->estimator->multiprocessors, MEMORY_BYTES);
+  Formula needed = formula_settle(a, cost.memory);
+  Formula penalty = formula_select(a, emit_at_most(a, needed, available), (Formula){0}, needed);
+  cost.time = formula_settle(a, formula_add(a, cost.time, penalty));
+  return cost;
+}
+
+static void estimate_version(const CostWalk *outer, Version *version) {
+  CostWalk walk = cost_walk_into(outer, version->code);
+  if (version->team) {
+    TeamCosts costs = version->team_costs = team_costs(&walk, version->team);
+    version->cost = cheaper_cost(walk.estimator, costs.in_warps, costs.in_blocks);
+  } else {
+    Cost cost = host_code_cost(&walk, version->code);
+    version->cost = version->branch ? cost : within_memory(&walk, cost);
+  }
+}
+
+Cost estimate_versions(const CostWalk *walk, VersionList versions) {
+  Cost best = {0};
+  for (size_t i = versions.count; i-- > 0;) {
+    Version *version = &versions.at[i];
+    estimate_version(walk, version);
+    version->best_of_rest = best;
+    best = version->branch ? cheaper_cost(walk->estimator, version->cost, best) : version->cost;
+  }
+  return best;
+}

@@ -1,0 +1,157 @@
+// The cost of a segop of the host whose threads each run whole points. The algorithms of kernels/
+// spread those evenly over the device, so they differ only in what combining adds.
+#include "passes/schedule/costs.h"
+
+#include "ir/analysis/costs.h"
+#include "ir/analysis/segops.h"
+#include "ir/hardware.h"
+#include "ir/walk.h"
+
+enum {
+  THREADS = 256,
+  LIGHT_REGISTERS = 32,
+  HEAVY_REGISTERS = 48,
+  // A thread takes this many points of a light body, and has all their reads in flight.
+  LIGHT_ITEMS = 8,
+  MAX_LIGHT_WEIGHT = 48,
+  // The warps of all multiprocessors take turns at the heap's one counter.
+  ALLOCATION_CYCLES = 750,
+  LAUNCHES_FOR_CONTROL = 5,
+  // What `flatten` leaves to a thread in any case.
+  MAX_TINY_SIZE = 8,
+};
+
+// What an algorithm adds to the user's code.
+typedef struct {
+  double instructions; // For each point.
+  double depth;        // For each block.
+  double launches;
+} Overhead;
+
+static const Overhead MAP_OVERHEAD = {1, 0, 1};
+static const Overhead REDUCE_OVERHEAD = {4, 1200, 1};
+static const Overhead SCAN_OVERHEAD = {14, 5000, 1};
+static const Overhead RAGGED_OVERHEAD = {60, 16000, 2};
+
+double estimate_registers(const Op *op) {
+  return region_weight(op->regions.at[0]) > MAX_LIGHT_WEIGHT ? HEAVY_REGISTERS : LIGHT_REGISTERS;
+}
+
+// Each thread has this effort, `items` times.
+static Cost spread_cost(CostWalk *walk, Formula points, double items, Effort each, Formula traffic,
+                        double registers) {
+  const Algebra *a = walk->algebra;
+  double warps = (double)THREADS / WARP_SIZE;
+  LaunchShape launch = {.traffic = traffic, .threads = THREADS, .registers = registers};
+  launch.blocks = formula_times(a, points, 1 / (THREADS * items));
+  // A lone block may have idle warps.
+  Formula busy = formula_number(a, warps * items);
+  if (!formula_is_number(each.instructions)) {
+    busy = formula_min(a, busy, formula_plus(a, formula_times(a, points, 1.0 / WARP_SIZE), 1));
+  }
+  launch.instructions = formula_multiply(a, each.instructions, busy);
+  launch.access_cycles = formula_multiply(a, each.access_cycles, busy);
+  launch.depth = formula_times(a, each.depth, items);
+  return launch_cost(walk->estimator, launch);
+}
+
+Cost moving_cost(CostWalk *walk, Formula bytes) {
+  const Algebra *a = walk->algebra;
+  Effort each = {.depth = formula_number(a, (double)DRAM_LATENCY / LIGHT_ITEMS)};
+  return spread_cost(walk, formula_times(a, bytes, 1.0 / VECTOR_BYTES), LIGHT_ITEMS, each, bytes,
+                     LIGHT_REGISTERS);
+}
+
+// The segop's points, for each of `outer` points around it.
+static Cost segop_cost(CostWalk *walk, EffortMeter *meter, const Op *segop, Formula outer,
+                       Overhead overhead) {
+  const Algebra *a = walk->algebra;
+  const Region *body = segop->regions.at[0];
+  Values indices = values_slice(body->parameters, 0, op_inputs(segop).count);
+  size_t weight = region_weight(body);
+  double items = weight <= MAX_LIGHT_WEIGHT ? LIGHT_ITEMS : 1;
+  // Only a body without loops can have its reads transposed.
+  meter->lanes = meter_indices(
+      meter, weight < HEAVY_WEIGHT ? indices : values_drop(indices, indices.count - 1));
+  meter->unrolling = items;
+  Effort each = effort_of_point(meter, segop);
+  double allocations = (double)meter->heap_arrays;
+  each.access_cycles = formula_plus(a, each.access_cycles, allocations * ALLOCATION_CYCLES);
+  each.depth = formula_plus(a, each.depth, allocations * DRAM_LATENCY);
+  each.instructions = formula_plus(a, each.instructions, overhead.instructions);
+  each.depth = formula_plus(a, each.depth, overhead.depth / items);
+  Formula points = formula_multiply(a, outer, estimate_points(walk->estimator, op_inputs(segop)));
+  Cost cost =
+      spread_cost(walk, points, items, each, take_traffic(walk, meter), estimate_registers(segop));
+  Formula others = formula_number(a, overhead.launches - 1);
+  return cost_then(walk->estimator, cost,
+                   cost_repeated(walk->estimator, moving_cost(walk, (Formula){0}), others));
+}
+
+// Parallel work that `flatten` will take out of the kernel.
+
+static bool is_parallel_work(const Op *op) {
+  if (!op_is_segop(op) || is_marked_sequential(op)) {
+    return false;
+  }
+  for (size_t axis = 0; axis < op_inputs(op).count; axis++) {
+    const Value *size = op->operands.at[axis];
+    if (size->kind != VALUE_LITERAL || size->bits > MAX_TINY_SIZE) {
+      return true;
+    }
+  }
+  return false;
+}
+
+// Each segop becomes a ragged kernel. Each iteration of a loop also has a filter of the segments
+// that go on, for which the host waits.
+static Cost flattened_cost(CostWalk *walk, EffortMeter *meter, const Region *region,
+                           Formula segments) {
+  Estimator *estimator = walk->estimator;
+  Cost launch = moving_cost(walk, (Formula){0});
+  Cost cost = {0};
+  FOR_EACH_OP (op, region) {
+    Cost own = {0};
+    if (is_parallel_work(op)) {
+      own = segop_cost(walk, meter, op, segments, RAGGED_OVERHEAD);
+    } else if (op_holds(op, is_parallel_work)) {
+      own = cost_repeated(estimator, launch, formula_number(walk->algebra, LAUNCHES_FOR_CONTROL));
+      own = cost_then(estimator, own, wait_cost(estimator));
+      for (size_t i = 0; i < op->regions.count; i++) {
+        own = cost_then(estimator, own, flattened_cost(walk, meter, op->regions.at[i], segments));
+      }
+      own =
+          op_is_loop(op) ? cost_repeated(estimator, own, estimate_iterations(estimator, op)) : own;
+    }
+    cost = cost_then(estimator, cost, own);
+  }
+  return cost;
+}
+
+// A contraction whose tiles are ideal: each step is an instruction or two, and costs no access.
+static Cost tiled_cost(CostWalk *walk, EffortMeter *meter, const Op *segmap) {
+  const Algebra *a = walk->algebra;
+  Effort each = effort_of_point(meter, segmap);
+  each = (Effort){formula_times(a, each.instructions, 0.2),
+                  .depth = formula_times(a, each.depth, 0.1)};
+  return spread_cost(walk, estimate_points(walk->estimator, op_inputs(segmap)), 1, each,
+                     take_traffic(walk, meter), HEAVY_REGISTERS);
+}
+
+Cost kernel_cost(CostWalk *walk, const Op *segop) {
+  Estimator *estimator = walk->estimator;
+  EffortMeter *meter = effort_meter(estimator, segop);
+  if (op_has_flag(segop, FLAG_TILED)) {
+    return tiled_cost(walk, meter, segop);
+  }
+  Overhead overhead = segop->code == OP_SEGMAP
+                          ? MAP_OVERHEAD
+                          : (segop->code == OP_SEGREDUCE ? REDUCE_OVERHEAD : SCAN_OVERHEAD);
+  Cost cost = segop_cost(walk, meter, segop, formula_number(walk->algebra, 1), overhead);
+  const Region *body = segop->regions.at[0];
+  if (op_has_flag(segop, FLAG_THREADS) || !region_holds(body, is_parallel_work)) {
+    return cost;
+  }
+  Cost flattened = flattened_cost(walk, meter, body, estimate_points(estimator, op_inputs(segop)));
+  return cheaper_cost(estimator, cost, flattened);
+}
