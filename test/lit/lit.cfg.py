@@ -38,8 +38,9 @@ integers of the type's whole range, and 'random:[1000]i32:-5:5' names the least 
 'repeat:[1000]i64:7' has one value. `--tolerance=1e-3` among the ARGs loosens the comparison of
 floats, which by default may differ by 1e-4 of the array's greatest magnitude (f16 and bf16: 2e-2).
 
-All of these pass the program's PTX through ptxas. Where there is none, lit says so as it starts,
-and lists the tests that require it as unsupported. Features: ptxas, ptxas12, nvdisasm, gpu,
+All of these have ptxas check the program's PTX. With HEDDLE_TEST_THOROUGH set, as in the soak, it
+also assembles that, for each setting that a test uses. Where there is no ptxas, lit says so as it
+starts, and lists the tests that require it as unsupported. Features: ptxas, ptxas12, nvdisasm, gpu,
 futhark, yaml, venv, and sanitize and llvm-N, which -Dsanitize=1 and -Dllvm=N set.
 """
 
@@ -86,7 +87,7 @@ caches = build / "test" / "caches"
 shutil.rmtree(caches, ignore_errors=True)
 config.environment["XDG_CACHE_HOME"] = str(caches)
 for name, value in os.environ.items():
-    if name.startswith(("CUDA_", "HEDDLE_MATH_", "HEDDLE_RESIDENT_", "HEDDLE_TEST_SECONDS")):
+    if name.startswith(("CUDA_", "HEDDLE_MATH_", "HEDDLE_RESIDENT_", "HEDDLE_TEST_")):
         config.environment[name] = value
 
 if shutil.which("ptxas"):

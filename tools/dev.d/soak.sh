@@ -80,6 +80,7 @@ check_threads() {
 
 command_soak() {
   check_every_build
+  step env HEDDLE_TEST_THOROUGH=1 tools/dev test -R lit
   if has_corpus; then
     check_corpus
   fi

@@ -42,9 +42,12 @@ IS_FOR_SIMULATOR = any(name.startswith("PTXSIM_") for name in os.environ)
 COMPILED_DEVICES = [d for d in GPU_USES[GPU_USE] if d.name == "sim" or not IS_FOR_SIMULATOR]
 # The GPU kit has a command that does not start the driver each time.
 GPU_COMMAND = os.environ.get("HEDDLE_RESIDENT_COMMAND", "heddle")
-# The options of `heddle run` that change the PTX, and whether each takes a value.
-COMPILE_OPTIONS = {"--set": True, "--tuning": True, "--format": True, "--deterministic": False}
 TIMEOUT_SECONDS = float(os.environ.get("HEDDLE_TEST_SECONDS", "300"))
+IS_THOROUGH = "HEDDLE_TEST_THOROUGH" in os.environ
+# The options of `heddle run` that change the PTX, and whether each takes a value. Only a thorough
+# run compiles a whole program again for each setting. Others compile the kernels that they launch.
+SETTINGS = {"--set": True, "--tuning": True, "--deterministic": False}
+COMPILE_OPTIONS = {"--format": True} | (SETTINGS if IS_THOROUGH else {})
 # A float instruction that names no rounding.
 CONTRACTIBLE = re.compile(rb"\s(add|sub|mul)(\.ftz|\.sat)*\.(b?f16(x2)?|f32(x2)?|f64)\s")
 REPORTS = Path(__file__).resolve().parents[3] / "build/test/ptxas-reports"
@@ -78,17 +81,21 @@ def require_status(process: Process, status: int, where: str = "") -> Process:
     return process
 
 
-def assemble(ptx: bytes) -> bytes:
-    """Returns the report of ptxas. It is kept, since other tests and builds give the same PTX."""
-    target = re.search(rb"^\.target (sm_\d+)", ptx, re.MULTILINE)
+def assemble(ptx: bytes, kind: str = "sm") -> bytes:
+    """Returns the report of ptxas. It is kept, since other tests and builds give the same PTX.
+
+    For the kind "compute", ptxas only checks the PTX, which takes a twentieth of the time.
+    """
+    target = re.search(rb"^\.target sm_(\d+)", ptx, re.MULTILINE)
     if not target:
         fail("the PTX names no target")
     version = str(os.stat(shutil.which("ptxas") or "").st_mtime_ns).encode()
-    report = REPORTS / hashlib.sha256(version + ptx).hexdigest()[:32]
+    report = REPORTS / hashlib.sha256(version + kind.encode() + ptx).hexdigest()[:32]
     if not report.exists():
         source = Path(f"{SCRATCH}.ptx")
         source.write_bytes(ptx)
-        command = ["ptxas", "-v", f"-arch={target[1].decode()}", "-o", os.devnull, str(source)]
+        architecture = f"-arch={kind}_{target[1].decode()}"
+        command = ["ptxas", "-v", architecture, "-o", os.devnull, str(source)]
         REPORTS.mkdir(parents=True, exist_ok=True)
         unfinished = report.with_suffix(f".{os.getpid()}")
         unfinished.write_bytes(require_status(execute(command), 0).stderr)
@@ -101,7 +108,7 @@ def compile_program(words: list[str]) -> bytes:
     if loose := CONTRACTIBLE.search(code):
         fail(f"ptxas may contract {loose[0].decode().strip()}, which the simulator would not show")
     if shutil.which("ptxas") and b"target triple" not in code:
-        assemble(code)
+        assemble(code, "sm" if IS_THOROUGH else "compute")
     return code
 
 
