@@ -20,6 +20,7 @@ static const PassInfo PASSES[] = {
     {"concretize", pass_concretize, SOURCE, false, "specialise an entry for its arguments' key"},
     {"desugar", pass_desugar, SOURCE, false, "rewrite the source level as the segop level"},
     {"simplify", pass_simplify, SEGOP | KERNEL, false, "fold, share, hoist and remove dead code"},
+    {"avoid-copies", pass_avoid_copies, SEGOP, false, "delay updates, and drop needless copies"},
     {"fuse", pass_fuse, SEGOP, false, "merge producers, consumers and siblings"},
     {"interchange", pass_interchange, SEGOP, false,
      "turn an operator that maps into a map of operators"},
@@ -53,6 +54,7 @@ static const char *const DEFAULT_PIPELINE[] = {
     "desugar",
     // Nests are fused whole, before they are taken apart.
     "simplify",
+    "avoid-copies",
     "fuse",
     "simplify",
     // From nests to flat kernels.

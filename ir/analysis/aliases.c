@@ -111,11 +111,26 @@ static size_t record_updates(Aliases *aliases, const Region *region, size_t next
   return next;
 }
 
+bool op_has_destination(const Op *op) {
+  return op_destinations(op).count > 0;
+}
+
 Value *viewed_array(Value *value) {
   while (value_defined_by(value, OP_VIEW)) {
     value = value->op->operands.at[0];
   }
   return value;
+}
+
+bool window_is_one_to_one(Window window) {
+  for (size_t k = 0; k < window.shape.count; k++) {
+    bool moves = window.step.at[k]->kind == VALUE_LITERAL && window.step.at[k]->bits != 0;
+    if (!value_is_integer(window.shape.at[k], 1) &&
+        (!moves || values_contain(values_slice(window.axes, 0, k), window.axes.at[k]))) {
+      return false;
+    }
+  }
+  return true;
 }
 
 static Aliases no_aliases(Arena *arena, const Module *module) {
@@ -173,33 +188,4 @@ size_t next_update_of_own(const Aliases *aliases, const Op *root, const Op *op, 
     }
   }
   return first;
-}
-
-// Whether any of the values is an alias of the update's array that `root` has made before it.
-static bool has_old_contents(const Aliases *aliases, const Op *root, const Op *update,
-                             Values values) {
-  const AliasSet *updated = root_of(map_get(&aliases->sets, update->operands.at[0]));
-  for (size_t i = 0; i < values.count; i++) {
-    const Value *value = values.at[i];
-    if (root_of(map_get(&aliases->sets, value)) == updated && value_is_inside_op(value, root) &&
-        (!value->op || op_span(aliases, value->op).last < op_span(aliases, update).first)) {
-      return true;
-    }
-  }
-  return false;
-}
-
-bool needs_old_contents(const Aliases *aliases, const Op *root, const Op *update) {
-  Arena *arena = aliases->arena;
-  Values used = values_copy(arena, values_drop(update->operands, 1));
-  for (const Op *op = update; op != root; op = op->parent->parent) {
-    for (const Op *later = op->next; later; later = later->next) {
-      values_append(arena, &used, op_free_values(arena, later));
-    }
-    values_append(arena, &used, op->parent->yields);
-    if (op_is_loop(op->parent->parent)) {
-      values_append(arena, &used, region_free_values(arena, op->parent));
-    }
-  }
-  return has_old_contents(aliases, root, update, used);
 }

@@ -3,7 +3,7 @@
 #ifndef HEDDLE_IR_ANALYSIS_ALIASES_H
 #define HEDDLE_IR_ANALYSIS_ALIASES_H
 
-#include "ir/ir.h"
+#include "ir/builder.h"
 
 // Describes a function of the segop level as it was when aliases_find ran.
 typedef struct {
@@ -21,8 +21,12 @@ typedef struct {
 
 #define NEVER SIZE_MAX
 
+// Whether it is an update or an `open`.
+bool op_has_destination(const Op *op);
 // The array under any number of views.
 Value *viewed_array(Value *value);
+// Whether different elements of the window are provably different elements of its array.
+bool window_is_one_to_one(Window window);
 
 Aliases aliases_find(Arena *arena, const Function *function);
 // The same for one region of such a function.
@@ -36,7 +40,5 @@ size_t next_update(const Aliases *aliases, const Value *array, const Op *op);
 // The same for all the arrays that the op uses, that `root` makes, and that have at least this
 // rank.
 size_t next_update_of_own(const Aliases *aliases, const Op *root, const Op *op, size_t rank);
-// Whether the array that an update replaces may be used again within `root`, so that it is copied.
-bool needs_old_contents(const Aliases *aliases, const Op *root, const Op *update);
 
 #endif

@@ -126,17 +126,6 @@ Value *emit_read_of_row(Rewriter *rewriter, const Op *read, Value *row) {
                                               : emit_view(builder, row, window);
 }
 
-bool window_is_one_to_one(Window window) {
-  for (size_t k = 0; k < window.shape.count; k++) {
-    bool moves = window.step.at[k]->kind == VALUE_LITERAL && window.step.at[k]->bits != 0;
-    if (!value_is_integer(window.shape.at[k], 1) &&
-        (!moves || values_contain(values_slice(window.axes, 0, k), window.axes.at[k]))) {
-      return false;
-    }
-  }
-  return true;
-}
-
 bool view_is_transposing(const Op *view) {
   Window window = op_window(view);
   size_t last = window.axes.count - 1;

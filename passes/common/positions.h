@@ -2,6 +2,7 @@
 #ifndef HEDDLE_PASSES_COMMON_POSITIONS_H
 #define HEDDLE_PASSES_COMMON_POSITIONS_H
 
+#include "ir/analysis/aliases.h"
 #include "ir/rewrite.h"
 
 // How a pass emits a binary op on two i64 values.
@@ -27,8 +28,6 @@ Values emit_indices(Builder *builder, Value *position, Values space);
 // Turns an index or a view that stays within one row of its array into one of that row.
 Value *emit_read_of_row(Rewriter *rewriter, const Op *read, Value *row);
 
-// Whether different elements of the window are provably different elements of its array.
-bool window_is_one_to_one(Window window);
 // Whether the view's last axis goes along another axis of its array than the last.
 bool view_is_transposing(const Op *view);
 // Such a view is usually all of its array, under other names for the sizes. Only the run can tell.

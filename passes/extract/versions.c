@@ -14,8 +14,8 @@
 #include "passes/common/idioms.h"
 #include "passes/extract/nest.h"
 
-static bool is_large_segop(const Op *op) {
-  return op_is_segop(op) && !is_marked_sequential(op) && !is_tiny(op_inputs(op));
+static bool is_work_for_team(const Op *op) {
+  return !op_is_ordering(op) && !is_marked_sequential(op) && parallel_sizes(op).count > 0;
 }
 
 // A team would keep a long segment to itself, where the flatten pass shares it out.
@@ -23,12 +23,12 @@ static bool is_irregular_segop(Op *op, void *plan) {
   return op_is_segop(op) && !is_marked_sequential(op) && !are_invariant(plan, op_inputs(op));
 }
 
-// Whether the body has a loop or a branch around large segops that distribution cannot take apart.
+// Whether the body has a loop or a branch around parallel work that distribution cannot take apart.
 // A team can run it as it is, where `flatten` would need many launches.
 static bool has_uneven_control(const Distribution *plan, const Region *body) {
   FOR_EACH_OP (op, body) {
     bool is_control = op_is_loop(op) || op->code == OP_IF;
-    if (is_control && has_role(plan, op, ROLE_SEQUENTIAL) && op_holds(op, is_large_segop)) {
+    if (is_control && has_role(plan, op, ROLE_SEQUENTIAL) && op_holds(op, is_work_for_team)) {
       return true;
     }
   }

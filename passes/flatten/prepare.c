@@ -2,7 +2,7 @@
 //
 // 1. A large copy is left out, since arrays are values.
 // 2. Loops and branches that choose a window of an array give only its place; see windows.c.
-// 3. A view that is read after an update of its array is stored; see early_reads.c.
+// 3. A view that is read after an update of its array is stored.
 // 4. Rarer ops are written in terms of the basic ones; see basic_ops.c.
 // 5. Branches around parallel work are taken apart; see branches.c.
 // 6. A `for` whose steps may be small becomes a `while`; see small_steps.c.
@@ -10,6 +10,7 @@
 // 8. Cheap maps are left out, and each read of one computes its element.
 #include "passes/flatten/prepare.h"
 
+#include "ir/analysis/costs.h"
 #include "ir/guards.h"
 #include "ir/walk.h"
 #include "passes/common/positions.h"
@@ -43,6 +44,33 @@ static bool replace_reshape(Preparer *preparer, Op *op) {
   Values shape = rewritten_all(&preparer->rewriter, op_group(op, LABEL_SHAPE));
   rewrite_bind(&preparer->rewriter, op->results.at[0],
                reshape_by_map(preparer->builder, array, shape));
+  return true;
+}
+
+// A view, or a map that is recomputed, reads its array only where it is used. If that were after an
+// update of the array, the host would first copy the arrays of all segments whole. Such an op is
+// *overtaken*, and its result is stored. An array with fewer axes is the cheaper copy, though.
+static bool is_overtaken(const Preparer *preparer, const Op *op) {
+  for (size_t i = 0; i < preparer->copies.count; i++) {
+    const NeededCopy *copy = &preparer->copies.at[i];
+    if (values_contain_any(copy->wanted, op->results) &&
+        (op->code == OP_VIEW ? copy->reason == COPY_OF_PART
+                             : value_rank(copy->updated) >= value_rank(op->results.at[0]))) {
+      return true;
+    }
+  }
+  return false;
+}
+
+static bool store_overtaken_view(Preparer *preparer, Op *op) {
+  if (op->code != OP_VIEW || !is_overtaken(preparer, op)) {
+    return false;
+  }
+  Builder *builder = preparer->builder;
+  Value *view = clone_op(&preparer->rewriter, op)->results.at[0];
+  rewrite_bind(&preparer->rewriter, op->results.at[0],
+               fits_registers(view->type) ? emit_unary(builder, OP_COPY, view)
+                                          : emit_dense_copy(builder, view));
   return true;
 }
 
@@ -188,16 +216,38 @@ static bool prepare_op(Rewriter *rewriter, Op *op) {
          preparer->rule(preparer, op);
 }
 
+static bool note_cheap_map(Op *op, void *maps) {
+  if (has_large_array(op->results) && is_worth_recomputing(op, &(Map){0})) {
+    set_add(maps, op);
+  }
+  return false;
+}
+
+// Only three of the rules ask.
+static NeededCopies copies_of_round(const Preparer *preparer) {
+  Region *body = preparer->root->regions.at[0];
+  bool asks = preparer->rule == carry_windows || preparer->rule == store_overtaken_view ||
+              preparer->rule == leave_out_map;
+  if (!asks || !region_holds(body, op_has_destination)) {
+    return (NeededCopies){0};
+  }
+  Map maps = {.arena = preparer->arena};
+  if (preparer->rule == leave_out_map) {
+    walk_region(body, note_cheap_map, &maps);
+  }
+  return find_copies(preparer->arena, body, (CopyAssumptions){.left_out = &maps}).copies;
+}
+
 // Replaces the nest by a copy with one axis, in which the rule has rewritten the ops that it takes.
 static void run_round(Preparer *preparer, bool (*rule)(Preparer *preparer, Op *op)) {
   Builder *builder = preparer->builder;
   PreparedNest *prepared = &preparer->prepared;
   const Op *old = prepared->nest;
   preparer->root = old;
-  preparer->aliases = aliases_within(preparer->arena, builder->module, old->regions.at[0]);
   preparer->rule = rule;
   preparer->top_regions = (Map){.arena = preparer->arena};
   find_top_regions(preparer, old->regions.at[0]);
+  preparer->copies = copies_of_round(preparer);
   preparer->rewriter = rewriter_new(builder, preparer->arena, prepare_op, preparer);
   Values space = op_inputs(old);
   prepared->nest = segop_begin_like(builder, old, VALUES(emit_product(builder, space)), NO_VALUES);

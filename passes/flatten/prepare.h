@@ -2,7 +2,7 @@
 #ifndef HEDDLE_PASSES_FLATTEN_PREPARE_H
 #define HEDDLE_PASSES_FLATTEN_PREPARE_H
 
-#include "ir/analysis/aliases.h"
+#include "ir/analysis/copies.h"
 #include "passes/flatten/flatten.h"
 
 typedef struct {
@@ -26,20 +26,16 @@ struct Preparer {
 
   // Of one round.
   const Op *root;
-  Aliases aliases;
-  Map top_regions; // Those whose ops the rule is asked about.
+  NeededCopies copies; // Those that the nest would need in a thread.
+  Map top_regions;     // Those whose ops the rule is asked about.
   Rewriter rewriter;
   bool (*rule)(Preparer *preparer, Op *op);
 };
 
-// The rules of five rounds. Each emits what replaces the op and returns true, or declines it.
+// The rules of four rounds. Each emits what replaces the op and returns true, or declines it.
 bool carry_windows(Preparer *preparer, Op *old);
-bool store_overtaken_view(Preparer *preparer, Op *op);
 bool reduce_to_basic_ops(Preparer *preparer, Op *op);
 bool take_branch_apart(Preparer *preparer, Op *op);
 bool count_in_threads(Preparer *preparer, Op *op);
-
-// Whether the op's results are still used once an array that it reads has been updated.
-bool is_overtaken(const Preparer *preparer, const Op *op);
 
 #endif

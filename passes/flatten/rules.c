@@ -39,10 +39,6 @@ bool has_large_array(Values values) {
   return false;
 }
 
-static bool has_destination(const Op *op) {
-  return op_destinations(op).count > 0;
-}
-
 static bool gives_back(const Op *branch, const Value *array) {
   for (size_t i = 0; i < branch->results.count; i++) {
     if (updated_in_place(branch, i) == array) {
@@ -83,7 +79,7 @@ static bool updates_copy(const Op *op, Value *array, const Op *root) {
 // A large array that the op needs a copy of in order to update it, or null.
 static Value *copied_destination(const Op *op, const Op *root) {
   Values arrays =
-      op_is_loop(op) && op_holds(op, has_destination) ? loop_inits(op) : op_destinations(op);
+      op_is_loop(op) && op_holds(op, op_has_destination) ? loop_inits(op) : op_destinations(op);
   for (size_t i = 0; i < arrays.count; i++) {
     if (!fits_registers(arrays.at[i]->type) && updates_copy(op, arrays.at[i], root)) {
       return arrays.at[i];

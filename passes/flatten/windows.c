@@ -13,7 +13,6 @@
 // of the place and updates instead. That array stays where it is, so a thread can borrow it.
 #include "passes/flatten/prepare.h"
 
-#include "ir/analysis/aliases.h"
 #include "ir/analysis/costs.h"
 #include "ir/guards.h"
 #include "ir/walk.h"
@@ -290,15 +289,16 @@ static bool rebuild_with_places(Rewriter *rewriter, Op *op) {
 
 // The whole.
 
-typedef struct {
-  const Aliases *aliases;
-  const Op *loop;
-} CopySearch;
-
-static bool is_copying_update(Op *op, void *state) {
-  const CopySearch *search = state;
-  return op_is_update(op) && has_large_array(op->results) &&
-         needs_old_contents(search->aliases, search->loop, op);
+static bool holds_copying_update(const Preparer *preparer, const Op *loop) {
+  for (size_t i = 0; i < preparer->copies.count; i++) {
+    const NeededCopy *copy = &preparer->copies.at[i];
+    if (op_is_update(copy->updater) && copy->wanted.count > 0 &&
+        has_large_array(copy->updater->results) &&
+        value_is_inside_op(copy->updater->results.at[0], loop)) {
+      return true;
+    }
+  }
+  return false;
 }
 
 // Whether a sequential loop may carry a source. It must be the outermost such loop, since a thread
@@ -308,7 +308,7 @@ static bool may_carry_source(const Preparer *preparer, Op *loop) {
   const Op *root = preparer->root;
   bool is_outermost =
       loop->parent->parent == root || region_holds_parallel_work(loop->parent, root);
-  return is_outermost && !walk_op(loop, is_copying_update, &(CopySearch){&preparer->aliases, loop});
+  return is_outermost && !holds_copying_update(preparer, loop);
 }
 
 static WindowChoice choice_new(const Preparer *preparer, const Value *result) {
