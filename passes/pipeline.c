@@ -22,6 +22,7 @@ static const PassInfo PASSES[] = {
     {"simplify", pass_simplify, SEGOP | KERNEL, false, "fold, share, hoist and remove dead code"},
     {"avoid-copies", pass_avoid_copies, SEGOP, false, "delay updates, and drop needless copies"},
     {"fuse", pass_fuse, SEGOP, false, "merge producers, consumers and siblings"},
+    {"join", pass_join, SEGOP, false, "give reductions over several axes one form"},
     {"interchange", pass_interchange, SEGOP, false,
      "turn an operator that maps into a map of operators"},
     {"expand-operators", pass_expand_operators, SEGOP, false,
@@ -57,6 +58,7 @@ static const char *const DEFAULT_PIPELINE[] = {
     "avoid-copies",
     "fuse",
     "simplify",
+    "join",
     // From nests to flat kernels.
     "interchange",
     "expand-operators",

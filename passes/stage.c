@@ -9,6 +9,7 @@
 //
 // A row is staged only if it certainly exists, and is no larger than what the team iterates over.
 #include "ir/analysis/segops.h"
+#include "ir/guards.h"
 #include "ir/rewrite.h"
 #include "ir/walk.h"
 #include "passes/passes.h"
@@ -16,6 +17,8 @@
 typedef struct {
   Value *array;
   Values leading; // The indices that select the row.
+  Values shape;   // Under the names that the team has for its sizes.
+  Values guards;  // The checks which show that those are the array's.
   size_t reads; // How often the team reads all of it. A read inside a further loop counts for two.
   Value *copy;
 } StagedRow;
@@ -36,13 +39,32 @@ static bool note_extents(Op *op, void *state) {
   return false;
 }
 
+// Whether the read's array has this size on an axis. Where it takes one of the host's checks to
+// show that, as for an argument that is declared with a literal size, `guards` gains it.
+static bool has_size(const Stager *stager, const Op *read, size_t axis, Value *size,
+                     Values *guards) {
+  Value *own = value_size(read->operands.at[0], axis);
+  for (size_t i = 0; i < read->guards.count && size != own; i++) {
+    const Op *check = read->guards.at[i]->op;
+    const Op *test = op_is_guard(check) ? value_defined_by(check->operands.at[0], OP_EQ) : NULL;
+    if (test && values_contain(test->operands, own) &&
+        values_contain(test->operands, unclamped(size)) &&
+        !value_is_inside_op(check->token, stager->team) &&
+        !value_is_inside_op(size, stager->team)) {
+      *guards = guards_union(stager->pass->scratch, *guards, VALUES(check->token));
+      return true;
+    }
+  }
+  return size == own;
+}
+
 // The read's leading indices that are indices of the team's segmap, and run over just the array's
 // size on their axis. The row that they select is in bounds.
-static Values leading_indices(const Stager *stager, const Op *read) {
+static Values leading_indices(const Stager *stager, const Op *read, Values *guards) {
   Values indices = op_group(read, LABEL_AT);
   size_t count = 0;
   while (count < indices.count && indices.at[count]->region == stager->team->regions.at[0] &&
-         counter_limit(indices.at[count]) == value_size(read->operands.at[0], count)) {
+         has_size(stager, read, count, counter_limit(indices.at[count]), guards)) {
     count++;
   }
   return values_slice(indices, 0, count);
@@ -76,18 +98,28 @@ static bool note_read(Op *op, void *state) {
     return false;
   }
   Value *array = op->operands.at[0];
-  Values leading = leading_indices(stager, op);
-  Values row_sizes = values_drop(array->type.sizes, leading.count);
+  Values guards = NO_VALUES;
+  Values leading = leading_indices(stager, op, &guards);
+  Values row_sizes =
+      values_copy(stager->pass->scratch, values_drop(array->type.sizes, leading.count));
   size_t depth = depth_in_team(stager, op);
   if (leading.count == 0 || row_sizes.count == 0) {
     return false;
   }
   for (size_t axis = 0; axis < row_sizes.count; axis++) {
-    if (!values_contain(stager->extents, row_sizes.at[axis])) {
+    size_t i = 0;
+    while (i < stager->extents.count &&
+           !has_size(stager, op, leading.count + axis, stager->extents.at[i], &guards)) {
+      i++;
+    }
+    if (i == stager->extents.count) {
       return false;
     }
+    row_sizes.at[axis] = stager->extents.at[i];
   }
   StagedRow *row = row_for(stager, array, leading);
+  row->shape = row_sizes;
+  row->guards = guards_union(stager->pass->scratch, row->guards, guards);
   // With a loop around it for each axis of the row, a read covers the row once. With more, it
   // covers it repeatedly.
   if (depth >= row_sizes.count) {
@@ -109,9 +141,12 @@ static void stage_team(Rewriter *rewriter, const Op *team) {
   for (size_t i = 0; i < stager->rows.count; i++) {
     StagedRow *row = stager->rows.at[i];
     if (row->reads > 1) {
-      Value *view =
-          emit_row(builder, rewritten(rewriter, row->array), rewritten_all(rewriter, row->leading));
-      row->copy = emit_unary(builder, OP_COPY, view);
+      Value *array = rewritten(rewriter, row->array);
+      Window window = window_of_row(builder, array, rewritten_all(rewriter, row->leading));
+      window.shape = rewritten_all(rewriter, row->shape);
+      Builder guarded = *builder;
+      rely_on(&guarded, rewritten_guards(rewriter, row->guards));
+      row->copy = emit_unary(builder, OP_COPY, emit_view(&guarded, array, window));
     }
   }
   Values results = body_end(builder, rewrite_ops(rewriter, body));

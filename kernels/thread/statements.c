@@ -248,6 +248,9 @@ bool lower_statement(Lowering *lowering, Op *op) {
   case OP_INDEX:
     lower_index(lowering, op);
     return true;
+  case OP_DIV:
+  case OP_REM:
+    return lowering->kernel && lower_division(lowering->kernel, op);
   case OP_UPDATE:
     lower_update(lowering, op);
     return true;

@@ -42,6 +42,7 @@ static const Reciprocals *reciprocals_of(Kernel *k, Host divisor) {
     Hosts wide = hosts_of(UNARY(host, OP_RECIPROCAL, divisor).value->op->results);
     // The upper half of the multiplier, rounded up, is exact for 31 bits as the whole is for 63.
     Host multiplier = add(host, u32(host, shr(host, wide.at[0], 32)), 1);
+    multiplier = choose(host, le(host, i64(host, divisor), INT32_MAX), multiplier, 0);
     found = ARENA_NEW(k->arena, Reciprocals);
     *found = (Reciprocals){{wide.at[0], wide.at[1]}, {multiplier, u32(host, wide.at[1])}};
     map_put(&k->reciprocals, divisor.value, found);

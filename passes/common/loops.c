@@ -1,5 +1,6 @@
 #include "passes/common/loops.h"
 
+#include "ir/analysis/digits.h"
 #include "ir/analysis/operators.h"
 #include "ir/analysis/segops.h"
 #include "ir/guards.h"
@@ -13,6 +14,8 @@ typedef struct {
   Values neutral;
   size_t reduction_count; // Of its results, those that lack the last axis.
   size_t fixed_axes;      // Leading axes that an enclosing segmap covers.
+  Digits digits;          // Of the last axis. Each gets a loop.
+  Values digit_sizes;
 } LoopNest;
 
 // Returns the arrays with these rows in them, or the rows if no loop is around them.
@@ -46,32 +49,57 @@ Values emit_result_rows(Rewriter *rewriter, const Op *op, Values indices, Values
 }
 
 // `carried` is the operator's running values, and then the arrays that have an element here.
-static Values emit_element(const LoopNest *nest, Values indices, Values carried) {
+static Values emit_element(const LoopNest *nest, Values leading, Values digits, Values carried) {
   Values running = values_take(&carried, nest->neutral.count);
-  Values yields = inline_region(nest->rewriter, nest->op->regions.at[0], indices);
+  Values yields = inline_at_digits(nest->rewriter, nest->op, &nest->digits, leading, digits);
+  Values parameters = nest->op->regions.at[0]->parameters;
+  Values indices = rewritten_all(nest->rewriter, parameters);
   Values accumulated = emit_accumulation(nest->rewriter, nest->op, running, yields);
   Values rows = emit_result_rows(nest->rewriter, nest->op, indices, accumulated);
   return values_concat(nest->arena, values_slice(accumulated, 0, running.count),
                        store_rows(nest, carried, indices, rows));
 }
 
+// Emits the loops over the digits after these.
+static Values emit_digit_loops(const LoopNest *nest, Values leading, Values digits,
+                               Values carried) {
+  if (digits.count == nest->digit_sizes.count) {
+    return emit_element(nest, leading, digits, carried);
+  }
+  for_begin(nest->builder, nest->digit_sizes.at[digits.count], carried);
+  const Region *body = nest->builder->region;
+  digits = values_concat(nest->arena, digits, values_slice(body->parameters, 0, 1));
+  return body_end(nest->builder, emit_digit_loops(nest, leading, digits, loop_carried(body)));
+}
+
 // Emits the loops over the axes after `indices`. `arrays` are the op's results so far.
 static Values emit_loops(const LoopNest *nest, Values indices, Values arrays) {
   Builder *builder = nest->builder;
   Values sizes = op_inputs(nest->op);
-  Value *size = rewritten(nest->rewriter, sizes.at[indices.count]);
-  bool is_last = indices.count + 1 == sizes.count;
-  Values mapped = values_drop(arrays, nest->reduction_count);
-  for_begin(builder, size, is_last ? values_concat(nest->arena, nest->neutral, mapped) : arrays);
-  const Region *body = builder->region;
-  Values inner = values_concat(nest->arena, indices, values_slice(body->parameters, 0, 1));
-  if (!is_last) {
+  if (indices.count + 1 < sizes.count) {
+    for_begin(builder, rewritten(nest->rewriter, sizes.at[indices.count]), arrays);
+    const Region *body = builder->region;
+    Values inner = values_concat(nest->arena, indices, values_slice(body->parameters, 0, 1));
     return body_end(builder, emit_loops(nest, inner, loop_carried(body)));
   }
-  Values results = body_end(builder, emit_element(nest, inner, loop_carried(body)));
+  Values mapped = values_drop(arrays, nest->reduction_count);
+  Values results =
+      emit_digit_loops(nest, indices, NO_VALUES, values_concat(nest->arena, nest->neutral, mapped));
   Values totals =
       store_rows(nest, arrays, indices, values_slice(results, 0, nest->reduction_count));
   return values_concat(nest->arena, totals, values_drop(results, nest->neutral.count));
+}
+
+// Tiles take one loop. Maps keep theirs too, so that an array is filled by a loop over its size.
+static void choose_digits(LoopNest *nest) {
+  const Op *op = nest->op;
+  const Op *around = op->parent->parent;
+  bool is_split = op->code == OP_SEGREDUCE && !(around && op_has_flag(around, FLAG_TILED));
+  nest->digits = is_split ? find_digits(nest->arena, op) : whole_index(nest->arena, op);
+  nest->digit_sizes =
+      nest->digits.list.count > 1
+          ? emit_digit_sizes(nest->rewriter, &nest->digits)
+          : rewritten_all(nest->rewriter, values_drop(op_inputs(op), op_inputs(op).count - 1));
 }
 
 Values emit_as_loops(Rewriter *rewriter, const Op *op, Values indices) {
@@ -84,6 +112,7 @@ Values emit_as_loops(Rewriter *rewriter, const Op *op, Values indices) {
   nest.reduction_count = reduction_count(op);
   // Each row fits its array, even where an operator's result has other names for its sizes.
   emit_as_proved(nest.builder);
+  choose_digits(&nest);
   bool has_one_segment = indices.count + 1 == op_inputs(op).count;
   Values arrays = values_repeat(nest.arena, NULL, op->results.count);
   for (size_t i = has_one_segment ? nest.reduction_count : 0; i < arrays.count; i++) {

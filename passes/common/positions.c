@@ -140,6 +140,21 @@ bool view_is_transposing(const Op *view) {
   return false;
 }
 
+bool reshape_hides_transposition(const Op *reshape) {
+  const Op *view =
+      reshape->code == OP_RESHAPE ? value_defined_by(reshape->operands.at[0], OP_VIEW) : NULL;
+  if (!view || !view_is_transposing(view)) {
+    return false;
+  }
+  Window window = op_window(view);
+  ChangedAxes changed = changed_axes(window.shape, op_group(reshape, LABEL_SHAPE));
+  bool joins = false;
+  for (size_t k = changed.first; k < changed.first + changed.old_count; k++) {
+    joins |= value_is_integer(window.axes.at[k], (int64_t)window.start.count - 1);
+  }
+  return joins && changed.old_count > 1 && changed.new_count > 0;
+}
+
 Value *emit_dense_copy(Builder *builder, Value *array) {
   segmap_begin(builder, array->type.sizes)->attributes.flags |= FLAG_DENSE;
   Values indices = builder->region->parameters;

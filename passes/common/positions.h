@@ -30,7 +30,10 @@ Value *emit_read_of_row(Rewriter *rewriter, const Op *read, Value *row);
 
 // Whether the view's last axis goes along another axis of its array than the last.
 bool view_is_transposing(const Op *view);
-// Such a view is usually all of its array, under other names for the sizes. Only the run can tell.
+// Whether the op reshapes such a view, and joins the axis that is contiguous behind it to others.
+bool reshape_hides_transposition(const Op *reshape);
+// A view that starts like its array is usually all of it, under other names for the sizes. Only the
+// run can tell.
 bool view_starts_like_its_array(const Op *view);
 // A segmap that the simplifier does not turn back into a view.
 Value *emit_dense_copy(Builder *builder, Value *array);

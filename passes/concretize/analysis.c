@@ -79,11 +79,12 @@ static Decision *add_decision(ShapeAnalysis *analysis, Decision decision) {
 }
 
 Decision *analysis_decide(ShapeAnalysis *analysis, Decision decision) {
-  uintptr_t question[3 + 2 * MAX_RANK] = {decision.kind, decision.rank, decision.word};
+  uintptr_t question[4 + 2 * MAX_RANK] = {decision.kind, decision.rank, decision.word,
+                                          decision.has_cut};
   for (size_t i = 0; i < decision.exprs.count; i++) {
-    question[3 + i] = (uintptr_t)decision.exprs.at[i];
+    question[4 + i] = (uintptr_t)decision.exprs.at[i];
   }
-  size_t length = (3 + decision.exprs.count) * sizeof question[0];
+  size_t length = (4 + decision.exprs.count) * sizeof question[0];
   Decision *earlier = dictionary_get(&analysis->questions, question, length);
   bool has_room = earlier || analysis->plan.key_bytes + decision_bytes(&decision) <= MAX_KEY_BYTES;
   if (analysis->is_trial || !has_room || !reserve_exprs(analysis, &decision)) {
@@ -337,6 +338,7 @@ static void analyse_reshape(SizeRule *rule) {
     VECTOR_PUSH(rule->scratch, &decision.exprs, sizes.at[k]);
   }
   decision.checks = rule->checks;
+  decision.has_cut = sizes.count > 1 && value_defined_by(op->operands.at[0], OP_TRANSPOSE);
   if (!are_all_known(decision.exprs) || !are_all_known(decision.checks)) {
     return;
   }

@@ -23,7 +23,7 @@ void argument_words_add(Arena *arena, ArgumentWords *words, ArgumentShape argume
 }
 
 size_t decision_bytes(const Decision *decision) {
-  return decision->kind == DECIDE_RESHAPE ? decision->exprs.count : 1;
+  return decision->kind == DECIDE_RESHAPE ? decision->exprs.count + decision->has_cut : 1;
 }
 
 // The stride of a unit axis is never used, nor is anything of an empty array.
@@ -78,6 +78,20 @@ static void number_runs(const Decision *decision, const int64_t *slots, uint8_t 
   }
 }
 
+static uint8_t find_cut(const Decision *decision, const int64_t *slots) {
+  int64_t left = decided_size(decision, slots, decision->exprs.count - 1);
+  bool has_taken = false;
+  for (size_t axis = decision->rank; axis-- > 0 && left > 1;) {
+    int64_t size = decided_size(decision, slots, axis);
+    if (left % size != 0) {
+      return has_taken && size % left == 0 ? (uint8_t)(axis + 1) : 0;
+    }
+    left /= size;
+    has_taken |= size > 1;
+  }
+  return 0;
+}
+
 static void decide_reshape(const Decision *decision, const int64_t *slots, uint8_t *bytes) {
   bool is_empty = false;
   for (size_t i = 0; i < decision->exprs.count; i++) {
@@ -88,6 +102,9 @@ static void decide_reshape(const Decision *decision, const int64_t *slots, uint8
     memset(bytes, EXTENT_EMPTY, decision->rank);
   } else {
     number_runs(decision, slots, bytes);
+  }
+  if (decision->has_cut) {
+    bytes[decision->exprs.count] = is_empty ? 0 : find_cut(decision, slots);
   }
 }
 
@@ -214,6 +231,9 @@ static const char *describe_reshape(Arena *arena, const Decision *decision, cons
     if (before.count > 0) {
       describe_run(&steps, before, list_axes(arena, after, new_rank, run));
     }
+  }
+  if (decision->has_cut && after[new_rank] > 0) {
+    add_step(&steps, arena_format(arena, "cuts axis %d evenly", after[new_rank] - 1));
   }
   AxisList inserted = list_axes(arena, after, new_rank, EXTENT_UNIT);
   if (inserted.count > 0) {

@@ -41,7 +41,10 @@ typedef struct {
   SizeExprs checks; // Expressions that are evaluated only to see that the op would not fail.
   size_t operand;   // Of a broadcast, from 1; otherwise 0.
   size_t axis;
-  size_t rank;   // Of an argument, or of what is reshaped.
+  size_t rank; // Of an argument, or of what is reshaped.
+  // Of a reshape that may regroup a transposition's axes. One more byte is then 0, or 1 more than
+  // the axis that it *cuts*: the result's last axis is an even part of that, and all later ones.
+  bool has_cut;
   size_t word;   // The position of an argument's first word.
   size_t offset; // Of its bytes in the key.
 } Decision;

@@ -9,6 +9,7 @@ typedef struct {
   const uint8_t *before; // The key's byte for each axis.
   const uint8_t *after;
   Values requested;
+  uint8_t cut;
 } Reshaping;
 
 static Values sizes_in_run(Arena *scratch, Values sizes, const uint8_t *runs, uint8_t run) {
@@ -21,6 +22,11 @@ static Values sizes_in_run(Arena *scratch, Values sizes, const uint8_t *runs, ui
   return members;
 }
 
+// A size in this form is never taken for the -1 that is inferred.
+static Value *clamped(Builder *builder, Value *size) {
+  return emit_immediate(builder, OP_MAX, size, 0);
+}
+
 // The size of a longer axis of the result. The key does not say which size is -1, if any, but one
 // that is can be inferred from its own run alone.
 static Value *size_in_run(const Reshaping *reshaping, size_t axis) {
@@ -31,14 +37,15 @@ static Value *size_in_run(const Reshaping *reshaping, size_t axis) {
   Values parts = sizes_in_run(scratch, reshaping->requested, reshaping->after, run);
   Value *count = emit_product(builder, sources);
   if (parts.count == 1) {
-    return count;
+    return sources.count == 1 ? count : clamped(builder, count);
   }
   for (size_t i = 0; i < parts.count; i++) {
     parts.at[i] = emit_immediate(builder, OP_MAX, parts.at[i], 1);
   }
   Value *inferred = emit_binary(builder, OP_DIV, count, emit_product(builder, parts));
   Value *requested = reshaping->requested.at[axis];
-  return emit_select(builder, emit_immediate(builder, OP_LT, requested, 0), inferred, requested);
+  Value *is_inferred = emit_immediate(builder, OP_LT, requested, 0);
+  return clamped(builder, emit_select(builder, is_inferred, inferred, requested));
 }
 
 static Values reshaped_shape(const Reshaping *reshaping) {
@@ -115,6 +122,35 @@ static Value *emit_split(const Reshaping *reshaping, Values shape) {
   return emit_view(builder, reshaping->array, window);
 }
 
+// Where the result's last axis starts inside an axis of the array, a view cuts that axis in two, so
+// that the reshape joins whole axes. From [c][s] to [g][c / g * s], the view is [g][c / g][s].
+static Value *emit_cut_and_joined(const Reshaping *reshaping, Values shape, size_t axis) {
+  Builder *builder = reshaping->variant->builder;
+  Arena *scratch = reshaping->variant->scratch;
+  Values sizes = reshaping->array->type.sizes;
+  Value *later = emit_product(builder, values_drop(sizes, axis + 1));
+  Value **last = &shape.at[shape.count - 1];
+  Value *low = clamped(
+      builder, emit_binary(builder, OP_DIV, *last, emit_immediate(builder, OP_MAX, later, 1)));
+  Value *high = clamped(builder, emit_binary(builder, OP_DIV, sizes.at[axis],
+                                             emit_immediate(builder, OP_MAX, low, 1)));
+  Window window = {.start = values_repeat(scratch, literal_i64(builder, 0), sizes.count)};
+  for (size_t k = 0; k < sizes.count; k++) {
+    Value *number = literal_i64(builder, (int64_t)k);
+    if (k == axis) {
+      VECTOR_PUSH(scratch, &window.shape, high);
+      VECTOR_PUSH(scratch, &window.axes, number);
+      VECTOR_PUSH(scratch, &window.step, low);
+    }
+    VECTOR_PUSH(scratch, &window.shape, k == axis ? low : sizes.at[k]);
+    VECTOR_PUSH(scratch, &window.axes, number);
+    VECTOR_PUSH(scratch, &window.step, literal_i64(builder, 1));
+  }
+  *last = clamped(builder, emit_mul(builder, low, later));
+  Value *view = emit_view(builder, reshaping->array, window);
+  return emit_with(builder, OP_RESHAPE, VALUES(view), LABEL_SHAPE, shape);
+}
+
 static Value *emit_reshaped(const Reshaping *reshaping, Values shape) {
   Builder *builder = reshaping->variant->builder;
   Value *array = reshaping->array;
@@ -127,6 +163,9 @@ static Value *emit_reshaped(const Reshaping *reshaping, Values shape) {
   if (!merges_axes(reshaping) &&
       may_be_strided(reshaping->variant, reshaping->op->operands.at[0])) {
     return emit_split(reshaping, shape);
+  }
+  if (reshaping->cut > 0 && value_owns_size(reshaping->op->results.at[0], shape.count - 1)) {
+    return emit_cut_and_joined(reshaping, shape, reshaping->cut - 1);
   }
   return emit_with(builder, OP_RESHAPE, VALUES(array), LABEL_SHAPE, shape);
 }
@@ -143,7 +182,8 @@ bool concretize_reshape(Variant *variant, const Op *op) {
                          rewritten(rewriter, op->operands.at[0]),
                          bytes,
                          bytes + decision->rank,
-                         rewritten_all(rewriter, op_group(op, LABEL_SHAPE))};
+                         rewritten_all(rewriter, op_group(op, LABEL_SHAPE)),
+                         decision->has_cut ? bytes[decision->exprs.count] : 0};
   variant->builder->attributes.flags |= FLAG_UNCHECKED;
   rewrite_bind(rewriter, op->results.at[0], emit_reshaped(&reshaping, reshaped_shape(&reshaping)));
   return true;
@@ -212,8 +252,9 @@ static Value *emit_stretched(Variant *variant, const Stretched *operand, Values 
   bool is_same = added == 0;
   for (size_t k = added; k < shape.count; k++) {
     window.axes.at[k] = literal_i64(builder, (int64_t)(k - added));
-    window.step.at[k] = literal_i64(builder, operand->moves[k]);
-    is_same &= operand->moves[k] || value_is_integer(shape.at[k], 1);
+    bool is_kept = operand->moves[k] || value_is_integer(shape.at[k], 1);
+    window.step.at[k] = literal_i64(builder, is_kept);
+    is_same &= is_kept;
   }
   return is_same ? emit_known_shape(builder, value, shape) : emit_view(builder, value, window);
 }

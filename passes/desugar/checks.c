@@ -93,8 +93,9 @@ Values checked_indices(Desugarer *desugarer, const Value *array, Values indices)
   return wide;
 }
 
-static bool is_never_negative(const Desugarer *desugarer, const Value *value) {
-  return value->kind == VALUE_SIZE || map_get(&desugarer->sizes, value) == value;
+static bool is_never_negative(const Desugarer *desugarer, Value *value) {
+  return value->kind == VALUE_SIZE || map_get(&desugarer->sizes, value) == value ||
+         unclamped(value) != value;
 }
 
 Value *test_negative_size(Desugarer *desugarer, Opcode comparison, Value *size, int64_t bound) {
@@ -106,7 +107,7 @@ Value *test_negative_size(Desugarer *desugarer, Opcode comparison, Value *size, 
 
 // The clamp goes right after the size's definition, so it is in scope wherever the size is.
 Value *as_size(Desugarer *desugarer, Value *size) {
-  Value *clamped = size->kind == VALUE_SIZE ? size : map_get(&desugarer->sizes, size);
+  Value *clamped = is_never_negative(desugarer, size) ? size : map_get(&desugarer->sizes, size);
   if (clamped) {
     return clamped;
   }

@@ -209,15 +209,23 @@ static bool desugar_op(Rewriter *rewriter, Op *op) {
 }
 
 // Makes a parameter own all of its sizes, checks them against the declared ones, and lets the code
-// see the array under those.
+// see the array under those. An earlier parameter that gives a size is from here on that size, so
+// that the code is the same as if it had not been passed.
 static void desugar_parameter(Desugarer *desugarer, Value *parameter) {
-  Values declared = values_copy(desugarer->scratch, parameter->type.sizes);
+  Values declared = rewritten_all(&desugarer->rewriter, parameter->type.sizes);
   for (size_t axis = 0; axis < declared.count; axis++) {
     if (!value_owns_size(parameter, axis)) {
       value_own_size(desugarer->builder->module, parameter, axis);
     }
   }
   require_equal_sizes(desugarer, declared, parameter->type.sizes);
+  for (size_t axis = 0; axis < declared.count; axis++) {
+    if (declared.at[axis]->kind == VALUE_PARAMETER) {
+      Value *passed = declared.at[axis];
+      declared.at[axis] = value_size(parameter, axis);
+      rewrite_bind(&desugarer->rewriter, passed, declared.at[axis]);
+    }
+  }
   Value *seen = emit_with_shape(desugarer->builder, parameter, as_shape(desugarer, declared));
   map_put(&desugarer->rewriter.values, parameter, seen);
   desugarer->builder->guards = NO_VALUES;

@@ -1,6 +1,7 @@
 // The ops that rearrange an array become `view`, or a `reshape` whose sizes are all spelled out.
 #include "passes/desugar/desugar.h"
 
+#include "ir/analysis/digits.h"
 #include "passes/common/idioms.h"
 
 Value *stretch_to(Desugarer *desugarer, Value *value, Values shape) {
@@ -20,7 +21,7 @@ Value *stretch_to(Desugarer *desugarer, Value *value, Values shape) {
   for (size_t axis = 0; axis < value_rank(value); axis++) {
     Value *moves = emit_binary(builder, OP_EQ, value_size(value, axis), shape.at[added + axis]);
     window.axes.at[added + axis] = literal_i64(builder, (int64_t)axis);
-    if (!value_is_integer(value_size(value, axis), 1)) {
+    if (!value_is_integer(value_size(value, axis), 1) || value_is_integer(moves, true)) {
       window.step.at[added + axis] = emit_cast(builder, moves, SCALAR_I64);
     }
   }
@@ -207,6 +208,13 @@ static void require_fit(Desugarer *desugarer, Value *fits, const Value *value, V
   require_that(desugarer, fits, message);
 }
 
+static bool multiplies_own_sizes(Arena *arena, const Value *array, Value *size) {
+  SizeProduct rest = {0};
+  return value_defined_by(size, OP_MUL) &&
+         size_product_divide(arena, size_product(arena, array->type.sizes),
+                             size_product(arena, VALUES(size)), &rest);
+}
+
 // Spells out every size of a reshape. Any of them may turn out, at run time, to be the -1 that is
 // inferred from the others.
 Value *desugar_reshape(Desugarer *desugarer, const Op *op) {
@@ -243,7 +251,9 @@ Value *desugar_reshape(Desugarer *desugarer, const Op *op) {
   require_fit(desugarer, emit_and(builder, fits, keeps_count), array, requested);
 
   for (size_t k = 0; k < shape.count; k++) {
-    shape.at[k] = emit_select(builder, is_inferred.at[k], inferred, requested.at[k]);
+    shape.at[k] = multiplies_own_sizes(desugarer->scratch, array, requested.at[k])
+                      ? requested.at[k]
+                      : emit_select(builder, is_inferred.at[k], inferred, requested.at[k]);
   }
   return emit_with(builder, OP_RESHAPE, VALUES(array), LABEL_SHAPE, as_shape(desugarer, shape));
 }

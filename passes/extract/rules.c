@@ -23,7 +23,7 @@ static const char UNEVEN_LOOP[] = "the number of its iterations varies within th
 // Ops on the host.
 
 static bool is_worth_a_kernel(Op *op) {
-  return op_contains_kernel(op) && (!op_is_segop(op) || !is_tiny(op_inputs(op)));
+  return op_contains_kernel(op) && (!op_is_segop(op) || !is_tiny_segop(op));
 }
 
 // An op whose guards vary needs a cut before it, which it is worth only if it is kernels itself, or
@@ -246,6 +246,24 @@ static bool plan_segop_regions(Distribution *plan, const Op *op, size_t depth) {
   return has_inner;
 }
 
+// Whether it is a map that only adds an axis to the map around it. However short
+// that axis is, it then needs no kernel or storage of its own, and its accesses coalesce.
+static bool extends_its_map(const Distribution *plan, const Op *op) {
+  const Region *around = op->parent;
+  if (op->code != OP_SEGMAP || around->parent->code != OP_SEGMAP || op != around->last ||
+      !values_equal(op->results, around->yields) || op->results.count == 0) {
+    return false;
+  }
+  for (const Op *earlier = op->previous; earlier; earlier = earlier->previous) {
+    if (op_plan(plan, earlier)->role == ROLE_SEQUENTIAL ||
+        op_plan(plan, earlier)->role == ROLE_DISTRIBUTED) {
+      return false;
+    }
+  }
+  const Op *map = around->parent;
+  return map == plan->root || !is_tiny_segop(map) || extends_its_map(plan, map);
+}
+
 static const char *plan_segop(Distribution *plan, Op *op, OpPlan *planned, size_t depth) {
   Values space = op_inputs(op);
   if (!demand_invariant(plan, space) || depth + space.count > MAX_SOURCE_RANK) {
@@ -257,7 +275,8 @@ static const char *plan_segop(Distribution *plan, Op *op, OpPlan *planned, size_
   if (why_not_parallel(op)) {
     return why_not_parallel(op);
   }
-  if (!plan_segop_regions(plan, op, depth) && is_tiny(space)) {
+  if (!plan_segop_regions(plan, op, depth) && is_tiny_segop(op) &&
+      (region_weight(op->regions.at[0]) >= HEAVY_WEIGHT || !extends_its_map(plan, op))) {
     return refuse(plan, op, TOO_SMALL);
   }
   hoist_values(plan, space);
@@ -281,8 +300,7 @@ static bool is_parallel_work(const Op *op) {
     const Value *copied = op->code == OP_COPY ? op->operands.at[0] : op_value(op, LABEL_VALUE);
     return !fits_registers(copied->type);
   }
-  return op_is_kernel(op) &&
-         !is_tiny(op_is_segop(op) ? op_inputs(op) : op->operands.at[0]->type.sizes);
+  return op_is_kernel(op) && parallel_sizes(op).count > 0;
 }
 
 static const char *plan_branch(Distribution *plan, Op *op, OpPlan *planned, size_t depth) {

@@ -112,7 +112,7 @@ static bool may_be_vectorised(const ReductionRows *rows, const Op *read) {
 }
 
 static bool is_unshifted(const ReductionRows *rows, const Op *read) {
-  return may_be_vectorised(rows, read) && last_position(rows, read).count == 1;
+  return read->parent == rows->body && last_position(rows, read).count == 1;
 }
 
 static bool needs_aligning(const ReductionRows *rows) {

@@ -4,6 +4,7 @@
 #include "passes/common/distribution/plan.h"
 
 #include "ir/analysis/costs.h"
+#include "ir/analysis/digits.h"
 #include "ir/analysis/segops.h"
 #include "ir/walk.h"
 
@@ -23,9 +24,26 @@ bool is_tiny(Values sizes) {
   return elements <= MAX_TINY_ELEMENTS;
 }
 
+bool is_tiny_segop(const Op *op) {
+  Values space = op_inputs(op);
+  if (op->code != OP_SEGREDUCE || space.count > 1 || space.at[0]->kind != VALUE_LITERAL) {
+    return is_tiny(space);
+  }
+  Digits digits = find_digits(&op->parent->function->module->arena, op);
+  for (size_t i = 0; i < digits.list.count; i++) {
+    if (digits.list.at[i].size.scale > MAX_TINY_ELEMENTS) {
+      return false;
+    }
+  }
+  return true;
+}
+
 Values parallel_sizes(const Op *op) {
+  if (op_is_segop(op)) {
+    return is_tiny_segop(op) ? NO_VALUES : op_inputs(op);
+  }
   if (op_is_kernel(op)) {
-    Values sizes = op_is_segop(op) ? op_inputs(op) : op->operands.at[0]->type.sizes;
+    Values sizes = op->operands.at[0]->type.sizes;
     return is_tiny(sizes) ? NO_VALUES : sizes;
   }
   Values written = op->code == OP_COPY          ? op->results

@@ -111,6 +111,8 @@ Values results_needed_after(const Distribution *plan, Ops ops, size_t position);
 Values with_owned_sizes(Arena *arena, Values values);
 // Whether the sizes are literals, and too small to be worth a kernel.
 bool is_tiny(Values sizes);
+// Whether its sizes are. A reduction over several axes counts as a nest of one for each.
+bool is_tiny_segop(const Op *op);
 // The sizes of a segop, a sort, a copy or an update of a window. None if they are too small to be
 // worth more than one thread, or if it is another op.
 Values parallel_sizes(const Op *op);

@@ -3,7 +3,9 @@
 #include "passes/common/simplify/internal.h"
 
 #include "ir/analysis/affine.h"
+#include "ir/analysis/digits.h"
 #include "ir/guards.h"
+#include "ir/specialization.h"
 #include "ir/walk.h"
 #include "passes/common/positions.h"
 #include "passes/common/trust.h"
@@ -143,12 +145,17 @@ static bool shows_whole_rows(const Simplifier *simplifier, const Op *view) {
   return true;
 }
 
-// Whether a reshape would copy the array, because it is a view with gaps or repeats. A
-// transposition does not count: copying that in tiles is the best way to read it.
-static bool is_copied_by_reshape(const Simplifier *simplifier, const Value *array) {
-  const Op *view = value_defined_by(array, OP_VIEW);
-  return view && can_read_through(simplifier, view) && !view_is_transposing(view) &&
-         !shows_whole_rows(simplifier, view);
+// Whether it reshapes a view that is better read where it is: one with gaps or repeats, which would
+// be copied, or a row that a segop takes from the host's array. Where the axis that is contiguous
+// behind a transposition is joined to others, the `join` pass decides.
+static bool is_better_read_behind(const Simplifier *simplifier, const Op *reshape) {
+  const Op *view = value_defined_by(reshape->operands.at[0], OP_VIEW);
+  if (!view || !can_read_through(simplifier, view) || reshape_hides_transposition(reshape)) {
+    return false;
+  }
+  const Op *around = value_region(view->operands.at[0])->parent;
+  bool is_on_host = !around || !(op_is_segop(around) || op_is_inside_segop(around));
+  return !shows_whole_rows(simplifier, view) || (is_on_host && op_is_inside_segop(view));
 }
 
 // Where axes are joined, finding the position takes divisions, which pays only to avoid storing
@@ -158,7 +165,7 @@ static Value *index_reshape(Simplifier *simplifier, const Op *reshape, Values at
   Values from = array->type.sizes;
   Values to = op_group(reshape, LABEL_SHAPE);
   if (reshape_joins_axes(from, to) && !cheap_producer(array) &&
-      !is_copied_by_reshape(simplifier, array)) {
+      !is_better_read_behind(simplifier, reshape)) {
     return NULL;
   }
   return simple_index(simplifier, array,
@@ -177,6 +184,11 @@ static Value *index_producer(Simplifier *simplifier, const Value *array, Values 
 
 // If they are equal, what is emitted next relies on the checks that show it.
 static bool proves_equal(const Simplifier *simplifier, Value *left, Value *right) {
+  Arena *arena = simplifier->scratch;
+  if (size_products_equal(arena, size_product(arena, VALUES(left)),
+                          size_product(arena, VALUES(right)))) {
+    return true;
+  }
   Values tokens = NO_VALUES;
   Premises premises = premises_in(simplifier->scope, &tokens);
   bool is_equal = proves_at_most(simplifier, premises, left, right, 0) &&
@@ -199,10 +211,17 @@ static Values with_pair_replaced(Arena *arena, Values values, size_t first, Valu
   return values_concat(arena, leading, values_drop(values, first + 2));
 }
 
+static bool is_known_strided(const Value *array) {
+  const Function *function = value_region(array)->function;
+  return array->kind == VALUE_PARAMETER && !array->region->parent && function->specialization &&
+         function->specialization->layouts && argument_layout(function, array) == LAYOUT_STRIDED;
+}
+
 // Fusion through a reshape leaves xs[p / m, p % m]. Where xs is stored, a reshape of it on the host
 // saves the divisions.
 static Value *index_undivided(Simplifier *simplifier, Value *array, Values at) {
-  if (at.count < 2 || !is_stable(simplifier, array) || value_defined_by(array, OP_VIEW)) {
+  if (at.count < 2 || !is_stable(simplifier, array) || value_defined_by(array, OP_VIEW) ||
+      is_known_strided(array)) {
     return NULL;
   }
   RegionScope *scope = hoisting_target(simplifier, VALUES(array), true);
