@@ -74,6 +74,8 @@ class Runner:
         self, shape: Shape, version: str = DEFAULT, limits: dict[str, str] | None = None
     ) -> Point:
         stats = self.simulate(shape, version, self.variables | (limits or {}), MOST_SECONDS)
+        if "REAL_PTXAS" in self.variables and stats["registers_from"] != "ptxas":
+            raise ChildProcessError(f"ptxas refused a kernel at {describe_shape(shape)}")
         kernels = [f"{k['name'].removeprefix('kernel_')}/{k['threads']}" for k in stats["kernels"]]
         return Point(shape, version, tuple(kernels), stats["estimated_ns"], stats["launches"])
 
