@@ -245,11 +245,15 @@ typedef enum {
 //   put(acc; start: ...; axes: ...; step: ...; value: ys)
 //       replaces the view, whose contents are unspecified since it was taken. Windows are in bounds
 //       and disjoint. Each is taken once at most, and so not in a body that a kernel may run twice.
+//   together { xs = segmap ...; ys = segmap ...; yield xs, ys }
+//       is one launch of the host's. It holds only segmaps, which do not depend on each other, and
+//       yields all their results in order.
 #define SEGOP_OPS(X)                                                                               \
   X(SEGMAP, "segmap", IN_SEGOP | TRAITS_PARALLEL, LABEL_LANES)                                     \
   X(SEGREDUCE, "segreduce", IN_SEGOP | TRAITS_PARALLEL, LABEL_INIT)                                \
   X(SEGSCAN, "segscan", IN_SEGOP | TRAITS_PARALLEL, LABEL_INIT)                                    \
   X(SEGFILTER, "segfilter", IN_SEGOP | TRAITS_PARALLEL, LABEL_COUNT)                               \
+  X(TOGETHER, "together", IN_SEGOP | TRAITS_FRESH, LABEL_NONE)                                     \
   X(OPEN, "open", IN_SEGOP | TRAITS_LOOP, LABEL_RANK, LABEL_INIT)                                  \
   X(TAKE, "take", IN_SEGOP | TRAITS_FRESH, LABEL_START, LABEL_SHAPE, LABEL_AXES, LABEL_STEP)       \
   X(PUT, "put", IN_SEGOP | TRAITS_ACTION, LABEL_START, LABEL_AXES, LABEL_STEP, LABEL_VALUE)        \

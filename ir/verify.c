@@ -197,6 +197,17 @@ static void verify_op_level(const Verifier *verifier, const Op *op) {
   }
 }
 
+static bool yields_its_maps(const Region *body) {
+  Values yields = body->yields;
+  FOR_EACH_OP (op, body) {
+    if (op->code != OP_SEGMAP || op_has_flag(op, FLAG_TEAM) || yields.count < op->results.count ||
+        !values_equal(values_take(&yields, op->results.count), op->results)) {
+      return false;
+    }
+  }
+  return yields.count == 0;
+}
+
 // Checks what the segop level demands beyond the type rules.
 static void verify_segop_form(const Verifier *verifier, const Op *op) {
   Values indices = op_group(op, LABEL_AT);
@@ -211,12 +222,16 @@ static void verify_segop_form(const Verifier *verifier, const Op *op) {
     fail(verifier, "at the segop level, it handles single scalars");
   }
   for (const Op *outer = op->parent->parent; outer; outer = outer->parent->parent) {
-    if (op->code == OP_SEGFILTER && (op_is_segop(outer) || outer->code == OP_OPEN)) {
+    bool is_launch = op->code == OP_SEGFILTER || op->code == OP_TOGETHER;
+    if (is_launch && (op_is_segop(outer) || outer->code == OP_OPEN)) {
       fail(verifier, "it cannot be inside a segop or an operator");
     }
     if (outer->code == OP_SEGFILTER && op_is_kernel(op)) {
       fail(verifier, "it cannot be inside a segfilter");
     }
+  }
+  if (op->code == OP_TOGETHER && !yields_its_maps(op->regions.at[0])) {
+    fail(verifier, "it holds only plain segmaps, and yields their results in order");
   }
 }
 

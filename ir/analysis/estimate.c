@@ -268,6 +268,10 @@ Cost launch_cost(Estimator *estimator, LaunchShape launch) {
   return cost;
 }
 
+double launch_cost_in_bytes(void) {
+  return LAUNCH_NS / NS_PER_CYCLE * DRAM_BYTES_PER_CYCLE * NOMINAL_MULTIPROCESSORS;
+}
+
 Cost wait_cost(Estimator *estimator) {
   return (Cost){.time = formula_number(&estimator->algebra, WAIT_NS)};
 }

@@ -81,6 +81,8 @@ typedef struct {
 } LaunchShape;
 
 Cost launch_cost(Estimator *estimator, LaunchShape launch);
+// The bytes that DRAM moves in the time that a further launch adds.
+double launch_cost_in_bytes(void);
 // Of the host's waiting for a value from the device.
 Cost wait_cost(Estimator *estimator);
 Cost cost_then(Estimator *estimator, Cost first, Cost second);

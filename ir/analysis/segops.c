@@ -40,6 +40,11 @@ bool op_is_team(const Op *op) {
   return op->code == OP_SEGMAP && op_has_flag(op, FLAG_TEAM);
 }
 
+bool op_needs_own_kernel(const Op *op) {
+  return op_has_flag(op, FLAG_TEAM | FLAG_TILED | FLAG_RAGGED) || op->code == OP_TAKE ||
+         (op->code == OP_CONTRIBUTE && op_operator(accumulator_scope(op->operands.at[0])));
+}
+
 // Passes copy an attribute onto the ops that it covers, so the outermost is the one that was
 // written.
 const char *why_marked_sequential(const Op *op) {

@@ -17,6 +17,8 @@ bool scan_must_fail_early(const Op *segscan);
 
 // Whether it is a segmap whose points each get a team of threads.
 bool op_is_team(const Op *op);
+// Whether a segmap that is or holds the op has a kernel that no other map can share.
+bool op_needs_own_kernel(const Op *op);
 // Whether an attribute, on it or on an op around it, forbids running the op in parallel.
 bool is_marked_sequential(const Op *op);
 // Which attribute does, as a remark says it, or null.

@@ -148,6 +148,9 @@ static void dispatch(Machine *machine, RunStep *step) {
   case OP_IF:
     run_arm(machine, step, step->operands[0].bits ? 0 : 1);
     break;
+  case OP_TOGETHER:
+    run_arm(machine, step, 0);
+    break;
   case OP_MATCH:
     run_arm(machine, step, match_arm(step->op, step->operands[0].bits));
     break;

@@ -272,7 +272,7 @@ Typing type_op(Arena *arena, const Op *op, Status blame) {
   bool describes_device = op->code == OP_MULTIPROCESSORS || op->code == OP_SHARED_LIMIT;
   if (describes_device || (op_has_trait(op, IN_KERNEL) && !op_has_trait(op, IN_ARRAYS))) {
     type_kernel_op(&checker);
-  } else if (op_has_trait(op, IN_KERNEL) || op->code == OP_MATCH) {
+  } else if (op_has_trait(op, IN_KERNEL) || op->code == OP_MATCH || op->code == OP_TOGETHER) {
     type_common_op(&checker);
   } else if (op_has_trait(op, TRAIT_REPEATS) || op_uses_accumulator(op)) {
     type_parallel_op(&checker);

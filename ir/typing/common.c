@@ -175,6 +175,10 @@ void type_common_op(Checker *checker) {
     EXPECT_SIGNATURE(checker, LABEL_NONE, SCALAR_BOOL);
     type_arms(checker, 2);
     break;
+  case OP_TOGETHER:
+    expect_count(checker, LABEL_NONE, 0);
+    type_arms(checker, 1);
+    break;
   case OP_MATCH:
     type_match(checker);
     break;

@@ -29,8 +29,12 @@ enum {
 
 static size_t choose_items(HostCode *host, const Sweep *sweep) {
   size_t width = sweep_width(host->arena, sweep);
+  AccessPattern pattern = find_access_pattern(host->arena, sweep->body, sweep->sizes.count);
+  // Narrow elements take more rounds, so that as many bytes are in flight.
+  bool is_narrow = pattern.along.count > 0 && pattern.widest_bytes < sizeof(uint32_t);
+  size_t rounds = SCALAR_ROUNDS * (is_narrow ? sizeof(uint32_t) / pattern.widest_bytes : 1);
   size_t chosen = host->settings->items_per_thread;
-  size_t items = chosen ? chosen : (width > 1 ? width * VECTOR_ROUNDS : SCALAR_ROUNDS);
+  size_t items = chosen ? chosen : (width > 1 ? width * VECTOR_ROUNDS : rounds);
   size_t weight = region_weight(sweep->body);
   while (items > 1 && items * weight > MAX_UNROLLED_WEIGHT / 2) {
     items /= 2;

@@ -1,9 +1,10 @@
 // How a team runs the statements of its body. Its arrays are in shared memory, where each place in
 // the code has its own storage. Whatever writes an array is followed by a barrier, and whatever
-// overwrites one is also preceded by one.
+// overwrites one is also preceded by one. An array that is lent to the team stays in global memory.
 #include "kernels/team/internal.h"
 
 #include "ir/walk.h"
+#include "kernels/team/team.h"
 #include "kernels/thread/accumulate.h"
 
 enum {
@@ -116,7 +117,8 @@ static Array make_bin_locks(Kernel *k, Team *team, const Accumulator *accumulato
 static void share_accumulator(Kernel *k, Team *team, Accumulator *accumulator) {
   const Op *open = accumulator->open;
   const Region *operator_region = op_operator(open);
-  accumulator->is_shared = accumulator->is_in_block = true;
+  accumulator->is_shared = true;
+  accumulator->is_in_block = !team->has_loans;
   for (size_t i = 0; i < op_inputs(open).count; i++) {
     accumulator->destinations[i].is_contended = !operator_region;
     // Compare-and-swap would take the whole word, part of which may be past the array's end.
@@ -136,17 +138,30 @@ static void share_accumulator(Kernel *k, Team *team, Accumulator *accumulator) {
 // The executor.
 
 static Array allocate_array(Lowering *lowering, const Value *like, Values sizes) {
+  bool is_carried = like->op && op_is_loop(like->op);
+  if (is_carried && team_carries_where_made(like->op, like->position)) {
+    return lowered_array(lowering, loop_inits(like->op).at[like->position]);
+  }
   return team_allocate(lowering->kernel, lowering->executor_state, like->type, sizes);
 }
 
 static void copy_elements(Lowering *lowering, Array to, Array from) {
-  team_copy(lowering->kernel, lowering->executor_state, to, from);
+  if (to.address != from.address || !values_equal(to.strides, from.strides)) {
+    team_copy(lowering->kernel, lowering->executor_state, to, from);
+  }
 }
 
-// For an op that writes single elements. The team's first thread runs it as a thread on its own,
-// and the rest wait.
-static void lower_in_leader(Kernel *k, const Team *team, Op *op) {
-  sync_team(k, team);
+// Shared memory does not limit how much is written to an array that is lent.
+static void add_window_to_work(Kernel *k, Team *team, const Op *op) {
+  Hosts limits;
+  if (find_size_limits(k, team, op_value(op, LABEL_VALUE)->type.sizes, &limits) ||
+      find_size_limits(k, team, op->operands.at[0]->type.sizes, &limits)) {
+    team->needs.work = max(k->host, team->needs.work, count_team_elements(k->host, limits));
+  }
+}
+
+// The team's first thread runs the op, as a thread on its own.
+static void lower_in_first_thread(Kernel *k, const Team *team, Op *op) {
   k->lowering->executor = &THREAD_EXECUTOR;
   IF (k, eq(k, team->lane, 0)) {
     if (op->code == OP_ARRAY) {
@@ -156,6 +171,12 @@ static void lower_in_leader(Kernel *k, const Team *team, Op *op) {
     }
   }
   k->lowering->executor = &TEAM_EXECUTOR;
+}
+
+// For an op that writes single elements, which the other threads wait for.
+static void lower_in_leader(Kernel *k, const Team *team, Op *op) {
+  sync_team(k, team);
+  lower_in_first_thread(k, team, op);
   sync_team(k, team);
 }
 
@@ -177,6 +198,14 @@ static bool lower_team_op(Lowering *lowering, Op *op) {
   case OP_UPDATE:
     lower_in_leader(k, team, op);
     return true;
+  case OP_UPDATE_VIEW:
+    if (team->has_loans) {
+      add_window_to_work(k, team, op);
+    }
+    return lower_statement(lowering, op);
+  case OP_TAKE:
+    team->has_loans = true;
+    return lower_statement(lowering, op);
   case OP_OPEN:
     lower_statement(lowering, op);
     share_accumulator(k, team, accumulator_of(lowering, op->results.at[0]));
@@ -185,7 +214,12 @@ static bool lower_team_op(Lowering *lowering, Op *op) {
     if (needs_scratch(op)) {
       team->needs.obstacle = "it contributes through an operator on arrays";
     }
-    lower_in_leader(k, team, op);
+    // The team never reads an accumulator of the host's.
+    if (value_is_inside_op(op->operands.at[0], k->op) || values_contain_array(op->operands)) {
+      lower_in_leader(k, team, op);
+    } else {
+      lower_in_first_thread(k, team, op);
+    }
     return true;
   case OP_CLOSE:
     lower_statement(lowering, op);

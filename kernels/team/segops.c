@@ -17,6 +17,7 @@
 
 #include "ir/walk.h"
 #include "kernels/common/sweep.h"
+#include "kernels/team/team.h"
 
 enum {
   UNROLLED_ELEMENTS = 4,
@@ -251,6 +252,15 @@ static bool add_needs(Kernel *k, Team *team, Op *op) {
   return true;
 }
 
+static Array place_in_shared(Kernel *k, Team *team, const Value *result) {
+  const Value *carried = team_overwrites_carried(result);
+  if (!carried) {
+    return team_allocate(k, team, result->type, lowered_all(k, result->type.sizes));
+  }
+  sync_team(k, team);
+  return lowered_array(k, carried);
+}
+
 // Binds the results that are arrays, and returns whether any of them is in shared memory.
 static bool place_results(Kernel *k, Team *team, Values results) {
   bool uses_shared = false;
@@ -258,8 +268,7 @@ static bool place_results(Kernel *k, Team *team, Values results) {
     Value *result = results.at[i];
     const Array *row = map_get(&team->rows, result);
     if (value_is_array(result)) {
-      Values sizes = lowered_all(k, result->type.sizes);
-      bind_array(k->lowering, result, row ? *row : team_allocate(k, team, result->type, sizes));
+      bind_array(k->lowering, result, row ? *row : place_in_shared(k, team, result));
       uses_shared |= !row;
     }
   }

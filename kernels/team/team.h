@@ -21,4 +21,12 @@ void lower_team(HostCode *host, Op *segmap);
 // Tells `heddle explain` why they never run it.
 void remark_team_dropped(HostCode *host, const Op *segmap, const char *reason);
 
+// carry.c
+
+// Whether a team's loop leaves the array that it starts from where that was made.
+bool team_carries_where_made(const Op *loop, size_t position);
+// The array that a team's loop carries, if this result of a segop is its next value and is written
+// over it. Otherwise null.
+Value *team_overwrites_carried(const Value *result);
+
 #endif

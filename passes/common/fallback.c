@@ -12,6 +12,11 @@ bool may_fall_back(const Settings *settings, Op *nest) {
          !(settings->deterministic && op_holds(nest, rounds_by_grouping));
 }
 
+bool may_add_teams(const Settings *settings) {
+  Versions forced = settings->versions;
+  return forced == VERSIONS_ALL || forced == VERSIONS_WARP || forced == VERSIONS_BLOCK;
+}
+
 Op *fallback_begin(Builder *builder, Value *condition) {
   if (!condition) {
     condition = emit_unary(builder, OP_OPAQUE, literal_bool(builder, false));

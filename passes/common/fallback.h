@@ -13,6 +13,8 @@
 
 // Whether the settings let the memory that is free choose between versions of this nest.
 bool may_fall_back(const Settings *settings, Op *nest);
+// Whether the version that they force, if any, leaves room for one with teams.
+bool may_add_teams(const Settings *settings);
 // As if_begin. With a null condition, the first arm runs only for lack of memory.
 Op *fallback_begin(Builder *builder, Value *condition);
 

@@ -49,6 +49,17 @@ Value *open_new_array(Builder *builder, Type type) {
   return op_end(builder, open).at[0];
 }
 
+void contribute_part(Builder *builder, Value *accumulator, Values start, Value *array) {
+  segmap_begin(builder, array->type.sizes);
+  Values within = builder->region->parameters;
+  Values at = values_copy(&builder->module->arena, start);
+  for (size_t axis = 0, first = at.count - within.count; axis < within.count; axis++) {
+    at.at[first + axis] = emit_add(builder, at.at[first + axis], within.at[axis]);
+  }
+  emit_contribute(builder, accumulator, at, VALUES(emit_index(builder, array, within)));
+  body_end(builder, NO_VALUES);
+}
+
 Values emit_rows(Builder *builder, Values arrays, Values indices) {
   Values rows = values_copy(&builder->module->arena, arrays);
   for (size_t i = 0; i < rows.count; i++) {

@@ -19,6 +19,9 @@ Value *emit_length_before(Builder *builder, Value *sums, Value *position);
 
 // An accumulator over a new array, each of whose elements is written once at most.
 Value *open_new_array(Builder *builder, Type type);
+// A segmap that writes the array to an accumulator, from these indices on. It goes along the last
+// of their axes.
+void contribute_part(Builder *builder, Value *accumulator, Values start, Value *array);
 
 // The row or element at these indices of each array.
 Values emit_rows(Builder *builder, Values arrays, Values indices);

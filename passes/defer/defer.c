@@ -9,6 +9,7 @@
 // Every kernel that needs a cheap scalar op, such as that division, repeats it. Costlier scalar ops
 // and reads of arrays are collected, and run together in a kernel of one thread. deferred.c finds
 // the scalars, and this file rewrites the host's code.
+#include "ir/analysis/costs.h"
 #include "ir/analysis/segops.h"
 #include "ir/rewrite.h"
 #include "ir/walk.h"
@@ -140,6 +141,13 @@ static size_t repetition_cost(const Deferrer *deferrer, const Op *op) {
 }
 
 static void defer_scalar_op(Deferrer *deferrer, Op *op) {
+  // What a team of one point gives is in a cell already.
+  Value *array = op->code == OP_INDEX ? op->operands.at[0] : NULL;
+  if (array && array->op && op_is_team(array->op) && register_count(array->type) == 1 &&
+      value_rank(array) == 1) {
+    map_put(&deferrer->cells, op->results.at[0], rewritten(&deferrer->rewriter, array));
+    return;
+  }
   size_t cost = repetition_cost(deferrer, op);
   if (cost == 0) {
     VECTOR_PUSH(deferrer->pass->scratch, &deferrer->pending, op);
@@ -205,7 +213,8 @@ static void update_on_device(Deferrer *deferrer, const Op *op) {
 static Values rewrite_host_ops(Deferrer *deferrer, const Region *region);
 
 static bool is_carried_in_cell(const Deferrer *deferrer, const Op *op, size_t position) {
-  return op->code != OP_IF && is_deferred(deferrer, loop_carried(loop_body(op)).at[position]);
+  Values carried = op->code == OP_IF ? op->results : loop_carried(loop_body(op));
+  return is_deferred(deferrer, carried.at[position]);
 }
 
 static void rewrite_control_region(void *state, const Region *old) {
@@ -214,13 +223,13 @@ static void rewrite_control_region(void *state, const Region *old) {
   const Op *op = old->parent;
   inherit_parameters(&deferrer->rewriter, old);
   for (size_t i = 0; i < op->results.count; i++) {
-    if (is_carried_in_cell(deferrer, op, i)) {
+    if (op_is_loop(op) && is_carried_in_cell(deferrer, op, i)) {
       map_put(&deferrer->cells, loop_carried(old).at[i], loop_carried(builder->region).at[i]);
     }
   }
   Values yields = rewrite_host_ops(deferrer, old);
   for (size_t i = 0; i < op->results.count; i++) {
-    if (is_carried_in_cell(deferrer, op, i) && old == loop_body(op)) {
+    if (is_carried_in_cell(deferrer, op, i) && (op->code == OP_IF || old == loop_body(op))) {
       yields.at[i] = cell_of(deferrer, old->yields.at[i]);
     }
   }

@@ -76,8 +76,10 @@ static void need_in_region(ScalarSearch *search, const Region *region);
 static void need_for_control(ScalarSearch *search, const Op *op) {
   add_variables(&search->needed, op->code == OP_WHILE ? op->regions.at[0]->yields : op_inputs(op));
   for (size_t i = 0; i < op->regions.count; i++) {
-    if (op->code == OP_IF) {
-      add_variables(&search->needed, op->regions.at[i]->yields);
+    for (size_t k = 0; op->code == OP_IF && k < op->results.count; k++) {
+      if (!op_has_flag(op, FLAG_VERSIONS) || set_has(&search->needed, op->results.at[k])) {
+        add_variables(&search->needed, values_slice(op->regions.at[i]->yields, k, 1));
+      }
     }
     need_in_region(search, op->regions.at[i]);
   }
@@ -125,6 +127,10 @@ static void defer_in_region(ScalarSearch *search, const Region *region);
 static void defer_in_control(ScalarSearch *search, const Op *op) {
   for (size_t i = 0; i < op->regions.count; i++) {
     defer_in_region(search, op->regions.at[i]);
+  }
+  // Which version runs must not decide whether the host waits.
+  if (op_has_flag(op, FLAG_VERSIONS)) {
+    defer_scalars(search, op->results);
   }
   for (size_t i = 0; op->code != OP_IF && i < op->results.count; i++) {
     Values names = carried_names(search->arena, op, i);

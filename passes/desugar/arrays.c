@@ -1,9 +1,15 @@
 // The ops that make an array become segmaps, which can be fused away, or writes into scratch.
 #include "passes/desugar/desugar.h"
 
+#include "ir/analysis/segops.h"
+#include "ir/walk.h"
+#include "passes/common/idioms.h"
+
 enum {
-  // A concatenation as a segmap tests each element against every boundary.
-  MAX_PIECES_IN_SEGMAP = 4
+  // A concatenation as a segmap has the code and the parameters of all its pieces in one kernel.
+  // The tests cost less than storing it would, so it may have more pieces if it can then be fused.
+  MAX_PIECES_IN_SEGMAP = 4,
+  MAX_PIECES_TO_FUSE = 32,
 };
 
 static Values begin_segmap(Desugarer *desugarer, const Op *op, Values shape) {
@@ -89,22 +95,63 @@ static Values piece_offsets(Desugarer *desugarer, Values pieces, size_t axis) {
   return offsets;
 }
 
+// A binary search for the piece that has the element.
 static Value *read_piece(Desugarer *desugarer, Values pieces, Values offsets, Values indices,
                          size_t axis) {
   Builder *builder = desugarer->builder;
-  Op *branch = NULL;
-  if (pieces.count > 1) {
-    branch = if_begin(builder, emit_binary(builder, OP_LT, indices.at[axis], offsets.at[1]));
+  if (pieces.count == 1) {
+    Values at = values_copy(desugarer->scratch, indices);
+    at.at[axis] = emit_sub(builder, at.at[axis], offsets.at[0]);
+    return emit_index(builder, pieces.at[0], at);
   }
-  Values at = values_copy(desugarer->scratch, indices);
-  at.at[axis] = emit_sub(builder, at.at[axis], offsets.at[0]);
-  Value *element = emit_index(builder, pieces.at[0], at);
-  if (!branch) {
-    return element;
-  }
+  size_t half = pieces.count / 2;
+  Op *branch = if_begin(builder, emit_binary(builder, OP_LT, indices.at[axis], offsets.at[half]));
+  Value *element = read_piece(desugarer, values_slice(pieces, 0, half), offsets, indices, axis);
   if_else(builder, branch, VALUES(element));
-  element = read_piece(desugarer, values_drop(pieces, 1), values_drop(offsets, 1), indices, axis);
+  element =
+      read_piece(desugarer, values_drop(pieces, half), values_drop(offsets, half), indices, axis);
   return body_end(builder, VALUES(element)).at[0];
+}
+
+// Whether the op gives a vector whose one use is as an input of a parallel op.
+static bool is_only_swept(Arena *arena, const Op *op) {
+  const Value *result = op->results.at[0];
+  size_t sweeps = 0;
+  for (const Op *later = op->next; later; later = later->next) {
+    bool is_input = op_has_trait(later, TRAIT_PARALLEL) && values_contain(later->operands, result);
+    if (!is_input && values_contain(op_free_values(arena, later), result)) {
+      return false;
+    }
+    sweeps += is_input;
+  }
+  return sweeps == 1 && value_rank(result) == 1 && !values_contain(op->parent->yields, result);
+}
+
+static bool is_on_host(const Builder *builder) {
+  const Op *outer = builder->region->parent;
+  return !outer || !(op_is_segop(outer) || outer->code == OP_OPEN || op_is_in_thread(outer));
+}
+
+// A new array with each piece at its offset along an axis, which the pieces may lack. The host
+// gives each piece a map of its own: those fuse with what computes the pieces, and share a launch.
+static Value *assemble(Desugarer *desugarer, Type type, Values pieces, Values offsets,
+                       size_t axis) {
+  Builder *builder = desugarer->builder;
+  bool has_maps = is_on_host(builder);
+  Value *whole = has_maps ? open_new_array(builder, type) : emit_scratch(builder, type);
+  for (size_t i = 0; i < pieces.count; i++) {
+    Values start = literal_zeros(builder, type.sizes);
+    start.at[axis] = offsets.at[i];
+    if (has_maps) {
+      contribute_part(builder, whole, start, pieces.at[i]);
+    } else {
+      size_t lacking = type.sizes.count - value_rank(pieces.at[i]);
+      Window window = window_of_row(builder, whole, values_slice(start, 0, lacking));
+      window.start = start;
+      whole = emit_update_view(builder, whole, window, pieces.at[i]);
+    }
+  }
+  return has_maps ? emit_close(builder, whole).at[0] : whole;
 }
 
 Value *desugar_concat(Desugarer *desugarer, const Op *op) {
@@ -114,17 +161,13 @@ Value *desugar_concat(Desugarer *desugarer, const Op *op) {
   Values offsets = piece_offsets(desugarer, pieces, axis);
   Values shape = values_copy(desugarer->scratch, pieces.at[0]->type.sizes);
   shape.at[axis] = as_size(desugarer, offsets.at[pieces.count]);
-  if (pieces.count <= MAX_PIECES_IN_SEGMAP) {
+  if (pieces.count <= MAX_PIECES_IN_SEGMAP ||
+      (pieces.count <= MAX_PIECES_TO_FUSE && is_on_host(builder) &&
+       is_only_swept(desugarer->scratch, op))) {
     Values indices = begin_segmap(desugarer, op, shape);
     return body_end(builder, VALUES(read_piece(desugarer, pieces, offsets, indices, axis))).at[0];
   }
-  Value *whole = emit_scratch(builder, (Type){pieces.at[0]->type.scalar, shape});
-  for (size_t i = 0; i < pieces.count; i++) {
-    Window window = window_of_row(builder, whole, NO_VALUES);
-    window.start.at[axis] = offsets.at[i];
-    whole = emit_update_view(builder, whole, window, pieces.at[i]);
-  }
-  return whole;
+  return assemble(desugarer, (Type){pieces.at[0]->type.scalar, shape}, pieces, offsets, axis);
 }
 
 // Appends the elements of rows that are all written out, if they are.
@@ -153,11 +196,11 @@ Value *desugar_array(Desugarer *desugarer, const Op *op) {
     Value *flat = emit(builder, OP_ARRAY, elements);
     return emit_with(builder, OP_RESHAPE, VALUES(flat), LABEL_SHAPE, type.sizes);
   }
-  Value *whole = emit_scratch(builder, type);
+  Values offsets = NO_VALUES;
   for (size_t i = 0; i < rows.count; i++) {
-    whole = emit_update_row(builder, whole, VALUES(literal_i64(builder, (int64_t)i)), rows.at[i]);
+    VECTOR_PUSH(desugarer->scratch, &offsets, literal_i64(builder, (int64_t)i));
   }
-  return whole;
+  return assemble(desugarer, type, rows, offsets, 0);
 }
 
 Values desugar_sort(Desugarer *desugarer, const Op *op) {

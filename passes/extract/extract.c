@@ -79,13 +79,12 @@ static void remark_on_regions(const Distribution *plan, const Op *outer) {
 
 // Finding the nests.
 
-// The op was marked sequential, or a loop around it was. With the mark on the op itself,
-// `sequentialize` gives it one thread.
-static void keep_sequential(Rewriter *rewriter, Op *op) {
+static Op *clone_as_it_is(Rewriter *rewriter, Op *op) {
   RewriteHook hook = rewriter->hook;
   rewriter->hook = NULL;
-  clone_op(rewriter, op)->attributes.flags |= FLAG_SEQUENTIAL;
+  Op *clone = clone_op(rewriter, op);
   rewriter->hook = hook;
+  return clone;
 }
 
 // A filter is a flat kernel already. An accumulator's operator runs in the threads that contribute,
@@ -95,8 +94,11 @@ static bool extract_op(Rewriter *rewriter, Op *op) {
   if (!op_is_segop(op) || op->code == OP_SEGFILTER || op_is_in_operator(op)) {
     return false;
   }
-  if (is_marked_sequential(op)) {
-    keep_sequential(rewriter, op);
+  if (op_is_team(op)) {
+    clone_as_it_is(rewriter, op);
+  } else if (is_marked_sequential(op)) {
+    // With the mark on the op itself, and not on a loop around it, it gets one thread.
+    clone_as_it_is(rewriter, op)->attributes.flags |= FLAG_SEQUENTIAL;
   } else {
     const Distribution *plan = plan_extraction(pass, op);
     remark_on_regions(plan, op);

@@ -58,7 +58,7 @@ static Values newly_dead(Lowering *host, Lifetimes *lifetimes, Values values) {
 static Values dying_in(Lowering *host, const Op *op, bool in_arms) {
   Values dying = *dying_arrays(host);
   Values chosen = NO_VALUES;
-  bool is_branch = op && op->code == OP_IF && !op_has_flag(op, FLAG_FALLBACK | FLAG_VERSIONS);
+  bool is_branch = op && op->code == OP_IF && !op_has_flag(op, FLAG_FALLBACK);
   for (size_t i = 0; i < dying.count; i++) {
     bool is_handed = is_branch && !values_contain(op->regions.at[0]->yields, dying.at[i]) &&
                      !values_contain(op->regions.at[1]->yields, dying.at[i]);

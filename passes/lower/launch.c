@@ -123,15 +123,29 @@ static void allocate_results(HostCode *host, const Op *op) {
   }
 }
 
+static void allocate_together(HostCode *host, const Op *together) {
+  const Region *body = together->regions.at[0];
+  FOR_EACH_OP (segmap, body) {
+    allocate_results(host, segmap);
+  }
+  for (size_t i = 0; i < body->yields.count; i++) {
+    bind_array(host->lowering, together->results.at[i],
+               lowered_array(host->lowering, body->yields.at[i]));
+  }
+}
+
 bool lower_on_device(HostCode *host, Op *op) {
   if (runs_in_one_thread(op)) {
     lower_in_one_thread(host, op);
     return true;
   }
-  if (!op_is_segop(op) && !op_is_ordering(op)) {
+  if (op->code == OP_TOGETHER) {
+    allocate_together(host, op);
+  } else if (op_is_kernel(op)) {
+    allocate_results(host, op);
+  } else {
     return false;
   }
-  allocate_results(host, op);
   call_launcher(host, op);
   if (op->code == OP_SEGREDUCE && op_inputs(op).count == 1) {
     hand_over_totals(host->lowering, op);
@@ -144,6 +158,8 @@ bool lower_on_device(HostCode *host, Op *op) {
 void launch_op(HostCode *host, Op *op) {
   if (op_is_ordering(op)) {
     lower_ordering(host, op);
+  } else if (op->code == OP_TOGETHER) {
+    lower_together(host, op);
   } else if (op->code == OP_SEGMAP && ragged_op_of(op)) {
     lower_ragged(host, op);
   } else if (op_is_team(op)) {

@@ -54,6 +54,8 @@ void call_launcher(HostCode *host, Op *op);
 // Makes finished host code launch the module's own kernels, and adds those that are new. Without an
 // origin, each kernel gets a number of its own.
 void share_kernels(LowerPass *pass, Function *host_code, const KernelOrigin *origin);
+// A simplified copy of a kernel in the workshop, whose parameters are the `used` ones.
+Function *trim_kernel(LowerPass *pass, Function *written, Values *used);
 // Copies a function from the workshop to the module.
 Function *add_lowered(LowerPass *pass, const Function *function);
 void simplify_lowered(LowerPass *pass, Function *function);
@@ -63,6 +65,10 @@ KernelOrigin next_origin(LowerPass *pass);
 const char *new_function_name(LowerPass *pass, KernelOrigin origin, const char *kind);
 // Keeps new functions from taking the names of this module's functions.
 void reserve_names(LowerPass *pass, const Module *module);
+
+// together.c
+
+void lower_together(HostCode *host, const Op *together);
 
 // trial.c
 

@@ -73,23 +73,29 @@ static const char *name_kernel(const KernelSharing *sharing, const Function *wri
                            written->name);
 }
 
-static SharedKernel *share_kernel(KernelSharing *sharing, Function *written) {
-  LowerPass *pass = sharing->pass;
+Function *trim_kernel(LowerPass *pass, Function *written, Values *used) {
   Arena *scratch = &pass->workshop.arena;
   simplify_lowered(pass, written);
-  SharedKernel *shared = ARENA_NEW(sharing->shared.arena, SharedKernel);
   Region code = *written->body;
   code.parameters = NO_VALUES;
-  shared->parameters = region_free_values(sharing->shared.arena, &code);
+  *used = region_free_values(scratch, &code);
   Ops ops = {0};
   FOR_EACH_OP (op, written->body) {
     VECTOR_PUSH(scratch, &ops, op);
   }
-  Function *kernel = outline_ops(&pass->workshop, ops, shared->parameters, scratch);
+  Function *kernel = outline_ops(&pass->workshop, ops, *used, scratch);
   Region *body = kernel->body;
   *kernel = *written;
   kernel->body = body;
   kernel->module = &pass->workshop;
+  return kernel;
+}
+
+static SharedKernel *share_kernel(KernelSharing *sharing, Function *written) {
+  LowerPass *pass = sharing->pass;
+  Arena *scratch = &pass->workshop.arena;
+  SharedKernel *shared = ARENA_NEW(scratch, SharedKernel);
+  Function *kernel = trim_kernel(pass, written, &shared->parameters);
   kernel->name = name_kernel(sharing, written);
   shared->places = make_places_relative(kernel, &written->module->arena, scratch);
 

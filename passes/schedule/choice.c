@@ -68,7 +68,11 @@ static Cost within_memory(const CostWalk *walk, Cost cost) {
 static void estimate_version(const CostWalk *outer, Version *version) {
   CostWalk walk = cost_walk_into(outer, version->code);
   if (version->team) {
-    TeamCosts costs = version->team_costs = team_costs(&walk, version->team);
+    TeamCosts costs = team_costs(&walk, version->team);
+    Cost around = host_code_cost(&walk, version->code);
+    costs.in_warps = cost_then(walk.estimator, costs.in_warps, around);
+    costs.in_blocks = cost_then(walk.estimator, costs.in_blocks, around);
+    version->team_costs = costs;
     version->cost = cheaper_cost(walk.estimator, costs.in_warps, costs.in_blocks);
   } else {
     Cost cost = host_code_cost(&walk, version->code);

@@ -12,7 +12,7 @@ typedef struct {
   Op *branch; // This and the next two are null for the last.
   Value *count;
   const char *threshold;
-  Op *team; // The #[team] segmap that it consists of, or null.
+  Op *team; // The #[team] segmap that does its main work, or null.
 
   // Once they are estimated:
   Cost cost;

@@ -22,7 +22,7 @@ CostWalk cost_walk(Estimator *estimator, const Settings *settings);
 CostWalk cost_walk_into(const CostWalk *walk, const Region *arm);
 // Null if it depends on the data.
 Value *typical_condition(Estimator *estimator, const Op *branch);
-// Each choice in the region counts as its cheaper arm.
+// Each choice in the region counts as its cheaper arm. The region's own team is left out.
 Cost host_code_cost(CostWalk *walk, const Region *region);
 // The bytes that DRAM moves for what the meter has measured since the last call.
 Formula take_traffic(CostWalk *walk, EffortMeter *meter);

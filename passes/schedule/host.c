@@ -2,6 +2,7 @@
 #include "passes/schedule/choice.h"
 
 #include "ir/analysis/aliases.h"
+#include "ir/analysis/segops.h"
 #include "ir/walk.h"
 
 // What a launch touches is still there for the next, if it is no more than this share of the L2.
@@ -129,6 +130,9 @@ static Cost host_op_cost(CostWalk *walk, Op *op) {
 Cost host_code_cost(CostWalk *walk, const Region *region) {
   Cost cost = {0};
   FOR_EACH_OP (op, region) {
+    if (op_is_team(op)) {
+      continue;
+    }
     Cost own = host_op_cost(walk, op);
     bool allocates = op_is_kernel(op) || op->code == OP_COPY || op->code == OP_SCRATCH;
     for (size_t i = 0; allocates && i < op->results.count; i++) {

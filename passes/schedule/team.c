@@ -129,6 +129,10 @@ static bool is_carried_by_copying(const Op *loop, size_t position) {
   return value_is_array(loop->results.at[position]) && !loop_updates_in_place(loop, position);
 }
 
+static bool is_made_in_place(const Value *array) {
+  return array->op && op_is_segop(array->op) && team_overwrites_carried(array);
+}
+
 static TeamEffort loop_effort(const TeamModel *model, const Op *loop) {
   const Algebra *a = model->algebra;
   TeamEffort each = {0};
@@ -136,7 +140,7 @@ static TeamEffort loop_effort(const TeamModel *model, const Op *loop) {
     each = team_add(a, each, region_effort(model, loop->regions.at[i]));
   }
   for (size_t i = 0; i < loop->results.count; i++) {
-    if (is_carried_by_copying(loop, i)) {
+    if (is_carried_by_copying(loop, i) && !is_made_in_place(loop_body(loop)->yields.at[i])) {
       each = team_add(a, each, copy_effort(model, loop, loop->results.at[i], loop->results.at[i]));
     }
   }
@@ -223,7 +227,9 @@ static void add_demand(TeamDemand *demand, const Region *region) {
     bool allocates =
         op_is_segop(op) || op->code == OP_COPY || op->code == OP_SCRATCH || op->code == OP_ARRAY;
     for (size_t i = 0; i < op->results.count; i++) {
-      if (allocates || (op_is_loop(op) && is_carried_by_copying(op, i))) {
+      if (allocates
+              ? !is_made_in_place(op->results.at[i])
+              : op_is_loop(op) && is_carried_by_copying(op, i) && !team_carries_where_made(op, i)) {
         add_array(demand, op->results.at[i]);
       }
     }
@@ -321,6 +327,8 @@ TeamCosts team_costs(CostWalk *walk, const Op *team) {
   TeamModel warps = team_model(meter, false, formula_of(a, costs.lanes));
   TeamModel blocks = team_model(meter, true, formula_number(a, threads));
   TeamEffort in_warps = team_effort(&warps, team);
+  // Both kinds of team touch the same bytes, which count once.
+  meter->footprints.count = 0;
   TeamEffort in_blocks = team_effort(&blocks, team);
 
   LaunchShape launch = {count, take_traffic(walk, meter), .shared_bytes = demand.bytes,
