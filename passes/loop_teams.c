@@ -133,7 +133,8 @@ static bool add_version(Rewriter *rewriter, Op *op) {
               "%s has a version that runs all its steps in one block", op_name(op));
   Value *steps =
       op->code == OP_FOR ? rewritten(rewriter, op->operands.at[0]) : literal_i64(builder, 1);
-  Op *branch = if_begin(builder, emit_threshold(builder, op, "team", steps, 1));
+  Op *branch = if_begin(
+      builder, emit_threshold(builder, op, "team", emit_cast(builder, steps, SCALAR_I64), 1));
   branch->attributes.flags |= FLAG_VERSIONS;
   if_else(builder, branch, emit_team_version(rewriter, op));
   Values results = body_end(builder, clone_op(rewriter, op)->results);
