@@ -30,6 +30,12 @@ bool operator_is_exact(const Region *operator_region) {
   return !region_holds(operator_region, uses_floats);
 }
 
+bool contribution_rounds(const Op *op) {
+  const Region *combine =
+      op->code == OP_CONTRIBUTE ? op_operator(accumulator_scope(op->operands.at[0])) : NULL;
+  return combine && !operator_is_exact(combine);
+}
+
 typedef struct {
   const Region *combine;
   int steps_left;

@@ -223,19 +223,6 @@ static bool fits_shared_memory(const Distribution *plan, const Op *op, bool has_
   return bytes <= MAX_THREAD_BYTES;
 }
 
-// Whether it contributes to an accumulator from outside `outer`, in a way whose order can show.
-static bool depends_on_order(Op *op, void *outer) {
-  const Op *open = op->code == OP_CONTRIBUTE ? accumulator_scope(op->operands.at[0]) : NULL;
-  if (!open || value_is_inside_op(op->operands.at[0], outer) || op_has_flag(open, FLAG_DISJOINT)) {
-    return false;
-  }
-  return !op_operator(open) || !operator_is_exact(op_operator(open));
-}
-
-static bool must_keep_order(const Distribution *plan, Op *op) {
-  return plan->pass->settings->deterministic && walk_op(op, depends_on_order, op);
-}
-
 // Why no ragged kernel can combine the op's operands, wherever those come from.
 static const char *why_not_combined(const Distribution *plan, const Op *op) {
   if (why_not_parallel(op)) {
@@ -410,9 +397,6 @@ static const char *try_distribute(Distribution *plan, Op *op, OpPlan *planned) {
     break;
   }
   planned->is_worthwhile = true;
-  if (must_keep_order(plan, op)) {
-    return "with --deterministic, the order of its contributions must be fixed";
-  }
   if (treatment == AS_HOST_LOOP) {
     return plan_loop(plan, op);
   }

@@ -6,6 +6,7 @@
 //   the body of a ragged op    the ragged kernel, with a thread for each element
 #include "passes/flatten/flatten.h"
 
+#include "ir/analysis/operators.h"
 #include "ir/walk.h"
 
 // Up to this length, one kernel with a thread for each segment beats several ragged kernels.
@@ -99,6 +100,9 @@ Value *emit_nest_suits_threads(Flattener *flattener, const Value *last_index, Va
              !shape.has_irregular_arrays) {
     query.probed_limit = &SHARED_LENGTH;
     query.stride = emit_immediate(builder, OP_MAX, space.at[space.count - 1], 1);
+  } else if (plan->pass->settings->deterministic && op_holds(plan->root, contribution_rounds)) {
+    // The `order` pass would sort a ragged kernel's contributions.
+    query.probed_limit = &SHARED_LENGTH;
   } else if (shape.ragged.count > 1) {
     query.probed_limit = &NEST_LENGTH;
   }
