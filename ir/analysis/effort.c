@@ -256,7 +256,7 @@ Effort effort_of_element(EffortMeter *meter, const Op *op, Value *array, bool is
 
 // Ops.
 
-static double count_instructions(const Op *op) {
+double count_instructions(const Op *op) {
   Scalar scalar = op->operands.at[0]->type.scalar;
   bool is_wide = scalar_bytes(scalar) == sizeof(uint64_t);
   if (scalar_is(scalar, CLASS_INTEGER) && op_has_trait(op, TRAIT_DIVIDES)) {

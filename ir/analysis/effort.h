@@ -17,6 +17,9 @@ Effort effort_add(const Algebra *algebra, Effort first, Effort second);
 Effort effort_repeated(const Algebra *algebra, Effort effort, Formula count);
 Effort effort_envelope(const Algebra *algebra, Effort first, Effort second);
 
+// Of a scalar op.
+double count_instructions(const Op *op);
+
 // The bytes of one array that a kernel touches, each counted once.
 typedef struct {
   const Value *array; // No view.

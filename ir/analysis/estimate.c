@@ -268,6 +268,10 @@ Cost launch_cost(Estimator *estimator, LaunchShape launch) {
   return cost;
 }
 
+double instructions_per_byte(void) {
+  return INSTRUCTIONS_PER_CYCLE * WARP_SIZE / DRAM_BYTES_PER_CYCLE;
+}
+
 double launch_cost_in_bytes(void) {
   return LAUNCH_NS / NS_PER_CYCLE * DRAM_BYTES_PER_CYCLE * NOMINAL_MULTIPROCESSORS;
 }

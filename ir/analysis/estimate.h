@@ -81,6 +81,8 @@ typedef struct {
 } LaunchShape;
 
 Cost launch_cost(Estimator *estimator, LaunchShape launch);
+// The instructions that threads could run in the time that DRAM takes to move a byte.
+double instructions_per_byte(void);
 // The bytes that DRAM moves in the time that a further launch adds.
 double launch_cost_in_bytes(void);
 // Of the host's waiting for a value from the device.

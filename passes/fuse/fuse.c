@@ -12,6 +12,7 @@
 // pass goes in rounds, one for each level, and simplifies the code after each.
 #include "passes/fuse/fuse.h"
 
+#include "ir/analysis/effort.h"
 #include "ir/walk.h"
 #include "passes/common/positions.h"
 #include "passes/common/simplify/simplify.h"
@@ -20,8 +21,7 @@
 #include <inttypes.h>
 
 enum {
-  MAX_ROUNDS = 12,
-  DIVISION_COST = 4,
+  MAX_ROUNDS = 12
 };
 
 static unsigned contents_of(const Op *op) {
@@ -45,8 +45,16 @@ static unsigned contents_of(const Op *op) {
     if (op_is_kernel(op)) {
       return HAS_SEGOPS;
     }
-    return op_calls_library(op) || op_has_trait(op, TRAIT_DISTINCT) ? HAS_COSTLY_OPS : 0;
+    return op_has_trait(op, TRAIT_DISTINCT) ? HAS_NEW_ARRAYS : 0;
   }
+}
+
+// Arithmetic on positions is mostly done in 32 bits, or folded into an address.
+static double arithmetic_of(const Op *op) {
+  bool is_plain =
+      !opcode_is_scalar(op->code) || (op->operands.at[0]->type.scalar == SCALAR_I64 &&
+                                      !op_has_trait(op, TRAIT_DIVIDES) && !op_calls_library(op));
+  return is_plain ? 1 : count_instructions(op);
 }
 
 typedef struct {
@@ -71,8 +79,12 @@ static bool note_op(Op *op, void *state) {
   }
   OpSummary *summary = &summarizer->summary;
   summary->contents |= contents_of(op);
-  summary->cost += op_has_trait(op, TRAIT_DIVIDES) ? DIVISION_COST : 1;
-  summary->reads += op->code == OP_INDEX;
+  if (op->code == OP_INDEX) {
+    summary->reads++;
+    summary->read_bytes += scalar_bytes(op->results.at[0]->type.scalar);
+  } else {
+    summary->arithmetic += arithmetic_of(op);
+  }
   const Op *scope = op->code == OP_CONTRIBUTE ? accumulator_scope(op->operands.at[0]) : NULL;
   if (scope && op_operator(scope)) {
     walk_region(op_operator(scope), note_op, summarizer);
@@ -91,7 +103,8 @@ OpSummary summarize(const Fusion *fusion, Op *op, Values free) {
 
 void summary_add(OpSummary *total, OpSummary more) {
   total->contents |= more.contents;
-  total->cost += more.cost;
+  total->arithmetic += more.arithmetic;
+  total->read_bytes += more.read_bytes;
   total->reads += more.reads;
   total->deadline = more.deadline < total->deadline ? more.deadline : total->deadline;
 }

@@ -31,22 +31,42 @@ typedef enum {
   HAS_CONTRIBUTIONS = 1 << 2,
   HAS_SEGOPS = 1 << 3, // Or a sort.
   HAS_LOOPS = 1 << 4,
-  HAS_COSTLY_OPS = 1 << 5, // The math library, or ops that make arrays.
-  HAS_LOANS = 1 << 6,      // A take or a put.
+  HAS_NEW_ARRAYS = 1 << 5,
+  HAS_LOANS = 1 << 6, // A take or a put.
   HAS_GUARDS = HAS_ASSERTS | HAS_CHECKS,
 } OpContents;
 
 // What fusion needs to know in order to move or repeat an op, and all that is inside it.
 typedef struct {
   unsigned contents;
-  size_t cost; // Roughly its instructions.
+  double arithmetic; // Its instructions, apart from the reads.
   size_t reads;
+  size_t read_bytes;
   size_t deadline; // The number of the first later op that updates an array that it uses.
 } OpSummary;
 
 // `free` is the op's free values.
 OpSummary summarize(const Fusion *fusion, Op *op, Values free);
 void summary_add(OpSummary *total, OpSummary more);
+
+// recompute.c
+
+// How each element of a producer is read, on average.
+typedef struct {
+  double reads;
+  double runs;         // How often it would be computed, where tiles and hoisting do their part.
+  double kernels;      // The consumers, each of which brings it from memory.
+  bool can_take_it_in; // A consumer reads it at its own points, and could store it for the others.
+} Readership;
+
+typedef struct {
+  double recomputing;
+  double storing;
+} RecomputingCosts;
+
+RecomputingCosts weigh_recomputing(const Op *segmap, OpSummary producer, Readership readers);
+// The same question for a reader that runs in one thread.
+bool is_as_quick_as_read(OpSummary producer);
 
 // substitute.c and group.c
 

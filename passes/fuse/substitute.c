@@ -1,5 +1,5 @@
 // Computes a segmap's elements where they are read, if nothing else uses its arrays, and either no
-// element is read twice or computing one costs about as little as reading it. A read may be at any
+// element is read twice or computing one again costs less than storing it. A read may be at any
 // position, and through views and reshapes, so this covers transposes, slices, stencils and
 // gathers.
 #include "passes/fuse/fuse.h"
@@ -14,9 +14,11 @@
 #include <inttypes.h>
 
 enum {
-  MAX_CHEAP_COST = 12,
-  MAX_REPEATED_COST = 48, // Over all the places that read a cheap producer.
-  MAX_DEPTH = 64,         // Substitution recurses. Groups, or the next round, take longer chains.
+  // How often a broadcast or a gather is taken to read each element. A tile has 128 results on a
+  // side, and so would compute the element only this often.
+  NOMINAL_REPEATS = 1024,
+  MAX_RUNS_FOR_READ = NOMINAL_REPEATS / 128,
+  MAX_DEPTH = 64, // Substitution recurses. Groups, or the next round, take longer chains.
   // A read inside a branch puts the producer there, so a chain of pads would nest ever deeper.
   MAX_NESTING = 96,
 };
@@ -26,6 +28,7 @@ typedef struct {
   Ops reads;
   bool is_needed_whole;
   bool is_substituted;
+  const char *figures; // The costs that decided that, or null.
   // These include the producers that are substituted into it.
   OpSummary summary;
   size_t depth;
@@ -138,32 +141,66 @@ static const AffineAnalysis *analysis_of(Substitution *substitution, const Regio
   return analysis;
 }
 
-// Whether the read takes no element twice. That holds if the indices of all the loops around it can
-// be worked out from its position. `outermost_loop` is the outermost loop or segop that is around
-// the read and not around the producer, or null.
-static bool reads_each_point_once(Substitution *substitution, const Op *read,
+// How often a read takes each element.
+typedef struct {
+  bool is_once; // For certain, since the indices of all its loops follow from its position.
+  double times; // An estimate.
+} Repetition;
+
+// The indices of the loops and segops around a read, outermost first. A `while` or an operator has
+// none, and gives a null.
+static Values indices_around(Arena *arena, const Region *region, const Op *outermost_loop) {
+  const Op *op = region->parent;
+  Values indices =
+      op == outermost_loop ? NO_VALUES : indices_around(arena, op->parent, outermost_loop);
+  if (op->code == OP_WHILE || region == op_operator(op)) {
+    VECTOR_PUSH(arena, &indices, NULL);
+  } else if (op->code != OP_IF) {
+    values_append(arena, &indices, values_slice(region->parameters, 0, op_inputs(op).count));
+  }
+  return indices;
+}
+
+// `outermost_loop` is the outermost loop or segop that is around the read and not around the
+// producer, or null.
+static Repetition find_repetition(Substitution *substitution, const Op *read,
                                   const Op *outermost_loop) {
   if (!outermost_loop) {
-    return true;
+    return (Repetition){true, 1};
   }
   const Region *body = read->parent;
   while (body->parent != outermost_loop) {
     body = body->parent->parent;
   }
-  Values known = affine_recoverable(analysis_of(substitution, body), read_point(read));
-  for (const Region *region = read->parent; region != outermost_loop->parent;
-       region = region->parent->parent) {
-    const Op *op = region->parent;
-    if (op->code == OP_WHILE || region == op_operator(op)) {
-      return false;
+  const AffineAnalysis *analysis = analysis_of(substitution, body);
+  Values point = read_point(read);
+  Values known = affine_recoverable(analysis, point);
+  Motion motion = affine_motion(analysis, point);
+  Values indices = indices_around(substitution->scratch, read->parent, outermost_loop);
+  bool is_one_to_one = is_chain_one_to_one(read, outermost_loop);
+  Repetition repetition = {is_one_to_one, is_one_to_one ? 1 : NOMINAL_REPEATS};
+  size_t axes = 0;
+  for (size_t i = 0; i < indices.count; i++) {
+    axes += values_contain(known, indices.at[i]);
+  }
+  for (size_t i = 0; i < indices.count; i++) {
+    Value *index = indices.at[i];
+    if (values_contain(known, index)) {
+      continue;
     }
-    for (size_t i = 0; op->code != OP_IF && i < op_inputs(op).count; i++) {
-      if (!values_contain(known, region->parameters.at[i])) {
-        return false;
-      }
+    repetition.is_once = false;
+    // One index can go along each axis, as that of a stencil does though it is clamped or shifted.
+    IndexSet bit = index ? affine_motion(analysis, VALUES(index)).uses : 0;
+    if (axes < point.count && (bit & motion.moves & motion.direct)) {
+      axes++;
+    } else {
+      const Value *count = index ? counter_limit(index) : NULL;
+      bool is_known = count && count->kind == VALUE_LITERAL && value_integer(count) > 0;
+      repetition.times *= is_known ? (double)value_integer(count) : NOMINAL_REPEATS;
     }
   }
-  return is_chain_one_to_one(read, outermost_loop);
+  repetition.times = repetition.times < NOMINAL_REPEATS ? repetition.times : NOMINAL_REPEATS;
+  return repetition;
 }
 
 // Choosing the producers.
@@ -235,23 +272,44 @@ static ReadContext context_of(const Op *read, const Op *segmap) {
   return around;
 }
 
-// How many copies of the producer's body its reads would need. Consecutive reads of several results
-// at one point share one.
-static size_t count_places(Arena *arena, const Producer *producer) {
-  size_t count = 1;
-  for (size_t i = 1; i < producer->reads.count; i++) {
-    const Op *read = producer->reads.at[i];
-    const Op *previous = producer->reads.at[i - 1];
-    count += read->parent != previous->parent ||
-             !values_equal(read_address(arena, read), read_address(arena, previous));
-  }
-  return count;
+// Consecutive reads of several results at one point share a copy of the producer's body.
+static bool needs_own_copy(Arena *arena, const Producer *producer, size_t number) {
+  const Op *read = producer->reads.at[number];
+  const Op *previous = number > 0 ? producer->reads.at[number - 1] : NULL;
+  return !previous || read->parent != previous->parent ||
+         !values_equal(read_address(arena, read), read_address(arena, previous));
 }
 
-static bool is_cheap(const Producer *producer, size_t places) {
-  OpSummary summary = producer->summary;
-  return !(summary.contents & (HAS_CHECKS | HAS_LOOPS | HAS_COSTLY_OPS)) && summary.reads <= 1 &&
-         summary.cost <= MAX_CHEAP_COST && summary.cost * places <= MAX_REPEATED_COST;
+static bool is_at_own_point(const Op *read, const Op *segmap, const Op *consumer) {
+  return consumer && consumer->parent == segmap->parent && source_of(read) == segmap &&
+         values_equal(op_inputs(consumer), op_inputs(segmap)) &&
+         values_equal(read_point(read), consumer->regions.at[0]->parameters);
+}
+
+// Returns whether some element may be computed more than once.
+static bool find_readership(Substitution *substitution, const Producer *producer,
+                            Readership *readers) {
+  bool repeats = false;
+  const Op *latest = NULL;
+  for (size_t i = 0; i < producer->reads.count; i++) {
+    const Op *read = producer->reads.at[i];
+    if (needs_own_copy(substitution->scratch, producer, i)) {
+      ReadContext around = context_of(read, producer->segmap);
+      Repetition repetition = find_repetition(substitution, read, around.repeats);
+      repeats |= i > 0 || !repetition.is_once;
+      readers->reads += repetition.times;
+      readers->runs += repetition.times < MAX_RUNS_FOR_READ ? repetition.times : MAX_RUNS_FOR_READ;
+      readers->kernels += i == 0 || around.segop != latest;
+      readers->can_take_it_in |= is_at_own_point(read, producer->segmap, around.segop);
+      latest = around.segop;
+    }
+  }
+  return repeats;
+}
+
+// Whether its cost is that of its ops, and it may run any number of times.
+static bool can_be_repeated(const Producer *producer) {
+  return !(producer->summary.contents & (HAS_CHECKS | HAS_LOOPS | HAS_NEW_ARRAYS));
 }
 
 // Inside a segop, code that ends up sequential still has the parallelism around it.
@@ -275,8 +333,8 @@ static size_t depth_within(const Op *op, const Op *outer) {
 }
 
 // Why the producer cannot be computed at this read, or null.
-static const char *obstacle_at(Substitution *substitution, const Producer *producer, const Op *read,
-                               bool may_repeat) {
+static const char *obstacle_at(Substitution *substitution, const Producer *producer,
+                               const Op *read) {
   const Op *segmap = producer->segmap;
   ReadContext around = context_of(read, segmap);
   OpSpan span = op_span(&substitution->fusion->aliases, around.repeats ? around.repeats : read);
@@ -293,19 +351,31 @@ static const char *obstacle_at(Substitution *substitution, const Producer *produ
   if (producer->nesting > 0 && depth_within(read, NULL) + producer->nesting > MAX_NESTING) {
     return "the code would be nested too deeply";
   }
-  if (may_repeat) {
-    return NULL;
-  }
-  if (!reads_each_point_once(substitution, read, around.repeats)) {
-    return "its elements may be read more than once, and are not cheap to compute";
-  }
-  if (loses_parallelism(producer, around)) {
+  if (loses_parallelism(producer, around) &&
+      !(can_be_repeated(producer) && is_as_quick_as_read(producer->summary))) {
     return "it would no longer run in parallel";
   }
   return NULL;
 }
 
-static const char *find_obstacle(Substitution *substitution, const Producer *producer) {
+// If elements may be computed more than once, this sets the producer's figures.
+static const char *obstacle_to_repeating(Substitution *substitution, Producer *producer) {
+  Readership readers = {0};
+  if (!find_readership(substitution, producer, &readers)) {
+    return NULL;
+  }
+  if (!can_be_repeated(producer)) {
+    return "its elements may be read more than once, and it has checks, loops or arrays";
+  }
+  Arena *arena = substitution->scratch;
+  RecomputingCosts costs = weigh_recomputing(producer->segmap, producer->summary, readers);
+  producer->figures = arena_format(
+      arena, "recomputing an element costs as much as %.0f instructions, and storing it %.0f",
+      costs.recomputing, costs.storing);
+  return costs.recomputing < costs.storing ? NULL : producer->figures;
+}
+
+static const char *find_obstacle(Substitution *substitution, Producer *producer) {
   if (producer->summary.contents & (HAS_ASSERTS | HAS_CONTRIBUTIONS)) {
     return "it has asserts or contributions, which must run for every element";
   }
@@ -318,14 +388,9 @@ static const char *find_obstacle(Substitution *substitution, const Producer *pro
   if (producer->depth > MAX_DEPTH) {
     return "the chain is too long";
   }
-  size_t places = count_places(substitution->scratch, producer);
-  bool may_repeat = is_cheap(producer, places);
-  if (!may_repeat && places > 1) {
-    return "it is read in several places, and is not cheap to compute";
-  }
-  const char *obstacle = NULL;
+  const char *obstacle = obstacle_to_repeating(substitution, producer);
   for (size_t i = 0; i < producer->reads.count && !obstacle; i++) {
-    obstacle = obstacle_at(substitution, producer, producer->reads.at[i], may_repeat);
+    obstacle = obstacle_at(substitution, producer, producer->reads.at[i]);
   }
   return obstacle;
 }
@@ -342,7 +407,7 @@ static void charge_readers(const Substitution *substitution, const Producer *pro
       summary_add(&reader->summary, producer->summary);
       reader->is_transposed |= producer->is_transposed;
       reader->summary.reads--;
-      reader->summary.cost--;
+      reader->summary.read_bytes -= scalar_bytes(producer->reads.at[i]->results.at[0]->type.scalar);
       reader->depth = producer->depth >= reader->depth ? producer->depth + 1 : reader->depth;
       size_t nesting = depth_within(producer->reads.at[i], op) + producer->nesting;
       reader->nesting = nesting > reader->nesting ? nesting : reader->nesting;
@@ -379,7 +444,8 @@ static bool decide(Substitution *substitution, Producer *producer) {
   charge_readers(substitution, producer);
   const Op *reader = context_of(producer->reads.at[0], producer->segmap).top;
   pass_remark(fusion->pass, REMARK_DONE, producer->segmap->attributes.location,
-              "fused into its consumer on line %" PRIu32, reader->attributes.location.line);
+              "fused into its consumer on line %" PRIu32 "%s%s", reader->attributes.location.line,
+              producer->figures ? ": " : "", producer->figures ? producer->figures : "");
   return true;
 }
 
