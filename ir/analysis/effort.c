@@ -298,13 +298,12 @@ static Effort measure_loop(EffortMeter *meter, const Op *loop) {
   return effort_repeated(a, each, estimate_iterations(meter->estimator, loop));
 }
 
-static Effort measure_inner_segop(EffortMeter *meter, const Op *segop) {
-  const Algebra *a = algebra_of(meter);
+Effort effort_of_iteration(EffortMeter *meter, const Op *segop) {
   double outer = meter->unrolling;
   meter->unrolling = unrolling_of(segop->regions.at[0]);
-  Effort each = effort_add(a, effort_of_point(meter, segop), plain_effort(meter, 1, 0, 0));
+  Effort each = effort_of_point(meter, segop);
   meter->unrolling = outer;
-  return effort_repeated(a, each, estimate_points(meter->estimator, op_inputs(segop)));
+  return effort_add(algebra_of(meter), each, plain_effort(meter, 1, 0, 0));
 }
 
 static Effort measure_contribution(EffortMeter *meter, const Op *op, double *waiting) {
@@ -340,7 +339,8 @@ static Effort measure_op(EffortMeter *meter, const Op *op, double *waiting) {
     return plain_effort(meter, count_instructions(op), 0, 0);
   }
   if (op_is_segop(op)) {
-    return measure_inner_segop(meter, op);
+    Effort each = effort_of_iteration(meter, op);
+    return effort_repeated(a, each, estimate_points(meter->estimator, op_inputs(op)));
   }
   switch (op->code) {
   case OP_INDEX:

@@ -48,6 +48,8 @@ IndexSet meter_indices(const EffortMeter *meter, Values indices);
 
 // One point of the kernel or of a segop in it: the regions, and the stores of what they yield.
 Effort effort_of_point(EffortMeter *meter, const Op *segop);
+// The same for a segop that one thread runs as a loop.
+Effort effort_of_iteration(EffortMeter *meter, const Op *segop);
 // Any op in the kernel, as one thread runs it.
 Effort effort_of_op(EffortMeter *meter, const Op *op);
 // One element of a copy of an array, or of a store to one, in the op.

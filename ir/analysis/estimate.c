@@ -3,13 +3,9 @@
 #include "ir/scalar.h"
 
 static const double NS_PER_CYCLE = 1 / 1.98;
-// What a launch takes beyond its work: the gap before it, its start and its last stores. That is
-// about as long as the host needs to make one.
-static const double LAUNCH_NS = 1800;
 static const double WAIT_NS = 3300;
-// For each multiprocessor. Its four schedulers seldom all issue at once.
+// For each multiprocessor.
 static const double DRAM_BYTES_PER_CYCLE = 11.3;
-static const double INSTRUCTIONS_PER_CYCLE = 3;
 // A launch that nearly reaches two bounds is slower than either.
 static const double LESSER_BOUND_SHARE = 0.2;
 
@@ -250,7 +246,7 @@ static Formula both_bounds(const Algebra *a, Formula first, Formula second) {
 Cost launch_cost(Estimator *estimator, LaunchShape launch) {
   const Algebra *a = &estimator->algebra;
   Formula one = formula_number(a, 1);
-  Formula issue = formula_times(a, launch.instructions, 1 / INSTRUCTIONS_PER_CYCLE);
+  Formula issue = formula_times(a, launch.instructions, 1.0 / INSTRUCTIONS_PER_CYCLE);
   Formula block_work = formula_settle(a, formula_max(a, issue, launch.access_cycles));
   // The blocks of the multiprocessor that has most.
   Formula own =
@@ -264,7 +260,7 @@ Cost launch_cost(Estimator *estimator, LaunchShape launch) {
                                     estimator->per_multiprocessor);
   Formula busy = formula_max(a, moving, formula_multiply(a, block_work, own));
   Formula cycles = both_bounds(a, busy, formula_settle(a, cost.depth));
-  cost.time = formula_plus(a, formula_times(a, cycles, NS_PER_CYCLE), LAUNCH_NS);
+  cost.time = formula_times(a, formula_plus(a, cycles, LAUNCH_CYCLES), NS_PER_CYCLE);
   return cost;
 }
 

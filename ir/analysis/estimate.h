@@ -24,6 +24,19 @@ enum {
 
 enum {
   L2_BYTES = 32 << 20,
+  // That a multiprocessor issues. Its four schedulers seldom all do at once.
+  INSTRUCTIONS_PER_CYCLE = 3,
+  // What a launch takes beyond its work: the gap before it, its start and its last stores. That is
+  // nearly as long as the host needs to make one.
+  LAUNCH_CYCLES = 3600,
+};
+
+// What a ragged kernel, which is two launches, adds to the user's code: instructions for an element
+// and for a segment, and cycles of depth.
+enum {
+  RAGGED_INSTRUCTIONS = 60,
+  RAGGED_SEGMENT_INSTRUCTIONS = 150,
+  RAGGED_DEPTH = 12000,
 };
 
 typedef struct {

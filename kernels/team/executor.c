@@ -9,6 +9,7 @@
 
 enum {
   UNROLLED_VECTORS = 4,
+  UNROLLED_ELEMENTS = 8,
 };
 
 Host count_team_elements(HostCode *host, Hosts sizes) {
@@ -67,6 +68,38 @@ static void copy_vectors(Kernel *k, Array to, Array from, Value *offset, Value *
   }
 }
 
+// A thread copies `count` elements, a team's size apart, with all their loads in flight. If there
+// is a `last` position, it takes that one again for those beyond.
+static void copy_batch(Kernel *k, const Team *team, Array to, Array from, Value *first, Value *last,
+                       size_t count) {
+  Values indices[UNROLLED_ELEMENTS];
+  Value *elements[UNROLLED_ELEMENTS];
+  for (size_t i = 0; i < count; i++) {
+    Value *position = add(k, first, mul(k, team->size, i));
+    indices[i] = indices_within(k, to.sizes, last ? min(k, position, last) : position);
+    elements[i] = load(k, array_element(k->builder, from, indices[i]), 0);
+  }
+  for (size_t i = 0; i < count; i++) {
+    Value *position = add(k, first, mul(k, team->size, i));
+    IF (k, last && i > 0 ? le(k, position, last) : boolean(k, true)) {
+      array_store(k->builder, to, indices[i], elements[i]);
+    }
+  }
+}
+
+static void copy_by_elements(Kernel *k, const Team *team, Array to, Array from, Value *count) {
+  Value *position = team->lane;
+  size_t batch = from.is_read_only ? UNROLLED_ELEMENTS / 2 : 1;
+  if (from.is_read_only) {
+    FOR_WHOLE_STEPS (k, position, team->lane, count, mul(k, team->size, UNROLLED_ELEMENTS)) {
+      copy_batch(k, team, to, from, position, NULL, UNROLLED_ELEMENTS);
+    }
+  }
+  FOR_FROM (k, position, count, mul(k, team->size, batch)) {
+    copy_batch(k, team, to, from, position, batch > 1 ? sub(k, count, 1) : NULL, batch);
+  }
+}
+
 static Value *suits_vectors(Kernel *k, Array array) {
   return both(k, is_aligned(k, array.address, VECTOR_BYTES), array_is_dense(k->builder, array));
 }
@@ -91,9 +124,7 @@ void team_copy(Kernel *k, const Team *team, Array to, Array from) {
       copy_vectors(k, to, from, offset, stride, 1);
     }
   } else {
-    FOR (k, position, team->lane, count, team->size) {
-      copy_element(k, to, from, indices_within(k, to.sizes, position));
-    }
+    copy_by_elements(k, team, to, from, count);
   }
   sync_team(k, team);
 }

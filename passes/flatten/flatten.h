@@ -166,13 +166,21 @@ void emit_host_loop(Flattener *flattener, Op *loop);
 
 void emit_segmented_sort(Flattener *flattener, Op *sort);
 
-// probe.c
+// limits.c
 
-// The most work that is left to a thread, and the tuning value that says so.
+// What limits the work that is left to a thread.
 typedef struct {
-  const char *name;
-  int64_t fallback;
+  const char *name; // Of the tuning value that can set it.
+  double launches;  // That flattening the work would add, beyond its ragged kernels.
+  double runs;      // How often a thread has that work, one time after another.
 } WorkLimit;
+
+// The most elements that a thread should take.
+Value *emit_limit(const Flattener *flattener, const WorkLimit *limit);
+// The same where there are few segments, as a number.
+int64_t limit_for_few_segments(const Flattener *flattener, const WorkLimit *limit);
+
+// probe.c
 
 typedef struct {
   Op *op; // A distributed op, or null for the whole nest. Of a segop, each element is asked.
@@ -188,7 +196,6 @@ Value *emit_work_is_small(Flattener *flattener, WorkQuery query);
 // the test would itself take parallel work.
 Value *emit_region_is_small(Flattener *flattener, const Region *region, Values arguments,
                             Value *most);
-Value *emit_limit(Builder *builder, const WorkLimit *limit);
 
 // small_steps.c
 

@@ -158,7 +158,7 @@ static int64_t literal_bound(const Value *factor, int depth) {
 }
 
 // Work that is always little is not worth the code of a second version.
-static void drop_small_loads(Probe *probe, WorkQuery query) {
+static void drop_small_loads(const Flattener *flattener, Probe *probe, WorkQuery query) {
   size_t kept = 0;
   for (size_t i = 0; i < probe->loads.count; i++) {
     Values factors = probe->loads.at[i].factors;
@@ -168,7 +168,7 @@ static void drop_small_loads(Probe *probe, WorkQuery query) {
     }
     const WorkLimit *limit =
         any_is_inside_op(factors, probe->kernel) ? query.probed_limit : query.limit;
-    if (!limit || most > limit->fallback) {
+    if (!limit || most > limit_for_few_segments(flattener, limit)) {
       probe->loads.at[kept++] = probe->loads.at[i];
     }
   }
@@ -281,11 +281,7 @@ static Value *emit_load(Builder *builder, Values factors) {
   return load;
 }
 
-Value *emit_limit(Builder *builder, const WorkLimit *limit) {
-  return emit_tuning(builder, limit->name, literal_i64(builder, limit->fallback));
-}
-
-static Value *emit_known_loads_fit(const Probe *probe, const WorkLimit *limit) {
+static Value *emit_known_loads_fit(const Probe *probe, Value *limit) {
   Builder *builder = probe->builder;
   Value *most = NULL;
   for (size_t i = 0; i < probe->loads.count; i++) {
@@ -295,8 +291,7 @@ static Value *emit_known_loads_fit(const Probe *probe, const WorkLimit *limit) {
       most = most ? emit_binary(builder, OP_MAX, most, load) : load;
     }
   }
-  return most ? emit_binary(builder, OP_LE, most, emit_limit(builder, limit))
-              : literal_bool(builder, true);
+  return most ? emit_binary(builder, OP_LE, most, limit) : literal_bool(builder, true);
 }
 
 // Adds the ops that the probe is there for to `roots`.
@@ -381,17 +376,18 @@ Value *emit_work_is_small(Flattener *flattener, WorkQuery query) {
   Probe probe = {flattener->arena, builder, .kernel = emit_unsliced(flattener, query)};
   find_loads(&probe, probe.kernel->regions.at[0], NO_VALUES);
   add_copies(&probe, query.op);
-  drop_small_loads(&probe, query);
+  drop_small_loads(flattener, &probe, query);
   op_remove(probe.kernel);
   if (!any_load_is_inside(&probe, probe.kernel)) {
-    return emit_known_loads_fit(&probe, query.limit);
+    return probe.loads.count > 0 ? emit_known_loads_fit(&probe, emit_limit(flattener, query.limit))
+                                 : literal_bool(builder, true);
   }
   if (!query.probed_limit) {
     return literal_bool(builder, false);
   }
-  Op *branch = if_begin(builder, emit_known_loads_fit(&probe, query.probed_limit));
-  if_else(builder, branch,
-          VALUES(emit_probed_loads_fit(&probe, emit_limit(builder, query.probed_limit), false)));
+  Value *limit = emit_limit(flattener, query.probed_limit);
+  Op *branch = if_begin(builder, emit_known_loads_fit(&probe, limit));
+  if_else(builder, branch, VALUES(emit_probed_loads_fit(&probe, limit, false)));
   return body_end(builder, VALUES(literal_bool(builder, false))).at[0];
 }
 

@@ -9,21 +9,21 @@
 #include "ir/analysis/operators.h"
 #include "ir/walk.h"
 
-// Up to this length, one kernel with a thread for each segment beats several ragged kernels.
-static const WorkLimit NEST_LENGTH = {"flatten.nest_length", 8};
-// Up to this one it does if neighbouring segments are equally long, so that threads stay in step.
-static const WorkLimit SHARED_LENGTH = {"flatten.shared_length", 256};
-// A step of a loop on the host takes several launches and a wait, and a sort takes dozens.
-static const WorkLimit STEP_LENGTH = {"flatten.step_length", 1024};
+// For a nest that would take several ragged kernels, and for one in which neighbouring segments are
+// equally long, so that threads stay in step.
+static const WorkLimit NEST_LENGTH = {"flatten.nest_length", 0, 1};
+static const WorkLimit SHARED_LENGTH = {"flatten.shared_length", 0, 1};
+// A step of a loop on the host takes several launches and a wait.
+static const WorkLimit STEP_LENGTH = {"flatten.step_length", 6, 1};
 // A thread of a ragged kernel has many elements, one after another.
-static const WorkLimit INNER_LENGTH = {"flatten.inner_length", 32};
+static const WorkLimit INNER_LENGTH = {"flatten.inner_length", 4, 20};
 
 static bool always_flattens(const Flattener *flattener) {
   return flattener->plan->pass->settings->versions == VERSIONS_FLAT;
 }
 
 Value *emit_step_limit(Flattener *flattener) {
-  return always_flattens(flattener) ? NULL : emit_limit(flattener->builder, &STEP_LENGTH);
+  return always_flattens(flattener) ? NULL : emit_limit(flattener, &STEP_LENGTH);
 }
 
 // A whole nest.

@@ -6,6 +6,7 @@
 #include "ir/analysis/segops.h"
 #include "ir/hardware.h"
 #include "ir/walk.h"
+#include "passes/common/distribution/plan.h"
 
 enum {
   THREADS = 256,
@@ -17,8 +18,6 @@ enum {
   // The warps of all multiprocessors take turns at the heap's one counter.
   ALLOCATION_CYCLES = 750,
   LAUNCHES_FOR_CONTROL = 5,
-  // What `flatten` leaves to a thread in any case.
-  MAX_TINY_SIZE = 8,
 };
 
 // What an algorithm adds to the user's code.
@@ -31,7 +30,7 @@ typedef struct {
 static const Overhead MAP_OVERHEAD = {1, 0, 1};
 static const Overhead REDUCE_OVERHEAD = {4, 1200, 1};
 static const Overhead SCAN_OVERHEAD = {14, 5000, 1};
-static const Overhead RAGGED_OVERHEAD = {60, 16000, 2};
+static const Overhead RAGGED_OVERHEAD = {RAGGED_INSTRUCTIONS, RAGGED_DEPTH, 2};
 
 double estimate_registers(const Op *op) {
   return region_weight(op->regions.at[0]) > MAX_LIGHT_WEIGHT ? HEAVY_REGISTERS : LIGHT_REGISTERS;
@@ -91,16 +90,7 @@ static Cost segop_cost(CostWalk *walk, EffortMeter *meter, const Op *segop, Form
 // Parallel work that `flatten` will take out of the kernel.
 
 static bool is_parallel_work(const Op *op) {
-  if (!op_is_segop(op) || is_marked_sequential(op)) {
-    return false;
-  }
-  for (size_t axis = 0; axis < op_inputs(op).count; axis++) {
-    const Value *size = op->operands.at[axis];
-    if (size->kind != VALUE_LITERAL || size->bits > MAX_TINY_SIZE) {
-      return true;
-    }
-  }
-  return false;
+  return op_is_segop(op) && !is_marked_sequential(op) && parallel_sizes(op).count > 0;
 }
 
 // Each segop becomes a ragged kernel. Each iteration of a loop also has a filter of the segments

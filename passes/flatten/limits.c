@@ -1,0 +1,92 @@
+// How many elements a thread may take by itself: as many as it gets through in the time that the
+// flattened code would need. With L elements in each segment, the two cost
+//
+//   alone      L * max(the depth of an element, segments * its work)
+//   flattened  launches + segments * (setup + L * (its work, coalesced + balancing))
+//
+// and the limit is the L at which these meet. Only the longest segment is known. The others may all
+// be empty, so one thread's depth must never exceed the flattened code's launches and setup either.
+#include "passes/flatten/flatten.h"
+
+#include "ir/analysis/effort.h"
+#include "ir/walk.h"
+
+enum {
+  // So few elements of a row are in a line or two, and cost a thread less than the model says.
+  MIN_LIMIT = 8,
+  // A copy is about this much for an element. So is a quarter of an element of a sort, which takes
+  // so many launches when it is flattened that its limit comes out much the same.
+  PLAIN_INSTRUCTIONS = 8,
+  PLAIN_DEPTH = 50,
+};
+
+// The sums, over a nest's innermost parallel ops, of what one element costs a warp.
+typedef struct {
+  EffortMeter *meter;
+  double ops;
+  double instructions;
+  double access_cycles;
+  double depth;
+} ElementCosts;
+
+static bool add_element_cost(Op *op, void *state) {
+  ElementCosts *costs = state;
+  const Op *root = costs->meter->kernel;
+  if (!is_parallel_work(op, root)) {
+    return false;
+  }
+  costs->ops++;
+  if (!op_is_segop(op)) {
+    costs->instructions += PLAIN_INSTRUCTIONS;
+    costs->access_cycles += WARP_SIZE;
+    costs->depth += PLAIN_DEPTH;
+  } else if (!region_holds_parallel_work(op->regions.at[0], root)) {
+    Effort effort = effort_of_iteration(costs->meter, op);
+    costs->instructions += formula_constant(effort.instructions);
+    costs->access_cycles += formula_constant(effort.access_cycles);
+    costs->depth += formula_constant(effort.depth);
+  }
+  return false;
+}
+
+static ElementCosts find_element_costs(const Flattener *flattener) {
+  const Op *root = flattener->plan->root;
+  Estimator *numbers = estimator_of_numbers(flattener->builder->module, flattener->arena);
+  ElementCosts costs = {.meter = effort_meter(numbers, root)};
+  walk_region(root->regions.at[0], add_element_cost, &costs);
+  costs.depth = costs.depth > PLAIN_DEPTH ? costs.depth : PLAIN_DEPTH;
+  return costs;
+}
+
+// All is in cycles.
+static Value *emit_break_even(Estimator *estimator, ElementCosts costs, const WorkLimit *limit,
+                              Formula segments) {
+  const Algebra *a = &estimator->algebra;
+  Formula warps = formula_multiply(a, formula_times(a, segments, 1.0 / WARP_SIZE),
+                                   estimator->per_multiprocessor);
+  double issue = costs.instructions / INSTRUCTIONS_PER_CYCLE;
+  double alone = issue > costs.access_cycles ? issue : costs.access_cycles;
+  double flattened = issue + costs.ops * RAGGED_INSTRUCTIONS / INSTRUCTIONS_PER_CYCLE;
+  Formula saving = formula_times(a, warps, alone > flattened ? alone - flattened : 0);
+  saving = formula_max(a, saving, formula_number(a, costs.depth * limit->runs));
+
+  double setup = costs.ops * RAGGED_SEGMENT_INSTRUCTIONS / INSTRUCTIONS_PER_CYCLE;
+  double launches =
+      costs.ops * (RAGGED_DEPTH + 2 * LAUNCH_CYCLES) + limit->launches * LAUNCH_CYCLES;
+  Formula overhead = formula_plus(a, formula_times(a, warps, setup), launches);
+  Formula length =
+      formula_max(a, formula_divide(a, overhead, saving), formula_number(a, MIN_LIMIT));
+  return emit_cast(a->builder, emit_formula(a, length), SCALAR_I64);
+}
+
+Value *emit_limit(const Flattener *flattener, const WorkLimit *limit) {
+  Estimator *estimator = estimator_on_host(flattener->builder, flattener->arena, NULL);
+  Formula segments = formula_of(&estimator->algebra, flattener->segments->count);
+  Value *length = emit_break_even(estimator, find_element_costs(flattener), limit, segments);
+  return emit_tuning(flattener->builder, limit->name, length);
+}
+
+int64_t limit_for_few_segments(const Flattener *flattener, const WorkLimit *limit) {
+  ElementCosts costs = find_element_costs(flattener);
+  return value_integer(emit_break_even(costs.meter->estimator, costs, limit, (Formula){0}));
+}
