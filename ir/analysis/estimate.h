@@ -46,9 +46,12 @@ typedef struct {
   Formula resident_threads; // This and the next are of one multiprocessor.
   Formula shared_bytes;
 
-  // For typical_value.
+  double nominal_size; // What is taken for a size that only the data decide.
+
+  // For typical.c.
   const Op *subject;
   Map typical;
+  Map clamped;
   bool is_numeric;
   bool has_guessed; // A nominal size or count has been used.
 } Estimator;
@@ -62,10 +65,10 @@ Estimator *estimator_on_host(Builder *builder, Arena *arena, const Op *subject);
 Estimator *estimator_of_numbers(Module *module, Arena *arena);
 void estimator_assume(Estimator *estimator, const Value *integer, Value *value);
 
-// An integer's value, which the host works out again if the subject defines it. A counter stands at
-// half of its count. Null if it depends on an array's elements.
-Value *typical_value(Estimator *estimator, Value *integer);
-// The typical value of a size or a count, or a nominal one if there is none.
+// The value of a scalar, which the host works out again if the subject defines it. Null if it
+// depends on an array's elements or on a counter.
+Value *typical_value(Estimator *estimator, Value *scalar);
+// A size or a count. One that follows a counter is the mean of its first and last values.
 Formula estimate_size(Estimator *estimator, Value *size);
 Formula estimate_points(Estimator *estimator, Values sizes);
 Formula estimate_bytes(Estimator *estimator, const Value *array);

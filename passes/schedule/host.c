@@ -5,11 +5,15 @@
 #include "ir/analysis/segops.h"
 #include "ir/walk.h"
 
+// A size that only the data decide is taken to be large. A version for large sizes loses only a few
+// launches on small ones, whereas the reverse has no limit.
+static const double UNKNOWN_SIZE = 1 << 16;
 // What a launch touches is still there for the next, if it is no more than this share of the L2.
 static const double KEPT_SHARE_OF_L2 = 0.75;
 
 CostWalk cost_walk(Estimator *estimator, const Settings *settings) {
   const Algebra *algebra = &estimator->algebra;
+  estimator->nominal_size = UNKNOWN_SIZE;
   return (CostWalk){estimator, algebra, settings, .touched.arena = algebra->arena};
 }
 
