@@ -1,7 +1,34 @@
-// A GPU has no instruction that divides integers. Where the user's code divides an index by a size
-// that the host knows, as it does to find digits, threads multiply by a reciprocal instead.
+// A GPU has no instruction that divides integers. Where the user's code divides by a number that
+// the host knows, as it does to find digits or to wrap an index round, threads multiply by a
+// reciprocal instead.
 #include "ir/analysis/digits.h"
 #include "kernels/thread/statements.h"
+
+// Any other integers of 32 or 64 bits are tested first. Nearly always both are from 0 to 2^31,
+// where all four kinds of division agree.
+static bool divide_if_small(Kernel *k, Op *op) {
+  Value *dividend = lowered(k, op->operands.at[0]);
+  Value *divisor = lowered(k, op->operands.at[1]);
+  Scalar scalar = dividend->type.scalar;
+  Host uniform;
+  if (!scalar_is(scalar, CLASS_INTEGER) || scalar_bytes(scalar) < sizeof(int32_t) ||
+      divisor->kind == VALUE_LITERAL || !find_argument(k, divisor, &uniform)) {
+    return false;
+  }
+  Scalar bits = scalar_unsigned(scalar_bytes(scalar));
+  Value *is_divisor_small = lt(k, sub(k, cast(k, divisor, bits), 1), INT32_MAX);
+  Value *limit = choose(k, is_divisor_small, cast(k, INT32_MAX, bits), 0);
+  Value *result = NULL;
+  IF (k, lt(k, cast(k, dividend, bits), limit), VAR(result)) {
+    Division division = divide_by_uniform(k, i32(k, dividend), uniform);
+    bool is_quotient = op->code == OP_DIV || op->code == OP_FLOOR_DIV;
+    result = cast(k, u32(k, is_quotient ? division.quotient : division.remainder), scalar);
+  } else {
+    result = BINARY(k, op->code, dividend, divisor);
+  }
+  bind_scalar(k->lowering, op->results.at[0], result);
+  return true;
+}
 
 // Whether the value is at most an index of the kernel's own space.
 static bool is_part_of_point(const Kernel *k, const Value *value) {
@@ -14,10 +41,10 @@ static bool is_part_of_point(const Kernel *k, const Value *value) {
 bool lower_division(Kernel *k, Op *op) {
   Value *dividend = op->operands.at[0];
   Host divisor;
-  if (dividend->type.scalar != SCALAR_I64 || !is_plainly_natural(dividend) ||
-      !is_plainly_natural(op->operands.at[1]) ||
+  if (op->code == OP_FLOOR_DIV || op->code == OP_MOD || dividend->type.scalar != SCALAR_I64 ||
+      !is_plainly_natural(dividend) || !is_plainly_natural(op->operands.at[1]) ||
       !find_argument(k, lowered(k, op->operands.at[1]), &divisor)) {
-    return false;
+    return divide_if_small(k, op);
   }
   bool is_narrow = k->lowering->is_narrow && is_part_of_point(k, dividend) &&
                    (divisor.value->kind != VALUE_LITERAL || divisor.value->bits <= INT32_MAX);

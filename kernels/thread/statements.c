@@ -250,6 +250,8 @@ bool lower_statement(Lowering *lowering, Op *op) {
     return true;
   case OP_DIV:
   case OP_REM:
+  case OP_FLOOR_DIV:
+  case OP_MOD:
     return lowering->kernel && lower_division(lowering->kernel, op);
   case OP_UPDATE:
     lower_update(lowering, op);

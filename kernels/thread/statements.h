@@ -71,7 +71,8 @@ void bind_words(Lowering *lowering, Values values, Values words);
 void lower_if(Lowering *lowering, Op *branch);
 void lower_loop(Lowering *lowering, Op *loop);
 
-// division.c. Lowers a `div` or a `rem` if it knows a faster way, and returns whether it did.
+// division.c. Lowers a division or a remainder if it knows a faster way, and returns whether it
+// did.
 bool lower_division(Kernel *k, Op *op);
 
 // heap.c

@@ -39,7 +39,7 @@ static const Reciprocals *reciprocals_of(Kernel *k, Host divisor) {
   Reciprocals *found = map_get(&k->reciprocals, divisor.value);
   if (!found) {
     HostCode *host = k->host;
-    Hosts wide = hosts_of(UNARY(host, OP_RECIPROCAL, divisor).value->op->results);
+    Hosts wide = hosts_of(UNARY(host, OP_RECIPROCAL, i64(host, divisor)).value->op->results);
     // The upper half of the multiplier, rounded up, is exact for 31 bits as the whole is for 63.
     Host multiplier = add(host, u32(host, shr(host, wide.at[0], 32)), 1);
     multiplier = choose(host, le(host, i64(host, divisor), INT32_MAX), multiplier, 0);
