@@ -107,7 +107,7 @@ double instructions_per_byte(void) {
 }
 
 double launch_cost_in_bytes(void) {
-  return LAUNCH_NS / NS_PER_CYCLE * DRAM_BYTES_PER_CYCLE * NOMINAL_MULTIPROCESSORS;
+  return LAUNCH_CYCLES * DRAM_BYTES_PER_CYCLE * NOMINAL_MULTIPROCESSORS;
 }
 
 Cost wait_cost(Estimator *estimator) {
