@@ -4,7 +4,6 @@
 #include "kernels/team/internal.h"
 
 #include "ir/walk.h"
-#include "kernels/team/team.h"
 #include "kernels/thread/accumulate.h"
 
 enum {

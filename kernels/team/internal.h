@@ -3,6 +3,7 @@
 #define HEDDLE_KERNELS_TEAM_INTERNAL_H
 
 #include "kernels/common/collectives.h"
+#include "kernels/team/team.h"
 #include "kernels/thread/statements.h"
 
 enum {
@@ -49,6 +50,14 @@ Array team_allocate(Kernel *k, Team *team, Type type, Values sizes);
 void sync_team(Kernel *k, const Team *team);
 // Waits for the team before and after.
 void team_copy(Kernel *k, const Team *team, Array to, Array from);
+
+// runs.c
+
+// Whether the sizes, the strides and the addresses at hand allow runs.
+Value *allows_team_runs(Kernel *k, const Team *team, const Op *segop, const TeamRuns *runs);
+// Takes the run that starts at an i64 index, and adds its operands to the total.
+Values visit_run(Kernel *k, const Op *segop, const TeamRuns *runs, Combiner combiner, Value *first,
+                 Values total);
 
 // segops.c
 

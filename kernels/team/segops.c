@@ -17,7 +17,6 @@
 
 #include "ir/walk.h"
 #include "kernels/common/sweep.h"
-#include "kernels/team/team.h"
 
 enum {
   UNROLLED_ELEMENTS = 4,
@@ -121,9 +120,20 @@ static Values visit_strided(Kernel *k, const TeamSegop *segop, Value *first, Val
   return total;
 }
 
-// The threads take the positions below `end` in turn.
+// The threads take the positions below `end` in turn, a run at a time if they can.
 static Values visit_together(Kernel *k, const TeamSegop *segop, Value *end) {
-  return visit_strided(k, segop, cast(k, 0, segop->position), segop->lane, end, segop->size);
+  TeamRuns runs = find_team_runs(k->arena, segop->op);
+  Values total = segop->combiner.neutral;
+  IF (k, allows_team_runs(k, segop->team, segop->op, &runs), VAR(total)) {
+    Value *step = mul(k, segop->size, runs.width);
+    FOR (k, first, mul(k, segop->lane, runs.width), end, step, VAR(total)) {
+      Value *index = segop->position == SCALAR_I32 ? widen(k, first) : first;
+      total = visit_run(k, segop->op, &runs, segop->combiner, index, total);
+    }
+  } else {
+    total = visit_strided(k, segop, cast(k, 0, segop->position), segop->lane, end, segop->size);
+  }
+  return total;
 }
 
 // One thread takes all the positions from `first` to `end`.

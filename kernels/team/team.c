@@ -15,8 +15,9 @@
 //   for (i = lane; i < n; i += size) result[point][i] = a[i];
 //
 // This file has the two kernels, for parts of warps and for blocks. The `schedule` pass chooses
-// between them. executor.c has a team's statements, segops.c its maps, reductions and scans, and
-// bounds.c what the host can tell of their sizes.
+// between them. executor.c has a team's statements, segops.c its maps, reductions and scans, runs.c
+// their vector accesses, and bounds.c what the host can tell of their sizes. carry.c finds where
+// loops keep their arrays.
 #include "kernels/team/team.h"
 
 #include "ir/walk.h"

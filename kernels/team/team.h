@@ -2,6 +2,7 @@
 #ifndef HEDDLE_KERNELS_TEAM_TEAM_H
 #define HEDDLE_KERNELS_TEAM_TEAM_H
 
+#include "ir/analysis/affine.h"
 #include "kernels/vocabulary/kernel.h"
 
 enum {
@@ -28,5 +29,16 @@ bool team_carries_where_made(const Op *loop, size_t position);
 // The array that a team's loop carries, if this result of a segop is its next value and is written
 // over it. Otherwise null.
 Value *team_overwrites_carried(const Value *result);
+
+// runs.c
+
+// How a team's threads can take a segop's elements in runs of neighbours.
+typedef struct {
+  size_t width; // Of a run. It is 1 if they cannot.
+  Ops accesses; // The body's reads and contributions along a row.
+  AffineAnalysis analysis;
+} TeamRuns;
+
+TeamRuns find_team_runs(Arena *arena, const Op *segop);
 
 #endif

@@ -28,6 +28,7 @@ enum {
   // Chunks grow once there are enough for this many threads, at the most that a team has.
   FILLING_THREADS = 1 << 18,
   MAX_TEAM_THREADS = 256,
+  ELEMENTS_PER_THREAD = 4,
 };
 
 typedef struct {
@@ -68,6 +69,7 @@ static void choose_chunks(SinglePass *pass, bool in_strips) {
     pass->strips = emit_divide_up(builder, threads, literal_i64(builder, STRIP_WIDTH));
     work = emit_mul(builder, work, pass->strips);
   }
+  threads = emit_divide_up(builder, threads, literal_i64(builder, ELEMENTS_PER_THREAD));
   threads = emit_immediate(builder, OP_MIN, threads, MAX_TEAM_THREADS);
   Value *rows = emit_divide_up(builder, emit_mul(builder, work, threads),
                                literal_i64(builder, FILLING_THREADS));

@@ -79,6 +79,15 @@ static TeamEffort share_out(const TeamModel *model, Effort each, Formula element
   return effort;
 }
 
+// The elements of a run share the overhead of a round, and that of each access.
+static double share_left_by_runs(const Algebra *a, const Op *segop, Effort each) {
+  TeamRuns runs = find_team_runs(a->arena, segop);
+  size_t accesses = runs.accesses.count + segop->results.count - reduction_count(segop);
+  double overhead = (double)(1 + accesses) * ROUND_OVERHEAD;
+  double saved = overhead - overhead / (double)runs.width;
+  return runs.width > 1 ? 1 - saved / formula_constant(each.instructions) : 1;
+}
+
 static Effort measure_point(const TeamModel *model, const Op *segop, size_t lane_axis) {
   EffortMeter *meter = model->meter;
   const Region *body = segop->regions.at[0];
@@ -87,7 +96,10 @@ static Effort measure_point(const TeamModel *model, const Op *segop, size_t lane
   meter->unrolling = is_unrolled ? UNROLLED_ELEMENTS : 1;
   Effort each = effort_of_point(meter, segop);
   meter->unrolling = 1;
-  return effort_add(model->algebra, each, simple_effort(model->algebra, ROUND_OVERHEAD, 0, 0));
+  const Algebra *a = model->algebra;
+  each = effort_add(a, each, simple_effort(a, ROUND_OVERHEAD, 0, 0));
+  each.instructions = formula_times(a, each.instructions, share_left_by_runs(a, segop, each));
+  return each;
 }
 
 static TeamEffort segop_effort(const TeamModel *model, const Op *segop) {
