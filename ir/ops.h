@@ -65,6 +65,7 @@ typedef enum {
   X(START, "start")                                                                                \
   X(STEP, "step")                                                                                  \
   X(STOP, "stop")                                                                                  \
+  X(TILES, "tiles")                                                                                \
   X(TO, "to")                                                                                      \
   X(TYPE, "type")                                                                                  \
   X(VALUE, "value")                                                                                \
@@ -229,6 +230,7 @@ typedef enum {
 //       block.
 //   segreduce(n...; init: e...) |i...| { yield operands..., x... } |a..., b...| { operator }
 //       gives the reductions, whose shape lacks the last axis, then the arrays of x.
+//       On either, if it is #[tiled], `tiles: geometry, splits, groups` is a TileChoice.
 //   segscan(n...; init: e...) |i...| { yield operands..., passed... } |a..., b...| { operator }
 //                             |i..., scanned..., passed...| { yield x... }
 //       gives the arrays of x. What is passed is scalar.
@@ -249,8 +251,8 @@ typedef enum {
 //       is one launch of the host's. It holds only segmaps, which do not depend on each other, and
 //       yields all their results in order.
 #define SEGOP_OPS(X)                                                                               \
-  X(SEGMAP, "segmap", IN_SEGOP | TRAITS_PARALLEL, LABEL_LANES)                                     \
-  X(SEGREDUCE, "segreduce", IN_SEGOP | TRAITS_PARALLEL, LABEL_INIT)                                \
+  X(SEGMAP, "segmap", IN_SEGOP | TRAITS_PARALLEL, LABEL_LANES, LABEL_TILES)                        \
+  X(SEGREDUCE, "segreduce", IN_SEGOP | TRAITS_PARALLEL, LABEL_INIT, LABEL_TILES)                   \
   X(SEGSCAN, "segscan", IN_SEGOP | TRAITS_PARALLEL, LABEL_INIT)                                    \
   X(SEGFILTER, "segfilter", IN_SEGOP | TRAITS_PARALLEL, LABEL_COUNT)                               \
   X(TOGETHER, "together", IN_SEGOP | TRAITS_FRESH, LABEL_NONE)                                     \

@@ -1,182 +1,273 @@
-// Gives a reduction whose segments read the same elements a version in which a thread takes whole
-// segments, and a block shares their reads. A map that only finishes the totals joins that version:
+// Gives a reduction whose segments read the same elements a version in which a block takes a tile
+// of whole segments, and shares their reads. The op that alone reads the totals joins that version:
 //
-//   sums = segreduce(n, m, k) |i, j, l| {      if(n * m is large) {
+//   sums = segreduce(n, m, k) |i, j, l| {      if(tiles are cheaper) {
 //     yield mul(a[i, l], b[l, j])                #[tiled] segmap(n, m) |i, j| {
 //   }                                     =>       sum = segreduce(k) |l| { ... }
 //   segmap(n, m) |i, j| {                          yield add(c[i, j], sum)
 //     yield add(c[i, j], sums[i, j])             }
 //   }                                          } else { as before }
 //
-// A map with such a loop in it gets the same two versions.
+// That op may be another reduction, as in a search for the nearest of m centres. The two then run
+// as one, with tiles or without, whenever the n * m totals would outweigh what they are made from.
+// A map or a reduction with such a loop in it gets the same two versions.
 #include "ir/analysis/costs.h"
+#include "ir/analysis/operators.h"
 #include "ir/analysis/segops.h"
 #include "ir/analysis/uses.h"
 #include "ir/rewrite.h"
-#include "kernels/contraction/tiling.h"
+#include "ir/walk.h"
+#include "kernels/contraction/contraction.h"
 #include "passes/common/idioms.h"
+#include "passes/common/loops.h"
 #include "passes/passes.h"
 
-enum {
-  DEFAULT_TILE_FROM = 16384,
-  // Without rows a thread takes one element, so more are needed to fill a device.
-  DEFAULT_TILE_FROM_WITHOUT_ROWS = 32768,
-  MIN_SIDE = 16,
-  MIN_COLUMNS_WITHOUT_ROWS = 128,
-  MIN_STEPS = 4,
-};
+// A reduction of several segments, and the op that reads each of its totals at one of its points.
+typedef struct {
+  Op *reduction;
+  Op *reader;    // It may be null.
+  Values at;     // The reader's indices, in the order of the reduction's axes.
+  Values totals; // While the two are being joined.
+} ReadTotals;
 
 typedef struct {
   Pass *pass;
   Uses uses;
-  Map reductions; // From a map to the reduction that waits to be emitted with it.
-  // While a map is being joined to its reduction.
-  const Op *reduction;
-  Values totals;
+  Map waiting; // From a reader to its ReadTotals, whose reduction waits to be emitted with it.
+  ReadTotals *joined;
 } Tiler;
 
-// Whether every use of the total is a read at the map's own point.
-static bool is_read_only_by(const Tiler *tiler, const Value *total, const Op *map) {
-  Ops users = users_of(&tiler->uses, total);
-  const Region *body = map->regions.at[0];
-  for (size_t i = 0; i < users.count; i++) {
-    const Op *user = users.at[i];
-    if (!user || user->code != OP_INDEX ||
-        !values_equal(op_group(user, LABEL_AT), body->parameters)) {
+// Finding the reader.
+
+static bool is_plain_kernel(const Op *op) {
+  return (op->code == OP_SEGMAP || op->code == OP_SEGREDUCE) &&
+         !op_has_flag(op, FLAG_TEAM | FLAG_SEQUENTIAL) && !why_not_parallel(op);
+}
+
+static bool gives_only_totals(const Op *op) {
+  return op->code == OP_SEGREDUCE && op->results.count == reduction_count(op);
+}
+
+// Whether the indices are the reader's own, in some order, and so reach each total once.
+static bool is_permutation(const ReadTotals *pair) {
+  Values own = pair->reader->regions.at[0]->parameters;
+  if (pair->at.count != own.count || own.count + 1 != op_inputs(pair->reduction).count) {
+    return false;
+  }
+  for (size_t axis = 0; axis < own.count; axis++) {
+    if (!values_contain(pair->at, own.at[axis]) ||
+        counter_limit(pair->at.at[axis]) != pair->reduction->operands.at[axis]) {
       return false;
     }
   }
   return true;
 }
 
-// Whether a map is light enough to finish a tile: a thread has a copy of its body for each of its
-// elements.
-static bool can_follow_loop(const Op *op) {
-  return !needs_scratch(op) && region_weight(op->regions.at[0]) < HEAVY_WEIGHT;
-}
-
-// The map that follows a reduction and is all that reads its totals, or null. The reduction moves
-// down to the map, so nothing may rely on its checks, and nothing between them may update what it
-// reads.
-static Op *finishing_map(const Tiler *tiler, const Op *reduction) {
-  Op *map = reduction->next;
-  while (map && (opcode_is_scalar(map->code) || map->code == OP_VIEW)) {
-    map = map->next;
-  }
-  Values space = op_inputs(reduction);
-  if (reduction->token || !map || map->code != OP_SEGMAP || op_is_team(map) ||
-      !can_follow_loop(map) ||
-      !values_equal(op_inputs(map), values_slice(space, 0, space.count - 1))) {
-    return NULL;
-  }
-  for (size_t i = 0; i < reduction->results.count; i++) {
-    if (!is_read_only_by(tiler, reduction->results.at[i], map)) {
-      return NULL;
+// Whether every use of a total is a read at the same indices, which it notes.
+static bool find_reads(const Tiler *tiler, ReadTotals *pair) {
+  for (size_t i = 0; i < pair->reduction->results.count; i++) {
+    Ops users = users_of(&tiler->uses, pair->reduction->results.at[i]);
+    for (size_t u = 0; u < users.count; u++) {
+      if (!users.at[u] || users.at[u]->code != OP_INDEX) {
+        return false;
+      }
+      Values at = op_group(users.at[u], LABEL_AT);
+      pair->at = pair->at.count > 0 ? pair->at : at;
+      if (!values_equal(at, pair->at)) {
+        return false;
+      }
     }
   }
-  return map;
-}
-
-static Value *emit_side_length(Rewriter *rewriter, const Op *kernel, IndexSet axes) {
-  Values sizes = values_in_axes(rewriter->values.arena, op_inputs(kernel), axes);
-  return emit_product(rewriter->builder, rewritten_all(rewriter, sizes));
-}
-
-// Whether the sizes are large enough for the tiled version.
-static Value *emit_suits_tiles(Rewriter *rewriter, const Op *kernel, const Tiling *tiling) {
-  Builder *builder = rewriter->builder;
-  const Tiler *tiler = rewriter->state;
-  Value *elements = emit_side_length(rewriter, kernel, (1ULL << tiling->indices.count) - 1);
-  Value *steps = rewritten(rewriter, tiling->count);
-  if (tiler->pass->settings->versions != VERSIONS_ALL) {
-    return emit_immediate(builder, OP_GT, steps, 0);
-  }
-  bool has_rows = tiling->sides[SIDE_ROWS] != 0;
-  int64_t fallback = has_rows ? DEFAULT_TILE_FROM : DEFAULT_TILE_FROM_WITHOUT_ROWS;
-  Value *suits = emit_threshold(builder, kernel, "tile", elements, fallback);
-  suits = emit_and(builder, suits, emit_immediate(builder, OP_GE, steps, MIN_STEPS));
-  for (Side side = has_rows ? SIDE_ROWS : SIDE_COLUMNS; side <= SIDE_COLUMNS; side++) {
-    Value *length = emit_side_length(rewriter, kernel, tiling->sides[side]);
-    int64_t min_length = has_rows ? MIN_SIDE : MIN_COLUMNS_WITHOUT_ROWS;
-    suits = emit_and(builder, suits, emit_immediate(builder, OP_GE, length, min_length));
-  }
-  return suits;
-}
-
-static bool read_total(Rewriter *rewriter, Op *op) {
-  const Tiler *tiler = rewriter->state;
-  if (op->code != OP_INDEX || op->operands.at[0]->op != tiler->reduction) {
-    return false;
-  }
-  rewrite_bind(rewriter, op->results.at[0], tiler->totals.at[op->operands.at[0]->position]);
   return true;
 }
 
-// The tiled version of a reduction: a segmap over its segments, with the reduction as a loop inside
-// and then the body of `map`, which may be null.
-static Values emit_by_segments(Rewriter *rewriter, const Op *reduction, const Op *map) {
-  Tiler *tiler = rewriter->state;
+// The reduction moves down to its reader, so nothing may rely on its checks, and nothing between
+// them may update what it reads.
+static bool find_reader(const Tiler *tiler, ReadTotals *pair) {
+  Op *next = pair->reduction->next;
+  while (next && (opcode_is_scalar(next->code) || next->code == OP_VIEW)) {
+    next = next->next;
+  }
+  pair->reader = next;
+  return next && !pair->reduction->token && is_plain_kernel(next) &&
+         (next->code == OP_SEGMAP || gives_only_totals(next)) &&
+         !region_holds(next->regions.at[0], op_is_kernel) && find_reads(tiler, pair) &&
+         is_permutation(pair);
+}
+
+// Joining.
+
+static bool read_total(Rewriter *rewriter, Op *op) {
+  const ReadTotals *pair = ((const Tiler *)rewriter->state)->joined;
+  if (op->code != OP_INDEX || op->operands.at[0]->op != pair->reduction) {
+    return false;
+  }
+  rewrite_bind(rewriter, op->results.at[0], pair->totals.at[op->operands.at[0]->position]);
+  return true;
+}
+
+// The reduction of the one segment at these indices.
+static Values emit_segment(Rewriter *rewriter, const Op *reduction, Values indices) {
   Builder *builder = rewriter->builder;
-  Values space = rewritten_all(rewriter, op_inputs(reduction));
-  segmap_begin(builder, values_slice(space, 0, space.count - 1))->attributes.flags |= FLAG_TILED;
-  Values indices = builder->region->parameters;
-  Op *loop = segop_begin_like(builder, reduction, values_drop(space, space.count - 1),
+  Values length = rewritten_all(rewriter, values_drop(op_inputs(reduction), indices.count));
+  Op *loop = segop_begin_like(builder, reduction, length,
                               rewritten_all(rewriter, op_group(reduction, LABEL_INIT)));
-  Values point = values_concat(tiler->pass->scratch, indices, builder->region->parameters);
+  Values point = values_concat(rewriter->values.arena, indices, builder->region->parameters);
   region_end(builder, inline_region(rewriter, reduction->regions.at[0], point));
   clone_region(rewriter, loop, op_operator(reduction));
-  tiler->reduction = reduction;
-  tiler->totals = op_end(builder, loop);
-  rewriter->hook = read_total;
-  Values yields = map ? inline_region(rewriter, map->regions.at[0], indices) : tiler->totals;
-  rewriter->hook = NULL;
-  return body_end(builder, yields);
+  return op_end(builder, loop);
 }
 
-static void emit_both(Rewriter *rewriter, Op *kernel, Op *map) {
+// The reader with the reduction inside it, or without one a segmap over the segments.
+static Op *emit_joined(Rewriter *rewriter, ReadTotals *pair) {
+  Builder *builder = rewriter->builder;
+  if (!pair->reader) {
+    Values space = rewritten_all(rewriter, op_inputs(pair->reduction));
+    Op *segmap = segmap_begin(builder, values_slice(space, 0, space.count - 1));
+    body_end(builder, emit_segment(rewriter, pair->reduction, builder->region->parameters));
+    return segmap;
+  }
+  const Region *body = pair->reader->regions.at[0];
+  Op *joined = clone_op_begin(rewriter, pair->reader);
+  clone_region_begin(rewriter, joined, body);
+  pair->totals = emit_segment(rewriter, pair->reduction, rewritten_all(rewriter, pair->at));
+  ((Tiler *)rewriter->state)->joined = pair;
+  rewriter->hook = read_total;
+  region_end(builder, rewrite_ops(rewriter, body));
+  rewriter->hook = NULL;
+  if (op_operator(pair->reader)) {
+    clone_region(rewriter, joined, op_operator(pair->reader));
+  }
+  op_end(builder, joined);
+  return joined;
+}
+
+// Versions.
+
+// Whether the totals would take more memory than all the arrays that the reduction reads, and are
+// enough for a thread each on all of the device.
+static Value *emit_totals_outweigh(Rewriter *rewriter, const Op *joined) {
+  Arena *arena = rewriter->values.arena;
+  Estimator *estimator = estimator_on_host(rewriter->builder, arena, NULL);
+  const Algebra *a = &estimator->algebra;
+  Formula read = estimate_bytes_used(estimator, joined);
+  Formula points = estimate_points(estimator, op_inputs(joined));
+  Formula threads = formula_multiply(a, estimator->multiprocessors, estimator->resident_threads);
+  double bytes = (double)tuple_bytes(joined->regions.at[0]->first->results);
+  Value *are_heavier = emit_at_most(a, read, formula_times(a, points, bytes));
+  return emit_and(rewriter->builder, are_heavier, emit_at_most(a, threads, points));
+}
+
+// The scheduler compares the costs of the two arms of a threshold. A count of -1 reaches none, and
+// the largest reaches all.
+static Value *emit_takes_tiles(Rewriter *rewriter, const Op *named, const Tiling *tiling,
+                               Value *is_needed) {
+  Builder *builder = rewriter->builder;
+  const Tiler *tiler = rewriter->state;
+  Value *can_run = emit_tiles_can_run(builder, tiling);
+  if (tiler->pass->settings->versions == VERSIONS_TILED) {
+    return can_run;
+  }
+  Value *count = emit_product(builder, op_inputs(tiling->kernel));
+  count = emit_select(builder, is_needed, literal_i64(builder, INT64_MAX), count);
+  count = emit_select(builder, can_run, count, literal_i64(builder, -1));
+  return emit_threshold(builder, named, "tile", count, 0);
+}
+
+// Moves an op that has just been emitted to the first arm of a new branch, and opens the second.
+static void offer_version(Builder *builder, Value *condition, Op *version) {
+  op_remove(version);
+  Op *branch = if_begin(builder, condition);
+  op_insert(version, builder->region, NULL);
+  if_else(builder, branch, version->results);
+}
+
+static void end_versions(Rewriter *rewriter, const Op *last) {
+  Values results = body_end(rewriter->builder, rewritten_all(rewriter, last->results));
+  inherit_names(results, last->results);
+  rewrite_bind_all(rewriter, last->results, results);
+}
+
+// `is_needed` says when the version must run, whatever it costs. Takes it out again, and returns
+// false, if it cannot be tiled.
+static bool offer_tiles(Rewriter *rewriter, const Op *named, Op *version, bool stores_less) {
   const Tiler *tiler = rewriter->state;
   Builder *builder = rewriter->builder;
-  pass_remark(tiler->pass, REMARK_DONE, kernel->attributes.location,
-              "%s has a tiled version, which runs if it is large enough", source_name(kernel));
-  builder->attributes.location = kernel->attributes.location;
-  Tiling *tiling = find_tiling(tiler->pass->scratch, kernel);
-  Op *branch = if_begin(builder, emit_suits_tiles(rewriter, kernel, tiling));
-  if (kernel->code == OP_SEGREDUCE) {
-    if_else(builder, branch, emit_by_segments(rewriter, kernel, map));
-  } else {
-    Op *tiled = clone_op(rewriter, kernel);
-    tiled->attributes.flags |= FLAG_TILED;
-    if_else(builder, branch, tiled->results);
+  const Tiling *tiling = find_tiling(tiler->pass->scratch, version);
+  if (!tiling) {
+    return false;
   }
-  Op *last = clone_op(rewriter, kernel);
-  last = map ? clone_op(rewriter, map) : last;
-  Values results = body_end(builder, last->results);
-  inherit_names(results, (map ? map : kernel)->results);
-  rewrite_bind_all(rewriter, (map ? map : kernel)->results, results);
+  pass_remark(tiler->pass, REMARK_DONE, named->attributes.location,
+              "%s has a tiled version, which runs if it is cheaper", source_name(named));
+  version->attributes.flags |= FLAG_TILED;
+  builder->attributes.location = version->attributes.location = named->attributes.location;
+  Value *is_needed =
+      stores_less ? emit_totals_outweigh(rewriter, version) : literal_bool(builder, false);
+  offer_version(builder, emit_takes_tiles(rewriter, named, tiling, is_needed), version);
+  return true;
 }
 
-static bool can_be_tiled(Arena *arena, const Op *op) {
-  return (op->code == OP_SEGMAP || op->code == OP_SEGREDUCE) &&
-         !op_has_flag(op, FLAG_TEAM | FLAG_SEQUENTIAL) && !needs_scratch(op) &&
-         find_tiling(arena, op);
+static void tile_alone(Rewriter *rewriter, Op *op) {
+  Arena *scratch = rewriter->values.arena;
+  Op *version = NULL;
+  if (is_plain_kernel(op) && find_tiling_of_segments(scratch, op)) {
+    version = emit_joined(rewriter, &(ReadTotals){.reduction = op});
+  } else if (is_plain_kernel(op) && find_tiling(scratch, op)) {
+    version = clone_op(rewriter, op);
+  }
+  bool has_versions = version && offer_tiles(rewriter, op, version, false);
+  if (version && !has_versions) {
+    op_remove(version);
+  }
+  clone_op(rewriter, op);
+  if (has_versions) {
+    end_versions(rewriter, op);
+  }
+}
+
+// Whether a thread could run all of a segment, with no arrays of its own.
+static bool suits_one_thread(const Op *reduction) {
+  return !needs_scratch(reduction) && !region_holds(reduction->regions.at[0], op_is_kernel);
+}
+
+static void tile_together(Rewriter *rewriter, ReadTotals *pair) {
+  bool folds = pair->reader->code == OP_SEGREDUCE;
+  Op *joined = emit_joined(rewriter, pair);
+  if (offer_tiles(rewriter, pair->reduction, joined, folds)) {
+    clone_op(rewriter, pair->reduction);
+    clone_op(rewriter, pair->reader);
+    end_versions(rewriter, pair->reader);
+    return;
+  }
+  bool has_versions = folds && suits_one_thread(pair->reduction);
+  if (has_versions) {
+    joined->attributes.flags |= FLAG_THREADS;
+    offer_version(rewriter->builder, emit_totals_outweigh(rewriter, joined), joined);
+  } else {
+    op_remove(joined);
+  }
+  tile_alone(rewriter, pair->reduction);
+  tile_alone(rewriter, pair->reader);
+  if (has_versions) {
+    end_versions(rewriter, pair->reader);
+  }
 }
 
 static void tile_kernel(Rewriter *rewriter, Op *op) {
   Tiler *tiler = rewriter->state;
-  Op *reduction = map_get(&tiler->reductions, op);
-  if (reduction) {
-    emit_both(rewriter, reduction, op);
+  Arena *scratch = tiler->pass->scratch;
+  ReadTotals *pair = map_get(&tiler->waiting, op);
+  if (pair) {
+    tile_together(rewriter, pair);
     return;
   }
-  if (!op_is_segop(op) || !can_be_tiled(tiler->pass->scratch, op)) {
-    clone_op(rewriter, op);
-    return;
-  }
-  Op *map = op->code == OP_SEGREDUCE ? finishing_map(tiler, op) : NULL;
-  if (map) {
-    map_put(&tiler->reductions, map, op);
+  pair = ARENA_NEW(scratch, ReadTotals);
+  pair->reduction = op;
+  if (gives_only_totals(op) && is_plain_kernel(op) && find_reader(tiler, pair) &&
+      (pair->reader->code == OP_SEGREDUCE || find_tiling_of_segments(scratch, op))) {
+    map_put(&tiler->waiting, pair->reader, pair);
   } else {
-    emit_both(rewriter, op, NULL);
+    tile_alone(rewriter, op);
   }
 }
 
@@ -196,6 +287,6 @@ void pass_tile(Pass *pass, Function *function) {
     return;
   }
   Tiler tiler = {
-      .pass = pass, .uses = uses_find(pass->scratch, function), .reductions.arena = pass->scratch};
+      .pass = pass, .uses = uses_find(pass->scratch, function), .waiting.arena = pass->scratch};
   rewrite_function(pass->module, function, pass->scratch, tile_op, &tiler);
 }

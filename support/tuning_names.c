@@ -40,6 +40,8 @@ static const char *const LAUNCH_TIME_NAMES[] = {
     "team.blocks_from",
     "team.warp_width",
     "tile.blocks_from",
+    "tile.shape",
+    "tile.splits",
     "while_#_#.team_from",
 };
 

@@ -195,8 +195,15 @@ static void type_put(Checker *checker) {
   expect_window(checker, array, value_rank(value));
 }
 
+static void expect_tiles(Checker *checker) {
+  if (op_value(checker->op, LABEL_TILES)) {
+    EXPECT_SIGNATURE(checker, LABEL_TILES, SCALAR_I64, SCALAR_I64, SCALAR_I64);
+  }
+}
+
 static void type_segmap(Checker *checker) {
   Values space = expect_shape(checker, LABEL_NONE);
+  expect_tiles(checker);
   if (op_value(checker->op, LABEL_LANES)) {
     EXPECT_SIGNATURE(checker, LABEL_LANES, SCALAR_I64);
   }
@@ -215,6 +222,7 @@ static Values expect_body_and_operator(Checker *checker, Values space) {
 
 static void type_segreduce(Checker *checker) {
   Values space = expect_shape(checker, LABEL_NONE);
+  expect_tiles(checker);
   Values mapped = expect_body_and_operator(checker, space);
   give_rows(checker, values_slice(space, 0, space.count - 1), op_group(checker->op, LABEL_INIT));
   give_rows(checker, space, mapped);

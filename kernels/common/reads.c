@@ -86,6 +86,17 @@ AccessPattern find_access_pattern(Arena *arena, const Region *body, size_t rank)
   return pattern;
 }
 
+AffineReads find_column_reads(Arena *arena, const Region *body, size_t rank) {
+  AccessPattern pattern = find_access_pattern(arena, body, rank);
+  AffineReads reads = {0};
+  for (size_t i = 0; i < pattern.across.count; i++) {
+    if (pattern.across.at[i].axis == rank - 2) {
+      VECTOR_PUSH(arena, &reads, pattern.across.at[i]);
+    }
+  }
+  return reads.count > pattern.along.count ? reads : (AffineReads){0};
+}
+
 Host read_shift(HostCode *host, AffineRead read) {
   return as_host(emit_affine_coefficient(&host->lowering->rewriter, read.last, NULL));
 }

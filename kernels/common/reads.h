@@ -31,6 +31,9 @@ typedef struct {
 
 // The body's first `rank` parameters are the indices.
 AccessPattern find_access_pattern(Arena *arena, const Region *body, size_t rank);
+// The reads that are contiguous from one segment to the next, if they outnumber those that are
+// contiguous along a segment; otherwise none.
+AffineReads find_column_reads(Arena *arena, const Region *body, size_t rank);
 
 Host read_shift(HostCode *host, AffineRead read);
 // Whether the read is in bounds all over a space of these sizes, and `width` neighbours can be read

@@ -11,12 +11,11 @@
 //     for (i = share + lane; i < min(share + 32 * ITEMS, n); i += 32) ys[i] = body(xs[i]);
 //   }
 //
-// Three kinds of map have kernels of their own: contractions, those that contribute to histograms,
-// and those that read an array transposed.
+// Two kinds of map have kernels of their own: those that contribute to histograms, and those that
+// read an array transposed.
 #include "kernels/map/map.h"
 
 #include "kernels/common/private_bins.h"
-#include "kernels/contraction/contraction.h"
 #include "kernels/histogram/histogram.h"
 #include "kernels/map/transpose.h"
 
@@ -74,9 +73,6 @@ static Host repays_transposing(HostCode *host, Hosts sizes, size_t axis) {
 }
 
 void lower_segmap(HostCode *host, Op *segmap) {
-  if (op_has_flag(segmap, FLAG_TILED) && lower_by_tiling(host, segmap)) {
-    return;
-  }
   Hosts sizes = lowered_all(host, op_inputs(segmap));
   Sweep sweep = {segmap->regions.at[0], sizes, .results = segmap->results};
   sweep.items = choose_items(host, &sweep);

@@ -238,20 +238,6 @@ static void reduce_packed_or_by_blocks(HostCode *host, const Reduction *reductio
   }
 }
 
-// The reads that are contiguous from one segment to the next, if they outnumber those that are
-// contiguous along a segment; otherwise none.
-static AffineReads find_column_reads(Arena *arena, const Reduction *reduction) {
-  size_t rank = reduction->sweep.sizes.count;
-  AccessPattern pattern = find_access_pattern(arena, reduction->sweep.body, rank);
-  AffineReads reads = {0};
-  for (size_t i = 0; i < pattern.across.count; i++) {
-    if (pattern.across.at[i].axis == rank - 2) {
-      VECTOR_PUSH(arena, &reads, pattern.across.at[i]);
-    }
-  }
-  return reads.count > pattern.along.count ? reads : (AffineReads){0};
-}
-
 // Allocates the results too.
 static Reduction plan_reduction(HostCode *host, Op *op) {
   const Region *body = op->regions.at[0];
@@ -273,7 +259,8 @@ static Reduction plan_reduction(HostCode *host, Op *op) {
 
 void lower_segreduce(HostCode *host, Op *segreduce) {
   Reduction reduction = plan_reduction(host, segreduce);
-  AffineReads column_reads = find_column_reads(host->arena, &reduction);
+  AffineReads column_reads =
+      find_column_reads(host->arena, reduction.sweep.body, reduction.sweep.sizes.count);
   if (reduction.sweep.sizes.count == 1) {
     reduce_long_segments(host, &reduction);
   } else if (needs_scratch(segreduce)) {

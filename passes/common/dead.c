@@ -51,6 +51,7 @@ static void need_op(Liveness *liveness, Op *op) {
   } else {
     need_all(liveness, op->code == OP_WHILE ? op->regions.at[0]->yields : op_inputs(op));
     need_all(liveness, op_group(op, LABEL_LANES));
+    need_all(liveness, op_group(op, LABEL_TILES));
   }
   const Ops *dependents = map_get(&liveness->dependents, op);
   for (size_t i = 0; dependents && i < dependents->count; i++) {

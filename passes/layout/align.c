@@ -249,7 +249,7 @@ static Value *emit_is_misaligned(const ReductionRows *rows, Rewriter *rewriter) 
 
 Values emit_aligned_reduction(Rewriter *rewriter, Op *op) {
   if (op->code != OP_SEGREDUCE || !op_has_flag(op, FLAG_COMMUTATIVE) ||
-      op_has_flag(op, FLAG_SEQUENTIAL) || op->results.count > reduction_count(op)) {
+      op_has_flag(op, FLAG_SEQUENTIAL | FLAG_TILED) || op->results.count > reduction_count(op)) {
     return NO_VALUES;
   }
   Builder *builder = rewriter->builder;

@@ -5,6 +5,7 @@
 #include "ir/analysis/segops.h"
 #include "ir/scalar.h"
 #include "ir/walk.h"
+#include "kernels/contraction/contraction.h"
 #include "kernels/filter/filter.h"
 #include "kernels/map/map.h"
 #include "kernels/ragged/ragged.h"
@@ -156,6 +157,9 @@ bool lower_on_device(HostCode *host, Op *op) {
 }
 
 void launch_op(HostCode *host, Op *op) {
+  if (lower_by_tiling(host, op)) {
+    return;
+  }
   if (op_is_ordering(op)) {
     lower_ordering(host, op);
   } else if (op->code == OP_TOGETHER) {

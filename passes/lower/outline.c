@@ -25,6 +25,7 @@
 #include "ir/places.h"
 #include "ir/verify.h"
 #include "ir/walk.h"
+#include "kernels/contraction/contraction.h"
 #include "kernels/ragged/ragged.h"
 #include "kernels/team/team.h"
 #include "kernels/thread/accumulate.h"
@@ -465,9 +466,27 @@ static bool require_team_to_fit(HostCode *host, Op *segmap, KernelOrigin origin)
   return test != NULL;
 }
 
+// Each geometry of tiles has a launcher of its own, so that the JIT lowers only those that run.
+static void call_for_geometry(HostCode *host, Op *op, KernelOrigin origin, size_t number) {
+  Value *geometry = op_value(op, LABEL_TILES);
+  Host chosen = lowered(host, geometry);
+  IF (host, number > 0 ? ge(host, chosen, number) : boolean(host, true)) {
+    bind_scalar(host->lowering, geometry, i64(host, number).value);
+    call_outlined(host, host->builder, op, origin, NULL);
+    bind_scalar(host->lowering, geometry, chosen.value);
+  } else {
+    call_for_geometry(host, op, origin, number - 1);
+  }
+}
+
 void call_launcher(HostCode *host, Op *op) {
   KernelOrigin origin = next_origin(pass_of(host));
-  if (!op_is_team(op) || require_team_to_fit(host, op, origin)) {
+  Value *geometry = op_value(op, LABEL_TILES);
+  size_t geometries =
+      geometry && !value_is_constant(geometry) ? count_geometries(host->arena, op) : 0;
+  if (geometries > 0) {
+    call_for_geometry(host, op, origin, geometries - 1);
+  } else if (!op_is_team(op) || require_team_to_fit(host, op, origin)) {
     call_outlined(host, host->builder, op, origin, NULL);
   }
 }

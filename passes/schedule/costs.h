@@ -13,6 +13,7 @@ typedef struct {
   const Settings *settings;
   Map touched;     // The arrays that earlier launches have left in the L2, if they fit there.
   bool is_in_loop; // Then all have been touched before.
+  Map *tiles;      // If not null, it gets the TileChoice of each #[tiled] op.
 } CostWalk;
 
 // host.c

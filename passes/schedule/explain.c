@@ -3,6 +3,7 @@
 #include "passes/schedule/choice.h"
 
 #include "ir/walk.h"
+#include "kernels/contraction/contraction.h"
 
 #include <string.h>
 
@@ -88,8 +89,19 @@ static const Region *explain_choice(Explainer *explainer, VersionList versions) 
   return chosen;
 }
 
+static void explain_tiles(Explainer *explainer, const Op *op) {
+  Arena *arena = explainer->pass->scratch;
+  const Tiling *tiling = op_has_flag(op, FLAG_TILED) ? find_tiling(arena, op) : NULL;
+  if (tiling) {
+    const TileChoice *choice = choose_tiles(explainer->estimator, tiling, (Formula){0});
+    pass_remark(explainer->pass, REMARK_DONE, op->attributes.location, "%s",
+                tile_choice_describe(arena, choice));
+  }
+}
+
 static void explain_region(Explainer *explainer, const Region *region) {
   FOR_EACH_OP (op, region) {
+    explain_tiles(explainer, op);
     VersionList versions = list_versions(explainer->pass->scratch, op);
     if (versions.count > 0) {
       explain_region(explainer, explain_choice(explainer, versions));

@@ -6,6 +6,8 @@
 #include "ir/analysis/segops.h"
 #include "ir/hardware.h"
 #include "ir/walk.h"
+#include "kernels/common/reads.h"
+#include "kernels/contraction/contraction.h"
 #include "passes/common/distribution/plan.h"
 
 enum {
@@ -61,17 +63,25 @@ Cost moving_cost(CostWalk *walk, Formula bytes) {
                      LIGHT_REGISTERS);
 }
 
+// The indices along which a warp's threads may go. Those of a reduction go along a segment, or
+// across segments that lie side by side. Only a body without loops can have its reads transposed.
+static Values lane_indices(Arena *arena, const Op *segop) {
+  const Region *body = segop->regions.at[0];
+  Values indices = values_slice(body->parameters, 0, op_inputs(segop).count);
+  size_t last = indices.count - 1;
+  if (segop->code == OP_SEGREDUCE) {
+    bool goes_across = find_column_reads(arena, body, indices.count).count > 0;
+    return values_slice(indices, last - goes_across, 1);
+  }
+  return region_weight(body) < HEAVY_WEIGHT ? indices : values_drop(indices, last);
+}
+
 // The segop's points, for each of `outer` points around it.
 static Cost segop_cost(CostWalk *walk, EffortMeter *meter, const Op *segop, Formula outer,
                        Overhead overhead) {
   const Algebra *a = walk->algebra;
-  const Region *body = segop->regions.at[0];
-  Values indices = values_slice(body->parameters, 0, op_inputs(segop).count);
-  size_t weight = region_weight(body);
-  double items = weight <= MAX_LIGHT_WEIGHT ? LIGHT_ITEMS : 1;
-  // Only a body without loops can have its reads transposed.
-  meter->lanes = meter_indices(
-      meter, weight < HEAVY_WEIGHT ? indices : values_drop(indices, indices.count - 1));
+  double items = region_weight(segop->regions.at[0]) <= MAX_LIGHT_WEIGHT ? LIGHT_ITEMS : 1;
+  meter->lanes = meter_indices(meter, lane_indices(a->arena, segop));
   meter->unrolling = items;
   Effort each = effort_of_point(meter, segop);
   double allocations = (double)meter->heap_arrays;
@@ -118,21 +128,18 @@ static Cost flattened_cost(CostWalk *walk, EffortMeter *meter, const Region *reg
   return cost;
 }
 
-// A contraction whose tiles are ideal: each step is an instruction or two, and costs no access.
-static Cost tiled_cost(CostWalk *walk, EffortMeter *meter, const Op *segmap) {
-  const Algebra *a = walk->algebra;
-  Effort each = effort_of_point(meter, segmap);
-  each = (Effort){formula_times(a, each.instructions, 0.2),
-                  .depth = formula_times(a, each.depth, 0.1)};
-  return spread_cost(walk, estimate_points(walk->estimator, op_inputs(segmap)), 1, each,
-                     take_traffic(walk, meter), HEAVY_REGISTERS);
-}
-
 Cost kernel_cost(CostWalk *walk, const Op *segop) {
   Estimator *estimator = walk->estimator;
   EffortMeter *meter = effort_meter(estimator, segop);
-  if (op_has_flag(segop, FLAG_TILED)) {
-    return tiled_cost(walk, meter, segop);
+  const Tiling *tiling =
+      op_has_flag(segop, FLAG_TILED) ? find_tiling(walk->algebra->arena, segop) : NULL;
+  if (tiling) {
+    effort_of_point(meter, segop);
+    TileChoice *choice = choose_tiles(estimator, tiling, take_traffic(walk, meter));
+    if (walk->tiles) {
+      map_put(walk->tiles, segop, choice);
+    }
+    return choice->cost;
   }
   Overhead overhead = segop->code == OP_SEGMAP
                           ? MAP_OVERHEAD

@@ -9,10 +9,11 @@
 //                                                      from = tuning(default; name: ...)
 //                                                      if(ge(n, from)) { A } else { B }
 //
-// It also decides how many threads a team has. choice.h lists the versions, costs.h has the costs
-// of code, and ir/analysis/estimate.h the model of the device.
+// It also decides how many threads a team has, and the shape of tiles. choice.h lists the versions,
+// costs.h has the costs of code, and ir/analysis/estimate.h the model of the device.
 #include "passes/schedule/choice.h"
 
+#include "kernels/contraction/contraction.h"
 #include "passes/passes.h"
 
 // Whether the count reaches a threshold, which by default it does if `is_wanted`.
@@ -51,12 +52,13 @@ static Value *schedule_team(Estimator *estimator, const Settings *settings,
   return emit_select(builder, in_warps, warps_win, blocks_win);
 }
 
-static void decide(Pass *pass, VersionList versions) {
+static void decide(Pass *pass, VersionList versions, Map *tiles) {
   Op *first = versions.at[0].branch;
   Builder builder = builder_before(pass->module, first);
   builder.attributes = (Attributes){.location = first->attributes.location};
   Estimator *estimator = estimator_on_host(&builder, pass->scratch, first);
   CostWalk walk = cost_walk(estimator, pass->settings);
+  walk.tiles = tiles;
   estimate_versions(&walk, versions);
   for (const Version *version = versions.at; version->branch; version++) {
     builder.region = version->branch->parent;
@@ -69,18 +71,33 @@ static void decide(Pass *pass, VersionList versions) {
   }
 }
 
+// Gives the op its tiles. They have been chosen already if its cost has been asked for.
+static void schedule_tiles(Pass *pass, Op *op, const TileChoice *choice) {
+  const Tiling *tiling = choice ? NULL : find_tiling(pass->scratch, op);
+  if (tiling) {
+    Builder builder = builder_before(pass->module, op);
+    builder.attributes = (Attributes){.location = op->attributes.location};
+    choice = choose_tiles(estimator_on_host(&builder, pass->scratch, op), tiling, (Formula){0});
+  }
+  if (choice && !op_value(op, LABEL_TILES)) {
+    op_add(pass->module, op, LABEL_TILES, VALUES(choice->geometry, choice->splits, choice->groups));
+  }
+}
+
 // A choice is made before those inside its versions, since it looks at them as they were offered.
-static void schedule_region(Pass *pass, const Region *region) {
+static void schedule_region(Pass *pass, const Region *region, Map *tiles) {
   FOR_EACH_OP (op, region) {
     VersionList versions = list_versions(pass->scratch, op);
     if (versions.count > 0) {
-      decide(pass, versions);
+      decide(pass, versions, tiles);
       for (size_t i = 0; i < versions.count; i++) {
-        schedule_region(pass, versions.at[i].code);
+        schedule_region(pass, versions.at[i].code, tiles);
       }
+    } else if (op_has_flag(op, FLAG_TILED)) {
+      schedule_tiles(pass, op, map_get(tiles, op));
     } else if (op->code == OP_IF || op_is_loop(op)) {
       for (size_t i = 0; i < op->regions.count; i++) {
-        schedule_region(pass, op->regions.at[i]);
+        schedule_region(pass, op->regions.at[i], tiles);
       }
     }
   }
@@ -88,5 +105,5 @@ static void schedule_region(Pass *pass, const Region *region) {
 
 void pass_schedule(Pass *pass, Function *function) {
   explain_choices(pass, function);
-  schedule_region(pass, function->body);
+  schedule_region(pass, function->body, &(Map){.arena = pass->scratch});
 }
