@@ -17,6 +17,7 @@
 #include "kernels/common/sweep.h"
 
 #include "ir/walk.h"
+#include "kernels/common/batches.h"
 #include "kernels/common/small_rows.h"
 
 enum {
@@ -317,6 +318,10 @@ static Values sweep_singly(Kernel *k, const SweepState *state, Tile tile, Value 
   const Sweep *sweep = state->sweep;
   if (sweep->items == 1) {
     return sweep_slot(k, state, tile, first, carried);
+  }
+  if (state->has_runs && suits_batches(sweep)) {
+    sweep_in_batches(k, sweep, tile, first);
+    return carried;
   }
   Value *end = add(k, first, sweep->items * WARP_SIZE);
   // What is outside the tile needs a visit only to fill the outputs.
