@@ -1,8 +1,9 @@
-// Scans the columns of narrow matrices in one pass, with no transpose. The op's last axis goes down
-// the rows, the one before it across the columns, and any others count matrices. A tile is a run of
-// whole rows, so it is contiguous in memory. Each warp then scans columns of it on its own:
+// Scans the columns of matrices in one pass, with no transpose. The op's last axis goes down the
+// rows, the one before it across the columns, and any others count matrices. A matrix is cut into
+// *panels* of up to 32 columns, and a tile is a run of a panel's rows, which is read in the order
+// of memory. Each warp then scans columns of it on its own:
 //
-//   matrix, tile = atomicAdd(&ticket, 1);
+//   matrix, tile, panel = atomicAdd(&ticket, 1);
 //   for (row, column in tile) shared[column][row] = body(column, row);       // coalesced
 //   __syncthreads();
 //   for (column = warp; column < columns; column += WARPS) {
@@ -26,21 +27,30 @@
 enum {
   TILE_BYTES = 32 << 10,
   MAX_TILE_ELEMENTS = 8192,
+  MAX_PANEL_WIDTH = 32,
+  // Panels start at multiples of this, so that they share few sectors of memory.
+  PANEL_ALIGNMENT = 8,
+  // With these, a product divides any element's number by any width.
+  RECIPROCAL_BITS = 18,
   // Columns are a little further apart than they are long, so that a row falls in different banks.
-  PADDING = WARP_SIZE + MAX_SCANNED_COLUMNS,
+  PADDING = WARP_SIZE + MAX_PANEL_WIDTH,
 };
+
+_Static_assert(MAX_TILE_ELEMENTS *MAX_PANEL_WIDTH <= 1 << RECIPROCAL_BITS, "quotients are exact");
 
 typedef struct {
   Hosts sizes;
   Host matrices;
   Host columns;
   Host length;
+  Host panels;
+  Host width;      // Of a panel.
   size_t capacity; // Of a tile.
   Host strips;     // Of a column, in a tile.
   Host run;        // The rows of each lane. It is odd, for the sake of the banks.
   Host rows;       // Of a tile.
   Host pitch;      // From one column to the next in shared memory.
-  Host tiles;      // Of a matrix.
+  Host tiles;      // Of a panel.
 } ColumnScan;
 
 // What a block knows of its tile.
@@ -48,28 +58,54 @@ typedef struct {
   const ColumnScan *scan;
   Pointers shared;
   Value *matrix;
-  Value *number; // Within its matrix.
+  Value *number; // Within its panel.
   Value *first_row;
-  Value *rows; // An i32. The last tile may have fewer than the others.
+  Value *first_column;
+  Value *rows; // This and the next are i32. The last tile or panel may have fewer than the others.
+  Value *columns;
+  Value *reciprocal; // Of that.
 } ColumnTile;
+
+static size_t tile_capacity(const Op *op) {
+  size_t fitting = TILE_BYTES / tuple_bytes(op->regions.at[0]->yields);
+  return fitting < MAX_TILE_ELEMENTS ? fitting : MAX_TILE_ELEMENTS;
+}
 
 static ColumnScan plan_columns(HostCode *host, const Op *op) {
   Hosts sizes = lowered_all(host, op_inputs(op));
-  size_t fitting = TILE_BYTES / tuple_bytes(op->regions.at[0]->yields);
   ColumnScan scan = {.sizes = sizes,
                      .matrices = product(host, hosts_leading(hosts_leading(sizes))),
                      .columns = hosts_last(hosts_leading(sizes)),
                      .length = hosts_last(sizes),
-                     .capacity = fitting < MAX_TILE_ELEMENTS ? fitting : MAX_TILE_ELEMENTS};
-  Host columns = max(host, scan.columns, 1);
-  scan.strips = max(host, divide(host, block_size(host) / WARP_SIZE, columns), 1);
+                     .capacity = tile_capacity(op)};
+  scan.panels = divide_up(host, scan.columns, MAX_PANEL_WIDTH);
+  Host even = divide_up(host, scan.columns, max(host, scan.panels, 1));
+  Host aligned = mul(host, divide_up(host, even, PANEL_ALIGNMENT), PANEL_ALIGNMENT);
+  scan.width = max(host, min(host, aligned, scan.columns), 1);
+  scan.strips = max(host, divide(host, block_size(host) / WARP_SIZE, scan.width), 1);
   Host lanes = mul(host, scan.strips, WARP_SIZE);
-  Host longest = sub(host, divide(host, scan.capacity, mul(host, lanes, columns)), 1);
+  Host longest = sub(host, divide(host, scan.capacity, mul(host, lanes, scan.width)), 1);
   scan.run = bit_or(host, min(host, longest, divide_up(host, scan.length, lanes)), 1);
   scan.rows = mul(host, scan.run, lanes);
-  scan.pitch = add(host, scan.rows, divide_up(host, WARP_SIZE, columns));
+  scan.pitch = add(host, scan.rows, divide_up(host, WARP_SIZE, scan.width));
   scan.tiles = divide_up(host, scan.length, scan.rows);
   return scan;
+}
+
+static ColumnTile take_tile(Kernel *k, const ColumnScan *scan, Pointers shared) {
+  Values at = indices_at(k, HOSTS(scan->matrices, scan->tiles, scan->panels), take_ticket(k));
+  ColumnTile tile = {scan, shared, .matrix = at.at[0], .number = at.at[1]};
+  tile.first_row = mul(k, tile.number, scan->rows);
+  tile.first_column = mul(k, at.at[2], scan->width);
+  tile.rows = i32(k, min(k, sub(k, scan->length, tile.first_row), scan->rows));
+  tile.columns = i32(k, min(k, sub(k, scan->columns, tile.first_column), scan->width));
+  tile.reciprocal = divide_up(k, i32(k, 1 << RECIPROCAL_BITS), tile.columns);
+  return tile;
+}
+
+static Division divide_by_columns(Kernel *k, const ColumnTile *tile, Value *number) {
+  Value *quotient = shr(k, mul(k, number, tile->reciprocal), RECIPROCAL_BITS);
+  return (Division){quotient, sub(k, number, mul(k, quotient, tile->columns))};
 }
 
 // Runs the body or the last region on each element of the tile, in the order of memory.
@@ -77,13 +113,13 @@ static void sweep_columns(Kernel *k, const ColumnTile *tile, const Sweep *sweep)
   const ColumnScan *scan = tile->scan;
   Hosts batch = hosts_leading(hosts_leading(scan->sizes));
   Values matrix = batch.count > 0 ? indices_at(k, batch, tile->matrix) : NO_VALUES;
-  Value *count = mul(k, tile->rows, i32(k, scan->columns));
+  Value *count = mul(k, tile->rows, tile->columns);
   REPEAT (k, round, divide_up(k, sub(k, count, thread_id(k)), k->threads)) {
     Value *element = add(k, mul(k, round, k->threads), thread_id(k));
-    Division at = divide_by_uniform(k, element, scan->columns);
+    Division at = divide_by_columns(k, tile, element);
     Value *slot = add(k, mul(k, at.remainder, i32(k, scan->pitch)), at.quotient);
     Values arguments = values_copy(k->arena, matrix);
-    VECTOR_PUSH(k->arena, &arguments, widen(k, at.remainder));
+    VECTOR_PUSH(k->arena, &arguments, add(k, tile->first_column, widen(k, at.remainder)));
     VECTOR_PUSH(k->arena, &arguments, add(k, tile->first_row, widen(k, at.quotient)));
     values_append(k->arena, &arguments, load_tuple(k, sweep->inputs, slot));
     bind_scalars(k->lowering, sweep->body->parameters, arguments);
@@ -93,7 +129,7 @@ static void sweep_columns(Kernel *k, const ColumnTile *tile, const Sweep *sweep)
 
 static void scan_strip(Kernel *k, const ColumnTile *tile, Combiner combiner, Value *number) {
   const ColumnScan *scan = tile->scan;
-  Division at = divide_by_uniform(k, number, scan->columns);
+  Division at = divide_by_columns(k, tile, number);
   Value *strip = at.quotient;
   Value *column = at.remainder;
   Value *first = mul(k, add(k, mul(k, strip, WARP_SIZE), lane_id(k)), i32(k, scan->run));
@@ -106,12 +142,13 @@ static void scan_strip(Kernel *k, const ColumnTile *tile, Combiner combiner, Val
   }
   Scanned lanes = team_scan(combiner, own, i32(k, WARP_SIZE));
 
-  Value *segment = add(k, mul(k, tile->matrix, scan->columns), widen(k, column));
+  Value *segment = add(k, mul(k, tile->matrix, scan->columns), tile->first_column);
+  segment = add(k, segment, widen(k, column));
   Value *place = add(k, mul(k, tile->number, scan->strips), widen(k, strip));
   Value *starts = eq(k, place, 0);
   Value *origin = mul(k, segment, mul(k->host, scan->tiles, scan->strips));
   LookBackTile self = {i32(k, add(k, origin, place)), starts, starts,
-                       .warp_tiles = mul(k->host, scan->columns, scan->strips)};
+                       .warp_tiles = mul(k->host, scan->width, scan->strips)};
   Values running = combine(combiner, look_back(combiner, lanes.total, self), lanes.before);
   REPEAT (k, row, count, VAR(running)) {
     running = combine(combiner, running, load_tuple(k, run, row));
@@ -122,24 +159,62 @@ static void scan_strip(Kernel *k, const ColumnTile *tile, Combiner combiner, Val
 void scan_columns(HostCode *host, Op *segscan) {
   ColumnScan scan = plan_columns(host, segscan);
   const Region *body = segscan->regions.at[0];
-  Host blocks = mul(host, mul(host, scan.matrices, scan.tiles), min(host, scan.columns, 1));
+  Host blocks = mul(host, mul(host, scan.matrices, scan.tiles), scan.panels);
   KERNEL (k, host, segscan, "scan_columns", block_size(host), blocks) {
     Pointers shared = shared_tuples(k, body->yields, scan.capacity + PADDING);
     privatise_histograms(k);
-    Values at = indices_at(k, HOSTS(scan.matrices, scan.tiles), take_ticket(k));
-    Value *first_row = mul(k, at.at[1], scan.rows);
-    ColumnTile tile = {&scan,     shared,
-                       at.at[0],  at.at[1],
-                       first_row, i32(k, min(k, sub(k, scan.length, first_row), scan.rows))};
+    ColumnTile tile = take_tile(k, &scan, shared);
     Combiner combiner = combiner_of(k, segscan, false);
 
     sweep_columns(k, &tile, &(Sweep){body, .outputs = shared, .neutral = combiner.neutral});
     sync_block(k);
-    Host strips = mul(host, scan.columns, scan.strips);
-    FOR (k, number, warp_id(k), i32(k, strips), k->threads / WARP_SIZE) {
+    Value *strips = mul(k, tile.columns, i32(k, scan.strips));
+    FOR (k, number, warp_id(k), strips, k->threads / WARP_SIZE) {
       scan_strip(k, &tile, combiner, number);
     }
     sync_block(k);
     sweep_columns(k, &tile, &(Sweep){scan_last_region(segscan), .inputs = shared});
   }
+}
+
+// Its cost.
+
+enum {
+  TYPICAL_THREADS = 256,
+  TYPICAL_REGISTERS = 48,
+  // The instructions of a warp, beside the user's own: for a strip, and for 32 elements.
+  STRIP_WEIGHT = 90,
+  ELEMENT_WEIGHT = 54,
+  // Cycles, for a tile and for each of its elements.
+  TILE_DEPTH = 2200,
+  ELEMENT_DEPTH = 2,
+};
+
+static Formula count_elements(const Algebra *a, ColumnSizes sizes) {
+  return formula_multiply(a, formula_multiply(a, sizes.matrices, sizes.columns), sizes.length);
+}
+
+Formula column_scan_traffic(const Algebra *algebra, const Op *segscan, ColumnSizes sizes) {
+  double bytes = (double)tuple_bytes(segscan->regions.at[0]->yields);
+  return formula_times(algebra, count_elements(algebra, sizes), 2 * bytes);
+}
+
+Cost column_scan_cost(Estimator *estimator, const Op *segscan, ColumnSizes sizes) {
+  const Algebra *a = &estimator->algebra;
+  Formula width = formula_min(a, sizes.columns, formula_number(a, MAX_PANEL_WIDTH));
+  Formula in_tile = formula_min(a, formula_multiply(a, width, sizes.length),
+                                formula_number(a, (double)tile_capacity(segscan)));
+  Formula strips = formula_max(a, width, formula_number(a, (double)TYPICAL_THREADS / WARP_SIZE));
+  size_t weight = ELEMENT_WEIGHT + region_weight(segscan->regions.at[0]) +
+                  2 * region_weight(op_operator(segscan)) +
+                  region_weight(scan_last_region(segscan));
+
+  LaunchShape launch = {.threads = TYPICAL_THREADS, .registers = TYPICAL_REGISTERS};
+  launch.blocks = formula_divide(a, count_elements(a, sizes), formula_plus(a, in_tile, 1));
+  launch.traffic = column_scan_traffic(a, segscan, sizes);
+  launch.shared_bytes = formula_number(a, TILE_BYTES);
+  launch.instructions = formula_add(a, formula_times(a, strips, STRIP_WEIGHT),
+                                    formula_times(a, in_tile, (double)weight / WARP_SIZE));
+  launch.depth = formula_plus(a, formula_times(a, in_tile, ELEMENT_DEPTH), TILE_DEPTH);
+  return launch_cost(estimator, launch);
 }

@@ -6,9 +6,18 @@
 //   }
 #include "passes/layout/columns.h"
 
+#include "ir/analysis/costs.h"
 #include "ir/guards.h"
+#include "kernels/scan/scan.h"
 #include "passes/common/idioms.h"
 #include "passes/common/positions.h"
+
+// Of the kernel that gives each segment a thread.
+enum {
+  THREADS = 256,
+  REGISTERS = 32,
+  LOOP_WEIGHT = 8,
+};
 
 // The sizes of the results as they are stored, in three parts.
 typedef struct {
@@ -25,8 +34,33 @@ static StoredShape stored_shape(Rewriter *rewriter, const Op *scan, AxisOrder st
                        values_drop(sizes, scanned + 1)};
 }
 
-Value *emit_column_count(Rewriter *rewriter, const Op *scan, AxisOrder stored) {
-  return emit_product(rewriter->builder, stored_shape(rewriter, scan, stored).columns);
+// A thread's read of an element waits for its write of the one before.
+static Cost cost_by_threads(Estimator *estimator, const Op *scan, ColumnSizes sizes) {
+  const Algebra *a = &estimator->algebra;
+  Formula segments = formula_multiply(a, sizes.matrices, sizes.columns);
+  size_t weight = LOOP_WEIGHT;
+  for (size_t i = 0; i < scan->regions.count; i++) {
+    weight += region_weight(scan->regions.at[i]);
+  }
+  LaunchShape launch = {.threads = THREADS, .registers = REGISTERS};
+  launch.blocks = formula_times(a, segments, 1.0 / THREADS);
+  launch.traffic = column_scan_traffic(a, scan, sizes);
+  launch.instructions = formula_times(a, sizes.length, (double)weight * THREADS / WARP_SIZE);
+  launch.depth = formula_times(a, sizes.length, DRAM_LATENCY);
+  return launch_cost(estimator, launch);
+}
+
+Value *emit_segments_for_threads(Rewriter *rewriter, const Op *scan, AxisOrder stored) {
+  Builder *builder = rewriter->builder;
+  StoredShape shape = stored_shape(rewriter, scan, stored);
+  Estimator *estimator = estimator_on_host(builder, rewriter->values.arena, NULL);
+  ColumnSizes sizes = {estimate_points(estimator, shape.matrices),
+                       estimate_points(estimator, shape.columns),
+                       estimate_size(estimator, shape.length)};
+  Cost by_threads = cost_by_threads(estimator, scan, sizes);
+  Cost by_tiles = column_scan_cost(estimator, scan, sizes);
+  return emit_select(builder, emit_is_cheaper(estimator, by_threads, by_tiles),
+                     literal_i64(builder, 0), literal_i64(builder, INT64_MAX));
 }
 
 // Takes the new scan's indices from the front of a region's parameters, and gives that point's

@@ -25,8 +25,6 @@ enum {
   DEFAULT_THREAD_SEGMENTS = 16384,
   // Long enough for the chunks' totals to add little traffic.
   CHUNK_LENGTH = 128,
-  // A tile of segments this short would be mostly empty.
-  SHORT_LENGTH = 32,
   // Fewer neighbouring segments do not fill a sector of memory.
   MIN_LANES = 8,
 };
@@ -162,38 +160,23 @@ static Values emit_both_versions(Rewriter *rewriter, const Op *op, size_t lane_a
                         scan_can_be_interleaved(layout->pass->settings, op);
 
   Value *segments = emit_product(builder, values_slice(space, 0, last));
-  Value *threshold =
-      emit_tuning(builder, "layout.thread_segments", literal_i64(builder, DEFAULT_THREAD_SEGMENTS));
+  Value *fallback = may_interleave ? emit_segments_for_threads(rewriter, op, chunking.stored)
+                                   : literal_i64(builder, DEFAULT_THREAD_SEGMENTS);
+  Value *threshold = emit_tuning(builder, "layout.thread_segments", fallback);
   Value *goes_across = emit_binary(builder, OP_GE, segments, threshold);
-  if (may_interleave) {
-    goes_across =
-        emit_or(builder, goes_across, emit_immediate(builder, OP_LE, space.at[last], SHORT_LENGTH));
-  }
-  Value *is_wide = may_interleave ? emit_immediate(builder, OP_GT,
-                                                   emit_column_count(rewriter, op, chunking.stored),
-                                                   MAX_SCANNED_COLUMNS)
-                                  : emit_immediate(builder, OP_GE, space.at[lane_axis], MIN_LANES);
   // The lowering has its own way of sharing a reduction's columns among threads.
-  bool may_cut = op->code == OP_SEGSCAN && body_is_repeatable(op);
-  if (may_cut) {
+  if (op->code == OP_SEGSCAN && !may_interleave && body_is_repeatable(op)) {
     chunking.count = emit_chunk_count(builder, goes_across, space.at[last]);
     chunking.threads =
         value_is_integer(chunking.count, 1) ? chunking.threads : thread_order(lane_axis, last);
+    Value *is_wide = emit_immediate(builder, OP_GE, space.at[lane_axis], MIN_LANES);
     goes_across = emit_or(builder, goes_across, is_wide);
   }
   Op *branch = if_begin(builder, goes_across);
   if_else(builder, branch, emit_in_chunks(&(Operands){.rewriter = rewriter, .op = op}, chunking));
-  Values results = NO_VALUES;
-  if (!may_interleave) {
-    results = emit_along_segments(rewriter, op, chunking.stored, is_demanded);
-  } else if (may_cut) {
-    results = emit_interleaved(rewriter, op, chunking.stored);
-  } else {
-    Op *inner = if_begin(builder, is_wide);
-    if_else(builder, inner, emit_along_segments(rewriter, op, chunking.stored, is_demanded));
-    results = body_end(builder, emit_interleaved(rewriter, op, chunking.stored));
-  }
-  results = body_end(builder, results);
+  Values results = body_end(
+      builder, may_interleave ? emit_interleaved(rewriter, op, chunking.stored)
+                              : emit_along_segments(rewriter, op, chunking.stored, is_demanded));
   Values mapped =
       emit_all_permuted(builder, values_drop(results, total_count), axes_inverse(chunking.stored));
   return values_concat(rewriter->values.arena, values_slice(results, 0, total_count), mapped);
