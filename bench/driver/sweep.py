@@ -5,9 +5,11 @@ import csv
 import os
 import sys
 import tempfile
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatch
 from functools import partial
 from pathlib import Path
 
@@ -34,9 +36,16 @@ class Outcome:
             for at in self.points
         ]
 
+    @property
+    def verdict(self) -> str:
+        if not self.faults:
+            return "passed"
+        known = self.subject.known
+        is_known = all(any(fnmatch(fault, f"{each}:*") for each in known) for fault in self.faults)
+        return "known" if is_known else "FAILED"
+
     def __str__(self) -> str:
-        verdict = "FAILED" if self.faults else "passed"
-        heading = f"{verdict}: {self.subject.name}, {len(self.points)} estimates"
+        heading = f"{self.verdict}: {self.subject.name}, {len(self.points)} estimates"
         return "\n  ".join([heading, *self.faults])
 
 
@@ -86,13 +95,16 @@ def sweep_all(options: argparse.Namespace) -> bool:
         table = csv.writer(file, lineterminator="\n")
         table.writerow(COLUMNS)
         pool = stack.enter_context(ThreadPoolExecutor(options.jobs))
-        passed = 0
+        verdicts: Counter[str] = Counter()
         for outcome in pool.map(partial(sweep, options.build / "bin/heddle", variables), subjects):
             print(outcome, flush=True)
             table.writerows(outcome.rows())
-            passed += not outcome.faults
-    print(f"{passed} of {len(subjects)} programs passed.")
-    return passed == len(subjects)
+            verdicts[outcome.verdict] += 1
+    passed, known, failed = (verdicts[each] for each in ("passed", "known", "FAILED"))
+    print(
+        f"Of {len(subjects)} programs, {passed} passed, {known} had known faults, {failed} failed."
+    )
+    return failed == 0
 
 
 def main() -> int:
