@@ -104,10 +104,28 @@ static void bind(Emitter *emitter, Values values, LlvmValues translations) {
   }
 }
 
+static void generate_remembered(Emitter *emitter, const Memo *memo) {
+  LlvmValue words = find_memo_words(emitter, memo);
+  CODE_IF (emitter->code, is_memo_stale(emitter, memo, words)) {
+    for (const Op *op = memo->first; op != memo->last->next; op = op->next) {
+      bind(emitter, op->results, generate_op(emitter, op));
+    }
+    fill_memo(emitter, memo, words);
+  }
+  bind(emitter, memo->results, read_memo(emitter, memo, words));
+}
+
 LlvmValues generate_region(Emitter *emitter, const Region *region, LlvmValues arguments) {
   bind(emitter, region->parameters, arguments);
-  FOR_EACH_OP (op, region) {
-    bind(emitter, op->results, generate_op(emitter, op));
+  bool may_remember = !code_is_device(emitter->code);
+  for (const Op *op = region->first; op; op = op->next) {
+    const Memo *memo = may_remember ? map_get(&emitter->backend->memos.by_first_op, op) : NULL;
+    if (memo) {
+      generate_remembered(emitter, memo);
+      op = memo->last;
+    } else {
+      bind(emitter, op->results, generate_op(emitter, op));
+    }
   }
   return emitter_values(emitter, region->yields);
 }

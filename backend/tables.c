@@ -241,6 +241,9 @@ static const FunctionFacts *survey_function(Census *census, const Function *func
   census->current = facts;
   walk_region(function->body, survey_op, census);
   census->current = caller;
+  if (function->threads == 0) {
+    find_memos(&census->backend->memos, function);
+  }
   if (function->is_entry) {
     find_destinations(&census->backend->destinations, function);
     add_to_tables(census, list_sites(census->backend, function));
@@ -268,6 +271,7 @@ Backend *backend_new_for_part(Module *module, Target target, ProgramPart part) {
   backend->site_lists.arena = arena;
   backend->numbers.arena = arena;
   backend->destinations.arena = arena;
+  backend->memos.by_first_op.arena = arena;
   Census census = {
       .backend = backend,
       .arena = arena,

@@ -3,6 +3,7 @@
 #define HEDDLE_BACKEND_TABLES_H
 
 #include "backend/backend.h"
+#include "backend/memos.h"
 
 typedef struct {
   const char *symbol; // Unique in the module, and valid in PTX.
@@ -45,6 +46,7 @@ struct Backend {
   Map site_lists;   // Of each function that has one.
   Map numbers;      // Of each late call, and of the name of each tuning op.
   Map destinations; // See destinations.h.
+  Memos memos;
 };
 
 const FunctionFacts *backend_facts(const Backend *backend, const Function *function);

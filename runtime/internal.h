@@ -158,6 +158,7 @@ typedef struct LoadedCode {
   RuntimeCode code;
   int64_t *tuning;   // Negative where a value is not set.
   int64_t *defaults; // Negative where a value has not been read.
+  uint64_t *memos;   // Null until the code asks for them.
   // A failure record numbers the entry's own sites first, and then those of its launchers, for each
   // call of one, in the order in which the calls were first made.
   uint32_t first_site;

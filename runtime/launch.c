@@ -116,6 +116,17 @@ int64_t heddle_rt_tuning(heddle_rt_call *call, uint32_t name, int64_t fallback) 
   return value < 0 ? fallback : value;
 }
 
+uint64_t *heddle_rt_memos(heddle_rt_call *call, int64_t words) {
+  LoadedCode *loaded = call->loaded;
+  if (!loaded->memos) {
+    loaded->memos = calloc((size_t)words, sizeof *loaded->memos);
+  }
+  if (!loaded->memos) {
+    runtime_fail(call->runtime, STATUS_ENVIRONMENT, NOWHERE, "out of host memory");
+  }
+  return loaded->memos;
+}
+
 // Unchecked calls refer to the tables, and queued launches to the modules.
 static void unload_all(Runtime *runtime, const Residence *residence) {
   bool has_entered = runtime_enter(runtime);
@@ -130,6 +141,7 @@ static void unload_all(Runtime *runtime, const Residence *residence) {
   }
   for (LoadedCode *loaded = residence->loaded, *next; loaded; loaded = next) {
     next = loaded->next;
+    free(loaded->memos);
     free(loaded);
   }
   if (has_entered) {

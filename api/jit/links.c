@@ -69,7 +69,7 @@ static const RuntimeSymbol RUNTIME_SYMBOLS[] = {
     SYMBOL(heddle_rt_preserve),      SYMBOL(heddle_rt_begin_trial),
     SYMBOL(heddle_rt_overwrite),     SYMBOL(heddle_rt_end_trial),
     SYMBOL(heddle_rt_poll),          SYMBOL(heddle_rt_await_arguments),
-    SYMBOL(heddle_rt_call_launcher),
+    SYMBOL(heddle_rt_call_launcher), SYMBOL(heddle_rt_memos),
 };
 
 HostLinker *linker_with_runtime(Trap *trap) {

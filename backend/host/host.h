@@ -14,6 +14,12 @@ void record_host_failure(Emitter *emitter, LlvmValue site, LlvmValues words);
 // function if a kernel has failed.
 void watch_for_failure(Emitter *emitter, LlvmValue iterations);
 
+// The steps of a memo; see backend/memos.h.
+LlvmValue find_memo_words(Emitter *emitter, const Memo *memo);
+LlvmValue is_memo_stale(Emitter *emitter, const Memo *memo, LlvmValue words);
+void fill_memo(Emitter *emitter, const Memo *memo, LlvmValue words);
+LlvmValues read_memo(Emitter *emitter, const Memo *memo, LlvmValue words);
+
 // Adds a heddle_rt_entry for the function.
 void generate_entry(Emitter *emitter, const Function *function, const char *symbol);
 

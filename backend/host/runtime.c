@@ -200,6 +200,38 @@ LlvmValues generate_host_op(Emitter *emitter, const Op *op) {
   }
 }
 
+// A memo's words are whether it is filled, its keys, and its results.
+
+LlvmValue find_memo_words(Emitter *emitter, const Memo *memo) {
+  LlvmValue count = code_i64(emitter->code, (int64_t)emitter->backend->memos.word_count);
+  LlvmValue all = call_for_pointer(emitter, "heddle_rt_memos", LLVM_VALUES(count));
+  return word_at(emitter->code, all, memo->word);
+}
+
+LlvmValue is_memo_stale(Emitter *emitter, const Memo *memo, LlvmValue words) {
+  LlvmCode *code = emitter->code;
+  LLVMTypeRef type = code_integer_type(code, 64);
+  LlvmValue difference = code_immediate(code, LLVMXor, code_load(code, type, words), 1);
+  for (size_t i = 0; i < memo->keys.count; i++) {
+    LlvmValue key = code_to_bits(code, emitter_value(emitter, memo->keys.at[i]));
+    key = code_resize(code, key, 64, false);
+    LlvmValue known = code_load(code, type, word_at(code, words, 1 + i));
+    difference = code_or(code, difference, code_xor(code, key, known));
+  }
+  return code_compare_to(code, LLVMIntNE, difference, 0);
+}
+
+void fill_memo(Emitter *emitter, const Memo *memo, LlvmValue words) {
+  LlvmCode *code = emitter->code;
+  LlvmValues contents =
+      emitter_values(emitter, values_concat(code->arena, memo->keys, memo->results));
+  store_words(code, words, llvm_values_concat(code, LLVM_VALUES(code_i64(code, 1)), contents));
+}
+
+LlvmValues read_memo(Emitter *emitter, const Memo *memo, LlvmValue words) {
+  return load_words(emitter, word_at(emitter->code, words, 1 + memo->keys.count), memo->results);
+}
+
 LlvmValues generate_launch(Emitter *emitter, const Op *op) {
   LlvmCode *code = emitter->code;
   INVARIANT(code->arena->trap, !code_is_device(code));
