@@ -127,6 +127,27 @@ static void sweep_columns(Kernel *k, const ColumnTile *tile, const Sweep *sweep)
   }
 }
 
+// Looks back for a strip of a column, unless the column has no other. Many short columns would
+// otherwise need much memory for descriptors.
+static Values strip_prefix(Kernel *k, const ColumnTile *tile, Combiner combiner, Values total,
+                           Value *strip, Value *column) {
+  const ColumnScan *scan = tile->scan;
+  HostCode *host = k->host;
+  Host places = mul(host, scan->tiles, scan->strips);
+  Host looks_back = gt(host, places, 1);
+  Values prefix = combiner.neutral;
+  IF (k, looks_back, VAR(prefix)) {
+    Value *segment = add(k, mul(k, tile->matrix, scan->columns), tile->first_column);
+    Value *origin = mul(k, add(k, segment, widen(k, column)), places);
+    Value *place = add(k, mul(k, tile->number, scan->strips), widen(k, strip));
+    Value *starts = eq(k, place, 0);
+    Host in_block = choose(host, looks_back, mul(host, scan->width, scan->strips), 0);
+    LookBackTile self = {i32(k, add(k, origin, place)), starts, starts, .warp_tiles = in_block};
+    prefix = look_back(combiner, total, self);
+  }
+  return prefix;
+}
+
 static void scan_strip(Kernel *k, const ColumnTile *tile, Combiner combiner, Value *number) {
   const ColumnScan *scan = tile->scan;
   Division at = divide_by_columns(k, tile, number);
@@ -142,14 +163,8 @@ static void scan_strip(Kernel *k, const ColumnTile *tile, Combiner combiner, Val
   }
   Scanned lanes = team_scan(combiner, own, i32(k, WARP_SIZE));
 
-  Value *segment = add(k, mul(k, tile->matrix, scan->columns), tile->first_column);
-  segment = add(k, segment, widen(k, column));
-  Value *place = add(k, mul(k, tile->number, scan->strips), widen(k, strip));
-  Value *starts = eq(k, place, 0);
-  Value *origin = mul(k, segment, mul(k->host, scan->tiles, scan->strips));
-  LookBackTile self = {i32(k, add(k, origin, place)), starts, starts,
-                       .warp_tiles = mul(k->host, scan->width, scan->strips)};
-  Values running = combine(combiner, look_back(combiner, lanes.total, self), lanes.before);
+  Values prefix = strip_prefix(k, tile, combiner, lanes.total, strip, column);
+  Values running = combine(combiner, prefix, lanes.before);
   REPEAT (k, row, count, VAR(running)) {
     running = combine(combiner, running, load_tuple(k, run, row));
     store_tuple(k, run, row, running);
