@@ -25,6 +25,7 @@ static const char *const LAUNCH_TIME_NAMES[] = {
     "heap_bytes",
     "histogram.blocks",
     "histogram.sort_from",
+    "layout.stage_rows",
     "layout.thread_segments",
     "map.blocks",
     "map_#_#.alone_from",

@@ -118,6 +118,12 @@ bool makes_arrays(const Op *op) {
   return op_holds(op, makes_array);
 }
 
+bool branch_gathers_result(const Op *branch, size_t position) {
+  const Value *result = branch->results.at[position];
+  return value_is_array(result) && fits_registers(result->type) &&
+         !storage_source(branch, position) && makes_arrays(branch);
+}
+
 // Beside large arrays that are made outright, a thread needs memory to combine rows into an
 // accumulator, and to carry a new array round a loop.
 static bool uses_scratch(const Op *op) {

@@ -19,6 +19,9 @@ bool needs_scratch(const Op *op);
 bool region_needs_scratch(const Region *region);
 // Whether a loop's body yields this carried array in the storage that it came in.
 bool loop_updates_in_place(const Op *loop, size_t position);
+// Whether a thread copies this result of a branch to a place of its own. Each arm would otherwise
+// give another address, and the array could not stay in registers.
+bool branch_gathers_result(const Op *branch, size_t position);
 // The array from before the op whose storage this result of it certainly has, or null.
 Value *storage_source(const Op *op, size_t position);
 // The same, if the result is an array that certainly has its sizes too.

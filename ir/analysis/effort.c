@@ -22,6 +22,8 @@ enum {
 enum {
   LINE_BYTES = 128,
   BYTES_PER_CYCLE = 64, // Between a multiprocessor and the L2.
+  // The warps of all multiprocessors take turns at the heap's one counter.
+  ALLOCATION_CYCLES = 750,
   // A loop whose body is no heavier than this has that many iterations in flight.
   MAX_UNROLLED_WEIGHT = 48,
   UNROLLED_ITERATIONS = 4,
@@ -111,7 +113,11 @@ static Residency residency_of(const EffortMeter *meter, const Value *array) {
   if (op_is_team(maker)) {
     return IN_SHARED_MEMORY;
   }
-  return fits_registers(array->type) ? IN_REGISTERS : ON_HEAP;
+  if (fits_registers(array->type)) {
+    return IN_REGISTERS;
+  }
+  bool is_on_stage = meter->is_staged && !any_is_inside_op(array->type.sizes, meter->kernel);
+  return is_on_stage ? IN_SHARED_MEMORY : ON_HEAP;
 }
 
 // The number of places that an access reaches, as the indices around it run, and how many of those
@@ -212,11 +218,15 @@ static Effort measure_access(EffortMeter *meter, Access access, double *waiting)
     IndexSet gathering = access.motion.uses & ~access.motion.direct & meter->lanes;
     IndexSet moving = access.motion.moves & access.motion.direct & meter->lanes;
     bool is_coalesced = moving & ~access.motion.jumps;
-    if (!is_coalesced) {
-      effort.access_cycles =
-          moving || gathering ? scattered_cycles(meter, array, gathering) : formula_number(a, 1);
+    if (meter->rows && has_rows_moved(meter->rows, array, meter->is_staged)) {
+      latency = meter->is_staged ? SHARED_LATENCY : DRAM_LATENCY;
+    } else {
+      if (!is_coalesced) {
+        effort.access_cycles =
+            moving || gathering ? scattered_cycles(meter, array, gathering) : formula_number(a, 1);
+      }
+      latency = read_latency(&access, is_coalesced);
     }
-    latency = read_latency(&access, is_coalesced);
     note_global_access(meter, &access, array);
     break;
   }
@@ -287,6 +297,18 @@ static Effort measure_copy(EffortMeter *meter, const Op *op, Value *to, Value *f
   return effort_repeated(a, each, estimate_points(meter->estimator, from->type.sizes));
 }
 
+static Effort measure_put(EffortMeter *meter, const Op *put) {
+  const Algebra *a = algebra_of(meter);
+  Value *row = op_value(put, LABEL_VALUE);
+  Value *whole = accumulator_scope(put->operands.at[0])->operands.at[0];
+  Access access = access_at(meter, put, whole, op_group(put, LABEL_START));
+  access.elements = estimate_points(meter->estimator, row->type.sizes);
+  double waiting = 0;
+  Effort each = effort_add(a, effort_of_element(meter, put, row, false, false),
+                           measure_access(meter, access, &waiting));
+  return effort_repeated(a, each, access.elements);
+}
+
 static Effort measure_loop(EffortMeter *meter, const Op *loop) {
   const Algebra *a = algebra_of(meter);
   Effort each = plain_effort(meter, BRANCHING, 0, 0);
@@ -353,6 +375,8 @@ static Effort measure_op(EffortMeter *meter, const Op *op, double *waiting) {
     return measure_copy(meter, op, op->results.at[0], op->operands.at[0]);
   case OP_UPDATE_VIEW:
     return measure_copy(meter, op, op->operands.at[0], op_value(op, LABEL_VALUE));
+  case OP_PUT:
+    return is_lent_in_place(op) ? (Effort){0} : measure_put(meter, op);
   case OP_FOR:
   case OP_WHILE:
     return measure_loop(meter, op);
@@ -405,6 +429,11 @@ static Effort measure_yield(EffortMeter *meter, const Region *region, Value *res
   double waiting = 0;
   return effort_repeated(algebra_of(meter), measure_access(meter, access, &waiting),
                          access.elements);
+}
+
+Effort effort_of_allocations(const EffortMeter *meter) {
+  double count = (double)meter->heap_arrays;
+  return plain_effort(meter, 0, count * ALLOCATION_CYCLES, count * DRAM_LATENCY);
 }
 
 Effort effort_of_operator(EffortMeter *meter, const Op *segop) {

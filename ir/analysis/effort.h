@@ -4,7 +4,7 @@
 #define HEDDLE_IR_ANALYSIS_EFFORT_H
 
 #include "ir/analysis/affine.h"
-#include "ir/analysis/estimate.h"
+#include "ir/analysis/thread_rows.h"
 
 // Of a warp whose threads all run the code.
 typedef struct {
@@ -37,6 +37,9 @@ typedef struct {
   IndexSet lanes;
   // How many runs of a light body a thread has in flight at once.
   double unrolling;
+  // If not null, these rows are in transposed copies, or else staged in shared memory.
+  const ThreadRows *rows;
+  bool is_staged;
   // Of the code that has been measured so far:
   VECTOR(Footprint) footprints;
   size_t heap_arrays; // The places in it that take an array from the heap.
@@ -56,6 +59,8 @@ Effort effort_of_op(EffortMeter *meter, const Op *op);
 // If the copy is shared, neighbouring threads take neighbouring elements.
 Effort effort_of_element(EffortMeter *meter, const Op *op, Value *array, bool is_written,
                          bool is_shared);
+// What the arrays on the heap add, of the code that has been measured.
+Effort effort_of_allocations(const EffortMeter *meter);
 // Only that of the operator, for one pair of operands.
 Effort effort_of_operator(EffortMeter *meter, const Op *segop);
 

@@ -110,6 +110,14 @@ double launch_cost_in_bytes(void) {
   return LAUNCH_CYCLES * DRAM_BYTES_PER_CYCLE * NOMINAL_MULTIPROCESSORS;
 }
 
+Cost streaming_cost(Estimator *estimator, Formula bytes, double launches) {
+  const Algebra *a = &estimator->algebra;
+  Formula moving = formula_multiply(a, formula_times(a, bytes, NS_PER_CYCLE / DRAM_BYTES_PER_CYCLE),
+                                    estimator->per_multiprocessor);
+  return (Cost){formula_plus(a, moving, launches * LAUNCH_CYCLES * NS_PER_CYCLE), bytes,
+                .launches = formula_number(a, launches)};
+}
+
 Cost wait_cost(Estimator *estimator) {
   return (Cost){.time = formula_number(&estimator->algebra, WAIT_NS)};
 }

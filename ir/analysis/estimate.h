@@ -101,6 +101,8 @@ Cost launch_cost(Estimator *estimator, LaunchShape launch);
 double instructions_per_byte(void);
 // The bytes that DRAM moves in the time that a further launch adds.
 double launch_cost_in_bytes(void);
+// Of some launches that do nothing but move these bytes between them.
+Cost streaming_cost(Estimator *estimator, Formula bytes, double launches);
 // Of the host's waiting for a value from the device.
 Cost wait_cost(Estimator *estimator);
 Cost cost_then(Estimator *estimator, Cost first, Cost second);

@@ -48,6 +48,9 @@ bool op_needs_own_kernel(const Op *op) {
 // Passes copy an attribute onto the ops that it covers, so the outermost is the one that was
 // written.
 const char *why_marked_sequential(const Op *op) {
+  if ((op->attributes.flags & FLAG_SHORT) == FLAG_SHORT) {
+    return "it is no longer than the small array that it is written to";
+  }
   const char *reason = op_has_flag(op, FLAG_SEQUENTIAL)         ? "it is marked #[sequential]"
                        : op_has_flag(op, FLAG_SEQUENTIAL_OUTER) ? "it is marked #[sequential_outer]"
                                                                 : NULL;

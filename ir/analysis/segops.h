@@ -19,6 +19,12 @@ bool scan_must_fail_early(const Op *segscan);
 bool op_is_team(const Op *op);
 // Whether a segmap that is or holds the op has a kernel that no other map can share.
 bool op_needs_own_kernel(const Op *op);
+
+// What the compiler marks an op with that it has found too short to be shared among threads.
+enum {
+  FLAG_SHORT = FLAG_SEQUENTIAL | FLAG_THREADS
+};
+
 // Whether an attribute, on it or on an op around it, forbids running the op in parallel.
 bool is_marked_sequential(const Op *op);
 // Which attribute does, as a remark says it, or null.

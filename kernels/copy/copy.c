@@ -1,5 +1,6 @@
-// Copies one strided array to another. Between dense arrays that is left to the driver. Otherwise a
-// thread takes one element, or one vector if the rows of both arrays are contiguous and aligned:
+// Copies one strided array to another. Between dense arrays that is left to the driver, and tiles.c
+// transposes. Otherwise a thread takes one element, or one vector if the rows of both arrays are
+// contiguous and aligned:
 //
 //   position = blockIdx.x * THREADS + threadIdx.x;
 //   if (position < count) {
@@ -11,6 +12,7 @@
 // all copies of a rank and a width.
 #include "kernels/copy/copy.h"
 
+#include "kernels/copy/tiles.h"
 #include "kernels/vocabulary/vocabulary.h"
 
 // The count, each array's address and strides, and for each axis but the first its size, multiplier
@@ -119,6 +121,21 @@ void host_copy(HostCode *host, HostArray to, HostArray from) {
     HostArray starts = vector_starts(host, to, width);
     launch_copy(host, starts, vector_starts(host, from, width), width);
   } else {
-    launch_copy(host, to, from, 1);
+    MatrixCopy matrices = as_matrix_copy(host, to, from);
+    IF (host, matrices.suits_tiles) {
+      copy_by_tiles(host, matrices.to, matrices.from);
+    } else {
+      launch_copy(host, to, from, 1);
+    }
   }
+}
+
+void host_transpose(HostCode *host, Pointer to, Pointer from, Host rows, Host columns) {
+  Host one = i64(host, 1);
+  Hosts sizes = HOSTS(one, columns, rows);
+  copy_by_tiles(
+      host,
+      (HostArray){to.scalar, {0}, as_host(to.address), sizes, .strides = HOSTS(one, rows, one)},
+      (HostArray){
+          to.scalar, {0}, as_host(from.address), sizes, .strides = HOSTS(one, one, columns)});
 }

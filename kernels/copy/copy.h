@@ -9,5 +9,7 @@
 
 // The arrays have one shape, and any strides.
 void host_copy(HostCode *host, HostArray to, HostArray from);
+// Writes the transpose of a dense matrix that has so many rows and columns.
+void host_transpose(HostCode *host, Pointer to, Pointer from, Host rows, Host columns);
 
 #endif

@@ -15,6 +15,7 @@
 // read an array transposed.
 #include "kernels/map/map.h"
 
+#include "kernels/common/plane_tiles.h"
 #include "kernels/common/private_bins.h"
 #include "kernels/histogram/histogram.h"
 #include "kernels/map/transpose.h"
@@ -23,7 +24,6 @@ enum {
   // Two 128-bit loads in flight for each array, or four scalar ones.
   VECTOR_ROUNDS = 2,
   SCALAR_ROUNDS = 4,
-  MIN_TRANSPOSED_PLANE = 256,
 };
 
 static size_t choose_items(HostCode *host, const Sweep *sweep) {
@@ -69,7 +69,7 @@ static Host repays_transposing(HostCode *host, Hosts sizes, size_t axis) {
   if (sizes.count == 2) {
     return boolean(host, true);
   }
-  return ge(host, mul(host, sizes.at[axis], hosts_last(sizes)), MIN_TRANSPOSED_PLANE);
+  return ge(host, mul(host, sizes.at[axis], hosts_last(sizes)), MIN_TILED_PLANE);
 }
 
 void lower_segmap(HostCode *host, Op *segmap) {

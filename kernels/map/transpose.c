@@ -14,14 +14,11 @@
 //   }
 #include "kernels/map/transpose.h"
 
+#include "kernels/common/plane_tiles.h"
+
 enum {
   THREADS = DEFAULT_BLOCK_SIZE,
-  TILE_SIZE_LOG2 = 10,
-  TILE_SIZE = 1 << TILE_SIZE_LOG2,
-  SQUARE_SIDE_LOG2 = TILE_SIZE_LOG2 / 2,
-  // One element of padding after each 32 keeps both directions free of bank conflicts.
-  PADDED_TILE_SIZE = TILE_SIZE + TILE_SIZE / WARP_SIZE,
-  MAX_STAGED_READS = MAX_TILE_BYTES / (PADDED_TILE_SIZE * sizeof(int64_t)),
+  MAX_STAGED_READS = MAX_TILE_BYTES / (PADDED_PLANE_TILE_SIZE * sizeof(int64_t)),
 };
 
 // A block's tile. Its columns are indices of the space's last axis, and its rows of `axis`, along
@@ -29,28 +26,17 @@ enum {
 typedef struct {
   const Sweep *sweep;
   size_t axis;
-  Values corner;    // The indices of its first element.
-  Value *rows_log2; // This and the next are i32.
-  Value *columns_log2;
+  PlaneTile plane;
   AffineReads reads; // Those that are staged,
   Pointers shared;   // and where.
 } TransposedTile;
 
-// A tile is square, unless one of the axes is shorter than the square's side. Then it is just long
-// enough for that axis, and longer in the other.
-static Host choose_columns_log2(HostCode *host, Host rows, Host columns) {
-  Host columns_log2 = min(host, log2_up(host, columns), SQUARE_SIDE_LOG2);
-  Host rows_log2 = min(host, log2_up(host, rows), SQUARE_SIDE_LOG2);
-  return choose(host, lt(host, columns_log2, SQUARE_SIDE_LOG2), columns_log2,
-                sub(host, TILE_SIZE_LOG2, rows_log2));
-}
-
 // The point of the space at a place in the tile.
-static Values indices_of(Kernel *k, const TransposedTile *tile, Value *row, Value *column) {
-  Values indices = values_copy(k->arena, tile->corner);
+static Values indices_of(Kernel *k, const TransposedTile *tile, TileCell cell) {
+  Values indices = values_copy(k->arena, tile->plane.corner);
   size_t last = indices.count - 1;
-  indices.at[tile->axis] = add(k, indices.at[tile->axis], i64(k, row));
-  indices.at[last] = add(k, indices.at[last], i64(k, column));
+  indices.at[tile->axis] = add(k, indices.at[tile->axis], i64(k, cell.row));
+  indices.at[last] = add(k, indices.at[last], i64(k, cell.column));
   return indices;
 }
 
@@ -60,24 +46,18 @@ static Value *is_in_space(Kernel *k, const TransposedTile *tile, Values indices)
               lt(k, indices.at[indices.count - 1], hosts_last(sizes)));
 }
 
-static Value *padded_slot(Kernel *k, const TransposedTile *tile, Value *row, Value *column) {
-  Value *slot = add(k, shl(k, row, tile->columns_log2), column);
-  return add(k, slot, shr(k, slot, LOG_WARP_SIZE));
-}
-
 // Element `number` in column-major order. A read that is out of bounds is skipped here, and
 // reported later by the body's own check.
 static void stage_element(Kernel *k, const TransposedTile *tile, Value *number) {
-  Value *row = bit_and(k, number, low_mask(k, tile->rows_log2));
-  Value *column = shr(k, number, tile->rows_log2);
-  Values indices = indices_of(k, tile, row, column);
+  TileCell cell = cell_by_columns(k, tile->plane, number);
+  Values indices = indices_of(k, tile, cell);
   IF (k, is_in_space(k, tile, indices)) {
     for (size_t i = 0; i < tile->reads.count; i++) {
       Array array = lowered_array(k, tile->reads.at[i].op->operands.at[0]);
       Values at = read_indices(k, tile->reads.at[i], indices);
       IF (k, array_holds(k->builder, array, at)) {
         Value *element = load(k, array_element(k->builder, array, at), 0);
-        store(k, tile->shared.at[i], padded_slot(k, tile, row, column), element);
+        store(k, tile->shared.at[i], padded_slot(k, tile->plane, cell), element);
       }
     }
   }
@@ -85,12 +65,11 @@ static void stage_element(Kernel *k, const TransposedTile *tile, Value *number) 
 
 // Element `number` in row-major order.
 static void compute_element(Kernel *k, const TransposedTile *tile, Value *number) {
-  Value *row = shr(k, number, tile->columns_log2);
-  Value *column = bit_and(k, number, low_mask(k, tile->columns_log2));
-  Values indices = indices_of(k, tile, row, column);
+  TileCell cell = cell_by_rows(k, tile->plane, number);
+  Values indices = indices_of(k, tile, cell);
   IF (k, is_in_space(k, tile, indices)) {
     bind_scalars(k->lowering, tile->sweep->body->parameters, indices);
-    Values staged = load_tuple(k, tile->shared, padded_slot(k, tile, row, column));
+    Values staged = load_tuple(k, tile->shared, padded_slot(k, tile->plane, cell));
     for (size_t i = 0; i < tile->reads.count; i++) {
       bind_scalar(k->lowering, tile->reads.at[i].op->results.at[0], staged.at[i]);
     }
@@ -108,7 +87,7 @@ static void choose_staged_reads(Kernel *k, TransposedTile *tile, AffineReads acr
   for (size_t i = 0; i < across.count && tile->reads.count < MAX_STAGED_READS; i++) {
     if (across.at[i].axis == tile->axis) {
       Pointer shared =
-          shared_array(k, across.at[i].op->results.at[0]->type.scalar, PADDED_TILE_SIZE);
+          shared_array(k, across.at[i].op->results.at[0]->type.scalar, PADDED_PLANE_TILE_SIZE);
       VECTOR_PUSH(k->arena, &tile->reads, across.at[i]);
       VECTOR_PUSH(k->arena, &tile->shared, shared);
     }
@@ -117,27 +96,15 @@ static void choose_staged_reads(Kernel *k, TransposedTile *tile, AffineReads acr
 
 void map_by_transposing(HostCode *host, Op *segmap, const Sweep *sweep, AffineReads across) {
   size_t axis = across.at[0].axis;
-  size_t last = sweep->sizes.count - 1;
-  Host columns_log2 = choose_columns_log2(host, sweep->sizes.at[axis], sweep->sizes.at[last]);
-  Host rows_log2 = sub(host, TILE_SIZE_LOG2, columns_log2);
-  Hosts grid = hosts_copy(host->arena, sweep->sizes);
-  grid.at[axis] = divide_up(host, grid.at[axis], power_of_two(host, rows_log2));
-  grid.at[last] = divide_up(host, grid.at[last], power_of_two(host, columns_log2));
-
-  KERNEL (k, host, segmap, "transpose", THREADS, product(host, grid)) {
-    TransposedTile tile = {.sweep = sweep,
-                           .axis = axis,
-                           .corner = indices_at(k, grid, block_id(k)),
-                           .rows_log2 = i32(k, imported(k, rows_log2)),
-                           .columns_log2 = i32(k, imported(k, columns_log2))};
-    tile.corner.at[axis] = shl(k, tile.corner.at[axis], rows_log2);
-    tile.corner.at[last] = shl(k, tile.corner.at[last], columns_log2);
+  PlaneTiling tiling = tile_plane(host, sweep->sizes, axis);
+  KERNEL (k, host, segmap, "transpose", THREADS, product(host, tiling.grid)) {
+    TransposedTile tile = {sweep, axis, .plane = block_plane_tile(k, tiling)};
     choose_staged_reads(k, &tile, across);
-    REPEAT (k, round, i32(k, TILE_SIZE / THREADS)) {
+    REPEAT (k, round, i32(k, PLANE_TILE_SIZE / THREADS)) {
       stage_element(k, &tile, add(k, mul(k, round, THREADS), thread_id(k)));
     }
     sync_block(k);
-    REPEAT (k, round, i32(k, TILE_SIZE / THREADS)) {
+    REPEAT (k, round, i32(k, PLANE_TILE_SIZE / THREADS)) {
       compute_element(k, &tile, add(k, mul(k, round, THREADS), thread_id(k)));
     }
   }

@@ -2,6 +2,14 @@
 // address, sizes and strides. So merging views copies nothing.
 #include "kernels/thread/statements.h"
 
+#include "ir/walk.h"
+
+enum {
+  MAX_UNROLLED_OPS = 128,
+  // The backend unrolls a loop of up to this literal count by itself.
+  MAX_LITERAL_TURNS = 64,
+};
+
 static Values array_words(Lowering *lowering, Array array) {
   Values words = values_repeat(lowering->arena, array.buffer, lowering->host != NULL);
   values_append(lowering->arena, &words, VALUES(array.address));
@@ -58,6 +66,41 @@ void lower_if(Lowering *lowering, Op *branch) {
   if_else(builder, lowered_branch, lower_arm(lowering, branch->regions.at[0]));
   Values words = body_end(builder, lower_arm(lowering, branch->regions.at[1]));
   bind_words(lowering, branch->results, words);
+}
+
+// `places` has an array for each result that is gathered, and one without an address for the rest.
+static Values lower_arm_in_thread(Kernel *k, const Region *arm, const Array *places) {
+  lower_ops(k->lowering, arm);
+  Values words = NO_VALUES;
+  for (size_t i = 0; i < arm->yields.count; i++) {
+    if (places[i].address) {
+      thread_copy(k, places[i], lowered_array(k, arm->yields.at[i]));
+    } else {
+      append_words(k->lowering, &words, arm->yields.at[i]);
+    }
+  }
+  return words;
+}
+
+void lower_if_in_thread(Kernel *k, Op *branch) {
+  Builder *builder = k->builder;
+  Values results = branch->results;
+  Array *places = ARENA_ARRAY(k->arena, Array, results.count);
+  for (size_t i = 0; i < results.count; i++) {
+    if (branch_gathers_result(branch, i)) {
+      places[i] = private_allocate(k, results.at[i], results.at[i]->type.sizes, builder->region);
+    }
+  }
+  Op *lowered_branch = if_begin(builder, lowered(k, branch->operands.at[0]));
+  if_else(builder, lowered_branch, lower_arm_in_thread(k, branch->regions.at[0], places));
+  Values words = body_end(builder, lower_arm_in_thread(k, branch->regions.at[1], places));
+  for (size_t i = 0; i < results.count; i++) {
+    if (places[i].address) {
+      bind_array(k->lowering, results.at[i], places[i]);
+    } else {
+      bind_next_words(k->lowering, &words, results.at[i]);
+    }
+  }
 }
 
 Array reuse_or_copy(Lowering *lowering, Value *condition, const Value *like, Array array) {
@@ -202,12 +245,66 @@ static void run_hook(void (*hook)(Lowering *lowering, Op *loop), Lowering *lower
   }
 }
 
+static bool is_more_than_a_step(const Op *op) {
+  bool is_plain = opcode_is_scalar(op->code) || op->code == OP_INDEX || op->code == OP_UPDATE ||
+                  op_is_guard(op);
+  return !is_plain || op_calls_library(op);
+}
+
+// How many iterations a thread takes at once. It is 1 unless the body is light and straight.
+static size_t choose_unrolling(const Lowering *lowering, const Op *loop) {
+  const Region *body = loop_body(loop);
+  if (lowering->unrolling <= 1 || loop->code != OP_FOR || region_holds(body, is_more_than_a_step)) {
+    return 1;
+  }
+  const Value *count = loop->operands.at[0];
+  size_t factor =
+      count->kind == VALUE_LITERAL && count->bits <= MAX_LITERAL_TURNS ? 1 : lowering->unrolling;
+  while (factor > 1 && factor * region_op_count(body) > MAX_UNROLLED_OPS) {
+    factor /= 2;
+  }
+  return factor;
+}
+
+// Iterations from `first` on, of a `for` whose body is light.
+static Values lower_steps(Lowering *lowering, const Region *body, Carried *carried, Value *first,
+                          Value *count, Values words) {
+  Builder *builder = lowering->builder;
+  REPEAT (builder, step, count, VAR(words)) {
+    bind_scalar(lowering, body->parameters.at[0], add(builder, first, step));
+    bind_carried(lowering, carried, loop_carried(body), words);
+    lower_ops(lowering, body);
+    words = carry_on(lowering, body, carried);
+  }
+  return words;
+}
+
+// Rounds of a literal count, which the backend unrolls, and then the iterations that are left.
+static Values lower_in_rounds(Lowering *lowering, const Op *loop, Carried *carried, Values words,
+                              size_t factor) {
+  Builder *builder = lowering->builder;
+  Value *count = max(builder, lowered(lowering, loop->operands.at[0]), 0);
+  Value *whole = round_down(builder, count, factor);
+  Value *first = cast(builder, 0, count->type.scalar);
+  FOR_FROM (builder, first, whole, factor, VAR(words)) {
+    words = lower_steps(lowering, loop_body(loop), carried, first,
+                        cast(builder, factor, count->type.scalar), words);
+  }
+  return lower_steps(lowering, loop_body(loop), carried, whole, sub(builder, count, whole), words);
+}
+
 void lower_loop(Lowering *lowering, Op *loop) {
   Builder *builder = lowering->builder;
   const Executor *executor = lowering->executor;
   const Region *body = loop_body(loop);
   Carried *carried = ARENA_ARRAY(lowering->arena, Carried, loop->results.count);
   Values inits = begin_carrying(lowering, loop, carried);
+  size_t factor = choose_unrolling(lowering, loop);
+  if (factor > 1) {
+    Values words = lower_in_rounds(lowering, loop, carried, inits, factor);
+    bind_carried(lowering, carried, loop->results, words);
+    return;
+  }
   run_hook(executor->before_loop, lowering, loop);
   if (loop->code == OP_FOR) {
     for_begin(builder, lowered(lowering, loop->operands.at[0]), inits);

@@ -203,7 +203,48 @@ static Array allocate_growing(Kernel *k, Scalar scalar, Values sizes, Reach reac
   return array_dense(k->builder, block_address(k, start, scalar), sizes);
 }
 
+typedef VECTOR(Array) ArrayPlaces;
+
+void place_array(Lowering *lowering, const void *key, Array array) {
+  ArrayPlaces *places = map_get(&lowering->places, key);
+  if (!places) {
+    places = ARENA_NEW(lowering->arena, ArrayPlaces);
+    map_put(&lowering->places, key, places);
+  }
+  VECTOR_PUSH(lowering->arena, places, array);
+}
+
+bool take_place(Lowering *lowering, const void *key, Array *array) {
+  ArrayPlaces *places = map_get(&lowering->places, key);
+  if (!places) {
+    return false;
+  }
+  *array = places->at[places->count - 1];
+  places->count -= places->count > 1;
+  return true;
+}
+
+// The result whose row this array is made in, or null.
+static const Value *result_around(const Kernel *k, const Value *like) {
+  const ThreadRows *rows = k->host->lowering->rows;
+  for (size_t i = 0; rows && i < rows->made.count; i++) {
+    if (rows->made.at[i].like == like) {
+      return rows->made.at[i].result;
+    }
+  }
+  return NULL;
+}
+
 Array private_allocate(Kernel *k, const Value *like, Values sizes, const Region *as_if_in) {
+  Array placed;
+  if (take_place(k->lowering, like, &placed)) {
+    return placed;
+  }
+  const Value *result = result_around(k, like);
+  if (result) {
+    Array whole = imported_array(k, lowered_array(k->host, result));
+    return array_part(k->builder, whole, lowered_all(k, k->op->regions.at[0]->parameters));
+  }
   Type type = like->type;
   if (fits_registers(type)) {
     int64_t bytes = (register_count(type) + 1) * (int64_t)scalar_bytes(type.scalar);

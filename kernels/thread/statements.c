@@ -82,7 +82,8 @@ Array copy_array(Lowering *lowering, const Value *like, Array source) {
 }
 
 static Array first_operand(Lowering *lowering, const Op *op) {
-  return lowered_array(lowering, op->operands.at[0]);
+  Array placed;
+  return take_place(lowering, op, &placed) ? placed : lowered_array(lowering, op->operands.at[0]);
 }
 
 static Values lowered_group(Lowering *lowering, const Op *op, Label label) {
@@ -123,6 +124,9 @@ static Array windowed(Lowering *lowering, const Op *op, Values shape) {
                    lowered_group(lowering, op, LABEL_STEP)};
   const Accumulator *lender = accumulator_of(lowering, op->operands.at[0]);
   Array whole = lender ? lender->destinations[0] : first_operand(lowering, op);
+  if (lender) {
+    take_place(lowering, op, &whole);
+  }
   whole.is_contended = false;
   return array_window(lowering->builder, whole, window);
 }
@@ -239,7 +243,11 @@ static void lower_tuning_in_kernel(Kernel *k, Op *op) {
 bool lower_statement(Lowering *lowering, Op *op) {
   switch (op->code) {
   case OP_IF:
-    lower_if(lowering, op);
+    if (lowering->executor == &THREAD_EXECUTOR) {
+      lower_if_in_thread(lowering->kernel, op);
+    } else {
+      lower_if(lowering, op);
+    }
     return true;
   case OP_FOR:
   case OP_WHILE:

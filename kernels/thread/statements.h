@@ -69,6 +69,7 @@ Array reuse_or_copy(Lowering *lowering, Value *condition, const Value *like, Arr
 Values lower_arm(Lowering *lowering, const Region *arm);
 void bind_words(Lowering *lowering, Values values, Values words);
 void lower_if(Lowering *lowering, Op *branch);
+void lower_if_in_thread(Kernel *k, Op *branch);
 void lower_loop(Lowering *lowering, Op *loop);
 
 // division.c. Lowers a division or a remainder if it knows a faster way, and returns whether it
@@ -77,6 +78,8 @@ bool lower_division(Kernel *k, Op *op);
 
 // heap.c
 
+// Takes one of the places that place_array has given, if there are any. The last is never used up.
+bool take_place(Lowering *lowering, const void *key, Array *array);
 // Storage that belongs to this thread and this place in the code, and is reused each time. The host
 // expects it to be taken whenever the lowered region `as_if_in` runs.
 Array private_allocate(Kernel *k, const Value *like, Values sizes, const Region *as_if_in);

@@ -4,6 +4,11 @@
 #include "ir/walk.h"
 #include "kernels/thread/accumulate.h"
 
+enum {
+  // A thread that goes along rows in global memory has this many steps' reads in flight.
+  ROW_UNROLLING = 8
+};
+
 Lowering *host_lowering(HostCode *host) {
   return host->lowering;
 }
@@ -72,6 +77,7 @@ static Lowering *lowering_new(Arena *arena, Builder *builder, const Executor *ex
                          .rewriter = rewriter_new(builder, arena, ask_executor, lowering),
                          .arrays.arena = arena,
                          .accumulators.arena = arena,
+                         .places.arena = arena,
                          .executor = executor};
   return lowering;
 }
@@ -120,15 +126,18 @@ HostArrays result_arrays(HostCode *host, const Op *op) {
   return arrays;
 }
 
+// The rows of a result are evenly spaced, though not always row-major.
 void store_row(Kernel *k, const Value *result, Value *position, Value *row) {
   HostArray whole = lowered_array(k->host, result);
-  Pointer first = imported_pointer(k, whole);
-  Values sizes = imported_all(k, hosts_drop(whole.sizes, whole.sizes.count - value_rank(row)));
-  first = advance(k, first, mul(k, position, product(k, sizes)));
-  if (value_is_array(row)) {
-    thread_copy(k, array_dense(k->builder, first, sizes), lowered_array(k, row));
-  } else {
-    store(k, first, 0, lowered(k, row));
+  const ThreadRows *rows = k->host->lowering->rows;
+  if (!value_is_array(row)) {
+    store(k, imported_pointer(k, whole), position, lowered(k, row));
+  } else if (!rows || !maker_of_rows(rows, result)) {
+    size_t leading = whole.sizes.count - value_rank(row);
+    Array to = imported_array(k, whole);
+    to.sizes = values_drop(to.sizes, leading - 1);
+    to.strides = values_drop(to.strides, leading - 1);
+    thread_copy(k, array_part(k->builder, to, VALUES(position)), lowered_array(k, row));
   }
 }
 
@@ -183,6 +192,7 @@ Kernel *kernel_begin(HostCode *host, const Op *op, const char *kind, uint32_t th
   k->op = op;
   k->lowering = lowering_new(k->arena, k->builder, &THREAD_EXECUTOR);
   k->lowering->kernel = k;
+  k->lowering->unrolling = host->lowering->rows ? ROW_UNROLLING : 1;
   k->lowering->workers = count_workers(host, op, mul(host, blocks, threads));
   bind_free_values(k, op_free_values(k->arena, op));
   return k;

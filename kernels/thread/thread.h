@@ -7,6 +7,7 @@
 #define HEDDLE_KERNELS_THREAD_THREAD_H
 
 #include "ir/analysis/costs.h"
+#include "ir/analysis/thread_rows.h"
 #include "ir/rewrite.h"
 #include "kernels/vocabulary/vocabulary.h"
 
@@ -57,12 +58,16 @@ struct Lowering {
   // In host code.
   HostCode *host;
   size_t trial_depth; // How many trials are around the cursor; see passes/lower/trial.c.
+  // If not null, the kernels that are written now make these rows in their results.
+  const ThreadRows *rows;
 
   // In a kernel.
   Kernel *kernel;
   bool is_narrow;           // Positions in read-only arrays are known to fit 32 bits here.
   bool skips_contributions; // For a run of a body that is run again later.
   Host workers;             // At most this many threads make arrays.
+  Map places;               // What place_array has been told.
+  size_t unrolling;         // The most iterations of a light loop that a thread takes at once.
   Heap *heap;               // Null until a thread needs one.
   Op *turn;                 // The outermost ATTEMPT around the cursor, or null.
   Pointers sites;           // A variable for each site in that ATTEMPT that takes heap memory.
@@ -94,6 +99,9 @@ Values apply_operator(Kernel *k, const Region *operator_region, Values leading, 
 
 // The address of an element that is to be read, computed in 32 bits where the lowering may.
 Pointer element_to_read(const Lowering *lowering, Array array, Values indices);
+// Gives a thread's array a place other than its usual one. The key is an `index`, `view` or `take`
+// that is to read from there, or what an array is allocated for, once for each time that it is.
+void place_array(Lowering *lowering, const void *key, Array array);
 // One thread copies a whole array, or one element of it.
 void thread_copy(Kernel *k, Array to, Array from);
 void copy_element(Kernel *k, Array to, Array from, Values indices);

@@ -1,5 +1,7 @@
 #include "kernels/vocabulary/array.h"
 
+#include "kernels/vocabulary/flow.h"
+
 HostArray host_array_of(Array array) {
   return (HostArray){array.scalar,          as_host(array.buffer),   as_host(array.address),
                      hosts_of(array.sizes), hosts_of(array.strides), array.is_packed};
@@ -24,6 +26,25 @@ HostArray host_allocate(HostCode *host, Scalar scalar, Hosts sizes) {
 
 void host_release(HostCode *host, HostArray array) {
   emit_unary(host->builder, OP_RELEASE, array.buffer.value);
+}
+
+Host host_try_to_allocate(HostCode *host, Host is_wanted, Scalar scalar, Hosts sizes,
+                          HostArray *array) {
+  Builder *builder = host->builder;
+  Value *null = literal_integer(builder, SCALAR_PTR, 0);
+  Values outcome = VALUES(boolean(builder, false), null, null);
+  IF (host, is_wanted, VAR(outcome)) {
+    emit(builder, OP_BEGIN_TRIAL, NO_VALUES);
+    region_begin(builder, op_begin(builder, OP_ATTEMPT, outcome));
+    HostArray made = host_allocate(host, scalar, sizes);
+    outcome =
+        body_end(builder, VALUES(boolean(builder, true), made.buffer.value, made.address.value));
+    emit(builder, OP_END_TRIAL, NO_VALUES);
+  }
+  Array dense = array_dense(builder, (Pointer){outcome.at[2], .scalar = scalar}, values_of(sizes));
+  dense.buffer = outcome.at[1];
+  *array = host_array_of(dense);
+  return as_host(outcome.at[0]);
 }
 
 HostArrays host_allocate_tuples(HostCode *host, Values like, Host count) {

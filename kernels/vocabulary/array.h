@@ -38,7 +38,11 @@ Pointer host_pointer(HostArray array);
 // A new dense array in global memory, and the end of it.
 HostArray host_allocate(HostCode *host, Scalar scalar, Hosts sizes);
 void host_release(HostCode *host, HostArray array);
-// The same for `count` tuples like this one, which pass from one launch to another.
+// For an array that the code can do without. Gives whether it is wanted and the device has room for
+// it, and only then is it allocated.
+Host host_try_to_allocate(HostCode *host, Host is_wanted, Scalar scalar, Hosts sizes,
+                          HostArray *array);
+// Dense arrays for `count` tuples like this one, which pass from one launch to another.
 HostArrays host_allocate_tuples(HostCode *host, Values like, Host count);
 void host_release_tuples(HostCode *host, HostArrays arrays);
 

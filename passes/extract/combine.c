@@ -103,6 +103,20 @@ static Values finish_scan(const MapNest *nest, const Op *op, Op *wider) {
   return distribute_mapped(&inner, post);
 }
 
+// Where threads would loop over arrays that other kernels make, the body has the versions of a map.
+static Values distribute_body(const MapNest *nest, MapNest *inner, const Op *op) {
+  const Region *body = op->regions.at[0];
+  if (loops_over_own_arrays(nest->plan, body)) {
+    Op as_map = *op;
+    as_map.code = OP_SEGMAP;
+    as_map.regions.count = 1;
+    as_map.attributes.flags &= ~(unsigned)FLAG_COMMUTATIVE;
+    return emit_versions(nest, inner, &as_map);
+  }
+  place_indices(inner, body->parameters);
+  return distribute_mapped(inner, body);
+}
+
 void distribute_combining(MapNest *nest, const Op *op) {
   Builder *builder = nest->builder;
   Arena *arena = nest->pass->scratch;
@@ -112,8 +126,7 @@ void distribute_combining(MapNest *nest, const Op *op) {
   // A body that has parallelism of its own runs first, as a map.
   Values arrays = NO_VALUES;
   if (!region_plan(nest->plan, body)->is_flat) {
-    place_indices(&inner, body->parameters);
-    arrays = distribute_mapped(&inner, body);
+    arrays = distribute_body(nest, &inner, op);
   }
 
   Op *wider = segop_begin_like(builder, op, inner.sizes, tagged_inits(nest, op));

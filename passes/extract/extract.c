@@ -100,6 +100,7 @@ static bool extract_op(Rewriter *rewriter, Op *op) {
     // With the mark on the op itself, and not on a loop around it, it gets one thread.
     clone_as_it_is(rewriter, op)->attributes.flags |= FLAG_SEQUENTIAL;
   } else {
+    keep_short_windows_sequential(op);
     const Distribution *plan = plan_extraction(pass, op);
     remark_on_regions(plan, op);
     distribute_nest(plan, rewriter);

@@ -8,14 +8,12 @@
 //   }                                              put(acc; ...; value: for(k; init: row) { ... })
 //                                                }
 //                                                close(acc)
+#include "ir/analysis/aliases.h"
 #include "ir/analysis/costs.h"
 #include "ir/analysis/segops.h"
 #include "ir/walk.h"
+#include "passes/common/distribution/row_loops.h"
 #include "passes/extract/rules.h"
-
-enum {
-  MAX_PRODUCT_DEPTH = 3
-};
 
 const Loan *loan_of(const Distribution *plan, const Op *op) {
   return map_get(&facts_of(plan)->loans, op);
@@ -25,46 +23,29 @@ bool is_large_work(const Op *op) {
   return parallel_sizes(op).count > 0 && !is_marked_sequential(op);
 }
 
-// A count without the literals that are added to it or limit it: m for max(m - 1, 0).
-static const Value *without_margins(const Value *count) {
-  while ((op_is_addition(count->op) || value_defined_by(count, OP_MAX)) &&
-         count->op->operands.at[1]->kind == VALUE_LITERAL) {
-    count = count->op->operands.at[0];
-  }
-  return count;
-}
-
-// Whether the count is about the size, or has a factor that is. `depth` limits the search.
-static bool reaches_size(const Value *count, const Value *size, int depth) {
-  count = without_margins(count);
-  if (count->kind == VALUE_LITERAL && size->kind == VALUE_LITERAL) {
-    return value_integer(count) >= value_integer(size) / 2;
-  }
-  const Op *product = depth > 0 ? value_defined_by(count, OP_MUL) : NULL;
-  return count == size || (product && (reaches_size(product->operands.at[0], size, depth - 1) ||
-                                       reaches_size(product->operands.at[1], size, depth - 1)));
-}
-
-// Whether the op is a `for` or a segop that has such a count.
-static bool counts_to(Op *op, void *size) {
-  Values counts = op->code == OP_FOR || op_is_segop(op) ? op_inputs(op) : NO_VALUES;
-  for (size_t i = 0; i < counts.count; i++) {
-    if (reaches_size(counts.at[i], without_margins(size), MAX_PRODUCT_DEPTH)) {
-      return true;
-    }
-  }
-  return false;
-}
-
 // It is if the array is small, or if the op goes along each of its long axes anyway.
 bool is_cheap_to_copy(const Value *array, Op *op) {
   for (size_t axis = 0; axis < value_rank(array); axis++) {
     Value *size = value_size(array, axis);
-    if (!is_tiny(VALUES(size)) && !walk_op(op, counts_to, size)) {
+    if (!is_tiny(VALUES(size)) && !counts_to(op, size)) {
       return fits_registers(array->type);
     }
   }
   return true;
+}
+
+bool loops_over_own_arrays(const Distribution *plan, const Region *region) {
+  FOR_EACH_OP (op, region) {
+    bool is_loop = op_is_loop(op) && has_role(plan, op, ROLE_SEQUENTIAL);
+    Values used = is_loop ? op_plan(plan, op)->free : NO_VALUES;
+    for (size_t i = 0; i < used.count; i++) {
+      const Value *array = viewed_array(used.at[i]);
+      if (!is_tiny(array->type.sizes) && !is_invariant(plan, array)) {
+        return true;
+      }
+    }
+  }
+  return false;
 }
 
 // An op that has parallel work inside is left to be flattened.

@@ -7,6 +7,7 @@
 #include "ir/analysis/segops.h"
 #include "ir/guards.h"
 #include "ir/walk.h"
+#include "passes/common/distribution/row_loops.h"
 #include "passes/common/loops.h"
 
 enum {
@@ -102,14 +103,6 @@ static size_t repetition_cost(const Distribution *plan, Op *op) {
 }
 
 // Updates in sequential code.
-
-// Whether a thread makes the op's result about as fast as it could copy it.
-static bool is_light(const Op *op) {
-  if (op->code == OP_SEGMAP) {
-    return !region_contains_trait(op->regions.at[0], TRAIT_REPEATS);
-  }
-  return op->regions.count == 0 && op->code != OP_CLOSE;
-}
 
 // Whether the op is inside the loop, with no segop between them.
 static bool is_loop_around(const Op *loop, const Op *op) {

@@ -52,6 +52,10 @@ bool demand_invariant(Distribution *plan, Values values);
 // ones that are new to it.
 Values find_updated(Map *seen, Op *op);
 
+// windows.c
+
+void keep_short_windows_sequential(Op *root);
+
 // loans.c
 
 // Sequential code that borrows rows of expanded arrays, and updates them where they are.
@@ -66,6 +70,8 @@ const Loan *loan_of(const Distribution *plan, const Op *op);
 bool plan_loan(Distribution *plan, Op *op, const char *reason);
 // Whether a thread that ran the op would hardly notice the cost of copying the array first.
 bool is_cheap_to_copy(const Value *array, Op *op);
+// Whether the region has a sequential loop that works on arrays which the nest makes.
+bool loops_over_own_arrays(const Distribution *plan, const Region *region);
 // Whether the op has parallel_sizes, and no attribute keeps it sequential.
 bool is_large_work(const Op *op);
 

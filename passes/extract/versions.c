@@ -37,7 +37,7 @@ static bool has_uneven_control(const Distribution *plan, const Region *body) {
 
 // Roughly how many launches the distributed region has, where a loop counts for two.
 static size_t count_launches(const Distribution *plan, const Region *region) {
-  size_t count = 0;
+  size_t count = loops_over_own_arrays(plan, region);
   FOR_EACH_OP (op, region) {
     const OpPlan *planned = op_plan(plan, op);
     if (planned->role != ROLE_DISTRIBUTED || !planned->is_worthwhile) {

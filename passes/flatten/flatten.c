@@ -20,6 +20,7 @@
 #include "ir/guards.h"
 #include "ir/walk.h"
 #include "passes/common/dead.h"
+#include "passes/common/distribution/row_loops.h"
 #include "passes/common/fallback.h"
 #include "passes/common/loops.h"
 #include "passes/common/operands.h"
@@ -99,6 +100,13 @@ static Values flatten_combining(Pass *pass, Rewriter *rewriter, const Op *op) {
   return op_end(builder, clone);
 }
 
+static Values flattened_sizes(Op *op, const Op *root) {
+  if (!is_parallel_work(op, root)) {
+    return NO_VALUES;
+  }
+  return parallel_sizes(op).count > 0 ? parallel_sizes(op) : copied_sizes(op, root);
+}
+
 static bool leaves_work_to_threads(const Op *op) {
   if (!op_is_segop(op) || op_has_flag(op, FLAG_TEAM | FLAG_TILED | FLAG_THREADS) ||
       op_is_in_thread(op) || why_not_parallel(op)) {
@@ -116,6 +124,10 @@ static bool leaves_work_to_threads(const Op *op) {
 static bool flatten_op(Rewriter *rewriter, Op *op) {
   Pass *pass = rewriter->state;
   if (!leaves_work_to_threads(op)) {
+    return false;
+  }
+  if (op->code == OP_SEGMAP && pass->settings->versions != VERSIONS_FLAT &&
+      is_outweighed_by_loops(pass->scratch, op, flattened_sizes)) {
     return false;
   }
   // The pass reads its own storage only where it has written it.

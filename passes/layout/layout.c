@@ -19,6 +19,7 @@
 #include "passes/layout/align.h"
 #include "passes/layout/chunks.h"
 #include "passes/layout/columns.h"
+#include "passes/layout/rows.h"
 #include "passes/passes.h"
 
 enum {
@@ -34,6 +35,8 @@ typedef struct {
   // From an array to its *demand*: the AxisOrder in which it must be stored, because a result, a
   // loop or an update takes it in that order.
   Map demands;
+  Map carried; // From the result of a loop to the AxisOrder in which that carries it.
+  Uses uses;
 } LayoutChooser;
 
 static void note_demand(LayoutChooser *layout, Value *value, AxisOrder order) {
@@ -44,11 +47,24 @@ static void note_demand(LayoutChooser *layout, Value *value, AxisOrder order) {
   }
 }
 
-// What is demanded of a branch's result is demanded of what its arms yield.
+// The order in which a branch or a loop passes on one of its results. What is demanded of a
+// branch's result is demanded of what its arms yield.
 static AxisOrder yield_order(const LayoutChooser *layout, const Op *op, size_t position) {
-  const AxisOrder *demand =
-      op && op->code == OP_IF ? map_get(&layout->demands, op->results.at[position]) : NULL;
-  return demand ? *demand : axes_natural();
+  const Map *orders = op && op->code == OP_IF ? &layout->demands : &layout->carried;
+  bool has_result = op && position < op->results.count;
+  const AxisOrder *order = has_result ? map_get(orders, op->results.at[position]) : NULL;
+  return order ? *order : axes_natural();
+}
+
+static void choose_carried_orders(LayoutChooser *layout, const Op *loop) {
+  for (size_t i = 0; i < loop->results.count; i++) {
+    AxisOrder *order = ARENA_NEW(layout->pass->scratch, AxisOrder);
+    *order = choose_carried_order(layout->pass->scratch, &layout->uses, loop, i);
+    if (!axes_stay_from(*order, 0)) {
+      map_put(&layout->carried, loop->results.at[i], order);
+      note_demand(layout, loop_inits(loop).at[i], *order);
+    }
+  }
 }
 
 static void find_demands(LayoutChooser *layout, const Region *region) {
@@ -61,6 +77,9 @@ static void find_demands(LayoutChooser *layout, const Region *region) {
     }
     for (size_t i = 0; i < op->operands.count; i++) {
       note_demand(layout, op->operands.at[i], axes_natural());
+    }
+    if (op_is_loop(op)) {
+      choose_carried_orders(layout, op);
     }
     for (size_t i = 0; i < op->regions.count; i++) {
       find_demands(layout, op->regions.at[i]);
@@ -183,8 +202,46 @@ static Values emit_both_versions(Rewriter *rewriter, const Op *op, size_t lane_a
 }
 
 static Values emit_in_own_order(Rewriter *rewriter, Op *op) {
+  if (body_loops_along_rows(rewriter->values.arena, op)) {
+    return emit_after_own_map(rewriter, op);
+  }
   Values aligned = emit_aligned_reduction(rewriter, op);
   return aligned.count > 0 ? aligned : emit_reordered(rewriter, op, axes_natural());
+}
+
+// The order in which a map stores one of its results, if that puts its rows side by side. They are
+// stored so where that is demanded, or suits all that read them.
+static AxisOrder order_across(const LayoutChooser *layout, const Value *result) {
+  size_t rank = op_inputs(result->op).count;
+  const AxisOrder *demand = map_get(&layout->demands, result);
+  if (value_rank(result) == rank) {
+    return axes_natural();
+  }
+  if (demand) {
+    return demand->axes[value_rank(result) - 1] < rank ? *demand : axes_natural();
+  }
+  bool suits = readers_follow_rows(layout->pass->scratch, &layout->uses, result);
+  return suits ? rows_across(result, rank) : axes_natural();
+}
+
+// Emits nothing, and returns no values, if the map stores no rows side by side.
+static Values emit_with_rows_across(Rewriter *rewriter, const Op *op) {
+  const LayoutChooser *layout = rewriter->state;
+  size_t rank = op_inputs(op).count;
+  AxisOrder *stored = ARENA_ARRAY(layout->pass->scratch, AxisOrder, op->results.count);
+  size_t lane_axis = rank;
+  for (size_t i = 0; i < op->results.count; i++) {
+    stored[i] = order_across(layout, op->results.at[i]);
+    if (!axes_stay_from(stored[i], rank)) {
+      lane_axis = stored[i].axes[value_rank(op->results.at[i]) - 1];
+    }
+  }
+  if (lane_axis == rank || !can_store_rows_across(layout->pass->scratch, op)) {
+    return NO_VALUES;
+  }
+  pass_remark(layout->pass, REMARK_DONE, op->attributes.location,
+              "map stores its rows side by side, so that accesses coalesce");
+  return emit_storing_across(rewriter, op, axes_moving(lane_axis, rank - 1), stored);
 }
 
 static Values lay_out_segop(Rewriter *rewriter, Op *op) {
@@ -194,6 +251,10 @@ static Values lay_out_segop(Rewriter *rewriter, Op *op) {
   size_t movable = op->code == OP_SEGMAP ? rank : rank - 1;
   if (movable == 0 || op_has_flag(op, FLAG_SEQUENTIAL | FLAG_TEAM | FLAG_TILED)) {
     return emit_in_own_order(rewriter, op);
+  }
+  Values across = op->code == OP_SEGMAP ? emit_with_rows_across(rewriter, op) : NO_VALUES;
+  if (across.count > 0) {
+    return across;
   }
   StridedAccesses strides = count_strided_accesses(layout->pass->scratch, op, rewriter);
   size_t best = best_axis(op, &strides, movable);
@@ -216,31 +277,57 @@ static Values lay_out_segop(Rewriter *rewriter, Op *op) {
   return emit_reordered(rewriter, op, order);
 }
 
-// Both arms store each result in the order that is demanded of it.
-static void lay_out_branch(Rewriter *rewriter, const Op *op) {
+// An array with its axes in this order, and stored so.
+static Value *emit_stored_in_order(Builder *builder, Value *array, AxisOrder order) {
+  AxisOrder behind = order;
+  Value *stored = under_permutations(array, &behind);
+  return axes_stay_from(behind, 0) ? stored
+                                   : emit_dense_copy(builder, emit_permuted(builder, array, order));
+}
+
+// Binds a branch's or a loop's values to views of those that stand for them.
+static void bind_passed_on(Rewriter *rewriter, const Op *op, Values old, Values stored) {
+  for (size_t i = 0; i < old.count; i++) {
+    AxisOrder order = axes_inverse(yield_order(rewriter->state, op, i));
+    stored.at[i]->name = old.at[i]->name;
+    rewrite_bind(rewriter, old.at[i], emit_permuted(rewriter->builder, stored.at[i], order));
+  }
+}
+
+// A branch or a loop passes on each result in the order that has been chosen for it.
+static void lay_out_control(Rewriter *rewriter, const Op *op) {
   Builder *builder = rewriter->builder;
-  Op *branch = clone_op_begin(rewriter, op);
-  for (size_t arm = 0; arm < op->regions.count; arm++) {
-    region_begin(builder, branch);
-    Values yields = rewrite_ops(rewriter, op->regions.at[arm]);
+  Op *clone = clone_op_begin(rewriter, op);
+  Values inits = op_is_loop(op) ? loop_inits(clone) : NO_VALUES;
+  for (size_t i = 0; i < inits.count; i++) {
+    AxisOrder order = yield_order(rewriter->state, op, i);
+    inits.at[i] =
+        axes_stay_from(order, 0) ? inits.at[i] : emit_stored_in_order(builder, inits.at[i], order);
+  }
+  for (size_t k = 0; k < op->regions.count; k++) {
+    const Region *region = op->regions.at[k];
+    clone_region_begin(rewriter, clone, region);
+    if (op_is_loop(op)) {
+      bind_passed_on(rewriter, op, loop_carried(region), loop_carried(builder->region));
+    }
+    Values yields = rewrite_ops(rewriter, region);
     for (size_t i = 0; i < yields.count; i++) {
-      AxisOrder order = yield_order(rewriter->state, op, i);
-      yields.at[i] = emit_permuted(builder, yields.at[i], order);
+      yields.at[i] = emit_permuted(builder, yields.at[i], yield_order(rewriter->state, op, i));
     }
     region_end(builder, yields);
   }
-  Values results = op_end(builder, branch);
-  for (size_t i = 0; i < results.count; i++) {
-    AxisOrder order = axes_inverse(yield_order(rewriter->state, op, i));
-    results.at[i]->name = op->results.at[i]->name;
-    rewrite_bind(rewriter, op->results.at[i], emit_permuted(builder, results.at[i], order));
-  }
+  bind_passed_on(rewriter, op, op->results, op_end(builder, clone));
 }
 
 // What is inside a kernel or an accumulator's operator is copied as it is.
 static bool lay_out_op(Rewriter *rewriter, Op *op) {
-  if (op->code == OP_IF) {
-    lay_out_branch(rewriter, op);
+  const LayoutChooser *layout = rewriter->state;
+  if (op->code == OP_IF || set_has_any(&layout->carried, op->results)) {
+    lay_out_control(rewriter, op);
+    return true;
+  }
+  if (op->code == OP_COPY && is_copied_again_by_rows(&layout->uses, op)) {
+    rewrite_bind(rewriter, op->results.at[0], rewritten(rewriter, op->operands.at[0]));
     return true;
   }
   if (!op_is_segop(op) && op->code != OP_OPEN) {
@@ -303,7 +390,8 @@ static void make_results_dense(Pass *pass, Region *body) {
 }
 
 void pass_layout(Pass *pass, Function *function) {
-  LayoutChooser layout = {pass, {.arena = pass->scratch}};
+  LayoutChooser layout = {pass, .demands.arena = pass->scratch, .carried.arena = pass->scratch,
+                          .uses = uses_find(pass->scratch, function)};
   find_demands(&layout, function->body);
   rewrite_function(pass->module, function, pass->scratch, lay_out_op, &layout);
   if (function->is_entry) {

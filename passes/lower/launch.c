@@ -10,6 +10,7 @@
 #include "kernels/map/map.h"
 #include "kernels/ragged/ragged.h"
 #include "kernels/reduce/reduce.h"
+#include "kernels/rows/rows.h"
 #include "kernels/scan/scan.h"
 #include "kernels/sort/sort.h"
 #include "kernels/team/team.h"
@@ -169,9 +170,9 @@ void launch_op(HostCode *host, Op *op) {
   } else if (op_is_team(op)) {
     lower_team(host, op);
   } else if (op->code == OP_SEGMAP) {
-    lower_segmap(host, op);
+    lower_with_rows(host, op, lower_segmap);
   } else if (op->code == OP_SEGREDUCE) {
-    lower_segreduce(host, op);
+    lower_with_rows(host, op, lower_segreduce);
   } else if (op->code == OP_SEGFILTER) {
     if (needs_scratch(op)) {
       trap_raise(host->arena->trap, STATUS_REJECTED, op->attributes.location,
@@ -179,6 +180,6 @@ void launch_op(HostCode *host, Op *op) {
     }
     lower_segfilter(host, op);
   } else {
-    lower_segscan(host, op);
+    lower_with_rows(host, op, lower_segscan);
   }
 }

@@ -3,6 +3,7 @@
 #include "passes/schedule/costs.h"
 
 #include "ir/analysis/costs.h"
+#include "ir/analysis/row_costs.h"
 #include "ir/analysis/segops.h"
 #include "ir/hardware.h"
 #include "ir/walk.h"
@@ -17,8 +18,6 @@ enum {
   // A thread takes this many points of a light body, and has all their reads in flight.
   LIGHT_ITEMS = 8,
   MAX_LIGHT_WEIGHT = 48,
-  // The warps of all multiprocessors take turns at the heap's one counter.
-  ALLOCATION_CYCLES = 750,
   LAUNCHES_FOR_CONTROL = 5,
 };
 
@@ -84,9 +83,7 @@ static Cost segop_cost(CostWalk *walk, EffortMeter *meter, const Op *segop, Form
   meter->lanes = meter_indices(meter, lane_indices(a->arena, segop));
   meter->unrolling = items;
   Effort each = effort_of_point(meter, segop);
-  double allocations = (double)meter->heap_arrays;
-  each.access_cycles = formula_plus(a, each.access_cycles, allocations * ALLOCATION_CYCLES);
-  each.depth = formula_plus(a, each.depth, allocations * DRAM_LATENCY);
+  each = effort_add(a, each, effort_of_allocations(meter));
   each.instructions = formula_plus(a, each.instructions, overhead.instructions);
   each.depth = formula_plus(a, each.depth, overhead.depth / items);
   Formula points = formula_multiply(a, outer, estimate_points(walk->estimator, op_inputs(segop)));
@@ -145,6 +142,11 @@ Cost kernel_cost(CostWalk *walk, const Op *segop) {
                           ? MAP_OVERHEAD
                           : (segop->code == OP_SEGREDUCE ? REDUCE_OVERHEAD : SCAN_OVERHEAD);
   Cost cost = segop_cost(walk, meter, segop, formula_number(walk->algebra, 1), overhead);
+  ThreadRows rows = find_thread_rows(walk->algebra->arena, segop);
+  if (can_be_staged(segop, &rows)) {
+    StageEstimate stage = estimate_stage(estimator, segop, &rows);
+    cost = cost_select(estimator, stage.repays, cheaper_cost(estimator, stage.cost, cost), cost);
+  }
   const Region *body = segop->regions.at[0];
   if (op_has_flag(segop, FLAG_THREADS) || !region_holds(body, is_parallel_work)) {
     return cost;
