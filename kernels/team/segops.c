@@ -12,7 +12,8 @@
 //                 prefix = prefix op total;
 //               }
 //
-// A reduction of several segments gives each to a thread, unless they are few and long.
+// A reduction of several segments gives each to a thread, or to a few if its reads go along the
+// segments, unless they are few and long.
 #include "kernels/team/internal.h"
 
 #include "ir/walk.h"
@@ -168,8 +169,39 @@ static Values reduce_together(Kernel *k, const TeamSegop *segop) {
   return team_reduce(segop->combiner, own, segop->team->lanes);
 }
 
+bool team_groups_segments(Arena *arena, const Op *segop) {
+  const Region *body = segop->regions.at[0];
+  if (!op_has_flag(segop, FLAG_COMMUTATIVE) || region_can_fail(body)) {
+    return false;
+  }
+  AccessPattern pattern = find_access_pattern(arena, body, op_inputs(segop).count);
+  bool reads_rows = false;
+  for (size_t i = 0; i < pattern.along.count; i++) {
+    Values at = op_group(pattern.along.at[i].op, LABEL_AT);
+    reads_rows |= any_is_inside_op(values_slice(at, 0, at.count - 1), segop);
+  }
+  return reads_rows && pattern.across.count == 0;
+}
+
+// Each segment goes to a group of lanes, which is a power of two and has a few elements for each.
+static void reduce_in_groups(Kernel *k, TeamSegop *segop, Values sizes, Value *segments) {
+  Value *length = segment_length(k, segop);
+  Value *most = min(k, min(k, shr(k, length, 2), segop->size), LANES_PER_SEGMENT);
+  Value *log2 = cast(k, lanes_log2_within(k, i64(k, most)), segop->position);
+  Value *lanes = shl(k, cast(k, 1, segop->position), log2);
+  Value *lane = bit_and(k, segop->lane, sub(k, lanes, 1));
+  FOR (k, number, shr(k, segop->lane, log2), segments, shr(k, segop->size, log2)) {
+    segop->segment = indices_within(k, sizes, number);
+    Values own = visit_strided(k, segop, cast(k, 0, segop->position), lane, length, lanes);
+    Values totals = team_reduce(segop->combiner, own, i32(k, lanes));
+    IF (k, eq(k, lane, 0)) {
+      store_yields(k, segop->op->results, segop->segment, totals);
+    }
+  }
+}
+
 // The team takes the segments one at a time if that pays, which is when they are far fewer than
-// both its threads and their own elements. Otherwise each segment goes to one thread.
+// both its threads and their own elements. Otherwise each segment goes to a group or a thread.
 static void reduce_segments(Kernel *k, TeamSegop *segop) {
   Values sizes = values_slice(segop->sizes, 0, segop->sizes.count - 1);
   Value *segments = count_points(k, segop, sizes);
@@ -182,6 +214,8 @@ static void reduce_segments(Kernel *k, TeamSegop *segop) {
         store_yields(k, segop->op->results, segop->segment, totals);
       }
     }
+  } else if (team_groups_segments(k->arena, segop->op)) {
+    reduce_in_groups(k, segop, sizes, segments);
   } else {
     TEAM_ATTEMPT (k, segop) {
       FOR (k, number, segop->lane, segments, segop->size) {

@@ -9,6 +9,7 @@ enum {
   // Of a block whose teams are parts of warps. Four such blocks fit a multiprocessor.
   THREADS_IN_WARP_TEAMS = 128,
   MAX_WARP_TEAMS_BYTES = 48 * 1024,
+  LANES_PER_SEGMENT = 8, // Their f32 elements fill a sector.
 };
 
 // Whether the body's yield at this position is a row that a segop makes only for that. It then goes
@@ -21,6 +22,12 @@ Host team_fits(HostCode *host, Op *segmap);
 void lower_team(HostCode *host, Op *segmap);
 // Tells `heddle explain` why they never run it.
 void remark_team_dropped(HostCode *host, const Op *segmap, const char *reason);
+
+// segops.c
+
+// Whether a reduction of several segments gives each to a group of up to LANES_PER_SEGMENT lanes,
+// whose reads then coalesce, and not to one thread.
+bool team_groups_segments(Arena *arena, const Op *segop);
 
 // carry.c
 

@@ -80,8 +80,7 @@ static TeamEffort share_out(const TeamModel *model, Effort each, Formula element
 }
 
 // The elements of a run share the overhead of a round, and that of each access.
-static double share_left_by_runs(const Algebra *a, const Op *segop, Effort each) {
-  TeamRuns runs = find_team_runs(a->arena, segop);
+static double share_left_by_runs(TeamRuns runs, const Op *segop, Effort each) {
   size_t accesses = runs.accesses.count + segop->results.count - reduction_count(segop);
   double overhead = (double)(1 + accesses) * ROUND_OVERHEAD;
   double saved = overhead - overhead / (double)runs.width;
@@ -94,18 +93,45 @@ static Effort measure_point(const TeamModel *model, const Op *segop, size_t lane
   meter->lanes = meter_indices(meter, values_slice(body->parameters, lane_axis, 1));
   bool is_unrolled = segop->code != OP_SEGSCAN && region_weight(body) <= MAX_UNROLLED_WEIGHT;
   meter->unrolling = is_unrolled ? UNROLLED_ELEMENTS : 1;
+  const Algebra *a = model->algebra;
+  TeamRuns runs = find_team_runs(a->arena, segop);
+  // The assembler unrolls a short loop over runs again.
+  meter->unrolling *=
+      runs.width > 1 && region_weight(body) * runs.width <= MAX_UNROLLED_WEIGHT ? 2 : 1;
   Effort each = effort_of_point(meter, segop);
   meter->unrolling = 1;
-  const Algebra *a = model->algebra;
   each = effort_add(a, each, simple_effort(a, ROUND_OVERHEAD, 0, 0));
-  each.instructions = formula_times(a, each.instructions, share_left_by_runs(a, segop, each));
+  double left = share_left_by_runs(runs, segop, each);
+  each.instructions = formula_times(a, each.instructions, left);
+  each.depth = formula_times(a, each.depth, left);
   return each;
+}
+
+// A few lanes take each segment, and then combine their totals.
+static TeamEffort grouped_effort(const TeamModel *model, const Op *segop) {
+  const Algebra *a = model->algebra;
+  Values sizes = op_inputs(segop);
+  size_t last = sizes.count - 1;
+  Formula share =
+      formula_times(a, estimate_size(model->estimator, sizes.at[last]), 1.0 / LANES_PER_SEGMENT);
+  TeamModel group = *model;
+  group.is_block = false;
+  Effort each = effort_add(a, effort_repeated(a, measure_point(model, segop, last), share),
+                           collective_effort(&group, segop));
+  Formula lanes = formula_times(a, estimate_points(model->estimator, values_slice(sizes, 0, last)),
+                                LANES_PER_SEGMENT);
+  TeamEffort effort = share_out(model, each, lanes);
+  effort.own = effort_repeated(a, each, count_rounds(model, lanes));
+  return effort;
 }
 
 static TeamEffort segop_effort(const TeamModel *model, const Op *segop) {
   const Algebra *a = model->algebra;
   Values sizes = op_inputs(segop);
   size_t last = sizes.count - 1;
+  if (segop->code == OP_SEGREDUCE && last > 0 && team_groups_segments(a->arena, segop)) {
+    return grouped_effort(model, segop);
+  }
   if (segop->code == OP_SEGREDUCE && last > 0) {
     // A thread takes each segment.
     Effort each = effort_repeated(a, measure_point(model, segop, last - 1),
