@@ -1,8 +1,8 @@
 // Lets maps that do not depend on each other share a launch, whatever their sizes and types:
 //
-//   as = segmap(n) |i| { ... }            as, bs = if(the launch that this saves matters) {
-//   bs = segmap(m, k) |i, j| { ... }  =>    yield together { as = segmap(n) ...; bs = segmap(m, k) ... }
-//                                         } else { the two as they were }
+//   as = segmap(n) ...            as, bs = if(the launch that this saves matters) {
+//   bs = segmap(m, k) ...   =>      yield together { as = segmap(n) ...; bs = segmap(m, k) ... }
+//                                 } else { the two as they were }
 //
 // Maps sink to the last of their group, and never rise, so no array is made sooner than it was. But
 // all their inputs and results are alive at once. So maps that take long enough to hide the cost of

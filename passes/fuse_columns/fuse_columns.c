@@ -5,7 +5,7 @@
 //   cs = segmap(d) |j| { yield segreduce(n) |i| { yield xs[i, j] } }
 //
 //   =>  rs, cs = #[versions] if(n >= rows_from) { one pass, in teams that take whole rows }
-//                else { #[versions] if(d >= strips_from) { one pass, in teams that take strips }
+//                else { #[versions] if(n >= strips_from) { one pass, in teams that take strips }
 //                       else { the two as they were } }
 #include "passes/fuse_columns/crossing.h"
 

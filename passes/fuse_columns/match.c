@@ -133,9 +133,10 @@ static Value *read_by_column(Arena *arena, const RowNest *rows, const Op *reduct
                              bool is_of_matrix) {
   Values at = op->code == OP_INDEX ? op_group(op, LABEL_AT) : NO_VALUES;
   const Value *column = reduction->parent->parameters.at[0];
-  if (at.count <= is_of_matrix || (is_of_matrix && at.at[--at.count] != column)) {
+  if (at.count <= is_of_matrix || (is_of_matrix && at.at[at.count - 1] != column)) {
     return NULL;
   }
+  at.count -= is_of_matrix;
   Value *array = op->operands.at[0];
   if (at.count == rows->sizes.count) {
     return are_row_indices(arena, rows, reduction, at) ? array : NULL;
