@@ -11,7 +11,9 @@ enum {
 enum {
   BOUNDED_BELOW = 1,
   BOUNDED_ABOVE = 2,
-  BOUNDED = BOUNDED_BELOW | BOUNDED_ABOVE
+  BOUNDED = BOUNDED_BELOW | BOUNDED_ABOVE,
+  // Beside those, in the bits of a parameter.
+  STANDS_FOR_NATURAL = 4,
 };
 
 static unsigned bounds_of(const Value *value, int depth);
@@ -87,8 +89,8 @@ static unsigned bounds_of(const Value *value, int depth) {
   if (scalar_bytes(value->type.scalar) <= sizeof(int16_t)) {
     return BOUNDED;
   }
-  if (value->kind == VALUE_PARAMETER && value->bits != 0) {
-    return (unsigned)value->bits;
+  if (value->kind == VALUE_PARAMETER && (value->bits & BOUNDED)) {
+    return (unsigned)value->bits & BOUNDED;
   }
   if (depth < 0) {
     return 0;
@@ -108,8 +110,43 @@ bool count_is_modest(const Value *count) {
   return bounds_of(count, MAX_DEPTH) & BOUNDED_ABOVE;
 }
 
+static bool is_natural_within(const Value *value, int depth) {
+  if (value->kind == VALUE_LITERAL) {
+    return value_integer(value) >= 0;
+  }
+  if (value->kind == VALUE_SIZE || counter_limit(value) ||
+      (value->kind == VALUE_PARAMETER && (value->bits & STANDS_FOR_NATURAL))) {
+    return true;
+  }
+  const Op *op = depth > 0 ? value->op : NULL;
+  if (!op) {
+    return false;
+  }
+  switch (op->code) {
+  case OP_MAX:
+    return is_natural_within(op->operands.at[1], depth - 1) ||
+           is_natural_within(op->operands.at[0], depth - 1);
+  case OP_REM:
+  case OP_SHR:
+    return is_natural_within(op->operands.at[0], depth - 1);
+  case OP_MIN:
+  case OP_DIV:
+    return is_natural_within(op->operands.at[1], depth - 1) &&
+           is_natural_within(op->operands.at[0], depth - 1);
+  default:
+    return false;
+  }
+}
+
+bool is_plainly_natural(const Value *value) {
+  return is_natural_within(value, MAX_DEPTH);
+}
+
 void inherit_modesty(Value *parameter, const Value *argument) {
   parameter->bits = bounds_of(argument, MAX_DEPTH);
+  if (argument->type.scalar == SCALAR_I64 && is_plainly_natural(argument)) {
+    parameter->bits |= STANDS_FOR_NATURAL;
+  }
 }
 
 bool counts_are_modest(Values counts) {

@@ -10,5 +10,7 @@ bool count_is_modest(const Value *count);
 bool counts_are_modest(Values counts);
 // For code that is outlined: makes a scalar parameter as modest as the value that it stands for.
 void inherit_modesty(Value *parameter, const Value *argument);
+// Whether its definition alone shows that an i64 is not negative. A parameter inherits that too.
+bool is_plainly_natural(const Value *value);
 
 #endif

@@ -1,11 +1,13 @@
 #include "ir/analysis/costs.h"
 
+#include "ir/analysis/digits.h"
 #include "ir/builder.h"
 #include "ir/walk.h"
 
 enum {
   MAX_REGISTER_ELEMENTS = 32,
   LIBRARY_CALL_WEIGHT = 20,
+  INDEX_DIVISION_WEIGHT = 4,
 };
 
 static Value *storage_origin(Value *array, const Region *region);
@@ -160,7 +162,8 @@ static bool add_weight(Op *op, void *weight) {
     return true;
   }
   bool is_long = op_has_trait(op, TRAIT_LIBRARY | TRAIT_DIVIDES | TRAIT_EFFECT);
-  *(size_t *)weight += is_long ? LIBRARY_CALL_WEIGHT : 1;
+  size_t own = is_long ? LIBRARY_CALL_WEIGHT : 1;
+  *(size_t *)weight += divides_index_by_size(op) ? INDEX_DIVISION_WEIGHT : own;
   return false;
 }
 

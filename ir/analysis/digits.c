@@ -1,39 +1,22 @@
 #include "ir/analysis/digits.h"
 
+#include "ir/analysis/segops.h"
+#include "ir/modest.h"
+
 enum {
   // How far the definition of a size is followed.
   MAX_DEPTH = 10
 };
 
-static bool is_natural_within(const Value *value, int depth) {
-  if (value->kind == VALUE_LITERAL) {
-    return value_integer(value) >= 0;
-  }
-  if (value->kind == VALUE_SIZE || counter_limit(value)) {
-    return true;
-  }
-  const Op *op = depth > 0 ? value->op : NULL;
-  if (!op) {
-    return false;
-  }
-  switch (op->code) {
-  case OP_MAX:
-    return is_natural_within(op->operands.at[1], depth - 1) ||
-           is_natural_within(op->operands.at[0], depth - 1);
-  case OP_REM:
-  case OP_SHR:
-    return is_natural_within(op->operands.at[0], depth - 1);
-  case OP_MIN:
-  case OP_DIV:
-    return is_natural_within(op->operands.at[1], depth - 1) &&
-           is_natural_within(op->operands.at[0], depth - 1);
-  default:
-    return false;
-  }
+bool is_known_on_host(const Value *value) {
+  const Op *around = value_is_constant(value) ? NULL : value_region(value)->parent;
+  return !around || !(op_is_segop(around) || op_is_in_thread(around));
 }
 
-bool is_plainly_natural(const Value *value) {
-  return is_natural_within(value, MAX_DEPTH);
+bool divides_index_by_size(const Op *op) {
+  return (op->code == OP_DIV || op->code == OP_REM) &&
+         op->results.at[0]->type.scalar == SCALAR_I64 && is_plainly_natural(op->operands.at[0]) &&
+         is_plainly_natural(op->operands.at[1]) && is_known_on_host(op->operands.at[1]);
 }
 
 // Products.
@@ -71,7 +54,7 @@ bool size_product_divide(Arena *arena, SizeProduct dividend, SizeProduct divisor
     return false;
   }
   Values left = values_copy(arena, dividend.factors);
-  for (size_t i = 0; i < divisor.factors.count; i++) {
+  for (size_t i = 0; dividend.scale != 0 && i < divisor.factors.count; i++) {
     size_t found = 0;
     while (found < left.count && left.at[found] != divisor.factors.at[i]) {
       found++;
@@ -102,7 +85,8 @@ static bool find_split(Arena *arena, Digit number, Digit *high, Digit *low) {
       continue;
     }
     SizeProduct size = {.scale = 1};
-    if (!divisor && multiply_by(arena, &size, op->operands.at[1], MAX_DEPTH) &&
+    if (!divisor && !value_is_inside(op->operands.at[1], body) &&
+        multiply_by(arena, &size, op->operands.at[1], MAX_DEPTH) &&
         size_product_divide(arena, number.size, size, &high->size)) {
       divisor = op->operands.at[1];
       low->size = size;
@@ -143,6 +127,12 @@ Digits find_digits(Arena *arena, const Op *segop) {
   return digits;
 }
 
+Digits find_digits_of_multiple(Arena *arena, const Op *segop) {
+  Digits digits = {0};
+  add_digits(arena, &digits, (Digit){.index = last_index(arena, segop).index});
+  return digits;
+}
+
 Digits whole_index(Arena *arena, const Op *segop) {
   Digits digits = {0};
   VECTOR_PUSH(arena, &digits.list, last_index(arena, segop));
@@ -173,11 +163,10 @@ static bool gives_group(const Digits *digits, const Op *op) {
 }
 
 Values inline_at_digits(Rewriter *rewriter, const Op *segop, const Digits *digits, Values leading,
-                        Values indices) {
+                        Values sizes, Values indices) {
   Builder *builder = rewriter->builder;
   const Region *body = segop->regions.at[0];
   rewrite_bind_all(rewriter, values_slice(body->parameters, 0, leading.count), leading);
-  Values sizes = indices.count > 1 ? emit_digit_sizes(rewriter, digits) : NO_VALUES;
   for (size_t i = 0; i < digits->groups.count; i++) {
     DigitGroup group = digits->groups.at[i];
     Value *number = indices.at[group.first];

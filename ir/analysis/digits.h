@@ -26,8 +26,12 @@ SizeProduct size_product(Arena *arena, Values sizes);
 bool size_product_divide(Arena *arena, SizeProduct dividend, SizeProduct divisor,
                          SizeProduct *quotient);
 bool size_products_equal(Arena *arena, SizeProduct first, SizeProduct second);
-// Whether its definition alone shows that an i64 is not negative.
-bool is_plainly_natural(const Value *value);
+
+// Whether all threads of the kernel around it have one value for it, which the host knows.
+bool is_known_on_host(const Value *value);
+// Whether it is a quotient or a remainder of an index, by a size that the host knows. That takes a
+// thread only a few multiplications.
+bool divides_index_by_size(const Op *op);
 
 typedef struct {
   Value *index; // Null if the body has no use for it.
@@ -48,14 +52,17 @@ typedef struct {
 
 // Of the last axis. An index that is not split is its own one digit.
 Digits find_digits(Arena *arena, const Op *segop);
-// That one digit, whatever the body does with it.
+// The same for an axis whose size is taken to be a multiple of whatever the index is divided by.
+// The first digit's size is then given as 0.
+Digits find_digits_of_multiple(Arena *arena, const Op *segop);
+// The index as one digit, whatever the body does with it.
 Digits whole_index(Arena *arena, const Op *segop);
 
-// The next two take the sizes' factors through the rewriter.
+// Takes the sizes' factors through the rewriter.
 Values emit_digit_sizes(Rewriter *rewriter, const Digits *digits);
 // Rewrites the segop's body at the cursor, with no division for the digits, and returns its yields.
 // `leading` are the indices along its other axes.
 Values inline_at_digits(Rewriter *rewriter, const Op *segop, const Digits *digits, Values leading,
-                        Values indices);
+                        Values sizes, Values indices);
 
 #endif

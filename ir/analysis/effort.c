@@ -3,6 +3,7 @@
 #include "ir/analysis/aliases.h"
 #include "ir/analysis/coalescing.h"
 #include "ir/analysis/costs.h"
+#include "ir/analysis/digits.h"
 #include "ir/analysis/segops.h"
 #include "ir/hardware.h"
 
@@ -270,7 +271,9 @@ double count_instructions(const Op *op) {
   Scalar scalar = op->operands.at[0]->type.scalar;
   bool is_wide = scalar_bytes(scalar) == sizeof(uint64_t);
   if (scalar_is(scalar, CLASS_INTEGER) && op_has_trait(op, TRAIT_DIVIDES)) {
-    return op->operands.at[1]->kind == VALUE_LITERAL ? DIVISION_BY_LITERAL : INTEGER_DIVISION;
+    return op->operands.at[1]->kind == VALUE_LITERAL || divides_index_by_size(op)
+               ? DIVISION_BY_LITERAL
+               : INTEGER_DIVISION;
   }
   double count = 0;
   if (op_calls_library(op)) {

@@ -38,7 +38,7 @@ static void classify_read(Arena *arena, const AccessSurvey *survey, Op *read) {
   }
 }
 
-static bool is_among(AffineReads reads, const Op *op) {
+bool is_among(AffineReads reads, const Op *op) {
   for (size_t i = 0; i < reads.count; i++) {
     if (reads.at[i].op == op) {
       return true;
@@ -146,12 +146,15 @@ Values read_indices(Kernel *k, AffineRead read, Values indices) {
   return at;
 }
 
-Values read_vector(Kernel *k, AffineRead read, Values indices, size_t width) {
-  Array array = lowered_array(k, read.op->operands.at[0]);
+Values load_contiguous(Kernel *k, const Op *read, Values at, size_t width) {
+  Array array = lowered_array(k, read->operands.at[0]);
   array.strides = values_copy(k->arena, array.strides);
   array.strides.at[array.strides.count - 1] = i64(k, 1);
-  return load_vector(k, element_to_read(k->lowering, array, read_indices(k, read, indices)), 0,
-                     width);
+  return load_vector(k, element_to_read(k->lowering, array, at), 0, width);
+}
+
+Values read_vector(Kernel *k, AffineRead read, Values indices, size_t width) {
+  return load_contiguous(k, read.op, read_indices(k, read, indices), width);
 }
 
 void lower_body(Kernel *k, const Region *body, AffineReads reads) {

@@ -16,6 +16,8 @@ typedef struct {
 
 typedef VECTOR(AffineRead) AffineReads;
 
+bool is_among(AffineReads reads, const Op *op);
+
 typedef struct {
   AffineReads along;  // Those that follow the last axis of the space, and only with their own last.
   AffineReads across; // Those that follow another, and use the last for an outer axis: transposes.
@@ -43,6 +45,8 @@ Host read_is_vectorisable(HostCode *host, AffineRead read, Hosts sizes, bool is_
 Values read_indices(Kernel *k, AffineRead read, Values indices);
 // `width` neighbours from that point, for a read that is vectorisable.
 Values read_vector(Kernel *k, AffineRead read, Values indices, size_t width);
+// The same from a position in the array of an `index`.
+Values load_contiguous(Kernel *k, const Op *read, Values at, size_t width);
 // Lowers a body whose parameters are bound, and whose `reads` are bound to what they read.
 void lower_body(Kernel *k, const Region *body, AffineReads reads);
 

@@ -19,16 +19,24 @@
 #include "ir/walk.h"
 #include "kernels/common/batches.h"
 #include "kernels/common/small_rows.h"
+#include "kernels/common/splits.h"
 
 enum {
-  RUNS_PER_SECTOR = SECTOR_BYTES / VECTOR_BYTES
+  RUNS_PER_SECTOR = SECTOR_BYTES / VECTOR_BYTES,
+  // How many elements a lane has in flight where a stretch cannot be read in vectors.
+  SINGLE_ROUNDS = 4,
 };
 
 // One sweep, as it is being generated.
 typedef struct {
   const Sweep *sweep;
   AccessPattern pattern;
+  Splits splits; // Those that runs read through.
+  bool divides;  // Whether the body divides the index to find where it reads.
   Value *start;
+  // If all positions are in one segment: its indices, and how far into it `start` is.
+  Values segment;
+  Value *offset;
   size_t width;  // Of a run.
   bool has_runs; // Whether the body is light enough to be unrolled.
 } SweepState;
@@ -38,11 +46,18 @@ static size_t wider(size_t bytes, Scalar scalar) {
 }
 
 // As many elements as fit a vector of the widest array.
-static size_t run_width(const Sweep *sweep, AccessPattern pattern) {
-  if (pattern.is_scattered || pattern.weight >= HEAVY_WEIGHT) {
+static size_t run_width(const SweepState *state) {
+  const Sweep *sweep = state->sweep;
+  AccessPattern pattern = state->pattern;
+  AffineReads split_reads = state->splits.reads;
+  bool is_scattered = split_reads.count > 0 ? state->splits.has_other_reads : pattern.is_scattered;
+  if (is_scattered || pattern.weight >= HEAVY_WEIGHT) {
     return 1;
   }
   size_t bytes = pattern.widest_bytes;
+  for (size_t i = 0; i < split_reads.count; i++) {
+    bytes = wider(bytes, split_reads.at[i].op->results.at[0]->type.scalar);
+  }
   for (size_t i = 0; i < sweep->inputs.count; i++) {
     bytes = wider(bytes, sweep->inputs.at[i].scalar);
   }
@@ -52,23 +67,55 @@ static size_t run_width(const Sweep *sweep, AccessPattern pattern) {
   for (size_t i = 0; i < sweep->results.count; i++) {
     bytes = wider(bytes, sweep->results.at[i]->type.scalar);
   }
-  bool touches_memory = pattern.along.count + sweep->outputs.count + sweep->results.count > 0;
-  return touches_memory ? VECTOR_BYTES / bytes : 1;
+  size_t arrays =
+      pattern.along.count + split_reads.count + sweep->outputs.count + sweep->results.count;
+  size_t width = arrays > 0 ? VECTOR_BYTES / bytes : 1;
+  for (size_t i = 0; split_reads.count > 0 && i < state->splits.divisions.count; i++) {
+    const Value *divisor = state->splits.divisions.at[i]->operands.at[1];
+    while (divisor->kind == VALUE_LITERAL && divisor->bits % width != 0) {
+      width /= 2;
+    }
+  }
+  return width;
+}
+
+static SweepState survey_sweep(Arena *arena, const Sweep *sweep) {
+  SweepState state = {sweep,
+                      .pattern = find_access_pattern(arena, sweep->body, sweep->sizes.count)};
+  if (sweep->follows_splits) {
+    state.splits = find_splits(arena, sweep->body, sweep->sizes.count, state.pattern.along);
+  }
+  state.width = run_width(&state);
+  state.divides = state.splits.divisions.count > 0 && state.pattern.is_scattered;
+  if (state.width == 1 || state.splits.reads.count == 0) {
+    state.splits = (Splits){0};
+  }
+  return state;
 }
 
 size_t sweep_width(Arena *arena, const Sweep *sweep) {
-  return run_width(sweep, find_access_pattern(arena, sweep->body, sweep->sizes.count));
+  return survey_sweep(arena, sweep).width;
 }
 
-static SweepState sweep_begin(Kernel *k, const Sweep *sweep, Value *start) {
-  AccessPattern pattern = find_access_pattern(k->arena, sweep->body, sweep->sizes.count);
-  size_t width = run_width(sweep, pattern);
-  while (sweep->items % width != 0) {
-    width /= 2;
+static SweepState sweep_begin(Arena *arena, const Sweep *sweep, Value *start) {
+  SweepState state = survey_sweep(arena, sweep);
+  while (sweep->items % state.width != 0) {
+    state.width /= 2;
   }
-  size_t weight = pattern.weight + (sweep->operator ? region_weight(sweep->operator) : 0);
-  bool has_runs = sweep->items > 1 && weight * sweep->items <= MAX_UNROLLED_WEIGHT;
-  return (SweepState){sweep, pattern, start, width, has_runs};
+  size_t weight = state.pattern.weight + (sweep->operator ? region_weight(sweep->operator) : 0);
+  state.has_runs = sweep->items > 1 && weight * sweep->items <= MAX_UNROLLED_WEIGHT;
+  state.start = start;
+  return state;
+}
+
+// The indices of the element at a slot, which is also at this position.
+static Values indices_of_slot(Kernel *k, const SweepState *state, Value *slot, Value *position) {
+  if (!state->offset) {
+    return indices_at(k, state->sweep->sizes, position);
+  }
+  Value *last = k->lowering->is_narrow ? widen(k, add(k, i32(k, state->offset), slot))
+                                       : add(k, state->offset, widen(k, slot));
+  return values_concat(k->arena, state->segment, VALUES(last));
 }
 
 // One element.
@@ -166,7 +213,7 @@ static Values accumulate(Kernel *k, const Sweep *sweep, Values carried, Values e
 static Values sweep_single(Kernel *k, const SweepState *state, Value *slot, Values carried) {
   const Sweep *sweep = state->sweep;
   Value *position = add(k, state->start, i64(k, slot));
-  Values indices = indices_at(k, sweep->sizes, position);
+  Values indices = indices_of_slot(k, state, slot, position);
   Values inputs = load_tuple(k, sweep->inputs, slot);
   bind_scalars(k->lowering, sweep->body->parameters, values_concat(k->arena, indices, inputs));
   Values element = sweep_element(k, sweep, (AffineReads){0}, position);
@@ -182,11 +229,12 @@ typedef struct {
   Values indices; // Of the first.
   Values *reads;  // A vector for each read along the space.
   Values *inputs; // A tuple for each element.
+  SplitRun split;
 } Run;
 
 static Run load_run(Kernel *k, const SweepState *state, Value *slot, Value *position) {
   AffineReads reads = state->pattern.along;
-  Run run = {slot, indices_at(k, state->sweep->sizes, position),
+  Run run = {slot, indices_of_slot(k, state, slot, position),
              .reads = ARENA_ARRAY(k->arena, Values, reads.count)};
   for (size_t i = 0; i < reads.count; i++) {
     if (state->pattern.is_flat) {
@@ -196,6 +244,11 @@ static Run load_run(Kernel *k, const SweepState *state, Value *slot, Value *posi
     } else {
       run.reads[i] = read_vector(k, reads.at[i], run.indices, state->width);
     }
+  }
+  if (state->splits.divisions.count > 0) {
+    Values indices = values_slice(state->sweep->body->parameters, 0, run.indices.count);
+    bind_scalars(k->lowering, indices, run.indices);
+    run.split = load_split_run(k, &state->splits, state->width);
   }
   run.inputs = load_tuples(k, state->sweep->inputs, slot, state->width);
   return run;
@@ -210,10 +263,13 @@ static Values compute_run(Kernel *k, const SweepState *state, Run run, Values ca
     Values arguments = values_concat(k->arena, run.indices, run.inputs[j]);
     arguments.at[last] = add(k, arguments.at[last], j);
     bind_scalars(k->lowering, sweep->body->parameters, arguments);
+    AffineReads bound = {0};
     for (size_t i = 0; i < reads.count; i++) {
       bind_scalar(k->lowering, reads.at[i].op->results.at[0], run.reads[i].at[j]);
+      VECTOR_PUSH(k->arena, &bound, reads.at[i]);
     }
-    elements[j] = sweep_element(k, sweep, reads, NULL);
+    bind_split_run(k, &state->splits, run.split, j, &bound);
+    elements[j] = sweep_element(k, sweep, bound, NULL);
     carried = accumulate(k, sweep, carried, elements[j]);
   }
   store_run(k, state, elements, state->width, run.slot);
@@ -221,7 +277,7 @@ static Values compute_run(Kernel *k, const SweepState *state, Run run, Values ca
 }
 
 static bool needs_indices(const SweepState *state) {
-  return !state->pattern.is_flat && state->sweep->sizes.count > 1;
+  return (!state->pattern.is_flat && state->sweep->sizes.count > 1) || state->divides;
 }
 
 // Takes `count` runs that are `distance` slots apart. All loads come first, so that they are in
@@ -272,7 +328,12 @@ static Host allows_runs(HostCode *host, const SweepState *state) {
         read_is_vectorisable(host, pattern.along.at[i], sizes, pattern.is_flat, state->width);
     allowed = both(host, allowed, suits);
   }
-  return allowed;
+  return both(host, allowed, splits_allow_runs(host, &state->splits, state->width));
+}
+
+Host sweep_takes_runs(HostCode *host, const Sweep *sweep) {
+  SweepState state = sweep_begin(host->arena, sweep, NULL);
+  return state.has_runs ? allows_runs(host, &state) : boolean(host, false);
 }
 
 // Tiles.
@@ -332,8 +393,25 @@ static Values sweep_singly(Kernel *k, const SweepState *state, Tile tile, Value 
   return carried;
 }
 
+// With nothing in shared memory, it does not matter which warp takes an element. So all threads
+// share what is left after the whole shares, and the warp at the edge takes no longer than the
+// rest.
+static void sweep_freely(Kernel *k, const SweepState *state, Tile tile, Value *share) {
+  size_t share_size = WARP_SIZE * state->sweep->items;
+  Value *whole = mul(k, i32(k, divide(k, u32(k, tile.count), share_size)), share_size);
+  whole = choose(k, allows_runs(k->host, state), whole, 0);
+  IF (k, lt(k, share, whole)) {
+    Value *first = add(k, share, mul(k, lane_id(k), state->width));
+    sweep_runs(k, state, first, i32(k, WARP_SIZE * state->width),
+               state->sweep->items / state->width, NO_VALUES);
+  }
+  FOR (k, slot, add(k, whole, thread_id(k)), tile.count, k->threads) {
+    sweep_single(k, state, slot, NO_VALUES);
+  }
+}
+
 Values sweep_tile(Kernel *k, const Sweep *sweep, Tile tile, Values carried) {
-  SweepState state = sweep_begin(k, sweep, tile.start);
+  SweepState state = sweep_begin(k->arena, sweep, tile.start);
   Value *lane = lane_id(k);
   Value *share = mul(k, round_down(k, thread_id(k), WARP_SIZE), sweep->items);
   if (has_small_rows(k->arena, sweep)) {
@@ -343,6 +421,11 @@ Values sweep_tile(Kernel *k, const Sweep *sweep, Tile tile, Values carried) {
     } else {
       sweep_singly(k, &state, tile, add(k, share, lane), NO_VALUES);
     }
+    return carried;
+  }
+  if (state.has_runs && !tile.skipped && !sweep->operator &&
+      sweep->inputs.count + sweep->outputs.count == 0) {
+    sweep_freely(k, &state, tile, share);
     return carried;
   }
   Value *takes_runs = state.has_runs ? both(k, allows_runs(k->host, &state),
@@ -390,15 +473,43 @@ static Values sweep_middle(Kernel *k, const SweepState *state, Stretch stretch, 
   return carried;
 }
 
+// Where rows are not whole vectors, a lane still has several elements in flight. It takes whole
+// steps from `first`, unless it `has_vectors`, and adds to `*taken` how many elements that made in
+// all.
+static Values sweep_unaligned(Kernel *k, SweepState state, Stretch stretch, Value *first,
+                              Host has_vectors, Value **taken, Values carried) {
+  HostCode *host = k->host;
+  state.width = 1;
+  state.splits = (Splits){0};
+  Host is_allowed = both(host, is_false(host, has_vectors), allows_runs(host, &state));
+  Value *end = choose(k, is_allowed, stretch.count, first);
+  Value *start = add(k, first, stretch.lane);
+  Value *slot = start;
+  Value *step = mul(k, stretch.lanes, SINGLE_ROUNDS);
+  FOR_WHOLE_STEPS (k, slot, stretch.lane, end, step, VAR(carried)) {
+    carried = sweep_runs(k, &state, slot, stretch.lanes, SINGLE_ROUNDS, carried);
+  }
+  *taken = add(k, *taken, sub(k, slot, start));
+  return carried;
+}
+
 Values sweep_stretch(Kernel *k, const Sweep *sweep, Stretch stretch, Values carried) {
-  SweepState state = sweep_begin(k, sweep, stretch.start);
+  SweepState state = sweep_begin(k->arena, sweep, stretch.start);
+  if (stretch.segment && sweep->sizes.count > 1) {
+    state.segment = indices_at(k, hosts_leading(sweep->sizes), stretch.segment);
+    state.offset = sub(k, stretch.start, mul(k, stretch.segment, hosts_last(sweep->sizes)));
+  }
   Value *head = i32(k, 0);
   Value *middle = i32(k, 0);
   if (state.has_runs) {
     head = count_head(k, &state, stretch);
-    Value *mask = choose(k, allows_runs(k->host, &state), -(int64_t)state.width, middle);
+    Host allowed = allows_runs(k->host, &state);
+    Value *mask = choose(k, allowed, -(int64_t)state.width, middle);
     middle = bit_and(k, sub(k, stretch.count, head), mask);
     carried = sweep_middle(k, &state, stretch, head, add(k, head, middle), carried);
+    if (state.width > 1 && sweep->operator && needs_indices(&state)) {
+      carried = sweep_unaligned(k, state, stretch, head, allowed, &middle, carried);
+    }
   }
   // One loop takes the elements before and after the runs, or all of them if there are no runs.
   FOR (k, i, stretch.lane, sub(k, stretch.count, middle), stretch.lanes, VAR(carried)) {

@@ -29,6 +29,7 @@ typedef struct {
   Value *lane;
   Value *lanes;
   bool starts_aligned; // `start` is a multiple of 32. It must be, if there are inputs or outputs.
+  Value *segment;      // Null, or the number of the one segment that has all the positions.
 } Stretch;
 
 // The body's parameters are the indices and then `inputs`. Its first yields go to `outputs`, or are
@@ -43,6 +44,7 @@ typedef struct {
   Values neutral;         // What the first yields are if the body fails, or outside the tile.
   Values results;         // Of the op.
   Pointer stage;          // If it has an address, small rows pass through it. See small_rows.h.
+  bool follows_splits;    // Whether its runs may read through divisions of the index. See splits.h.
 } Sweep;
 
 // The tile that has this number, of those that cover the positions up to `end` from 0.
@@ -52,6 +54,8 @@ Tile tile_within(Kernel *k, Value *number, size_t tile_size, Value *first, Value
 
 // How many neighbours a lane of this sweep would like to take at once.
 size_t sweep_width(Arena *arena, const Sweep *sweep);
+// Whether the arrays allow that.
+Host sweep_takes_runs(HostCode *host, const Sweep *sweep);
 // Returns `carried` combined with this thread's elements; it is empty without an operator.
 Values sweep_tile(Kernel *k, const Sweep *sweep, Tile tile, Values carried);
 // The same, where `items` is how many elements a thread has in flight.

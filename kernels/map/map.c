@@ -15,8 +15,10 @@
 // read an array transposed.
 #include "kernels/map/map.h"
 
+#include "ir/walk.h"
 #include "kernels/common/plane_tiles.h"
 #include "kernels/common/private_bins.h"
+#include "kernels/common/small_rows.h"
 #include "kernels/histogram/histogram.h"
 #include "kernels/map/transpose.h"
 
@@ -24,6 +26,8 @@ enum {
   // Two 128-bit loads in flight for each array, or four scalar ones.
   VECTOR_ROUNDS = 2,
   SCALAR_ROUNDS = 4,
+  // Staging rows takes a second copy of the body.
+  MAX_OPS_FOR_STAGED_ROWS = 128,
 };
 
 static size_t choose_items(HostCode *host, const Sweep *sweep) {
@@ -41,10 +45,33 @@ static size_t choose_items(HostCode *host, const Sweep *sweep) {
   return items;
 }
 
+// Whether it does so little beside yielding rows that their stores had better coalesce.
+static bool is_bound_by_rows(const Op *segmap) {
+  const Region *body = segmap->regions.at[0];
+  return values_contain_array(body->yields) && region_op_count(body) <= MAX_OPS_FOR_STAGED_ROWS &&
+         !region_contains(body, OP_CONTRIBUTE);
+}
+
+// A thread that cannot have its elements in flight together takes only one, until the device is
+// full.
+static Host choose_tile_size(HostCode *host, const Sweep *sweep, uint32_t threads, Host total) {
+  if (sweep->items == 1 || region_weight(sweep->body) >= HEAVY_WEIGHT) {
+    return i64(host, threads * sweep->items);
+  }
+  Host filling = mul(host, multiprocessors(host), THREADS_PER_MULTIPROCESSOR);
+  Host rounds = clamp(host, divide_up(host, total, filling), 1, sweep->items);
+  return mul(host, choose(host, sweep_takes_runs(host, sweep), sweep->items, rounds), threads);
+}
+
+static Tile tile_of(Kernel *k, Value *number, Host size, Host total) {
+  Value *start = mul(k, number, size);
+  return (Tile){start, .count = i32(k, min(k, sub(k, total, start), size))};
+}
+
 static void map_by_tiles(HostCode *host, Op *segmap, const Sweep *sweep) {
   uint32_t threads = block_size(host);
-  size_t tile_size = threads * sweep->items;
   Host total = product(host, sweep->sizes);
+  Host tile_size = choose_tile_size(host, sweep, threads, total);
   Host tiles = divide_up(host, total, tile_size);
   // Scratch is allocated for each thread of the grid. So an op that needs some gets no more blocks
   // than fill the device, and they take the tiles in turn.
@@ -52,13 +79,14 @@ static void map_by_tiles(HostCode *host, Op *segmap, const Sweep *sweep) {
   Host blocks = is_bounded ? min(host, tiles, resident_blocks(host, threads, "map.blocks")) : tiles;
   KERNEL (k, host, segmap, "map", threads, blocks) {
     privatise_histograms(k);
-    Value *end = imported(k, total);
     if (is_bounded) {
       FOR (k, number, block_id(k), tiles, blocks) {
-        sweep_tile(k, sweep, tile_at(k, number, tile_size, end), NO_VALUES);
+        sweep_tile(k, sweep, tile_of(k, number, tile_size, total), NO_VALUES);
       }
     } else {
-      sweep_tile(k, sweep, tile_at(k, block_id(k), tile_size, end), NO_VALUES);
+      Sweep staged = *sweep;
+      staged.stage = is_bound_by_rows(segmap) ? small_row_stage(k) : (Pointer){0};
+      sweep_tile(k, &staged, tile_of(k, block_id(k), tile_size, total), NO_VALUES);
     }
   }
 }

@@ -23,8 +23,6 @@
 
 enum {
   UNROLLED_ROWS = 8,
-  // Fewer rows for each thread would not repay combining the parts.
-  MIN_ROWS = 32,
   // If a row has work for this many threads, a band is just one warp, which gives the most bands.
   MIN_THREADS_FOR_WARP_BANDS = 4 * WARP_SIZE,
   BANDS_PER_ROUND = 8,
@@ -56,6 +54,10 @@ typedef struct {
   Value *has_work;
 } ColumnThread;
 
+static bool unrolls_rows(size_t weight, size_t width) {
+  return weight * width * UNROLLED_ROWS <= MAX_UNROLLED_WEIGHT / 4;
+}
+
 static ColumnLayout choose_layout(HostCode *host, const Reduction *reduction, size_t width) {
   uint32_t threads = reduction->blocking.threads;
   Host per_row = max(host, divide(host, reduction->segments, width), 1);
@@ -65,7 +67,11 @@ static ColumnLayout choose_layout(HostCode *host, const Reduction *reduction, si
   Host strips = divide_up(host, per_row, band_size);
   Host length = max(host, reduction->length, 1);
   Host max_sharers = divide_up(host, resident_blocks(host, threads, "reduce.blocks"), strips);
-  Host rows = max(host, divide_up(host, length, max_sharers), mul(host, bands, MIN_ROWS));
+  // Fewer rows for each thread would not repay combining the parts.
+  size_t in_flight = unrolls_rows(reduction->weight, width) ? UNROLLED_ROWS : 1;
+  size_t min_rows =
+      (patient_elements(reduction, in_flight) + in_flight - 1) / in_flight * in_flight;
+  Host rows = max(host, divide_up(host, length, max_sharers), mul(host, bands, min_rows));
   return (ColumnLayout){width, band_size, bands, strips, divide_up(host, length, rows), rows};
 }
 
@@ -167,8 +173,8 @@ static Values reduce_band(Kernel *k, const ColumnThread *self, const Pointers *p
   }
   end = choose(k, self->has_work, end, row);
 
-  size_t unrolled_weight = self->reduction->weight * self->layout.width * UNROLLED_ROWS;
-  bool unrolls = !parts && unrolled_weight <= MAX_UNROLLED_WEIGHT / 4;
+  size_t weight = parts ? region_weight(self->combiner.region) : self->reduction->weight;
+  bool unrolls = unrolls_rows(weight, self->layout.width);
   Values own = self->neutral;
   // An unrolled loop leaves its last few rows to a plain one.
   for (size_t rows = unrolls ? UNROLLED_ROWS : 1; rows > 0; rows /= UNROLLED_ROWS) {

@@ -1,6 +1,6 @@
-// Reduces segments of up to half a tile, when the operator does not commute or the op needs
-// scratch. A block packs as many as fit into shared memory, and each is then reduced from there by
-// a group of 1 to 32 lanes:
+// Reduces segments of up to half a tile, when the operator does not commute, or the elements are
+// so costly that no lane should idle. A block packs as many as fit into shared memory, and each is
+// then reduced from there by a group of 1 to 32 lanes:
 //
 //   for (slot in the block's segments) shared[slot] = body(slot);      // coalesced
 //   __syncthreads();

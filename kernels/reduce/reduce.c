@@ -17,12 +17,13 @@
 // If the operator does not commute, the elements go through shared memory a tile at a time, so that
 // each thread can combine neighbours.
 //
-// The host chooses another kernel for shorter segments. Very short ones get a thread each
-// (kernels/short_rows/). Middling ones get a group of lanes, which reads its segment directly if
-// the operator commutes (below), and otherwise from shared memory (packed.c). Segments that lie
-// side by side in memory have a kernel of their own (columns.c).
+// The host gives a segment fewer threads wherever the device is still kept busy. It may get one
+// (windows.c and kernels/short_rows/), or a group of lanes. That reads its segment directly
+// (below), or from shared memory if the operator does not commute or the elements are costly
+// (packed.c). Segments that lie side by side in memory have a kernel of their own (columns.c).
 #include "kernels/reduce/reduce.h"
 
+#include "ir/analysis/estimate.h"
 #include "kernels/common/private_bins.h"
 #include "kernels/common/small_rows.h"
 #include "kernels/reduce/reduction.h"
@@ -36,7 +37,12 @@ enum {
   TILES_PER_BLOCK = 4,
   // The most elements that a Stretch can have.
   MAX_SHARE = 1 << 30,
-  MAX_LENGTH_FOR_GROUP = 128 * WARP_SIZE,
+  // What it takes to share a segment more widely, and to combine the parts.
+  SHARING_CYCLES = 5 * DRAM_LATENCY,
+  // This many keep a multiprocessor busy, with their loads or with their instructions.
+  BUSY_THREADS = 512,
+  // How many elements share a wait for memory, in the kernels that give each thread a segment.
+  OWN_SEGMENT_ITEMS = 32,
 };
 
 // How many elements a thread has in flight when it combines them as they arrive.
@@ -48,6 +54,16 @@ static size_t commutative_items(HostCode *host, const Reduction *reduction) {
     items /= 2;
   }
   return items;
+}
+
+size_t patient_elements(const Reduction *reduction, size_t in_flight) {
+  size_t cycles = INSTRUCTION_LATENCY * reduction->weight + DRAM_LATENCY / in_flight;
+  return cycles < SHARING_CYCLES ? SHARING_CYCLES / cycles : 1;
+}
+
+// Whether an element costs more than passing it through shared memory does.
+static bool is_costly(const Reduction *reduction) {
+  return reduction->weight * MIN_SCALAR_ITEMS > MAX_UNROLLED_WEIGHT;
 }
 
 // The combination of the elements of a stretch that fall to this thread, for an operator that
@@ -66,6 +82,7 @@ Sweep sweep_into_shared(Kernel *k, const Reduction *reduction) {
   sweep.neutral = combiner_of(k, k->op, false).neutral;
   sweep.outputs = shared_tuples(k, sweep.neutral, k->threads * sweep.items);
   sweep.stage = small_row_stage(k);
+  sweep.follows_splits = false;
   return sweep;
 }
 
@@ -114,9 +131,14 @@ static Values reduce_in_order(Kernel *k, const Reduction *reduction, Value *firs
 }
 
 // The same for an operator that commutes.
-static Values reduce_in_any_order(Kernel *k, const Reduction *reduction, Value *first, Value *end) {
-  Stretch share = {first, i32(k, sub(k, end, first)), thread_id(k), i32(k, k->threads),
-                   .starts_aligned = reduction->sweep.sizes.count == 1};
+static Values reduce_in_any_order(Kernel *k, const Reduction *reduction, Value *segment,
+                                  Value *first, Value *end) {
+  Stretch share = {first,
+                   i32(k, sub(k, end, first)),
+                   thread_id(k),
+                   i32(k, k->threads),
+                   .starts_aligned = reduction->sweep.sizes.count == 1,
+                   .segment = segment};
   return block_reduce(combiner_of(k, k->op, false), reduce_stretch(k, reduction, share));
 }
 
@@ -143,17 +165,20 @@ static Values reduce_segment_parts(Kernel *k, const Sharer *self, Pointers parts
 }
 
 // How many elements of a segment each block takes, which is whole tiles. Finishing costs a block as
-// much as several tiles do. So blocks take one tile each only until a quarter of the device is
-// busy, then up to four, and only then is the rest of the device filled.
+// much as several tiles do, unless they are costly. So blocks take one tile each only until every
+// multiprocessor has one, then up to four, and only then is the rest of the device filled. A
+// segment is not shared at all if one block is through with it in the time that sharing takes.
 static Host choose_share(HostCode *host, const Reduction *reduction, Blocking blocking) {
   size_t tile_size = blocking.threads * blocking.items;
   Host tiles = divide_up(host, max(host, reduction->length, 1), tile_size);
   Host segments = max(host, reduction->segments, 1);
   Host resident = resident_blocks(host, blocking.threads, "reduce.blocks");
-  Host fewest = divide_up(host, resident, TILES_PER_BLOCK);
+  Host fewest = is_costly(reduction) ? resident : multiprocessors(host);
   Host worthwhile = divide(host, mul(host, segments, tiles), TILES_PER_BLOCK);
   Host blocks = min(host, resident, max(host, fewest, worthwhile));
   Host sharers = max(host, divide(host, blocks, segments), 1);
+  size_t patient_tiles = patient_elements(reduction, blocking.items) / blocking.items;
+  sharers = choose(host, le(host, tiles, patient_tiles), 1, sharers);
   return mul(host, min(host, divide_up(host, tiles, sharers), MAX_SHARE / tile_size), tile_size);
 }
 
@@ -173,7 +198,7 @@ static void reduce_long_segments(HostCode *host, const Reduction *reduction) {
     Value *skipped = mul(k, at.at[1], share);
     Value *first = add(k, mul(k, segment, reduction->length), skipped);
     Value *end = add(k, first, min(k, share, sub(k, reduction->length, skipped)));
-    Values part = reduction->commutes ? reduce_in_any_order(k, reduction, first, end)
+    Values part = reduction->commutes ? reduce_in_any_order(k, reduction, segment, first, end)
                                       : reduce_in_order(k, reduction, first, end);
     Sharer self = {.sharers = sharers,
                    .groups = segments,
@@ -186,6 +211,20 @@ static void reduce_long_segments(HostCode *host, const Reduction *reduction) {
   }
 }
 
+// A lane takes as many elements as it can have in flight. While the device is idle it takes fewer,
+// if they are slow to get through.
+static Host count_busy_lanes(HostCode *host, const Reduction *reduction) {
+  size_t items = commutative_items(host, reduction);
+  size_t fewer = (patient_elements(reduction, items) + 1) / 2;
+  Host lanes = divide(host, reduction->length, items);
+  if (fewer >= items) {
+    return lanes;
+  }
+  Host threads = mul(host, multiprocessors(host), BUSY_THREADS);
+  Host spare = divide(host, threads, max(host, reduction->segments, 1));
+  return max(host, lanes, min(host, divide(host, reduction->length, fewer), spare));
+}
+
 // Middling segments, for an operator that commutes. Each gets a group of 2 to 32 lanes, which
 // between them read whole sectors:
 //
@@ -194,7 +233,7 @@ static void reduce_long_segments(HostCode *host, const Reduction *reduction) {
 //   T total = WarpReduce<lanes>(own);
 //   if (lane == 0) totals[segment] = total;
 static void reduce_by_groups(HostCode *host, const Reduction *reduction) {
-  Host busy_lanes = divide(host, reduction->length, commutative_items(host, reduction));
+  Host busy_lanes = count_busy_lanes(host, reduction);
   Host lanes_log2 = lanes_log2_within(host, max(host, busy_lanes, 2));
   Host group_size = power_of_two(host, lanes_log2);
   uint32_t threads = block_size(host);
@@ -209,7 +248,8 @@ static void reduce_by_groups(HostCode *host, const Reduction *reduction) {
     Stretch elements = {.start = mul(k, segment, reduction->length),
                         .count = choose(k, in_bounds, i32(k, reduction->length), 0),
                         .lane = lane,
-                        .lanes = lanes};
+                        .lanes = lanes,
+                        .segment = segment};
     Values own = reduce_stretch(k, reduction, elements);
     Values total = warp_reduce_lanes(combiner_of(k, k->op, false), own, lanes);
     IF (k, both(k, in_bounds, eq(k, lane, 0))) {
@@ -220,8 +260,20 @@ static void reduce_by_groups(HostCode *host, const Reduction *reduction) {
 
 // Choosing the kernel.
 
+// Whether so many lanes for each segment are enough. They are if their depth, the time that they
+// take for their elements, is no more than the device needs for all segments and for sharing each
+// more widely. A segment's part in the former is that of its lanes among those that keep it busy.
+static Host lanes_suffice(HostCode *host, const Reduction *reduction, size_t lanes,
+                          size_t in_flight) {
+  Host busy = mul(host, multiprocessors(host), BUSY_THREADS / lanes);
+  Host idle = sub(host, busy, min(host, reduction->segments, busy));
+  Host waiting = mul(host, min(host, reduction->length, MAX_SHARE), idle);
+  return le(host, waiting, mul(host, busy, lanes * patient_elements(reduction, in_flight)));
+}
+
 static void reduce_by_groups_or_blocks(HostCode *host, const Reduction *reduction) {
-  IF (host, le(host, reduction->length, MAX_LENGTH_FOR_GROUP)) {
+  Host suffice = lanes_suffice(host, reduction, WARP_SIZE, commutative_items(host, reduction));
+  IF (host, both(host, suffice, le(host, reduction->length, MAX_SHARE))) {
     reduce_by_groups(host, reduction);
   } else {
     reduce_long_segments(host, reduction);
@@ -238,6 +290,19 @@ static void reduce_packed_or_by_blocks(HostCode *host, const Reduction *reductio
   }
 }
 
+static void reduce_light_rows(HostCode *host, const Reduction *reduction) {
+  Host one_suffices = lanes_suffice(host, reduction, 1, OWN_SEGMENT_ITEMS);
+  IF (host, both(host, one_suffices, segments_are_windows(host, reduction))) {
+    reduce_windows(host, reduction);
+  } else IF (host, both(host, one_suffices, rows_are_short(host, reduction->op))) {
+    reduce_short_rows(host, reduction->op, reduction->totals);
+  } else if (reduction->commutes) {
+    reduce_by_groups_or_blocks(host, reduction);
+  } else {
+    reduce_packed_or_by_blocks(host, reduction);
+  }
+}
+
 // Allocates the results too.
 static Reduction plan_reduction(HostCode *host, Op *op) {
   const Region *body = op->regions.at[0];
@@ -250,7 +315,8 @@ static Reduction plan_reduction(HostCode *host, Op *op) {
                          .segments = product(host, hosts_leading(sizes)),
                          .length = hosts_last(sizes),
                          .totals = result_arrays(host, op),
-                         .sweep = {body, sizes, .results = values_drop(op->results, neutral.count)},
+                         .sweep = {body, sizes, .results = values_drop(op->results, neutral.count),
+                                   .follows_splits = true},
                          .blocking = choose_blocking(host, neutral, neutral, weight)};
   // The other results have a value for each element.
   reduction.totals.count = neutral.count;
@@ -263,15 +329,12 @@ void lower_segreduce(HostCode *host, Op *segreduce) {
       find_column_reads(host->arena, reduction.sweep.body, reduction.sweep.sizes.count);
   if (reduction.sweep.sizes.count == 1) {
     reduce_long_segments(host, &reduction);
-  } else if (needs_scratch(segreduce)) {
-    reduce_packed_or_by_blocks(host, &reduction);
-  } else if (column_reads.count > 0) {
+  } else if ((column_reads.count > 0 || segments_lie_side_by_side(host, &reduction)) &&
+             !needs_scratch(segreduce)) {
     reduce_columns(host, &reduction, column_reads);
-  } else IF (host, rows_are_short(host, segreduce)) {
-    reduce_short_rows(host, segreduce, reduction.totals);
-  } else if (reduction.commutes) {
-    reduce_by_groups_or_blocks(host, &reduction);
-  } else {
+  } else if (is_costly(&reduction) || needs_scratch(segreduce)) {
     reduce_packed_or_by_blocks(host, &reduction);
+  } else {
+    reduce_light_rows(host, &reduction);
   }
 }

@@ -17,6 +17,10 @@ typedef struct {
   Blocking blocking; // For a tile in shared memory.
 } Reduction;
 
+// How many elements a thread gets through, with `in_flight` of them at once, in the time that it
+// takes to share a segment more widely and to combine the parts.
+size_t patient_elements(const Reduction *reduction, size_t in_flight);
+
 // A sweep that leaves the body's elements in a new tile of shared memory.
 Sweep sweep_into_shared(Kernel *k, const Reduction *reduction);
 
@@ -44,6 +48,11 @@ void finish_in_last_block(Kernel *k, const Reduction *reduction, const Sharer *s
 
 // packed.c, for segments of up to half a tile.
 void reduce_packed_segments(HostCode *host, const Reduction *reduction);
+// windows.c, for segments that overlap in memory, or start less than a sector apart.
+Host segments_are_windows(HostCode *host, const Reduction *reduction);
+void reduce_windows(HostCode *host, const Reduction *reduction);
+// Whether each starts one element after the last, and goes on along other axes than that.
+bool segments_lie_side_by_side(HostCode *host, const Reduction *reduction);
 // columns.c, for segments whose neighbours in memory are other segments, as these reads have it.
 void reduce_columns(HostCode *host, const Reduction *reduction, AffineReads reads);
 

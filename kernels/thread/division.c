@@ -41,9 +41,7 @@ static bool is_part_of_point(const Kernel *k, const Value *value) {
 bool lower_division(Kernel *k, Op *op) {
   Value *dividend = op->operands.at[0];
   Host divisor;
-  if (op->code == OP_FLOOR_DIV || op->code == OP_MOD || dividend->type.scalar != SCALAR_I64 ||
-      !is_plainly_natural(dividend) || !is_plainly_natural(op->operands.at[1]) ||
-      !find_argument(k, lowered(k, op->operands.at[1]), &divisor)) {
+  if (!divides_index_by_size(op) || !find_argument(k, lowered(k, op->operands.at[1]), &divisor)) {
     return divide_if_small(k, op);
   }
   bool is_narrow = k->lowering->is_narrow && is_part_of_point(k, dividend) &&

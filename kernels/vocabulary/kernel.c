@@ -1,9 +1,5 @@
 #include "kernels/vocabulary/arithmetic.h"
 
-enum {
-  THREADS_PER_MULTIPROCESSOR = 2048
-};
-
 // A Host holds nothing but its value, so a list of either is a list of the other.
 Hosts hosts_of(Values host_values) {
   return (Hosts){(Host *)host_values.at, host_values.count, 0};

@@ -8,6 +8,7 @@
 
 enum {
   DEFAULT_BLOCK_SIZE = 256,
+  THREADS_PER_MULTIPROCESSOR = 2048,
 };
 
 // A scalar that host code computes.

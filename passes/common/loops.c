@@ -51,7 +51,8 @@ Values emit_result_rows(Rewriter *rewriter, const Op *op, Values indices, Values
 // `carried` is the operator's running values, and then the arrays that have an element here.
 static Values emit_element(const LoopNest *nest, Values leading, Values digits, Values carried) {
   Values running = values_take(&carried, nest->neutral.count);
-  Values yields = inline_at_digits(nest->rewriter, nest->op, &nest->digits, leading, digits);
+  Values yields =
+      inline_at_digits(nest->rewriter, nest->op, &nest->digits, leading, nest->digit_sizes, digits);
   Values parameters = nest->op->regions.at[0]->parameters;
   Values indices = rewritten_all(nest->rewriter, parameters);
   Values accumulated = emit_accumulation(nest->rewriter, nest->op, running, yields);

@@ -11,6 +11,7 @@
 
 #include "ir/analysis/affine.h"
 #include "ir/analysis/coalescing.h"
+#include "ir/analysis/digits.h"
 #include "ir/analysis/segops.h"
 #include "ir/analysis/uses.h"
 #include "ir/guards.h"
@@ -129,12 +130,6 @@ static bool is_cheap_before_inner(const ReductionNest *nest) {
   return true;
 }
 
-// Kernels divide cheaply only by what the host knows.
-static bool is_same_in_all_threads(const Value *value) {
-  const Op *around = value_is_constant(value) ? NULL : value_region(value)->parent;
-  return !around || !(op_is_segop(around) || op_is_in_thread(around));
-}
-
 // Whether an element is read for every row alike, in whole or in part.
 static bool is_shared_by_rows(Op *op, void *affine) {
   if (op->code != OP_INDEX) {
@@ -144,9 +139,10 @@ static bool is_shared_by_rows(Op *op, void *affine) {
   return (uses & INNER_INDEX) && !(uses & OUTER_INDEX);
 }
 
+// Threads divide cheaply only by what the host knows.
 static bool is_worth_joining(Arena *arena, const ReductionNest *nest) {
   AffineAnalysis affine = affine_analyse(arena, nest->map->regions.at[0]);
-  if (!is_cheap_before_inner(nest) || !is_same_in_all_threads(nest->inner->operands.at[0]) ||
+  if (!is_cheap_before_inner(nest) || !is_known_on_host(nest->inner->operands.at[0]) ||
       walk_op(nest->inner, is_shared_by_rows, &affine)) {
     return false;
   }

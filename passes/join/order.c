@@ -98,14 +98,15 @@ static bool reorder_op(Rewriter *rewriter, Op *op) {
   }
   Builder *builder = rewriter->builder;
   Arena *arena = rewriter->values.arena;
-  Values sizes = values_permuted(arena, emit_digit_sizes(rewriter, &poll->digits), poll->order);
+  Values sizes = emit_digit_sizes(rewriter, &poll->digits);
   Op *clone = clone_op_begin(rewriter, op);
   Values indices = region_begin(builder, clone);
   Values leading = values_take(&indices, indices.count - 1);
   emit_as_proved(builder);
-  Values digits = emit_digits(builder, arena, indices.at[0], sizes);
+  Values digits =
+      emit_digits(builder, arena, indices.at[0], values_permuted(arena, sizes, poll->order));
   digits = values_permuted(arena, digits, axes_inverse(poll->order));
-  region_end(builder, inline_at_digits(rewriter, op, &poll->digits, leading, digits));
+  region_end(builder, inline_at_digits(rewriter, op, &poll->digits, leading, sizes, digits));
   clone_region(rewriter, clone, op_operator(op));
   Values results = op_end(builder, clone);
   inherit_names(results, op->results);

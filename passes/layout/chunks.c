@@ -97,7 +97,11 @@ static Values emit_chunk_loop(const Chunks *chunks, Chunk chunk, Values running,
 
 static Values emit_totals(const Chunks *chunks) {
   Chunk chunk = chunk_begin(chunks);
-  Values total = emit_chunk_loop(chunks, chunk, chunks->inits, chunks->op->code == OP_SEGREDUCE);
+  bool is_reduction = chunks->op->code == OP_SEGREDUCE;
+  Values total =
+      is_reduction && !is_cut(chunks) && !chunks->output && !chunks->operands->arrays.count
+          ? emit_as_loops(chunks->rewriter, chunks->op, chunk.segment)
+          : emit_chunk_loop(chunks, chunk, chunks->inits, is_reduction);
   Values totals = body_end(chunks->builder, total);
   return emit_all_permuted(chunks->builder, totals, axes_inverse(chunks->chunking.threads));
 }
