@@ -8,10 +8,12 @@
 //                                               }
 //
 // A row is staged only if it certainly exists, and is no larger than what the team iterates over.
+#include "ir/analysis/digits.h"
 #include "ir/analysis/segops.h"
 #include "ir/guards.h"
 #include "ir/rewrite.h"
 #include "ir/walk.h"
+#include "passes/common/positions.h"
 #include "passes/passes.h"
 
 typedef struct {
@@ -20,6 +22,9 @@ typedef struct {
   Values shape;   // Under the names that the team has for its sizes.
   Values guards;  // The checks which show that those are the array's.
   size_t reads; // How often the team reads all of it. A read inside a further loop counts for two.
+  // Of a *stretch*, which is part of a row: where it starts, and the first read of all of it.
+  Value *start;
+  const Op *witness;
   Value *copy;
 } StagedRow;
 
@@ -55,7 +60,10 @@ static bool has_size(const Stager *stager, const Op *read, size_t axis, Value *s
       return true;
     }
   }
-  return size == own;
+  Arena *arena = stager->pass->scratch;
+  return size == own || (!value_is_inside_op(size, stager->team) &&
+                         size_products_equal(arena, size_product(arena, VALUES(size)),
+                                             size_product(arena, VALUES(own))));
 }
 
 // The read's leading indices that are indices of the team's segmap, and run over just the array's
@@ -79,10 +87,24 @@ static size_t depth_in_team(const Stager *stager, const Op *op) {
   return depth;
 }
 
+// Whether the first array is the second, with all axes after the leading ones joined.
+static bool is_joined(const Value *joined, const Value *array, size_t leading) {
+  const Op *reshape = value_defined_by(joined, OP_RESHAPE);
+  return reshape && reshape->operands.at[0] == array && value_rank(joined) == leading + 1 &&
+         value_rank(array) > leading &&
+         values_equal(values_slice(joined->type.sizes, 0, leading),
+                      values_slice(array->type.sizes, 0, leading));
+}
+
+// A row that is also read with its axes joined is staged in that shape.
 static StagedRow *row_for(Stager *stager, Value *array, Values leading) {
   for (size_t i = 0; i < stager->rows.count; i++) {
-    if (stager->rows.at[i]->array == array && values_equal(stager->rows.at[i]->leading, leading)) {
-      return stager->rows.at[i];
+    StagedRow *row = stager->rows.at[i];
+    if (!row->witness && values_equal(row->leading, leading)) {
+      row->array = is_joined(array, row->array, leading.count) ? array : row->array;
+      if (row->array == array || is_joined(row->array, array, leading.count)) {
+        return row;
+      }
     }
   }
   StagedRow *row = ARENA_NEW(stager->pass->scratch, StagedRow);
@@ -91,12 +113,8 @@ static StagedRow *row_for(Stager *stager, Value *array, Values leading) {
   return row;
 }
 
-// Counts a read of an outer array towards its row, if that row may be staged.
-static bool note_read(Op *op, void *state) {
-  Stager *stager = state;
-  if (op->code != OP_INDEX || value_is_inside_op(op->operands.at[0], stager->team)) {
-    return false;
-  }
+// Counts a read towards its row of the array, and returns whether that row may be staged.
+static bool note_row_read(Stager *stager, Op *op) {
   Value *array = op->operands.at[0];
   Values guards = NO_VALUES;
   Values leading = leading_indices(stager, op, &guards);
@@ -118,7 +136,7 @@ static bool note_read(Op *op, void *state) {
     row_sizes.at[axis] = stager->extents.at[i];
   }
   StagedRow *row = row_for(stager, array, leading);
-  row->shape = row_sizes;
+  row->shape = row->array == array ? row_sizes : row->shape;
   row->guards = guards_union(stager->pass->scratch, row->guards, guards);
   // With a loop around it for each axis of the row, a read covers the row once. With more, it
   // covers it repeatedly.
@@ -126,7 +144,87 @@ static bool note_read(Op *op, void *state) {
     row->reads += depth == row_sizes.count ? 1 : 2;
   }
   map_put(&stager->row_of_read, op, row);
+  return true;
+}
+
+// If the read is xs[..., start + j] in one of the team's own segops, whose index j is, and the team
+// has the rest before that segop: `start`. Otherwise null.
+static Value *stretch_start(const Stager *stager, const Op *read) {
+  const Op *segop = read->parent->parent;
+  Values leading = read->operands;
+  const Op *sum = value_defined_by(leading.at[--leading.count], OP_ADD);
+  if (!sum || !op_is_segop(segop) || segop->parent->parent != stager->team ||
+      read->parent != segop->regions.at[0] || op_inputs(segop).count > 1 ||
+      value_is_inside_op(segop->operands.at[0], stager->team) || any_is_inside_op(leading, segop) ||
+      any_is_inside_op(read->guards, segop)) {
+    return NULL;
+  }
+  Value *index = read->parent->parameters.at[0];
+  Value *start = sum->operands.at[sum->operands.at[0] == index];
+  return values_contain(sum->operands, index) && !value_is_inside_op(start, segop) ? start : NULL;
+}
+
+// Counts a read towards its stretch, which is how the row of a reshaped vector is read.
+static void note_stretch_read(Stager *stager, Op *read, Value *start) {
+  Values at = op_group(read, LABEL_AT);
+  StagedRow own = {read->operands.at[0], values_slice(at, 0, at.count - 1),
+                   op_inputs(read->parent->parent), .start = start, .witness = read};
+  StagedRow *row = NULL;
+  for (size_t i = 0; i < stager->rows.count && !row; i++) {
+    StagedRow *other = stager->rows.at[i];
+    bool is_same = other->array == own.array && other->start == start &&
+                   values_equal(other->leading, own.leading) &&
+                   values_equal(other->shape, own.shape);
+    row = is_same ? other : NULL;
+  }
+  if (!row) {
+    row = ARENA_NEW(stager->pass->scratch, StagedRow);
+    *row = own;
+    VECTOR_PUSH(stager->pass->scratch, &stager->rows, row);
+  }
+  row->reads++;
+  map_put(&stager->row_of_read, read, row);
+}
+
+static bool note_read(Op *op, void *state) {
+  Stager *stager = state;
+  if (op->code != OP_INDEX || value_is_inside_op(op->operands.at[0], stager->team)) {
+    return false;
+  }
+  Value *start = note_row_read(stager, op) ? NULL : stretch_start(stager, op);
+  if (start) {
+    note_stretch_read(stager, op, start);
+  }
   return false;
+}
+
+// A stretch is as safe as the reads that its witness makes of all of it.
+static void emit_staging(Rewriter *rewriter, StagedRow *row) {
+  Builder *builder = rewriter->builder;
+  Builder before = *builder;
+  Value *array = rewritten(rewriter, row->array);
+  Window window = window_of_row(builder, array, rewritten_all(rewriter, row->leading));
+  window.shape = rewritten_all(rewriter, row->shape);
+  if (row->witness) {
+    window.start.at[row->leading.count] = rewritten(rewriter, row->start);
+    rewrite_stand_in_for(rewriter, row->witness);
+    rely_on(builder, rewritten_guards(rewriter, row->witness->parent->parent->guards));
+  }
+  rely_on(builder, rewritten_guards(rewriter, row->guards));
+  Value *view = emit_view(builder, array, window);
+  *builder = before;
+  row->copy = emit_unary(builder, OP_COPY, view);
+}
+
+// Stages the stretches that this op is the first to read, or for null the rows.
+static void stage_before(Rewriter *rewriter, const Op *op) {
+  const Stager *stager = rewriter->state;
+  for (size_t i = 0; i < stager->rows.count; i++) {
+    StagedRow *row = stager->rows.at[i];
+    if (row->reads > 1 && op == (row->witness ? row->witness->parent->parent : NULL)) {
+      emit_staging(rewriter, row);
+    }
+  }
 }
 
 static void stage_team(Rewriter *rewriter, const Op *team) {
@@ -138,18 +236,12 @@ static void stage_team(Rewriter *rewriter, const Op *team) {
   walk_region(body, note_read, stager);
   Op *clone = clone_op_begin(rewriter, team);
   clone_region_begin(rewriter, clone, body);
-  for (size_t i = 0; i < stager->rows.count; i++) {
-    StagedRow *row = stager->rows.at[i];
-    if (row->reads > 1) {
-      Value *array = rewritten(rewriter, row->array);
-      Window window = window_of_row(builder, array, rewritten_all(rewriter, row->leading));
-      window.shape = rewritten_all(rewriter, row->shape);
-      Builder guarded = *builder;
-      rely_on(&guarded, rewritten_guards(rewriter, row->guards));
-      row->copy = emit_unary(builder, OP_COPY, emit_view(&guarded, array, window));
-    }
+  stage_before(rewriter, NULL);
+  FOR_EACH_OP (op, body) {
+    stage_before(rewriter, op);
+    rewrite_op(rewriter, op);
   }
-  Values results = body_end(builder, rewrite_ops(rewriter, body));
+  Values results = body_end(builder, rewritten_all(rewriter, body->yields));
   inherit_names(results, team->results);
   rewrite_bind_all(rewriter, team->results, results);
 }
@@ -165,6 +257,14 @@ static bool stage_op(Rewriter *rewriter, Op *op) {
     return false;
   }
   Values indices = rewritten_all(rewriter, values_drop(op_group(op, LABEL_AT), row->leading.count));
+  if (row->witness) {
+    indices = rewritten_all(rewriter, op->parent->parameters);
+  } else if (indices.count > row->shape.count) {
+    Values sizes = values_drop(op->operands.at[0]->type.sizes, row->leading.count);
+    Value *position =
+        emit_flat_position(rewriter->builder, rewritten_all(rewriter, sizes), indices);
+    indices = values_repeat(stager->pass->scratch, position, 1);
+  }
   rewrite_bind(rewriter, op->results.at[0], emit_index(rewriter->builder, row->copy, indices));
   return true;
 }

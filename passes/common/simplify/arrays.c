@@ -300,6 +300,21 @@ static bool shows_whole_array(const Value *array, Window window) {
   return true;
 }
 
+// Whether the window is the whole array, with axes of 1 added.
+static bool only_adds_unit_axes(const Value *array, Window window) {
+  size_t axis = 0;
+  for (size_t k = 0; k < window.shape.count; k++) {
+    if (axis < value_rank(array) && window.shape.at[k] == value_size(array, axis) &&
+        value_is_integer(window.axes.at[k], (int64_t)axis) &&
+        value_is_integer(window.start.at[axis], 0) && value_is_integer(window.step.at[k], 1)) {
+      axis++;
+    } else if (!value_is_integer(window.shape.at[k], 1)) {
+      return false;
+    }
+  }
+  return axis == value_rank(array);
+}
+
 // Opens a segmap over a shape, and returns its indices.
 static Values begin_segmap(Simplifier *simplifier, Values shape) {
   Op *segmap = segmap_begin(simplifier->builder, shape);
@@ -333,6 +348,11 @@ Value *simple_view(Simplifier *simplifier, Value *array, Window window, bool is_
   if (is_better_computed(simplifier, array, window)) {
     Values at = locate(simplifier, window, begin_segmap(simplifier, window.shape));
     return end_segmap(simplifier, VALUES(simple_index(simplifier, array, at))).at[0];
+  }
+  // What a kernel has stored needs no copy to be a result in that shape.
+  if (is_final && simplifier->scope->depth == 0 && value_defined_by(array, OP_SEGMAP) &&
+      only_adds_unit_axes(array, window)) {
+    return simple_reshape(simplifier, array, window.shape);
   }
   Op *op = window_op_begin(simplifier->builder, OP_VIEW, array, window);
   bool is_safe = proves_window_inside(simplifier, BY_DEFINITION, array, window);
