@@ -286,7 +286,7 @@ static Host allows_vectors(HostCode *host, Hosts sizes, AffineReads reads, size_
 }
 
 void reduce_columns(HostCode *host, const Reduction *reduction, AffineReads reads) {
-  size_t width = choose_width(reduction, reads);
+  size_t width = reads.count > 0 ? choose_width(reduction, reads) : 1;
   Hosts sizes = reduction->sweep.sizes;
   IF (host, width > 1 ? allows_vectors(host, sizes, reads, width) : boolean(host, false)) {
     launch_columns(host, reduction, reads, width);

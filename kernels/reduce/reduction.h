@@ -51,7 +51,7 @@ void reduce_packed_segments(HostCode *host, const Reduction *reduction);
 // windows.c, for segments that overlap in memory, or start less than a sector apart.
 Host segments_are_windows(HostCode *host, const Reduction *reduction);
 void reduce_windows(HostCode *host, const Reduction *reduction);
-// Whether each starts one element after the last, and goes on along other axes than that.
+// Whether each starts one element after the last, and goes on along several other axes.
 bool segments_lie_side_by_side(HostCode *host, const Reduction *reduction);
 // columns.c, for segments whose neighbours in memory are other segments, as these reads have it.
 void reduce_columns(HostCode *host, const Reduction *reduction, AffineReads reads);

@@ -62,7 +62,8 @@ bool segments_lie_side_by_side(HostCode *host, const Reduction *reduction) {
       return false;
     }
   }
-  return survey.reads.count > 0;
+  return survey.reads.count > 0 &&
+         find_digits_of_multiple(host->arena, reduction->op).list.count > 1;
 }
 
 // A launcher is not told which product a size is, so the first digit gets what the others leave.
