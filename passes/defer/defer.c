@@ -6,25 +6,29 @@
 //   segmap(n) |i| { sub(xs[i], mean) }            yield sub(xs[i], div(cell[0], count))
 //                                               }
 //
-// Every kernel that needs a cheap scalar op, such as that division, repeats it. Costlier scalar ops
-// and reads of arrays are collected, and run together in a kernel of one thread. deferred.c finds
-// the scalars, and this file rewrites the host's code.
+// Every kernel that needs a cheap scalar op, such as that division, repeats it, and so it does with
+// a read of an array that is still as it was; see reads.c. Costlier scalar ops and the other reads
+// are collected, and run together in a kernel of one thread. deferred.c finds the scalars, and this
+// file rewrites the host's code.
 #include "ir/analysis/costs.h"
 #include "ir/analysis/segops.h"
 #include "ir/rewrite.h"
 #include "ir/walk.h"
 #include "passes/defer/deferred.h"
+#include "passes/defer/reads.h"
 #include "passes/passes.h"
 
 enum {
   MAX_REPEATED_COST = 12,
   DIVISION_COST = 8,
+  READ_COST = 2,
 };
 
 typedef struct {
   Pass *pass;
   Rewriter rewriter;
   Map deferred;
+  Map repeatable_reads;
   Map cells;
   Map costs;   // Of repeating each value that kernels compute for themselves.
   Map uses;    // How many uses of each deferred value are still to be emitted.
@@ -125,10 +129,12 @@ static void run_pending(Deferrer *deferrer) {
 
 // The result is 0 if kernels should not repeat the op.
 static size_t repetition_cost(const Deferrer *deferrer, const Op *op) {
-  if (!opcode_is_scalar(op->code) || op_calls_library(op)) {
+  bool is_read = set_has(&deferrer->repeatable_reads, op);
+  if (!is_read && (!opcode_is_scalar(op->code) || op_calls_library(op))) {
     return 0;
   }
   size_t cost = op_has_trait(op, TRAIT_DIVIDES) || op->code == OP_SQRT ? DIVISION_COST : 1;
+  cost = is_read ? READ_COST : cost;
   for (size_t i = 0; i < op->operands.count; i++) {
     const Value *operand = op->operands.at[i];
     const size_t *known = map_get(&deferrer->costs, operand);
@@ -297,6 +303,7 @@ void pass_defer(Pass *pass, Function *function) {
   if (!function->is_entry || deferrer.deferred.count == 0) {
     return;
   }
+  deferrer.repeatable_reads = find_repeatable_reads(arena, function, &deferrer.deferred);
   FOR_EACH_OP (op, function->body) {
     count_uses_by(&deferrer, op, 1);
   }
