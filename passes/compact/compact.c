@@ -7,11 +7,13 @@
 //   ys = close(out)                                ys = view(all; shape: count)
 //
 // Several scatters may share the ranks. Any other work that was fused with them stays where it is.
+// Other scans that are stored only because their totals are needed are left to totals.h.
 #include "ir/guards.h"
 #include "ir/walk.h"
 #include "passes/common/dead.h"
 #include "passes/common/filters.h"
 #include "passes/compact/recognise.h"
+#include "passes/compact/totals.h"
 #include "passes/passes.h"
 
 typedef struct {
@@ -46,8 +48,13 @@ static void emit_segfilter(Rewriter *rewriter, FilterRewrite *rewrite) {
   Values yields = values_concat(arena, VALUES(filter->keep), filter->values);
   rewrite->packed = body_end(builder, rewritten_all(rewriter, yields));
   rewrite->count = values_take(&rewrite->packed, 1).at[0];
-  // What is left of the scatter reads them only in dead code.
+  // What is left of the scatter, and of what filled its destinations, reads them only in dead code.
   rewrite->elements = literal_zeros(builder, scan->results);
+  for (size_t i = 0; i < scan->results.count; i++) {
+    Type type = scan->results.at[i]->type;
+    type.sizes = rewritten_all(rewriter, type.sizes);
+    rewrite_bind(rewriter, scan->results.at[i], emit_scratch(builder, type));
+  }
 }
 
 // The results of a `close` are the kept parts of the arrays that were packed for its contribution.
@@ -72,7 +79,10 @@ static bool compact_op(Rewriter *rewriter, Op *op) {
   bool is_use = op->code == OP_INDEX || op->code == OP_CONTRIBUTE || op->code == OP_CLOSE;
   const Op *key = is_use ? op->operands.at[0]->op : op;
   FilterRewrite *rewrite = key ? map_get(&compactor->rewrites, key) : NULL;
-  if (!rewrite) {
+  bool is_other_read = rewrite && op->code == OP_INDEX &&
+                       !reads_own_element(&rewrite->filter, op) &&
+                       !reads_last_element(&rewrite->filter, op);
+  if (!rewrite || is_other_read) {
     return false;
   }
   if (op->code == OP_SEGSCAN) {
@@ -111,7 +121,7 @@ static void find_filters(Compactor *compactor, const Region *region) {
 }
 
 // A scan that was fused with one filter's scatter can become a filter in the next round.
-void pass_compact(Pass *pass, Function *function) {
+static void compact_filters(Pass *pass, Function *function) {
   while (region_contains(function->body, OP_SEGSCAN)) {
     Compactor compactor = {pass,
                            aliases_find(pass->scratch, function),
@@ -124,4 +134,9 @@ void pass_compact(Pass *pass, Function *function) {
     rewrite_function(pass->module, function, pass->scratch, compact_op, &compactor);
     remove_dead_code(function, pass->scratch);
   }
+}
+
+void pass_compact(Pass *pass, Function *function) {
+  compact_filters(pass, function);
+  find_totals_first(pass, function);
 }

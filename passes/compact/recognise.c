@@ -9,7 +9,8 @@
 
 enum {
   // Expressions share parts, so a search of them is cut off.
-  MAX_STEPS = 4096
+  MAX_STEPS = 4096,
+  MAX_FILLING_OPS = 4,
 };
 
 typedef enum {
@@ -86,8 +87,12 @@ static bool is_last_index(const SpelledFilter *filter, const Value *index) {
   return sum && is_length(filter, sum->operands.at[0]) && value_is_integer(sum->operands.at[1], -1);
 }
 
+bool reads_last_element(const SpelledFilter *filter, const Op *op) {
+  return reads_scan(filter, op) && is_last_index(filter, op->operands.at[1]);
+}
+
 static bool reads_total(const SpelledFilter *filter, const Op *op) {
-  return reads_scan(filter, op) && is_last_index(filter, op->operands.at[1]) &&
+  return reads_last_element(filter, op) &&
          last_region(filter)->yields.at[op->operands.at[0]->position] == rank_of(filter);
 }
 
@@ -390,12 +395,40 @@ static bool other_work_reads_scan(Arena *arena, const SpelledFilter *filter) {
   return set_has_any(&wanted, filter->scan->results);
 }
 
+// The op in the scan's region that holds this one.
+static Op *enclosing_sibling(const SpelledFilter *filter, Op *op) {
+  while (op->parent != filter->scan->parent) {
+    op = op->parent->parent;
+  }
+  return op;
+}
+
+// Whether the op only makes what the destinations start with, all of which the scatter replaces.
+// Futhark starts them as a copy of the input.
+static bool only_fills_destinations(const Uses *uses, const SpelledFilter *filter, Op *op,
+                                    size_t depth) {
+  op = enclosing_sibling(filter, op);
+  if (op->code == OP_OPEN) {
+    return is_own_accumulator(filter, op->results.at[0]);
+  }
+  bool only_fills = depth < MAX_FILLING_OPS && !op_contains_trait(op, TRAIT_EFFECT) &&
+                    (op->code == OP_VIEW || op->code == OP_COPY || op->code == OP_SEGMAP);
+  for (size_t i = 0; only_fills && i < op->results.count; i++) {
+    Ops users = users_of(uses, op->results.at[i]);
+    for (size_t k = 0; only_fills && k < users.count; k++) {
+      only_fills = users.at[k] && only_fills_destinations(uses, filter, users.at[k], depth + 1);
+    }
+  }
+  return only_fills;
+}
+
 static bool are_uses_known(const Uses *uses, const SpelledFilter *filter, const Value *value) {
   Ops users = users_of(uses, value);
   for (size_t i = 0; i < users.count; i++) {
-    const Op *op = users.at[i];
+    Op *op = users.at[i];
     if (!op || !(is_own_contribution(filter, op) || op->code == OP_CLOSE ||
-                 reads_own_element(filter, op) || reads_total(filter, op))) {
+                 reads_own_element(filter, op) || reads_total(filter, op) ||
+                 only_fills_destinations(uses, filter, op, 0))) {
       return false;
     }
   }
@@ -455,21 +488,18 @@ static bool stores_kept_elements(const SpelledFilter *filter, const Op *op) {
          has_filter_arithmetic(filter, op_value(op, LABEL_AT), value_size(destinations.at[0], 0));
 }
 
-// The op in the scan's region that holds this one.
-static Op *enclosing_sibling(const SpelledFilter *filter, Op *op) {
-  while (op->parent != filter->scan->parent) {
-    op = op->parent->parent;
-  }
-  return op;
+static bool is_contribution(const Op *op) {
+  return op->code == OP_CONTRIBUTE;
 }
 
-// Only the scatter may read more of the scan than its total, so any op that does will find it.
+// The first kernel that reads more of the scan than its total, and scatters.
 static Op *find_reader(const Uses *uses, const SpelledFilter *filter) {
   for (size_t i = 0; i < filter->scan->results.count; i++) {
     Ops users = users_of(uses, filter->scan->results.at[i]);
     for (size_t k = 0; k < users.count; k++) {
-      if (users.at[k] && !reads_total(filter, users.at[k])) {
-        return enclosing_sibling(filter, users.at[k]);
+      Op *reader = users.at[k] ? enclosing_sibling(filter, users.at[k]) : NULL;
+      if (reader && !reads_total(filter, users.at[k]) && op_holds(reader, is_contribution)) {
+        return reader;
       }
     }
   }

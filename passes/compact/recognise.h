@@ -20,5 +20,7 @@ typedef struct {
 bool recognise_filter(const Aliases *aliases, const Uses *uses, Op *segscan, SpelledFilter *filter);
 // Whether the op reads one of the scan's results at the scatter's own index.
 bool reads_own_element(const SpelledFilter *filter, const Op *op);
+// The same at the last index. These two need only the scan and the scatter to be known.
+bool reads_last_element(const SpelledFilter *filter, const Op *op);
 
 #endif
