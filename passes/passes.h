@@ -33,6 +33,7 @@ void pass_flatten(Pass *pass, Function *function);
 void pass_sequentialize(Pass *pass, Function *function);
 void pass_share_launches(Pass *pass, Function *function);
 void pass_place_copies(Pass *pass, Function *function);
+void pass_write_through(Pass *pass, Function *function);
 void pass_expand_filters(Pass *pass, Function *function);
 void pass_lower(Pass *pass, Function *function);
 

@@ -160,6 +160,16 @@ static void bind_accumulator(Kernel *k, Value *handle) {
   }
 }
 
+static bool is_destination(const Value *array, Values used) {
+  for (size_t i = 0; i < used.count; i++) {
+    const Op *open = value_defined_by(used.at[i], OP_OPEN);
+    if (open && values_contain(op_inputs(open), array)) {
+      return true;
+    }
+  }
+  return false;
+}
+
 static void bind_free_values(Kernel *k, Values values) {
   for (size_t i = 0; i < values.count; i++) {
     Value *value = values.at[i];
@@ -167,8 +177,8 @@ static void bind_free_values(Kernel *k, Values values) {
       bind_accumulator(k, value);
     } else if (value_is_array(value)) {
       Array array = imported_array(k, lowered_array(k->host, value));
-      // Only a loop that runs in one thread updates arrays from outside.
-      array.is_read_only = op_is_segop(k->op);
+      // Only a loop that runs in one thread updates arrays from outside, but for accumulators.
+      array.is_read_only = !is_destination(value, values) && op_is_segop(k->op);
       bind_array(k->lowering, value, array);
     } else {
       bind_scalar(k->lowering, value, imported(k, lowered(k->host, value)));

@@ -129,7 +129,7 @@ static Values emit_first_slots(const Contributor *contributor) {
   Values slots = values_repeat(contributor->arena, literal_i64(builder, 0), 1);
   for (size_t i = 0; i < contributor->contributions.count; i++) {
     Value *runs = literal_i64(builder, 1);
-    for (const Op *op = contributor->contributions.at[i]; op;
+    for (const Op *op = control_around(contributor, contributor->contributions.at[i]); op;
          op = control_around(contributor, op)) {
       if (op->code == OP_FOR) {
         runs = capped(builder, emit_mul(builder, runs, emit_iterations(contributor, op)));
@@ -149,7 +149,7 @@ static ContributionLog plan_log(const Contributor *contributor) {
   Arena *arena = contributor->arena;
   ContributionLog log = {.contributor = contributor};
   for (size_t i = 0; i < contributor->contributions.count; i++) {
-    for (const Op *op = contributor->contributions.at[i]; op;
+    for (const Op *op = control_around(contributor, contributor->contributions.at[i]); op;
          op = control_around(contributor, op)) {
       log.has_loops |= op_is_loop(op);
       log.is_counted |= has_uneven_count(contributor, op);
@@ -196,7 +196,8 @@ static Value *slot_of(const ContributionLog *log, const Op *contribution) {
   const Contributor *contributor = log->contributor;
   Builder *builder = contributor->builder;
   Value *run = literal_i64(builder, 0);
-  for (const Op *op = contribution; op; op = control_around(contributor, op)) {
+  for (const Op *op = control_around(contributor, contribution); op;
+       op = control_around(contributor, op)) {
     if (op->code == OP_FOR) {
       Value *counter = rewritten(contributor->rewriter, loop_body(op)->parameters.at[0]);
       run = emit_mul(builder, run, emit_iterations(contributor, op));
