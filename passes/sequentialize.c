@@ -36,17 +36,6 @@ static void give_segments_a_thread_each(Rewriter *rewriter, Op *op) {
   }
 }
 
-// The loop that a #[tiled] op shares is left to its kernel, and is marked so that `lower` finds the
-// same one. Passes since `tile` may have left it none.
-static void settle_tiling(Arena *arena, Op *op) {
-  const Tiling *tiling = op_has_flag(op, FLAG_TILED) ? find_tiling(arena, op) : NULL;
-  if (tiling) {
-    tiling->body->parent->attributes.flags |= FLAG_TILED;
-  } else {
-    op->attributes.flags &= ~(unsigned)FLAG_TILED;
-  }
-}
-
 static bool sequentialize_op(Rewriter *rewriter, Op *op) {
   Sequentializer *state = rewriter->state;
   if (!op_is_segop(op) && op->code != OP_OPEN) {
@@ -63,7 +52,7 @@ static bool sequentialize_op(Rewriter *rewriter, Op *op) {
   if (op_is_team(op)) {
     return false;
   }
-  settle_tiling(state->pass->scratch, op);
+  mark_tiling(state->pass->scratch, op);
   // An accumulator's operator runs in the threads that contribute.
   state->is_in_kernel = true;
   const char *reason = op->code == OP_OPEN ? NULL : why_not_parallel(op);

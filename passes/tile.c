@@ -12,6 +12,7 @@
 // as one, with tiles or without, whenever the n * m totals would outweigh what they are made from.
 // A map or a reduction with such a loop in it gets the same two versions.
 #include "ir/analysis/costs.h"
+#include "ir/analysis/digits.h"
 #include "ir/analysis/operators.h"
 #include "ir/analysis/segops.h"
 #include "ir/analysis/uses.h"
@@ -106,31 +107,57 @@ static bool read_total(Rewriter *rewriter, Op *op) {
   return true;
 }
 
-// The reduction of the one segment at these indices.
-static Values emit_segment(Rewriter *rewriter, const Op *reduction, Values indices) {
+// One segment of a reduction, as a nest of reductions.
+typedef struct {
+  const Op *reduction;
+  Values indices;
+  Digits digits;
+  Values sizes; // Of the digits.
+} SegmentNest;
+
+// Emits the reductions over the digits after these. The mark on each says that they are one.
+static Values emit_digit_loops(Rewriter *rewriter, const SegmentNest *nest, Values digits) {
   Builder *builder = rewriter->builder;
-  Values length = rewritten_all(rewriter, values_drop(op_inputs(reduction), indices.count));
-  Op *loop = segop_begin_like(builder, reduction, length,
+  const Op *reduction = nest->reduction;
+  if (digits.count == nest->sizes.count) {
+    return inline_at_digits(rewriter, reduction, &nest->digits, nest->indices, nest->sizes, digits);
+  }
+  Op *loop = segop_begin_like(builder, reduction, values_slice(nest->sizes, digits.count, 1),
                               rewritten_all(rewriter, op_group(reduction, LABEL_INIT)));
-  Values point = values_concat(rewriter->values.arena, indices, builder->region->parameters);
-  region_end(builder, inline_region(rewriter, reduction->regions.at[0], point));
+  loop->attributes.flags |= nest->sizes.count > 1 ? FLAG_TILED : 0;
+  digits = values_concat(rewriter->values.arena, digits, builder->region->parameters);
+  region_end(builder, emit_digit_loops(rewriter, nest, digits));
   clone_region(rewriter, loop, op_operator(reduction));
   return op_end(builder, loop);
+}
+
+// A reduction over several axes gets a loop for each, so that no thread divides in earnest. Their
+// sizes are emitted at the cursor.
+static SegmentNest plan_segments(Rewriter *rewriter, const Op *reduction) {
+  SegmentNest nest = {reduction, .digits = find_digits(rewriter->values.arena, reduction)};
+  Values space = op_inputs(reduction);
+  nest.sizes = nest.digits.list.count > 1
+                   ? emit_digit_sizes(rewriter, &nest.digits)
+                   : rewritten_all(rewriter, values_drop(space, space.count - 1));
+  return nest;
 }
 
 // The reader with the reduction inside it, or without one a segmap over the segments.
 static Op *emit_joined(Rewriter *rewriter, ReadTotals *pair) {
   Builder *builder = rewriter->builder;
+  SegmentNest nest = plan_segments(rewriter, pair->reduction);
   if (!pair->reader) {
     Values space = rewritten_all(rewriter, op_inputs(pair->reduction));
     Op *segmap = segmap_begin(builder, values_slice(space, 0, space.count - 1));
-    body_end(builder, emit_segment(rewriter, pair->reduction, builder->region->parameters));
+    nest.indices = builder->region->parameters;
+    body_end(builder, emit_digit_loops(rewriter, &nest, NO_VALUES));
     return segmap;
   }
   const Region *body = pair->reader->regions.at[0];
   Op *joined = clone_op_begin(rewriter, pair->reader);
   clone_region_begin(rewriter, joined, body);
-  pair->totals = emit_segment(rewriter, pair->reduction, rewritten_all(rewriter, pair->at));
+  nest.indices = rewritten_all(rewriter, pair->at);
+  pair->totals = emit_digit_loops(rewriter, &nest, NO_VALUES);
   ((Tiler *)rewriter->state)->joined = pair;
   rewriter->hook = read_total;
   region_end(builder, rewrite_ops(rewriter, body));

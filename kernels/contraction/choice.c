@@ -1,8 +1,8 @@
 // What a block does in a stage, and around its stages, is known while compiling. So for each
 // geometry the host only counts tiles and stages, and compares two launches: one with a block for
 // each tile, and one that splits the steps among enough blocks to fill the device. Splitting
-// shortens each block's chain of stages, and adds a chain of parts for the last to combine, so it
-// stops where those two balance.
+// shortens each block's chain of stages, and adds the work of finishing and a part for the last
+// block to combine, so it stops where those two balance.
 //
 // The host skips the geometries that cannot win: a large tile that would be mostly empty, and a
 // thin one where square ones would be full. That leaves at most three.
@@ -251,7 +251,9 @@ static Formula round_down_count(const Algebra *a, Formula count) {
 static TileCandidate with_split_sums(const TileCount *count, Formula filling) {
   const Algebra *a = count->sizes->algebra;
   BlockRates rates = count->rates;
-  Formula squared = formula_times(a, count->loop_depth, 1 / rates.part_depth);
+  Formula load = formula_multiply(a, count->tiles, count->sizes->per_multiprocessor);
+  Formula each = formula_times(a, load, rates.tile_work + rates.part_work);
+  Formula squared = formula_divide(a, count->loop_depth, formula_plus(a, each, rates.part_depth));
   Formula balance = formula_of(a, UNARY(a->builder, OP_SQRT, emit_formula(a, squared)));
   Formula most = formula_min(a, formula_min(a, filling, balance), count->stages);
   Formula splits = round_down_count(a, most);

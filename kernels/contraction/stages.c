@@ -10,7 +10,7 @@
 #include "kernels/contraction/internal.h"
 
 enum {
-  LINE_CELLS = 32
+  LINE_CELLS = 32 // A cache line of f32.
 };
 
 // Runs.
@@ -99,13 +99,18 @@ static Value *has_cells(Kernel *k, StageCopy copy) {
   return cells < TILE_THREADS ? lt(k, thread_id(k), cells) : boolean(k, true);
 }
 
-// How many neighbouring threads take neighbouring runs. Along the loop they cover a cache line if
-// they can, and no more: a thread keeps an address for each place that it reads.
+// How many neighbouring threads take neighbouring runs. Fewer give a thread more cells of one
+// place, for which it keeps an address, or of one step, whose counters it works out.
 static size_t lanes_in_line(StageCopy copy, size_t runs) {
+  TileGeometry geometry = copy.block->geometry;
+  bool is_along_loop = copy.staged->is_along_loop;
+  size_t lines = is_along_loop ? tile_length(geometry, copy.staged->side) : geometry.depth;
   size_t lanes = runs < TILE_THREADS ? runs : TILE_THREADS;
-  size_t places = tile_length(copy.block->geometry, copy.staged->side);
-  while (copy.staged->is_along_loop && lanes * copy.run > LINE_CELLS &&
-         lanes * places > TILE_THREADS) {
+  size_t most = lanes;
+  if (is_along_loop || copy.block->tiling->counters.count > 1) {
+    most = is_along_loop ? LINE_CELLS / copy.run : LINE_CELLS / 2;
+  }
+  while (lanes > most && lanes * lines > TILE_THREADS) {
     lanes /= 2;
   }
   return lanes;

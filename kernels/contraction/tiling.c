@@ -88,13 +88,24 @@ static bool has_outer_count(const Op *loop, const Op *kernel) {
   return !value_is_inside_op(loop->operands.at[0], kernel);
 }
 
-// Whether `inner` just goes on with what the loop around it carries, so that the two are one loop.
+static bool is_marked_tiled(const Op *op) {
+  return op_has_flag(op, FLAG_TILED);
+}
+
+// Whether `inner` and the loop around it are one: two parts of a reduction that are marked so, or
+// two `for` loops of which the inner just goes on with what the outer carries.
 static bool continues(const TilingSearch *search, const Op *inner) {
   const Region *body = inner->parent;
+  const Op *outer = body->parent;
   const Op *kernel = search->tiling->kernel;
-  if (inner->code != OP_FOR || inner->next || !has_outer_count(inner, kernel) ||
-      !has_outer_count(body->parent, kernel) || !values_equal(body->yields, inner->results) ||
-      !values_equal(loop_inits(inner), loop_carried(body))) {
+  if (inner->code != outer->code || inner->next || !has_outer_count(inner, kernel) ||
+      !has_outer_count(outer, kernel) || !values_equal(body->yields, inner->results)) {
+    return false;
+  }
+  if (inner->code == OP_SEGREDUCE) {
+    return is_marked_tiled(inner) && is_marked_tiled(outer);
+  }
+  if (!values_equal(loop_inits(inner), loop_carried(body))) {
     return false;
   }
   Values used = region_free_values(search->arena, loop_body(inner));
@@ -141,6 +152,11 @@ static bool can_repeat_loops(const TilingSearch *search) {
   const Tiling *tiling = search->tiling;
   for (size_t i = 0; i < search->ops.count; i++) {
     if (op_holds(search->ops.at[i], is_unrepeatable)) {
+      return false;
+    }
+  }
+  for (size_t i = 0; i + 1 < tiling->levels.count; i++) {
+    if (tiling->levels.at[i].loop->code != OP_FOR) {
       return false;
     }
   }
@@ -508,10 +524,6 @@ static bool shares_what_fits(const Tiling *tiling) {
 
 // The search.
 
-static bool is_marked_tiled(const Op *op) {
-  return op_has_flag(op, FLAG_TILED);
-}
-
 static Tiling *tile_nest(Arena *arena, const AffineAnalysis *affine, const Op *kernel, Ops nest) {
   if (!is_marked_tiled(nest.at[nest.count - 1]) &&
       region_holds(kernel->regions.at[0], is_marked_tiled)) {
@@ -550,8 +562,8 @@ static Tiling *search_region(Arena *arena, const AffineAnalysis *affine, const O
     }
     Ops nest = {around.at, around.count, 0};
     VECTOR_PUSH(arena, &nest, op);
-    Tiling *tiling = op->code == OP_FOR && nest.count < MAX_LOOP_DEPTH
-                         ? search_region(arena, affine, kernel, nest, loop_body(op))
+    Tiling *tiling = (op->code == OP_FOR || is_marked_tiled(op)) && nest.count < MAX_LOOP_DEPTH
+                         ? search_region(arena, affine, kernel, nest, op->regions.at[0])
                          : NULL;
     // An inner loop that is unrolled is better left in the steps of the one around it.
     bool is_short =
@@ -588,6 +600,25 @@ Tiling *find_tiling_of_segments(Arena *arena, const Op *segreduce) {
   AffineAnalysis affine = affine_analyse(arena, segreduce->regions.at[0]);
   Op *loop = (Op *)segreduce;
   return tile_nest(arena, &affine, segreduce, (Ops){&loop, 1, 0});
+}
+
+static bool clear_mark(Op *op, void *state) {
+  (void)state;
+  op->attributes.flags &= ~(unsigned)FLAG_TILED;
+  return false;
+}
+
+void mark_tiling(Arena *arena, Op *kernel) {
+  const Tiling *tiling = is_marked_tiled(kernel) ? find_tiling(arena, kernel) : NULL;
+  walk_op(kernel, clear_mark, NULL);
+  if (!tiling) {
+    return;
+  }
+  kernel->attributes.flags |= FLAG_TILED;
+  Op *loop = tiling->body->parent;
+  for (size_t i = 0; i < tiling->counts.count; i++, loop = loop->parent->parent) {
+    loop->attributes.flags |= FLAG_TILED;
+  }
 }
 
 const Op *tiled_loop(const Tiling *tiling) {

@@ -74,6 +74,11 @@ typedef struct {
 Tiling *find_tiling(Arena *arena, const Op *kernel);
 Tiling *find_tiling_of_segments(Arena *arena, const Op *segreduce);
 
+// For a kernel that is about to lose its tokens and its other inner segops. It leaves #[tiled] on
+// just the kernel and the loops that tiles take, so that the same ones are found again, or else on
+// nothing.
+void mark_tiling(Arena *arena, Op *kernel);
+
 const Op *tiled_loop(const Tiling *tiling);
 // What the outermost loop gives for each point.
 Values tiled_totals(const Tiling *tiling);

@@ -91,11 +91,10 @@ static Values emit_loops(const LoopNest *nest, Values indices, Values arrays) {
   return values_concat(nest->arena, totals, values_drop(results, nest->neutral.count));
 }
 
-// Tiles take one loop. Maps keep theirs too, so that an array is filled by a loop over its size.
+// A map keeps its one loop, so that an array is filled by a loop over its size.
 static void choose_digits(LoopNest *nest) {
   const Op *op = nest->op;
-  const Op *around = op->parent->parent;
-  bool is_split = op->code == OP_SEGREDUCE && !(around && op_has_flag(around, FLAG_TILED));
+  bool is_split = op->code == OP_SEGREDUCE;
   nest->digits = is_split ? find_digits(nest->arena, op) : whole_index(nest->arena, op);
   nest->digit_sizes =
       nest->digits.list.count > 1
