@@ -5,7 +5,7 @@
 // block to combine, so it stops where those two balance.
 //
 // The host skips the geometries that cannot win: a large tile that would be mostly empty, and a
-// thin one where square ones would be full. That leaves at most three.
+// thin one where square ones would be full.
 #include "kernels/contraction/choice.h"
 
 #include "ir/analysis/operators.h"
@@ -44,7 +44,7 @@ enum {
   MAX_RESIDENT_TILES = 8,
   // A tile is thin where it is shorter than this.
   SQUARE_SIDE = 32,
-  MAX_POSITIONS = 1 << 30,
+  MAX_POSITIONS = 1 << POSITION_BITS,
 };
 
 // A stage's loads and steps overlap, and so do those of different blocks, but not perfectly.
@@ -114,19 +114,22 @@ static BlockRates rate_block(TileGeometry geometry, const Tiling *tiling) {
   double part_bytes = (double)tile_points(geometry) * total_bytes;
   double registers =
       OTHER_TILE_REGISTERS + 2 * (points * total_bytes + cell_bytes) / sizeof(uint32_t);
+  double threads = (double)tile_threads(geometry);
+  double warps = threads / WARP_SIZE / SCHEDULERS; // For each scheduler.
   BlockRates rates = {
-      .step_work = greater(step, step_passes * SCHEDULERS) / slices,
-      .stage_work = greater(copying, cell_bytes * TILE_THREADS / L2_READ_BYTES),
-      .round_work = STAGE_INSTRUCTIONS + points * (double)surrounding_weight(tiling),
-      .tile_work = finishing + (tiling_folds(tiling) ? 0 : part_bytes / L2_WRITE_BYTES),
+      .step_work = warps * greater(step, step_passes * SCHEDULERS) / slices,
+      .stage_work = greater(warps * copying, cell_bytes * threads / L2_READ_BYTES),
+      .round_work = warps * (STAGE_INSTRUCTIONS + points * (double)surrounding_weight(tiling)),
+      .tile_work = warps * finishing + (tiling_folds(tiling) ? 0 : part_bytes / L2_WRITE_BYTES),
       .tile_depth = finishing * INSTRUCTION_LATENCY,
-      .part_work = BLOCK_INSTRUCTIONS + part_bytes / L2_WRITE_BYTES + part_bytes / L2_READ_BYTES};
+      .part_work =
+          warps * BLOCK_INSTRUCTIONS + part_bytes / L2_WRITE_BYTES + part_bytes / L2_READ_BYTES};
   // A thread with few points waits for each step before the next.
   double steps = greater(step, INSTRUCTION_LATENCY * (double)step_weight(tiling)) *
                  (double)geometry.depth / slices;
   rates.stage_depth = greater(steps, DRAM_LATENCY) + copying + STAGE_LATENCY;
   double resident =
-      lesser(TILE_REGISTERS / (lesser(registers, UINT8_MAX) * TILE_THREADS),
+      lesser(TILE_REGISTERS / (lesser(registers, UINT8_MAX) * threads),
              (double)NOMINAL_SHARED_LIMIT / (double)tile_shared_bytes(geometry, tiling));
   rates.resident = (int)lesser(resident, MAX_RESIDENT_TILES);
   if (tiling->splits) {
@@ -221,6 +224,7 @@ static TileCandidate candidate(const TileCount *count, Formula splits, Formula w
   work = formula_settle(a, work);
   depth = formula_settle(a, depth);
   after = formula_add(a, after, formula_times(a, count->groups, count->rates.folded_depth));
+  after = formula_plus(a, after, tiling_folds(count->sizes->tiling) ? ARRIVAL_LATENCY : 0);
   Formula sum = formula_settle(a, formula_add(a, work, depth));
   Formula cycles = formula_add(a, formula_times(a, formula_max(a, work, depth), 1 - LESSER_SHARE),
                                formula_times(a, sum, LESSER_SHARE));
@@ -393,7 +397,7 @@ TileChoice *choose_tiles(Estimator *estimator, const Tiling *tiling, Formula tra
   // It takes as long as one block of that depth would, with all the traffic.
   Cost cost = launch_cost(estimator, (LaunchShape){.blocks = formula_number(a, 0),
                                                    .traffic = traffic,
-                                                   .threads = TILE_THREADS,
+                                                   .threads = WARP_SIZE,
                                                    .registers = OTHER_TILE_REGISTERS,
                                                    .depth = formula_of(a, best.cycles)});
   cost.work = formula_multiply(a, formula_of(a, best.work), estimator->multiprocessors);
@@ -410,8 +414,8 @@ const char *tile_choice_describe(Arena *arena, const TileChoice *choice) {
   TileGeometry geometry = choice->geometries.at[value_integer(choice->geometry)];
   int splits = (int)value_integer(choice->splits);
   return arena_format(
-      arena, "its tiles are %zu x %zu%s", tile_length(geometry, SIDE_ROWS),
-      tile_length(geometry, SIDE_COLUMNS),
+      arena, "its tiles are %zu x %zu x %zu%s", tile_length(geometry, SIDE_ROWS),
+      tile_length(geometry, SIDE_COLUMNS), geometry.depth,
       splits > 1 ? arena_format(arena, ", and up to %d blocks share each sum", splits) : "");
 }
 

@@ -17,7 +17,8 @@ typedef struct {
 // It takes the sizes from the estimator, and writes a few hundred instructions of host code.
 // `traffic` is the bytes that DRAM moves, which are the same for all tiles.
 TileChoice *choose_tiles(Estimator *estimator, const Tiling *tiling, Formula traffic);
-// Such as "its tiles are 32 x 32, and 8 blocks share each sum", for a choice of literals.
+// Such as "its tiles are 32 x 32 x 16, and up to 8 blocks share each sum", for a choice of
+// literals.
 const char *tile_choice_describe(Arena *arena, const TileChoice *choice);
 // Of all the arrays that the op reads from.
 Formula estimate_bytes_used(Estimator *estimator, const Op *op);

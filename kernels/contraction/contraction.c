@@ -73,8 +73,8 @@ static void launch_tiles(HostCode *host, const TiledLaunch *launch, TileGeometry
   Host blocks = mul(host, product(host, grid), launch->splits);
   size_t rows = tile_length(geometry, SIDE_ROWS);
   size_t columns = tile_length(geometry, SIDE_COLUMNS);
-  const char *kind = arena_format(host->arena, "tiled_%zux%zu", rows, columns);
-  KERNEL (k, host, tiling->kernel, kind, TILE_THREADS, blocks) {
+  const char *kind = arena_format(host->arena, "tiled_%zux%zux%zu", rows, columns, geometry.depth);
+  KERNEL (k, host, tiling->kernel, kind, (uint32_t)tile_threads(geometry), blocks) {
     privatise_histograms(k);
     Division own = divide_by_uniform(k, i32(k, block_id(k)), launch->splits);
     Values at = indices_at(k, grid, own.quotient);
@@ -150,6 +150,11 @@ bool lower_by_tiling(HostCode *host, const Op *op) {
   }
   for (size_t i = 0; i < tiling->counts.count; i++) {
     VECTOR_PUSH(host->arena, &launch.counts, i64(host, lowered(host, tiling->counts.at[i])));
+  }
+  Hosts sizes = lowered_all(host, op_inputs(op));
+  sizes.count -= tiling_folds(tiling);
+  for (size_t axis = 0; axis < sizes.count; axis++) {
+    VECTOR_PUSH(host->arena, &launch.strides, product(host, hosts_drop(sizes, axis + 1)));
   }
   launch.steps = product(host, launch.counts);
   for (size_t i = 0; i < tiling->staged.count; i++) {

@@ -45,7 +45,11 @@ static const ListedGeometry GEOMETRIES[] = {
     {{{8, 8, 1}, {4, 4, 1}, .slices = 2, .depth = 32}, WITH_ROWS, WITH_ROWS, 0}, // 32 x 32
     {{{4, 16, 1}, {4, 4, 1}, .slices = 2, .depth = 32}, WITH_ROWS, 0, 16},       // 16 x 64
     {{{16, 1, 1}, {4, 4, 1}, .slices = 8, .depth = 64}, WITH_ROWS, 0, 16},       // 64 x 4
-    {{{1, 128, 1}, {1, 4, 1}, .slices = 1, .depth = 256}, WITHOUT_ROWS, 0, 4},   // 1 x 512
+    {{{8, 8, 1}, {4, 4, 1}, .slices = 1, .depth = 16, .is_brief = true},
+     WITH_ROWS,
+     0,
+     16},                                                                      // 32 x 32
+    {{{1, 128, 1}, {1, 4, 1}, .slices = 1, .depth = 256}, WITHOUT_ROWS, 0, 4}, // 1 x 512
     {{{1, 8, 1}, {1, 4, 1}, .slices = 16, .depth = 256}, WITH_ROWS | WITHOUT_ROWS, WITHOUT_ROWS, 4},
 };
 
@@ -117,6 +121,10 @@ size_t cell_weight(const Staged *staged) {
 
 // Sizes.
 
+size_t tile_threads(TileGeometry geometry) {
+  return geometry.lanes[SIDE_ROWS] * geometry.lanes[SIDE_COLUMNS] * geometry.slices;
+}
+
 size_t tile_length(TileGeometry geometry, Side side) {
   return geometry.lanes[side] * geometry.items[side];
 }
@@ -130,7 +138,8 @@ size_t thread_points(TileGeometry geometry) {
 }
 
 size_t thread_cells(TileGeometry geometry, const Staged *staged) {
-  return (geometry.depth * tile_length(geometry, staged->side) + TILE_THREADS - 1) / TILE_THREADS;
+  return (geometry.depth * tile_length(geometry, staged->side) + tile_threads(geometry) - 1) /
+         tile_threads(geometry);
 }
 
 static bool is_padded(TileGeometry geometry, const Staged *staged) {
@@ -184,7 +193,7 @@ size_t tile_shared_bytes(TileGeometry geometry, const Tiling *tiling) {
 }
 
 size_t lanes_per_row(TileGeometry geometry) {
-  size_t lanes = TILE_THREADS / tile_length(geometry, SIDE_ROWS);
+  size_t lanes = tile_threads(geometry) / tile_length(geometry, SIDE_ROWS);
   size_t length = tile_length(geometry, SIDE_COLUMNS);
   lanes = lanes < length ? lanes : length;
   return lanes < WARP_SIZE ? lanes : WARP_SIZE;

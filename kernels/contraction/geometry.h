@@ -5,18 +5,20 @@
 #include "kernels/contraction/tiling.h"
 
 enum {
-  TILE_THREADS = 128,
+  // Of the positions along a side, and of the steps.
+  POSITION_BITS = 30,
   // The most neighbours that a thread loads or stores at once.
   MAX_RUN = 4,
 };
 
 // How a tile is divided among a block's threads. The arrays are indexed by Side. All the numbers
-// are powers of two, and lanes[0] * lanes[1] * slices is TILE_THREADS.
+// are powers of two.
 typedef struct {
   size_t lanes[SIDE_NEITHER + 1];
   size_t items[SIDE_NEITHER + 1]; // For each lane. Together they are a thread's *register tile*.
   size_t slices;                  // Groups of threads that divide the steps of each stage.
   size_t depth;                   // The steps of a *stage*, which are in shared memory together.
+  bool is_brief;                  // It is meant for loops of a stage or two.
   bool is_optional;               // Whether another one serves all sizes.
 } TileGeometry;
 
@@ -26,6 +28,7 @@ typedef VECTOR(TileGeometry) TileGeometries;
 // one.
 TileGeometries list_geometries(Arena *arena, const Tiling *tiling);
 
+size_t tile_threads(TileGeometry geometry);
 size_t tile_length(TileGeometry geometry, Side side);
 // The points of a block's tile, and of a register tile.
 size_t tile_points(TileGeometry geometry);

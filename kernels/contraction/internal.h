@@ -13,6 +13,7 @@ typedef struct {
   Host lengths[SIDE_NEITHER]; // How many positions there are.
   Hosts counts;
   Host steps;
+  Hosts strides; // Of the results.
   // The rest depends on the geometry.
   Host tiles[SIDE_NEITHER];
   Host share;     // The steps for each block, which are whole stages,
@@ -49,6 +50,10 @@ typedef struct {
 
 void end_block_if_any(Kernel *k, bool may_fail, Value *has_failed);
 void lower_each(Kernel *k, Ops ops);
+// With a point's indices bound: the first runs a step, whose counters and staged values are bound
+// too, and gives the new totals. The second runs all of the kernel's body but its loop.
+Values step_point(Kernel *k, const Tiling *tiling, Values totals);
+void finish_point(Kernel *k, const Tiling *tiling, Values totals);
 // For a number that is not negative, and a power of two.
 Division divide_by_power(Kernel *k, Value *number, size_t power);
 // How many of a thread's items along a side are neighbours.

@@ -1,4 +1,4 @@
-// From a block's threads to the contraction's indices.
+// From a block's threads to the contraction's points, and the user's code at one of them.
 #include "kernels/contraction/internal.h"
 
 void end_block_if_any(Kernel *k, bool may_fail, Value *has_failed) {
@@ -12,6 +12,28 @@ void end_block_if_any(Kernel *k, bool may_fail, Value *has_failed) {
 void lower_each(Kernel *k, Ops ops) {
   for (size_t i = 0; i < ops.count; i++) {
     lower_op(k->lowering, ops.at[i]);
+  }
+}
+
+Values step_point(Kernel *k, const Tiling *tiling, Values totals) {
+  const Region *combine = op_operator(tiled_loop(tiling));
+  if (!combine) {
+    bind_scalars(k->lowering, loop_carried(tiling->body), totals);
+  }
+  lower_each(k, tiling->steps);
+  Values yields = lowered_all(k, tiling->body->yields);
+  return combine ? inline_region(&k->lowering->rewriter, combine,
+                                 values_concat(k->arena, totals, yields))
+                 : yields;
+}
+
+void finish_point(Kernel *k, const Tiling *tiling, Values totals) {
+  const Op *loop = tiling->levels.at[0].loop;
+  bind_scalars(k->lowering, loop->results, totals);
+  FOR_EACH_OP (op, loop->parent) {
+    if (op != loop) {
+      lower_op(k->lowering, op);
+    }
   }
 }
 

@@ -96,7 +96,7 @@ typedef struct {
 static Value *has_cells(Kernel *k, StageCopy copy) {
   TileGeometry geometry = copy.block->geometry;
   size_t cells = geometry.depth * tile_length(geometry, copy.staged->side);
-  return cells < TILE_THREADS ? lt(k, thread_id(k), cells) : boolean(k, true);
+  return cells < tile_threads(geometry) ? lt(k, thread_id(k), cells) : boolean(k, true);
 }
 
 // How many neighbouring threads take neighbouring runs. Fewer give a thread more cells of one
@@ -105,12 +105,12 @@ static size_t lanes_in_line(StageCopy copy, size_t runs) {
   TileGeometry geometry = copy.block->geometry;
   bool is_along_loop = copy.staged->is_along_loop;
   size_t lines = is_along_loop ? tile_length(geometry, copy.staged->side) : geometry.depth;
-  size_t lanes = runs < TILE_THREADS ? runs : TILE_THREADS;
+  size_t lanes = runs < tile_threads(geometry) ? runs : tile_threads(geometry);
   size_t most = lanes;
   if (is_along_loop || copy.block->tiling->counters.count > 1) {
     most = is_along_loop ? LINE_CELLS / copy.run : LINE_CELLS / 2;
   }
-  while (lanes > most && lanes * lines > TILE_THREADS) {
+  while (lanes > most && lanes * lines > tile_threads(geometry)) {
     lanes /= 2;
   }
   return lanes;
@@ -125,9 +125,19 @@ static StageCell own_run(Kernel *k, StageCopy copy, Value *thread, size_t round)
   size_t lanes = lanes_in_line(copy, runs);
   size_t rounds_in_line = runs / lanes;
   Division at = divide_by_power(k, thread, lanes);
-  Value *line = add(k, at.quotient, round / rounds_in_line * (TILE_THREADS / lanes));
+  Value *line = add(k, at.quotient, round / rounds_in_line * (tile_threads(geometry) / lanes));
   Value *cell = mul(k, add(k, at.remainder, round % rounds_in_line * lanes), copy.run);
   return is_along_loop ? (StageCell){cell, line} : (StageCell){line, cell};
+}
+
+// LLVM works out the address of each place before the loop, even those of the lone cells of a
+// launch that uses runs. In a brief loop that does not repay the registers, so this hides that the
+// places stay the same, behind a term that is 0.
+static Value *room_in_stage(Kernel *k, StageCopy copy) {
+  Value *room = copy.block->room[copy.staged->side];
+  bool hides = copy.block->geometry.is_brief && copy.staged->is_along_loop && copy.run == 1 &&
+               copy.staged->runs.count > 0;
+  return hides ? add(k, room, shr(k, copy.stage.first, POSITION_BITS)) : room;
 }
 
 // Binds the indices to those of a run's cell.
@@ -138,7 +148,8 @@ static void bind_cell(Kernel *k, StageCopy copy, StageCell first, size_t cell) {
   Value *step = min(k, first.step, sub(k, copy.stage.left, is_along_loop ? copy.run : 1));
   bind_step(k, block, add(k, copy.stage.first, add(k, step, is_along_loop ? cell : 0)));
   if (side != SIDE_NEITHER) {
-    Value *place = min(k, first.place, sub(k, block->room[side], is_along_loop ? 1 : copy.run));
+    Value *place =
+        min(k, first.place, sub(k, room_in_stage(k, copy), is_along_loop ? 1 : copy.run));
     bind_place(k, block, side, add(k, place, is_along_loop ? 0 : cell));
   }
 }

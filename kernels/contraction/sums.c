@@ -63,7 +63,6 @@ static Values run_at_points(Kernel *k, const RegisterTile *tile, Ops ops, Values
 // been loaded for each staged value.
 static Values run_step(Kernel *k, const RegisterTile *tile, Values *loaded, Values totals) {
   const Tiling *tiling = tile->block->tiling;
-  const Region *combine = op_operator(tiled_loop(tiling));
   Values *items = ARENA_ARRAY(k->arena, Values, tiling->staged.count);
   for (size_t i = 0; i < tiling->staged.count; i++) {
     items[i] = values_take(&loaded[i], tile->block->geometry.items[tiling->staged.at[i].side]);
@@ -77,15 +76,7 @@ static Values run_step(Kernel *k, const RegisterTile *tile, Values *loaded, Valu
       bind_scalar(k->lowering, staged->value, items[i].at[item]);
     }
     Values own = values_take(&totals, tiling->body->yields.count);
-    if (!combine) {
-      bind_scalars(k->lowering, loop_carried(tiling->body), own);
-    }
-    lower_each(k, tiling->steps);
-    Values yields = lowered_all(k, tiling->body->yields);
-    if (combine) {
-      yields = inline_region(&k->lowering->rewriter, combine, values_concat(k->arena, own, yields));
-    }
-    values_append(k->arena, &next, yields);
+    values_append(k->arena, &next, step_point(k, tiling, own));
   }
   return next;
 }
@@ -94,7 +85,8 @@ static Values run_step(Kernel *k, const RegisterTile *tile, Values *loaded, Valu
 static Values run_stage(Kernel *k, const RegisterTile *tile, TileStage stage, Values totals) {
   const TiledBlock *block = tile->block;
   size_t share = block->geometry.depth / block->geometry.slices;
-  size_t unrolled = share < MAX_UNROLLED_STEPS ? share : MAX_UNROLLED_STEPS;
+  size_t most = block->geometry.is_brief ? MAX_RUN : MAX_UNROLLED_STEPS;
+  size_t unrolled = share < most ? share : most;
   while (unrolled > 1 &&
          unrolled * point_count(tile) * step_weight(block->tiling) > MAX_UNROLLED_STEPS_WEIGHT) {
     unrolled /= 2;

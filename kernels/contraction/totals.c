@@ -144,13 +144,14 @@ static Values combine_stretch(Kernel *k, const PartSeries *series, Host parts, V
 static void store_part(Kernel *k, const TiledBlock *block, Pointers part) {
   TileGeometry geometry = block->geometry;
   size_t length = tile_length(geometry, SIDE_COLUMNS);
-  size_t run =
-      tile_points(geometry) >= MAX_RUN * TILE_THREADS ? item_run(geometry, SIDE_COLUMNS) : 1;
+  size_t run = tile_points(geometry) >= MAX_RUN * tile_threads(geometry)
+                   ? item_run(geometry, SIDE_COLUMNS)
+                   : 1;
   Value *end = i32(k, tile_points(geometry));
   if (geometry.items[SIDE_ROWS] <= MAX_RUN) {
     end = mul(k, round_up(k, rows_in_space(k, block), geometry.items[SIDE_ROWS]), length);
   }
-  FOR (k, point, mul(k, thread_id(k), run), end, run * TILE_THREADS) {
+  FOR (k, point, mul(k, thread_id(k), run), end, run * tile_threads(geometry)) {
     Division at = divide_by_power(k, point, length);
     store_tuples(k, part, point, gather_run(k, block, at.quotient, at.remainder, run), run);
   }
@@ -205,28 +206,25 @@ Value *merge_splits(Kernel *k, const TiledBlock *block, Value *number, Values *t
 
 // The epilogue.
 
-// Runs all of the kernel's body but its loop, at a point of the tile.
 static void run_epilogue(Kernel *k, const TiledBlock *block, Value *row, Value *column,
                          Values totals) {
-  const Op *loop = block->tiling->levels.at[0].loop;
   bind_place(k, block, SIDE_ROWS, row);
   bind_place(k, block, SIDE_COLUMNS, column);
-  bind_scalars(k->lowering, loop->results, totals);
-  FOR_EACH_OP (op, loop->parent) {
-    if (op != loop) {
-      lower_op(k->lowering, op);
-    }
-  }
+  finish_point(k, block->tiling, totals);
 }
 
-// The flat position, in the first `rank` axes of the kernel's space, of the indices that are bound.
-static Value *bound_position(Kernel *k, const Tiling *tiling, size_t rank) {
-  Value *position = i64(k, 0);
-  for (size_t axis = 0; axis < rank; axis++) {
-    position = add(k, mul(k, position, lowered(k, k->op->operands.at[axis])),
-                   lowered(k, tiling->indices.at[axis]));
+// Where the results of the point whose indices are bound go. The rows come last, since all else
+// stays the same while a thread goes down its column.
+static Value *result_position(Kernel *k, const TiledBlock *block) {
+  const Tiling *tiling = block->tiling;
+  Hosts strides = block->launch->strides;
+  Value *parts[2] = {i64(k, 0), i64(k, 0)};
+  for (size_t axis = 0; axis < strides.count; axis++) {
+    size_t part = (tiling->sides[SIDE_ROWS] >> axis) & 1;
+    parts[part] =
+        add(k, parts[part], mul(k, lowered(k, tiling->indices.at[axis]), strides.at[axis]));
   }
-  return position;
+  return add(k, parts[0], parts[1]);
 }
 
 static size_t unrolled_epilogues(const TiledBlock *block, size_t most) {
@@ -243,7 +241,7 @@ static void store_point(Kernel *k, const TiledBlock *block, Value *row, Value *c
   // A thread that fails must still reach the merging of private bins.
   ATTEMPT (k, may_fail_in_kernel(body)) {
     run_epilogue(k, block, row, column, gather_run(k, block, row, column, 1)[0]);
-    Value *position = bound_position(k, block->tiling, block->tiling->indices.count);
+    Value *position = result_position(k, block);
     for (size_t i = 0; i < k->op->results.count; i++) {
       store_row(k, k->op->results.at[i], position, body->yields.at[i]);
     }
@@ -258,11 +256,11 @@ void store_tile(Kernel *k, const TiledBlock *block, Values totals) {
   bool has_rows = tile_length(geometry, SIDE_ROWS) > 1;
   Division at = divide_by_power(k, thread_id(k), length);
   Value *moving = has_rows ? at.quotient : thread_id(k);
-  size_t stride = has_rows ? TILE_THREADS / length : TILE_THREADS;
+  size_t stride = has_rows ? tile_threads(geometry) / length : tile_threads(geometry);
   Value *columns = min(k, block->room[SIDE_COLUMNS], length);
   Value *end =
       has_rows ? choose(k, lt(k, at.remainder, columns), rows_in_space(k, block), 0) : columns;
-  size_t unrolled = unrolled_epilogues(block, tile_points(geometry) / TILE_THREADS);
+  size_t unrolled = unrolled_epilogues(block, tile_points(geometry) / tile_threads(geometry));
   for (size_t count = unrolled; count > 0; count = count > 1) {
     FOR_FROM (k, moving, sub(k, end, (count - 1) * stride), count * stride) {
       for (size_t i = 0; i < count; i++) {
@@ -348,7 +346,7 @@ void store_folded(Kernel *k, const TiledBlock *block, Value *row_tile, Value *gr
   }
   IF (k, has_total) {
     bind_place(k, block, SIDE_ROWS, at.quotient);
-    Value *position = bound_position(k, block->tiling, block->tiling->indices.count - 1);
+    Value *position = result_position(k, block);
     store_tuple(k, imported_pointers(k, result_arrays(host, k->op)), position, folded);
   }
 }

@@ -18,6 +18,7 @@
 
 #include "ir/walk.h"
 #include "kernels/common/sweep.h"
+#include "kernels/contraction/contraction.h"
 
 enum {
   UNROLLED_ELEMENTS = 4,
@@ -333,7 +334,10 @@ void lower_segop_in_team(Kernel *k, Team *team, Op *op) {
 
   // Inside the segop's regions each thread is on its own.
   k->lowering->executor = &THREAD_EXECUTOR;
-  if (op->code == OP_SEGMAP) {
+  const Tiling *tiling = segop.position == SCALAR_I32 ? find_direct_tiling(k->arena, op) : NULL;
+  IF (k, tiling ? repays_direct_tiles(k, tiling, team->size) : boolean(k, false)) {
+    contract_directly(k, tiling, team->lane, team->size);
+  } else if (op->code == OP_SEGMAP) {
     map_together(k, &segop);
   } else if (op->code == OP_SEGSCAN) {
     scan_together(k, &segop);

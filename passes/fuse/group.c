@@ -9,6 +9,7 @@
 
 #include "ir/guards.h"
 #include "ir/walk.h"
+#include "passes/common/distribution/plan.h"
 
 #include <inttypes.h>
 
@@ -20,7 +21,7 @@ typedef struct FusionGroup {
   OpSummary summary;
   size_t slot;
   bool is_sealed;        // It cannot sink, since something after it uses its results.
-  bool has_parallel_map; // It has a segmap with segops inside.
+  bool has_parallel_map; // It has a segmap with parallel work inside.
   bool yields_rows;      // It has a member, other than a scan, whose body yields arrays.
   // How the segop that is being placed uses its results.
   const Op *reader;
@@ -331,6 +332,20 @@ static void absorb(Grouping *grouping, FusionGroup *own, FusionGroup *other) {
   grouping->has_merged = true;
 }
 
+static bool is_large_kernel(const Op *op) {
+  return op_is_kernel(op) && parallel_sizes(op).count > 0;
+}
+
+// Whether any op inside it may yet run in parallel.
+static bool keeps_parallel_work(const Op *segmap) {
+  for (const Op *outer = segmap->parent->parent; outer; outer = outer->parent->parent) {
+    if (op_has_flag(outer, FLAG_THREADS | FLAG_SEQUENTIAL | FLAG_SEQUENTIAL_INNER)) {
+      return false;
+    }
+  }
+  return region_holds(segmap->regions.at[0], is_large_kernel);
+}
+
 static FusionGroup *new_group(Grouping *grouping, PlacedOp *place, Values free) {
   Op *op = place->op;
   FusionGroup *group = ARENA_NEW(grouping->scratch, FusionGroup);
@@ -341,7 +356,7 @@ static FusionGroup *new_group(Grouping *grouping, PlacedOp *place, Values free) 
                          .code = op->code,
                          .summary = summarize(grouping->fusion, op, free),
                          .slot = grouping->now};
-  group->has_parallel_map = op->code == OP_SEGMAP && (group->summary.contents & HAS_SEGOPS);
+  group->has_parallel_map = op->code == OP_SEGMAP && keeps_parallel_work(op);
   group->yields_rows = op->code != OP_SEGSCAN && values_contain_array(op->regions.at[0]->yields);
   return group;
 }

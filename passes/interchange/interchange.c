@@ -13,17 +13,27 @@
 //
 // An accumulator gains an axis instead, and each contribution becomes a map of contributions. Each
 // round takes one axis off the operands, so the rounds end. An operator that is not a map may have
-// parts that are, which split.c takes apart. The interchanges of a map with loops and branches
-// depend on what is invariant in a nest, and are in extract/distribute.c.
+// parts that are, which split.c takes apart.
+//
+// A `for` loop whose body is such a map goes inside it too, if it cannot run on the host and the
+// map holds a reduction. Each element then keeps its own total, and tiles can share the loop. The
+// other interchanges of a map with loops and branches depend on what is invariant in a nest, and
+// are in extract/distribute.c.
 #include "ir/analysis/segops.h"
 #include "ir/guards.h"
 #include "ir/walk.h"
 #include "passes/common/axes.h"
+#include "passes/common/distribution/plan.h"
 #include "passes/common/idioms.h"
 #include "passes/common/operands.h"
 #include "passes/common/positions.h"
 #include "passes/interchange/split.h"
 #include "passes/passes.h"
+
+enum {
+  // How far a loop's count is followed back.
+  MAX_COUNT_STEPS = 6
+};
 
 typedef struct {
   Pass *pass;
@@ -105,9 +115,20 @@ static bool are_filled(Values arrays) {
   return true;
 }
 
+// An op's operator or a loop's body, and those of its parameters that are operands or are carried.
+static const Region *combining_region(const Op *op) {
+  return op->code == OP_FOR ? loop_body(op) : op_operator(op);
+}
+
+static Values combined_parameters(const Op *op) {
+  Values parameters = combining_region(op)->parameters;
+  size_t count = op_group(op, LABEL_INIT).count * (op->code == OP_FOR ? 1 : 2);
+  return values_drop(parameters, parameters.count - count);
+}
+
 // Whether row j of each result depends only on row j of the operands.
 static bool is_elementwise(Arena *arena, const Op *op) {
-  const Region *combine = op_operator(op);
+  const Region *combine = combining_region(op);
   Values inits = op_group(op, LABEL_INIT);
   const Value *length = common_length(inits);
   if (!length) {
@@ -115,8 +136,7 @@ static bool is_elementwise(Arena *arena, const Op *op) {
   }
   RowSearch search = {.arrays.arena = arena,
                       .must_be_uniform = op->code == OP_OPEN && !are_filled(inits)};
-  set_add_all(&search.arrays,
-              values_drop(combine->parameters, combine->parameters.count - (2 * inits.count)));
+  set_add_all(&search.arrays, combined_parameters(op));
   FOR_EACH_OP (inner, combine) {
     if (inner->code == OP_SEGMAP && inner->operands.at[0] == length) {
       search.index = inner->regions.at[0]->parameters.at[0];
@@ -183,14 +203,13 @@ static Values emit_row_of_map(Rewriter *rewriter, const Op *map, Value *index) {
 // Fills the operator that the cursor is in with row `index` of an elementwise one, and ends it.
 static void emit_row_operator(Rewriter *rewriter, const Op *op, Value *index) {
   Interchange *interchange = rewriter->state;
-  const Region *combine = op_operator(op);
-  Values inits = op_group(op, LABEL_INIT);
+  const Region *combine = combining_region(op);
+  Values combined = combined_parameters(op);
   Values parameters = rewriter->builder->region->parameters;
-  size_t leading = combine->parameters.count - (2 * inits.count);
+  size_t leading = combine->parameters.count - combined.count;
   rewrite_bind_all(rewriter, values_slice(combine->parameters, 0, leading),
                    values_slice(parameters, 0, leading));
-  bind_rows(interchange, values_drop(combine->parameters, leading),
-            values_drop(parameters, parameters.count - (2 * inits.count)));
+  bind_rows(interchange, combined, values_drop(parameters, parameters.count - combined.count));
   FOR_EACH_OP (inner, combine) {
     Value *row = inner->code == OP_COPY ? map_get(&interchange->rows, inner->operands.at[0]) : NULL;
     if (row) {
@@ -332,6 +351,92 @@ static bool has_map_as_operator(Op *op, void *arena) {
   return op_operator(op) && !is_marked_sequential(op) && is_elementwise(arena, op);
 }
 
+// Loops.
+
+static bool is_large_reduction(const Op *op) {
+  return op->code == OP_SEGREDUCE && !is_tiny_segop(op);
+}
+
+// Whether it is computed from an index of a segop around it.
+static bool follows_index(const Value *value, size_t steps_left) {
+  const Op *op = value_binder(value)->op;
+  if (!op || !op_is_inside_segop(op)) {
+    return counter_limit(value) && op_is_segop(value->region->parent);
+  }
+  for (size_t i = 0; steps_left > 0 && i < op->operands.count; i++) {
+    if (follows_index(op->operands.at[i], steps_left - 1)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+static bool is_uneven_loop_of_maps(Op *op, void *arena) {
+  if (op->code != OP_FOR || op->results.count == 0 || is_marked_sequential(op) ||
+      op_is_in_operator(op) || !follows_index(op->operands.at[0], MAX_COUNT_STEPS)) {
+    return false;
+  }
+  const Region *body = loop_body(op);
+  for (size_t i = 0; i < op->results.count; i++) {
+    Values sizes = loop_inits(op).at[i]->type.sizes;
+    if (!values_equal(loop_carried(body).at[i]->type.sizes, sizes) ||
+        !values_equal(body->yields.at[i]->type.sizes, sizes)) {
+      return false;
+    }
+  }
+  FOR_EACH_OP (inner, body) {
+    // Code beside the maps is repeated for each element, so it must be light and need none of them.
+    bool is_light = !values_contain_array(inner->results) || inner->code == OP_VIEW;
+    if (inner->code == OP_SEGMAP ? inner->token != NULL : !is_light) {
+      return false;
+    }
+  }
+  return is_elementwise(arena, op) && region_holds(body, is_large_reduction) &&
+         !region_holds(body, op_uses_accumulator);
+}
+
+// What is beside the body's maps never runs if there are no rows. So then its checks run alone.
+static void keep_checks(Rewriter *rewriter, const Op *loop, Value *length) {
+  Builder *builder = rewriter->builder;
+  const Region *body = loop_body(loop);
+  Op *branch = if_begin(builder, emit_immediate(builder, OP_EQ, length, 0));
+  for_begin(builder, rewritten(rewriter, loop->operands.at[0]), NO_VALUES);
+  rewrite_bind(rewriter, body->parameters.at[0], builder->region->parameters.at[0]);
+  FOR_EACH_OP (op, body) {
+    if (op->code != OP_SEGMAP) {
+      rewrite_op(rewriter, op);
+    }
+  }
+  body_end(builder, NO_VALUES);
+  if_end_void(builder, branch);
+}
+
+static bool has_own_checks(const Region *body) {
+  FOR_EACH_OP (op, body) {
+    if (op->code != OP_SEGMAP && op_can_fail(op)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+static void interchange_loop(Rewriter *rewriter, const Op *loop) {
+  Builder *builder = rewriter->builder;
+  Value *length = value_size(rewritten(rewriter, loop_inits(loop).at[0]), 0);
+  if (has_own_checks(loop_body(loop))) {
+    keep_checks(rewriter, loop, length);
+  }
+  Value *index = segmap_begin(builder, VALUES(length))->regions.at[0]->parameters.at[0];
+  Values inits = emit_init_rows(rewriter, loop, index);
+  Op *inner = for_begin(builder, rewritten(rewriter, loop->operands.at[0]), inits);
+  emit_row_operator(rewriter, loop, index);
+  rewrite_bind_all(rewriter, loop->results, body_end(builder, op_end(builder, inner)));
+}
+
+static bool can_interchange(Op *op, void *arena) {
+  return has_map_as_operator(op, arena) || is_uneven_loop_of_maps(op, arena);
+}
+
 static bool interchange_op(Rewriter *rewriter, Op *op) {
   Interchange *interchange = rewriter->state;
   Pass *pass = interchange->pass;
@@ -350,6 +455,12 @@ static bool interchange_op(Rewriter *rewriter, Op *op) {
     spread_contribution(rewriter, op);
     return true;
   }
+  if (is_uneven_loop_of_maps(op, pass->scratch)) {
+    pass_remark(pass, REMARK_DONE, op->attributes.location,
+                "its body is a map, so each element goes round the loop on its own");
+    interchange_loop(rewriter, op);
+    return true;
+  }
   if (!has_map_as_operator(op, pass->scratch)) {
     return false;
   }
@@ -365,7 +476,7 @@ static bool interchange_op(Rewriter *rewriter, Op *op) {
 
 void pass_interchange(Pass *pass, Function *function) {
   do {
-    while (walk_region(function->body, has_map_as_operator, pass->scratch)) {
+    while (walk_region(function->body, can_interchange, pass->scratch)) {
       Interchange interchange = {pass, {.arena = pass->scratch}, {.arena = pass->scratch}};
       rewrite_function(pass->module, function, pass->scratch, interchange_op, &interchange);
     }

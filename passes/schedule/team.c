@@ -5,6 +5,7 @@
 #include "ir/analysis/costs.h"
 #include "ir/analysis/segops.h"
 #include "ir/walk.h"
+#include "kernels/contraction/contraction.h"
 #include "kernels/team/team.h"
 
 // The time of a version that cannot run, in nanoseconds.
@@ -125,11 +126,25 @@ static TeamEffort grouped_effort(const TeamModel *model, const Op *segop) {
   return effort;
 }
 
+// The points of a register tile share their reads and their loop, and do not wait for each other.
+static Effort in_register_tiles(const TeamModel *model, const Op *segop, Effort each,
+                                Formula points) {
+  const Algebra *a = model->algebra;
+  if (!find_direct_tiling(a->arena, segop)) {
+    return each;
+  }
+  Value *repays = emit_at_most(a, formula_times(a, model->threads, MIN_DIRECT_POINTS), points);
+  Formula share =
+      formula_select(a, repays, formula_number(a, 1.0 / DIRECT_SIDE), formula_number(a, 1));
+  return effort_repeated(a, each, share);
+}
+
 static TeamEffort segop_effort(const TeamModel *model, const Op *segop) {
   const Algebra *a = model->algebra;
   Values sizes = op_inputs(segop);
   size_t last = sizes.count - 1;
-  if (segop->code == OP_SEGREDUCE && last > 0 && team_groups_segments(a->arena, segop)) {
+  if (segop->code == OP_SEGREDUCE && last > 0 && team_groups_segments(a->arena, segop) &&
+      !find_direct_tiling(a->arena, segop)) {
     return grouped_effort(model, segop);
   }
   if (segop->code == OP_SEGREDUCE && last > 0) {
@@ -137,12 +152,14 @@ static TeamEffort segop_effort(const TeamModel *model, const Op *segop) {
     Effort each = effort_repeated(a, measure_point(model, segop, last - 1),
                                   estimate_size(model->estimator, sizes.at[last]));
     Formula segments = estimate_points(model->estimator, values_slice(sizes, 0, last));
+    each = in_register_tiles(model, segop, each, segments);
     TeamEffort effort = share_out(model, each, segments);
     effort.own = effort_repeated(a, each, count_rounds(model, segments));
     return effort;
   }
   Formula points = estimate_points(model->estimator, sizes);
-  TeamEffort effort = share_out(model, measure_point(model, segop, last), points);
+  Effort each = in_register_tiles(model, segop, measure_point(model, segop, last), points);
+  TeamEffort effort = share_out(model, each, points);
   if (segop->code != OP_SEGMAP) {
     Formula times = segop->code == OP_SEGSCAN ? formula_times(a, count_rounds(model, points), 1.5)
                                               : formula_number(a, 1);
