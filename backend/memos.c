@@ -7,6 +7,8 @@ enum {
   // stretch is remembered if that adds at most half to a call that must compute it after all.
   OPS_FOR_LOOKUP = 12,
   OPS_FOR_VALUE = 2,
+  // Calls are followed no further than this, since a few functions can stand for very many ops.
+  MAX_OPS = 1 << 16,
 };
 
 typedef struct {
@@ -15,18 +17,30 @@ typedef struct {
   Map stretch_of; // Each op that is in one.
 } MemoSearch;
 
-static bool describes_device(const Op *op) {
-  return op->code == OP_MULTIPROCESSORS || op->code == OP_SHARED_LIMIT;
+static bool asks_runtime(const Op *op) {
+  return op->code == OP_MULTIPROCESSORS || op->code == OP_SHARED_LIMIT || op->code == OP_TUNING;
 }
 
-static bool is_arithmetic(const Op *op) {
-  return describes_device(op) || (opcode_is_scalar(op->code) && op_is_speculatable(op));
+// Stops at an op that is more than arithmetic, and counts the others.
+static bool count_arithmetic(Op *op, void *count) {
+  ++*(size_t *)count;
+  if (op->code == OP_CALL) {
+    const Function *callee = op->callee;
+    return callee->threads > 0 || callee->outline || *(size_t *)count > MAX_OPS ||
+           walk_region(callee->body, count_arithmetic, count);
+  }
+  return !asks_runtime(op) && op->code != OP_IF && !opcode_is_scalar(op->code);
+}
+
+// How many ops it comes to, or 0 if it is more than arithmetic.
+static size_t arithmetic_length(Op *op) {
+  size_t count = 0;
+  return walk_op(op, count_arithmetic, &count) ? 0 : count;
 }
 
 // Integer code before a formula is left out, since it often works on addresses, which do change.
 static bool starts_stretch(const Op *op) {
-  return is_arithmetic(op) &&
-         (describes_device(op) || op->results.at[0]->type.scalar == SCALAR_F64);
+  return !opcode_is_scalar(op->code) || op->results.at[0]->type.scalar == SCALAR_F64;
 }
 
 // `user` is the stretch that uses the values, or null.
@@ -46,18 +60,21 @@ static void note_uses(MemoSearch *search, Memo *user, Values values) {
 static void search_region(MemoSearch *search, const Region *region) {
   Memo *stretch = NULL;
   FOR_EACH_OP (op, region) {
-    stretch = is_arithmetic(op) ? stretch : NULL;
-    if (!stretch && starts_stretch(op)) {
+    size_t length = arithmetic_length(op);
+    stretch = length > 0 ? stretch : NULL;
+    if (length > 0 && !stretch && starts_stretch(op)) {
       stretch = ARENA_NEW(search->arena, Memo);
       stretch->first = op;
       VECTOR_PUSH(search->arena, &search->stretches, stretch);
     }
     if (stretch) {
       stretch->last = op;
-      stretch->length++;
+      stretch->length += length;
       map_put(&search->stretch_of, op, stretch);
+      note_uses(search, stretch, op_free_values(search->arena, op));
+      continue;
     }
-    note_uses(search, stretch, op->operands);
+    note_uses(search, NULL, op->operands);
     for (size_t i = 0; i < op->regions.count; i++) {
       search_region(search, op->regions.at[i]);
     }
@@ -66,6 +83,11 @@ static void search_region(MemoSearch *search, const Region *region) {
 }
 
 void find_memos(Memos *memos, const Function *function) {
+  // Its callers remember a function that is all arithmetic.
+  size_t length = 0;
+  if (!function->is_entry && !walk_region(function->body, count_arithmetic, &length)) {
+    return;
+  }
   MemoSearch search = {memos->by_first_op.arena, .stretch_of.arena = memos->by_first_op.arena};
   search_region(&search, function->body);
   for (size_t i = 0; i < search.stretches.count; i++) {

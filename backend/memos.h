@@ -1,6 +1,7 @@
 // Finds the long stretches of arithmetic in host code that are worth remembering. Those are the
 // formulas of costs, which have hundreds of ops, and depend only on a few sizes that seldom change
-// from one call to the next. Such a stretch is emitted as
+// from one call to the next. They may also read tuning values, since setting one clears all memos.
+// Such a stretch is emitted as
 //
 //   if (!memo.is_filled || memo.n != n || memo.m != m) {
 //     ... the stretch ...

@@ -95,6 +95,8 @@ void residence_tune(Residence *residence, Trap *trap, const char *name, int64_t 
   setting->value = value;
   for (LoadedCode *loaded = residence->loaded; loaded; loaded = loaded->next) {
     apply_setting(loaded, setting);
+    free(loaded->memos);
+    loaded->memos = NULL;
   }
 }
 

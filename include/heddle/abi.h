@@ -165,8 +165,9 @@ int64_t heddle_rt_multiprocessors(heddle_rt_call *call);
 /* The most bytes of shared memory that a block can opt in to. */
 int64_t heddle_rt_shared_limit(heddle_rt_call *call);
 int64_t heddle_rt_tuning(heddle_rt_call *call, uint32_t name, int64_t fallback);
-/* Host memory that the code keeps from call to call, and that starts as zeros. It always asks for
- * the same number of words. Returns null if it fails. */
+/* Host memory that the code keeps from call to call, and that is all zeros at first and once a
+ * tuning value has been set. It always asks for the same number of words. Returns null if it fails.
+ */
 uint64_t *heddle_rt_memos(heddle_rt_call *call, int64_t words);
 /* For 0 <= n < 2^63, n / divisor is mul_hi(2 * n, result[0]) >> result[1]. A divisor below 1 counts
  * as 1. */

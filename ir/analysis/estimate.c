@@ -48,6 +48,12 @@ Estimator *estimator_on_host(Builder *builder, Arena *arena, const Op *subject) 
   return estimator;
 }
 
+Estimator *estimator_in_function(Builder *builder, Arena *arena, const Op *subject) {
+  Estimator *estimator = estimator_on_host(builder, arena, subject);
+  estimator->is_in_function = true;
+  return estimator;
+}
+
 // All its code folds, so the builder needs no region.
 Estimator *estimator_of_numbers(Module *module, Arena *arena) {
   Builder *builder = ARENA_NEW(arena, Builder);

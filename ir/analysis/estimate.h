@@ -50,6 +50,8 @@ typedef struct {
 
   // For typical.c.
   const Op *subject;
+  bool is_in_function;
+  Values arguments; // For that function.
   Map typical;
   Map clamped;
   bool is_numeric;
@@ -61,6 +63,9 @@ typedef struct {
 // null, the cursor is before it, and what the op defines is not at hand. At the kernel level,
 // assume each value of the segop level that a size depends on to be its lowered one.
 Estimator *estimator_on_host(Builder *builder, Arena *arena, const Op *subject);
+// The same with the cursor in a function that will be called just before the op. The function gains
+// a parameter for each value that it needs from there.
+Estimator *estimator_in_function(Builder *builder, Arena *arena, const Op *subject);
 // One whose formulas are all numbers, for an H100. Sizes are nominal unless they are assumed.
 Estimator *estimator_of_numbers(Module *module, Arena *arena);
 void estimator_assume(Estimator *estimator, const Value *integer, Value *value);
@@ -68,6 +73,8 @@ void estimator_assume(Estimator *estimator, const Value *integer, Value *value);
 // The value of a scalar, which the host works out again if the subject defines it. Null if it
 // depends on an array's elements or on a counter.
 Value *typical_value(Estimator *estimator, Value *scalar);
+// Whether that is certainly its value.
+bool estimator_knows(Estimator *estimator, Value *scalar);
 // A size or a count. One that follows a counter is the mean of its first and last values.
 Formula estimate_size(Estimator *estimator, Value *size);
 Formula estimate_points(Estimator *estimator, Values sizes);

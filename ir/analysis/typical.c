@@ -15,10 +15,16 @@ enum {
 // A scalar at the start and at the end. Both are null if the data decide it.
 typedef struct {
   Value *at[2];
+  bool is_certain;
 } Ends;
 
 static Ends steady(Value *value) {
-  return (Ends){{value, value}};
+  return (Ends){{value, value}, .is_certain = true};
+}
+
+static Ends as_guess(Ends ends) {
+  ends.is_certain = false;
+  return ends;
 }
 
 static bool is_steady(Ends ends) {
@@ -43,14 +49,15 @@ static Ends ends_below(Builder *builder, Value *limit) {
     return (Ends){0};
   }
   Value *last = emit_immediate(builder, OP_SUB, emit_immediate(builder, OP_MAX, limit, 1), 1);
-  return (Ends){{literal_integer(builder, limit->type.scalar, 0), last}};
+  return (Ends){.at = {literal_integer(builder, limit->type.scalar, 0), last}};
 }
 
 // The host may run a division that the program never gets to, so its divisor is kept from 0.
 static Value *repeat_scalar_op(Builder *builder, const Op *op, Values operands) {
   Scalar scalar = operands.at[0]->type.scalar;
   if (op->code == OP_CAST || op->code == OP_BITCAST) {
-    return emit_with(builder, op->code, operands, LABEL_TO, op_group(op, LABEL_TO));
+    Value *type = module_type(builder->module, op->results.at[0]->type.scalar);
+    return emit_with(builder, op->code, operands, LABEL_TO, VALUES(type));
   }
   if (op_has_trait(op, TRAIT_DIVIDES) && scalar_is(scalar, CLASS_INTEGER)) {
     operands.at[1] = emit_immediate(builder, OP_MAX, operands.at[1], 1);
@@ -72,25 +79,27 @@ static Ends ends_of_result(Estimator *estimator, const Op *op, size_t chain) {
   Ends operands[3] = {0};
   bool are_known = true;
   bool are_steady = true;
+  bool are_certain = true;
   for (size_t i = 0; i < inputs.count; i++) {
     operands[i] = find_ends(estimator, inputs.at[i], chain + 1);
     are_known &= operands[i].at[0] != NULL;
     are_steady &= is_steady(operands[i]);
+    are_certain &= operands[i].is_certain;
   }
   if (is_remainder && !are_steady) {
     return ends_below(builder, operands[1].at[1]);
   }
   if (!are_known && op->code == OP_MIN) {
     Value *limit = operands[!operands[0].at[0]].at[1];
-    return (Ends){{limit ? literal_integer(builder, limit->type.scalar, 0) : NULL, limit}};
+    return (Ends){.at = {limit ? literal_integer(builder, limit->type.scalar, 0) : NULL, limit}};
   }
   if (!are_known) {
-    return op->code == OP_SELECT ? operands[operands[1].at[0] ? 1 : 2] : (Ends){0};
+    return op->code == OP_SELECT ? as_guess(operands[operands[1].at[0] ? 1 : 2]) : (Ends){0};
   }
   if (op->code == OP_SUB) {
-    operands[1] = (Ends){{operands[1].at[1], operands[1].at[0]}};
+    operands[1] = (Ends){.at = {operands[1].at[1], operands[1].at[0]}};
   }
-  Ends result = {0};
+  Ends result = {.is_certain = are_certain};
   for (size_t end = 0; end < 2; end++) {
     Values known = values_slice(
         VALUES(operands[0].at[end], operands[1].at[end], operands[2].at[end]), 0, inputs.count);
@@ -121,9 +130,26 @@ static bool is_at_hand(const Estimator *estimator, const Value *scalar) {
   return !subject || (!value_is_inside_op(scalar, subject) && value_binder(scalar)->op != subject);
 }
 
+// What stands for a value that is at hand, where the cursor is.
+static Value *taken_in(Estimator *estimator, Value *scalar) {
+  Builder *builder = estimator->algebra.builder;
+  if (scalar->kind == VALUE_LITERAL) {
+    return module_literal(builder->module, scalar->type.scalar, scalar->bits);
+  }
+  if (!estimator->is_in_function) {
+    return scalar;
+  }
+  VECTOR_PUSH(estimator->algebra.arena, &estimator->arguments, scalar);
+  Value *parameter = function_add_parameter(builder, builder->region->function, scalar->type);
+  if (scalar->kind == VALUE_SIZE) {
+    map_put(&estimator->clamped, parameter, parameter);
+  }
+  return parameter;
+}
+
 static Ends work_out(Estimator *estimator, Value *scalar, size_t chain) {
   if (is_at_hand(estimator, scalar)) {
-    return steady(scalar);
+    return steady(taken_in(estimator, scalar));
   }
   if (chain > MAX_CHAIN) {
     return (Ends){0};
@@ -137,7 +163,7 @@ static Ends work_out(Estimator *estimator, Value *scalar, size_t chain) {
   }
   Value *source =
       value_defined_by(scalar, OP_TUNING) ? scalar->op->operands.at[0] : first_source(scalar);
-  return source ? find_ends(estimator, source, chain + 1) : (Ends){0};
+  return source ? as_guess(find_ends(estimator, source, chain + 1)) : (Ends){0};
 }
 
 static Ends find_ends(Estimator *estimator, Value *scalar, size_t chain) {
@@ -148,6 +174,10 @@ static Ends find_ends(Estimator *estimator, Value *scalar, size_t chain) {
 Value *typical_value(Estimator *estimator, Value *scalar) {
   Ends ends = find_ends(estimator, scalar, 0);
   return is_steady(ends) ? ends.at[0] : NULL;
+}
+
+bool estimator_knows(Estimator *estimator, Value *scalar) {
+  return find_ends(estimator, scalar, 0).is_certain;
 }
 
 // One quantity stands for each count wherever it is used, so that like terms meet.

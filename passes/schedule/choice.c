@@ -80,12 +80,30 @@ static void estimate_version(const CostWalk *outer, Version *version) {
   }
 }
 
+static void judge_version(const CostWalk *walk, const Op *choice, const Version *version) {
+  Estimator *estimator = walk->estimator;
+  if (!version->team) {
+    Value *wins = emit_is_cheaper(estimator, version->cost, version->best_of_rest);
+    give_verdict(walk, choice, version->branch, VALUES(wins));
+    return;
+  }
+  TeamCosts costs = version->team_costs;
+  Value *values[] = {[TEAM_LANES] = costs.lanes, [TEAM_WIDTH] = costs.width};
+  values[TEAM_WARPS_WIN] = emit_is_cheaper(estimator, costs.in_warps, version->best_of_rest);
+  values[TEAM_BLOCKS_WIN] = emit_is_cheaper(estimator, costs.in_blocks, version->best_of_rest);
+  values[TEAM_WARPS_BEAT_BLOCKS] = emit_is_cheaper(estimator, costs.in_warps, costs.in_blocks);
+  give_verdict(walk, choice, version->branch, (Values){values, COUNT_OF(values), 0});
+}
+
 Cost estimate_versions(const CostWalk *walk, VersionList versions) {
   Cost best = {0};
   for (size_t i = versions.count; i-- > 0;) {
     Version *version = &versions.at[i];
     estimate_version(walk, version);
     version->best_of_rest = best;
+    if (version->branch) {
+      judge_version(walk, versions.at[0].branch, version);
+    }
     best = version->branch ? cheaper_cost(walk->estimator, version->cost, best) : version->cost;
   }
   return best;

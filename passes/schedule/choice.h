@@ -27,6 +27,28 @@ VersionList list_versions(Arena *arena, Op *op);
 // Each starts as the walk stands. Returns the least cost.
 Cost estimate_versions(const CostWalk *walk, VersionList versions);
 
+// The verdict on a version is whether it beats those after it. That on a team has these values, and
+// that on a #[tiled] op has its `tiles`.
+enum {
+  TEAM_WARPS_WIN,
+  TEAM_BLOCKS_WIN,
+  TEAM_WARPS_BEAT_BLOCKS,
+  TEAM_LANES,
+  TEAM_WIDTH,
+};
+
+// verdicts.c
+
+typedef struct {
+  Pass *pass;
+  const Function *entry;
+  Map verdicts;         // From a version's branch or a #[tiled] op to its Values.
+  Dictionary functions; // Those that work them out, by digest.
+} Scheduler;
+
+// Emits the code that decides the op's choice before it, unless that of an outer choice has.
+Values verdict_on(Scheduler *scheduler, Op *op);
+
 // explain.c
 
 // If the entry has arguments that a user asks about, remarks on the choices that they lead to.

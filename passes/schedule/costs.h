@@ -6,14 +6,22 @@
 #include "ir/analysis/effort.h"
 #include "kernels/settings.h"
 
+// What the costs decide about an op; see choice.h.
+typedef struct {
+  const Op *op;
+  Values values;
+} Verdict;
+
+typedef VECTOR(Verdict) Verdicts;
+
 // A walk through one version, in the order of its launches.
 typedef struct {
   Estimator *estimator;
   const Algebra *algebra;
   const Settings *settings;
-  Map touched;     // The arrays that earlier launches have left in the L2, if they fit there.
-  bool is_in_loop; // Then all have been touched before.
-  Map *tiles;      // If not null, it gets the TileChoice of each #[tiled] op.
+  Map touched;        // The arrays that earlier launches have left in the L2, if they fit there.
+  bool is_in_loop;    // Then all have been touched before.
+  Verdicts *verdicts; // Those so far, or null if none are wanted.
 } CostWalk;
 
 // host.c
@@ -25,8 +33,15 @@ CostWalk cost_walk_into(const CostWalk *walk, const Region *arm);
 Value *typical_condition(Estimator *estimator, const Op *branch);
 // Each choice in the region counts as its cheaper arm. The region's own team is left out.
 Cost host_code_cost(CostWalk *walk, const Region *region);
+Cost host_op_cost(CostWalk *walk, Op *op);
 // The bytes that DRAM moves for what the meter has measured since the last call.
 Formula take_traffic(CostWalk *walk, EffortMeter *meter);
+
+// verdicts.c
+
+// The op is part of `choice`. The verdict is dropped if that depends on sizes that the walk can
+// only guess, so that the choice is made again when they are known.
+void give_verdict(const CostWalk *walk, const Op *choice, const Op *op, Values values);
 
 // kernel.c
 

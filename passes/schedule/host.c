@@ -102,7 +102,7 @@ static bool is_awaited(const Op *segop) {
                            next->operands.at[0]->op == segop);
 }
 
-static Cost host_op_cost(CostWalk *walk, Op *op) {
+Cost host_op_cost(CostWalk *walk, Op *op) {
   Estimator *estimator = walk->estimator;
   if (op_is_segop(op)) {
     Cost cost = kernel_cost(walk, op);

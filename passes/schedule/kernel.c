@@ -133,9 +133,7 @@ Cost kernel_cost(CostWalk *walk, const Op *segop) {
   if (tiling) {
     effort_of_point(meter, segop);
     TileChoice *choice = choose_tiles(estimator, tiling, take_traffic(walk, meter));
-    if (walk->tiles) {
-      map_put(walk->tiles, segop, choice);
-    }
+    give_verdict(walk, segop, segop, VALUES(choice->geometry, choice->splits, choice->groups));
     return choice->cost;
   }
   Overhead overhead = segop->code == OP_SEGMAP
