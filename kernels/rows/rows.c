@@ -24,7 +24,7 @@ typedef struct {
 // The estimator's code goes where the op's values have been lowered.
 static Estimator *estimator_in_launcher(HostCode *host, const Op *op) {
   Estimator *estimator = estimator_on_host(host->builder, host->arena, op);
-  Values given = op->parent->parameters;
+  Values given = op->parent->function->body->parameters;
   for (size_t i = 0; i < given.count; i++) {
     Values scalars = value_is_array(given.at[i]) ? given.at[i]->type.sizes : VALUES(given.at[i]);
     for (size_t k = 0; k < scalars.count; k++) {
