@@ -201,7 +201,11 @@ static void use_carried(CopyWalk *walk, Op *loop, Region *region) {
 // Whether the op writes a view of its own array to a window that is either that very view, or apart
 // from it. So it is with two rows.
 static bool moves_row(CopyWalk *walk, const Op *op) {
-  const Op *view = op->code == OP_UPDATE_VIEW ? view_behind(walk, op_value(op, LABEL_VALUE)) : NULL;
+  const Value *value = op->code == OP_UPDATE_VIEW ? op_value(op, LABEL_VALUE) : NULL;
+  const Op *copy = value ? value_defined_by(value, OP_COPY) : NULL;
+  const Map *left_out = walk->traced->assumed.left_out;
+  value = copy && left_out && set_has(left_out, copy) ? copy->operands.at[0] : value;
+  const Op *view = value ? view_behind(walk, value) : NULL;
   if (!view || view->operands.at[0] != op->operands.at[0]) {
     return false;
   }

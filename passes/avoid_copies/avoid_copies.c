@@ -10,9 +10,11 @@
 #include "ir/analysis/aliases.h"
 #include "ir/analysis/costs.h"
 #include "ir/analysis/segops.h"
+#include "ir/analysis/uses.h"
 #include "ir/rewrite.h"
 #include "ir/walk.h"
 #include "passes/avoid_copies/delay.h"
+#include "passes/avoid_copies/invariants.h"
 #include "passes/avoid_copies/selects.h"
 #include "passes/common/dead.h"
 #include "passes/common/simplify/simplify.h"
@@ -32,7 +34,8 @@ static bool is_in_registers(const Op *user, const Value *array) {
 
 // An update in an arm is delayed there, and then with its whole branch.
 static bool delay_for(Pass *pass, const CopyAnalysis *analysis, NeededCopy copy) {
-  bool has_changed = false;
+  bool has_changed =
+      op_is_loop(copy.updater) && hoist_old_reads(pass, analysis, copy.updater, copy.updated);
   for (Op *op = copy.updater; op;) {
     Op *around = op->parent->parent;
     has_changed |= delay_update(pass, analysis, op, copy.updated);
@@ -81,12 +84,39 @@ static bool has_plain_rows(const Value *array) {
   return has_plain_rows(view->operands.at[0]);
 }
 
-static bool note_copy(Op *op, void *copies) {
-  if (op->code == OP_COPY && has_plain_rows(op->operands.at[0]) &&
-      !is_in_registers(op, op->operands.at[0])) {
-    set_add(copies, op);
+// Whether the array is only written into others, so that its order in memory does not matter.
+static bool is_only_written(const Uses *uses, const Value *array) {
+  Ops users = users_of(uses, array);
+  for (size_t i = 0; i < users.count; i++) {
+    if (!op_is_update(users.at[i]) || users.at[i]->operands.at[0] == array) {
+      return false;
+    }
+  }
+  return true;
+}
+
+typedef struct {
+  Uses uses;
+  Map copies;
+} CopySearch;
+
+static bool note_copy(Op *op, void *state) {
+  CopySearch *search = state;
+  if (op->code == OP_COPY && !is_in_registers(op, op->operands.at[0]) &&
+      (has_plain_rows(op->operands.at[0]) || is_only_written(&search->uses, op->results.at[0]))) {
+    set_add(&search->copies, op);
   }
   return false;
+}
+
+// The set of the copies that may be dropped.
+static Map find_candidates(Arena *arena, const Function *function) {
+  CopySearch search = {.copies.arena = arena};
+  if (region_contains(function->body, OP_COPY)) {
+    search.uses = uses_find(arena, function);
+    walk_region(function->body, note_copy, &search);
+  }
+  return search.copies;
 }
 
 typedef struct {
@@ -125,7 +155,7 @@ static bool drop_copy(Rewriter *rewriter, Op *op) {
 static bool drop_copies(Pass *pass, Function *function, Map *candidates) {
   CopyDropper dropper = {
       pass, candidates,
-      find_copies(pass->scratch, function->body, (CopyAssumptions){.left_out = candidates}),
+      find_copies(pass->scratch, function->body, (CopyAssumptions){candidates, .is_final = true}),
       .contended.arena = pass->scratch};
   for (size_t i = 0; i < dropper.analysis.copies.count; i++) {
     const NeededCopy *copy = &dropper.analysis.copies.at[i];
@@ -170,8 +200,7 @@ static bool store_parts_in_nests(Pass *pass, Function *function) {
 void pass_avoid_copies(Pass *pass, Function *function) {
   bool has_updates = region_holds(function->body, op_has_destination);
   bool has_changed = has_updates && branch_on_selects(pass, function);
-  Map copies = {.arena = pass->scratch};
-  walk_region(function->body, note_copy, &copies);
+  Map copies = find_candidates(pass->scratch, function);
   if (copies.count > 0) {
     has_changed |= has_updates && delay_updates(pass, function, &copies);
     has_changed |= drop_copies(pass, function, &copies);

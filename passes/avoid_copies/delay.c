@@ -14,6 +14,7 @@
 #include "ir/guards.h"
 #include "ir/rewrite.h"
 #include "ir/walk.h"
+#include "passes/avoid_copies/edits.h"
 #include "passes/avoid_copies/forward.h"
 
 enum {
@@ -235,20 +236,6 @@ static Arms arms_that_take(const Delay *delay, const Wake *wake) {
                                                                                            : NO_ARM;
 }
 
-static void replace_all(const Rewriter *rewriter, Values values) {
-  for (size_t i = 0; i < values.count; i++) {
-    values.at[i] = rewritten(rewriter, values.at[i]);
-  }
-}
-
-static bool replace_uses(Op *op, void *rewriter) {
-  replace_all(rewriter, op->operands);
-  for (size_t i = 0; i < op->regions.count; i++) {
-    replace_all(rewriter, op->regions.at[i]->yields);
-  }
-  return false;
-}
-
 // Gives an arm clones of the ops, and returns the first.
 static Op *duplicate_into(const Delay *delay, Ops ops, Region *arm) {
   Builder builder = {.module = delay->pass->module, .region = arm, .before = arm->first};
@@ -256,8 +243,7 @@ static Op *duplicate_into(const Delay *delay, Ops ops, Region *arm) {
   for (size_t i = 0; i < ops.count; i++) {
     clone_op(&rewriter, ops.at[i]);
   }
-  walk_region(arm, replace_uses, &rewriter);
-  replace_all(&rewriter, arm->yields);
+  replace_arrays(&rewriter, arm);
   return arm->first;
 }
 

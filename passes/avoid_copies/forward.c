@@ -2,6 +2,7 @@
 
 #include "ir/guards.h"
 #include "ir/walk.h"
+#include "passes/avoid_copies/edits.h"
 #include "passes/common/positions.h"
 
 enum {
@@ -155,19 +156,13 @@ static Value *emit_element(const Forwarder *forwarder, Builder builder, Value *a
   return emit_element(forwarder, builder, behind, at);
 }
 
-// The read's result stays the same value. It passes through a `select` that the simplifier removes.
 static Op *forward_read(const Forwarder *forwarder, Op *read) {
   Builder builder = builder_before(forwarder->pass->module, read);
   builder.attributes = read->attributes;
   builder.guards = read->guards;
   emit_as_proved(&builder);
-  Value *element = emit_element(forwarder, builder, read->operands.at[0], op_group(read, LABEL_AT));
-  Op *same = op_begin(&builder, OP_SELECT, VALUES(literal_bool(&builder, true), element, element));
-  op_end(&builder, same);
-  same->results.at[0] = read->results.at[0];
-  same->results.at[0]->op = same;
-  op_remove(read);
-  return same;
+  return replace_read(
+      read, emit_element(forwarder, builder, read->operands.at[0], op_group(read, LABEL_AT)));
 }
 
 Op *forward_reads(Forwarder *forwarder, Op *op) {

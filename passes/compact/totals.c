@@ -18,14 +18,16 @@ enum {
 
 typedef struct {
   SpelledFilter pair; // Only its scan, and as its scatter the map.
-  Values cells;       // Of the totals, as `defer` would keep them.
-  Values elements;    // What stands for the scan's results at the map's own index.
+  Op *reduction;
+  Values cells;    // Of the totals, as `defer` would keep them.
+  Values elements; // What stands for the scan's results at the map's own index.
 } SplitScan;
 
 typedef struct {
   Pass *pass;
   Aliases aliases;
   Uses uses;
+  VECTOR(SplitScan *) all;
   Map splits; // By the scan, and by the map.
 } ScanSplitter;
 
@@ -170,6 +172,7 @@ static void find_splits(ScanSplitter *splitter, const Region *region) {
     }
     SplitScan *split = ARENA_NEW(splitter->pass->scratch, SplitScan);
     split->pair = pair;
+    VECTOR_PUSH(splitter->pass->scratch, &splitter->all, split);
     map_put(&splitter->splits, op, split);
     map_put(&splitter->splits, pair.scatter, split);
     pass_retract_misses(splitter->pass, "fuse", op->attributes.location);
@@ -191,6 +194,7 @@ static void emit_totals(Rewriter *rewriter, SplitScan *split) {
   Values yields = inline_region(rewriter, scan->regions.at[0], region_begin(builder, reduction));
   region_end(builder, values_slice(yields, 0, neutral.count));
   clone_region(rewriter, reduction, op_operator(scan));
+  split->reduction = reduction;
   split->cells = values_copy(rewriter->values.arena, op_end(builder, reduction));
   for (size_t i = 0; i < split->cells.count; i++) {
     split->cells.at[i] = emit_unary(builder, OP_ARRAY, split->cells.at[i]);
@@ -245,13 +249,19 @@ void find_totals_first(Pass *pass, Function *function) {
   if (!region_contains(function->body, OP_SEGSCAN)) {
     return;
   }
-  ScanSplitter splitter = {pass,
-                           aliases_find(pass->scratch, function),
-                           uses_find(pass->scratch, function),
-                           {.arena = pass->scratch}};
+  ScanSplitter splitter = {pass, aliases_find(pass->scratch, function),
+                           uses_find(pass->scratch, function), .splits.arena = pass->scratch};
   find_splits(&splitter, function->body);
-  if (splitter.splits.count > 0) {
-    rewrite_function(pass->module, function, pass->scratch, split_op, &splitter);
-    remove_dead_code(function, pass->scratch);
+  if (splitter.all.count == 0) {
+    return;
+  }
+  rewrite_function(pass->module, function, pass->scratch, split_op, &splitter);
+  remove_dead_code(function, pass->scratch);
+  // The part of an operator that the totals need may commute where the whole does not.
+  for (size_t i = 0; i < splitter.all.count; i++) {
+    Op *reduction = splitter.all.at[i]->reduction;
+    if (op_operator(reduction) && operator_commutes(op_operator(reduction))) {
+      reduction->attributes.flags |= FLAG_COMMUTATIVE;
+    }
   }
 }
