@@ -162,7 +162,9 @@ static void lower_update_view(Lowering *lowering, Op *op) {
 static void lower_reshape(Lowering *lowering, Op *op) {
   Builder *builder = lowering->builder;
   Array source = first_operand(lowering, op);
-  source = reuse_or_copy(lowering, array_is_packed(builder, source), op->operands.at[0], source);
+  // The copy must not take a place that is kept for the operand itself.
+  const Value like = {.type = op->operands.at[0]->type};
+  source = reuse_or_copy(lowering, array_is_packed(builder, source), &like, source);
   Pointer first = array_element(builder, source, NO_VALUES);
   Array result = array_packed(builder, first, lowered_group(lowering, op, LABEL_SHAPE),
                               source.strides.at[source.strides.count - 1]);
