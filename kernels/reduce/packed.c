@@ -14,6 +14,10 @@
 #include "kernels/common/private_bins.h"
 #include "kernels/reduce/reduction.h"
 
+enum {
+  MAX_BANK_CONFLICTS = 4
+};
+
 typedef struct {
   Host segments;   // In a tile.
   Host lanes_log2; // For each segment. This and the next are i32.
@@ -28,7 +32,13 @@ static SegmentPacking choose_packing(HostCode *host, const Reduction *reduction)
   Host fills = eq(host, BINARY(host, OP_REM, tile_size, length), 0);
   Host room = choose(host, fills, tile_size, sub(host, tile_size, WARP_SIZE));
   Host segments = divide(host, room, length);
-  Host lanes_log2 = lanes_log2_within(host, divide(host, reduction->blocking.threads, segments));
+  Host lanes = divide(host, reduction->blocking.threads, segments);
+  if (!reduction->commutes) {
+    // Segments of an even length start in the same few banks, so a warp takes fewer at once.
+    Host evenness = min(host, bit_and(host, length, UNARY(host, OP_NEG, length)), WARP_SIZE);
+    lanes = max(host, lanes, divide(host, evenness, MAX_BANK_CONFLICTS));
+  }
+  Host lanes_log2 = lanes_log2_within(host, lanes);
   // An odd run puts a group's lanes in different banks.
   Host run = bit_or(host, divide_up(host, length, power_of_two(host, lanes_log2)), 1);
   return (SegmentPacking){segments, i32(host, lanes_log2), i32(host, run)};

@@ -164,22 +164,29 @@ static Values reduce_segment_parts(Kernel *k, const Sharer *self, Pointers parts
   return block_reduce(combiner, own);
 }
 
-// How many elements of a segment each block takes, which is whole tiles. Finishing costs a block as
-// much as several tiles do, unless they are costly. So blocks take one tile each only until every
-// multiprocessor has one, then up to four, and only then is the rest of the device filled. A
-// segment is not shared at all if one block is through with it in the time that sharing takes.
+// How many elements of a segment each block takes: whole tiles, or if they are costly, even parts.
+// Finishing costs a block as much as several light tiles do. So blocks take one tile each only
+// until every multiprocessor has one, or enough costly ones to keep it busy, then up to four, and
+// only then is the rest of the device filled. A segment is not shared at all if one block is
+// through with it in the time that sharing takes.
 static Host choose_share(HostCode *host, const Reduction *reduction, Blocking blocking) {
   size_t tile_size = blocking.threads * blocking.items;
   Host tiles = divide_up(host, max(host, reduction->length, 1), tile_size);
   Host segments = max(host, reduction->segments, 1);
   Host resident = resident_blocks(host, blocking.threads, "reduce.blocks");
-  Host fewest = is_costly(reduction) ? resident : multiprocessors(host);
+  size_t wanted = is_costly(reduction) ? 2 * BUSY_THREADS / blocking.threads : 1;
+  Host fewest = mul(host, multiprocessors(host), wanted);
   Host worthwhile = divide(host, mul(host, segments, tiles), TILES_PER_BLOCK);
   Host blocks = min(host, resident, max(host, fewest, worthwhile));
   Host sharers = max(host, divide(host, blocks, segments), 1);
   size_t patient_tiles = patient_elements(reduction, blocking.items) / blocking.items;
   sharers = choose(host, le(host, tiles, patient_tiles), 1, sharers);
-  return mul(host, min(host, divide_up(host, tiles, sharers), MAX_SHARE / tile_size), tile_size);
+  Host share = min(host, divide_up(host, tiles, sharers), MAX_SHARE / tile_size);
+  if (!is_costly(reduction)) {
+    return mul(host, share, tile_size);
+  }
+  Host even = divide_up(host, max(host, reduction->length, 1), divide_up(host, tiles, share));
+  return round_up(host, even, WARP_SIZE);
 }
 
 static void reduce_long_segments(HostCode *host, const Reduction *reduction) {
