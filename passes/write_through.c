@@ -23,7 +23,7 @@
 typedef struct {
   Op *kernel;
   Ops updates;
-} Producer;
+} WindowProducer;
 
 typedef struct {
   Pass *pass;
@@ -188,7 +188,8 @@ static bool is_plain_kernel(Arena *arena, const Op *op) {
          find_access_pattern(arena, op->regions.at[0], op_inputs(op).count).across.count == 0;
 }
 
-static bool depends_on(const ProducerSearch *search, Values values, const Producer *producer) {
+static bool depends_on(const ProducerSearch *search, Values values,
+                       const WindowProducer *producer) {
   for (size_t i = 0; i < values.count; i++) {
     const Op *source = values.at[i]->op;
     if (source && map_get(&search->producers, source) == producer) {
@@ -198,14 +199,16 @@ static bool depends_on(const ProducerSearch *search, Values values, const Produc
   return false;
 }
 
-static bool takes_result(const ProducerSearch *search, const Producer *producer, const Op *op) {
+static bool takes_result(const ProducerSearch *search, const WindowProducer *producer,
+                         const Op *op) {
   return op->code == OP_UPDATE_VIEW && op_value(op, LABEL_VALUE)->op == producer->kernel &&
          !depends_on(search, op_inputs(op), producer) &&
          can_write_through(search, producer->kernel, op);
 }
 
 // The copy of an argument is spared only if nothing reads that afterwards.
-static bool can_move_past(const ProducerSearch *search, const Producer *producer, const Op *op) {
+static bool can_move_past(const ProducerSearch *search, const WindowProducer *producer,
+                          const Op *op) {
   bool is_harmless =
       op->code == OP_COPY
           ? !shows_destination(search, op, op_free_values(search->arena, producer->kernel))
@@ -214,7 +217,7 @@ static bool can_move_past(const ProducerSearch *search, const Producer *producer
 }
 
 static void find_updates(ProducerSearch *search, Op *kernel) {
-  Producer *producer = ARENA_NEW(search->arena, Producer);
+  WindowProducer *producer = ARENA_NEW(search->arena, WindowProducer);
   producer->kernel = kernel;
   map_put(&search->producers, kernel, producer);
   for (Op *op = kernel->next; op; op = op->next) {
@@ -263,7 +266,7 @@ static Value *emit_view_again(Rewriter *rewriter, Value *view, Value *array) {
 }
 
 // A kernel must see which of its arrays it also writes, so it takes their views for itself.
-static Values rewrite_with_own_views(Rewriter *rewriter, const Producer *producer,
+static Values rewrite_with_own_views(Rewriter *rewriter, const WindowProducer *producer,
                                      const Region *region) {
   Values used = region_free_values(rewriter->values.arena, region);
   Values outside = rewritten_all(rewriter, used);
@@ -282,8 +285,8 @@ static Values rewrite_with_own_views(Rewriter *rewriter, const Producer *produce
   return yields;
 }
 
-static void contribute_yields(Rewriter *rewriter, const Producer *producer, Values accumulators,
-                              Values yields) {
+static void contribute_yields(Rewriter *rewriter, const WindowProducer *producer,
+                              Values accumulators, Values yields) {
   Builder *builder = rewriter->builder;
   Values indices = values_slice(builder->region->parameters, 0, op_inputs(producer->kernel).count);
   for (size_t i = 0; i < accumulators.count; i++) {
@@ -297,7 +300,7 @@ static void contribute_yields(Rewriter *rewriter, const Producer *producer, Valu
 }
 
 // A contribution is in range or ignored, so it needs none of the update's guards.
-static void emit_producer(Rewriter *rewriter, const Producer *producer) {
+static void emit_producer(Rewriter *rewriter, const WindowProducer *producer) {
   Builder *builder = rewriter->builder;
   const Op *kernel = producer->kernel;
   rewrite_stand_in_for(rewriter, kernel);
@@ -327,7 +330,7 @@ static void emit_producer(Rewriter *rewriter, const Producer *producer) {
 // The last update stands for them all, and for the kernel.
 static bool rewrite_producer(Rewriter *rewriter, Op *op) {
   const ProducerSearch *search = rewriter->state;
-  const Producer *producer = map_get(&search->producers, op);
+  const WindowProducer *producer = map_get(&search->producers, op);
   if (producer && op == producer->updates.at[producer->updates.count - 1]) {
     emit_producer(rewriter, producer);
     pass_remark(search->pass, REMARK_DONE, producer->kernel->attributes.location,

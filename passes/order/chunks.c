@@ -31,15 +31,15 @@ typedef struct {
   Value *dealt;       // Their product.
   Value *bin_scalars;
   Value *count;
-} Chunks;
+} ChunkPlan;
 
 static Value *at_least_one(Builder *builder, Value *count) {
   return emit_immediate(builder, OP_MAX, count, 1);
 }
 
-static Chunks plan_chunks(const Contributor *contributor) {
+static ChunkPlan plan_chunks(const Contributor *contributor) {
   Builder *builder = contributor->builder;
-  Chunks chunks = {0};
+  ChunkPlan chunks = {0};
   for (size_t axis = 0; axis < contributor->space.count; axis++) {
     bool is_own = contributor->bin_axes[axis] != NO_BIN_AXIS;
     Values *sizes = is_own ? &chunks.own_sizes : &chunks.dealt_sizes;
@@ -79,7 +79,7 @@ static void divert_to_chunk(Replay *replay, const Op *contribution, Values at, V
 }
 
 // Neighbouring threads differ along the kernel's last axis, as they did.
-static void run_chunks(const Contributor *contributor, Chunks chunks, Value *bins) {
+static void run_chunks(const Contributor *contributor, ChunkPlan chunks, Value *bins) {
   Builder *builder = contributor->builder;
   Arena *arena = contributor->arena;
   OwnBins own = {.bins = bins};
@@ -134,7 +134,7 @@ static void merge_chunks(const Contributor *contributor, Values arrays) {
 
 void accumulate_in_chunks(const Contributor *contributor) {
   Builder *builder = contributor->builder;
-  Chunks chunks = plan_chunks(contributor);
+  ChunkPlan chunks = plan_chunks(contributor);
   Values sizes = values_concat(contributor->arena, VALUES(chunks.count), contributor->bin_sizes);
   Values operands = values_drop(open_filled(builder, sizes, contributor->neutral), 1);
   Values combined = inline_region(contributor->rewriter, op_operator(contributor->open), operands);
@@ -159,7 +159,7 @@ Cost cost_of_steps(Estimator *estimator, Formula threads, Formula steps, Formula
 // The bins are filled, and merged in about two launches.
 Cost cost_of_chunks(const Contributor *contributor, Estimator *estimator, Value *per_point) {
   const Algebra *a = &estimator->algebra;
-  Chunks chunks = plan_chunks(contributor);
+  ChunkPlan chunks = plan_chunks(contributor);
   Formula count = formula_of(a, chunks.count);
   Formula own = formula_of(a, emit_product(contributor->builder, chunks.own_sizes));
   Formula dealt = formula_multiply(a, formula_of(a, chunks.dealt), formula_of(a, per_point));

@@ -114,7 +114,9 @@ Cost host_op_cost(CostWalk *walk, Op *op) {
   case OP_FOR:
   case OP_WHILE:
     // A loop over single elements is one kernel.
-    return op_contains_kernel(op) ? loop_cost(walk, op) : (Cost){0};
+    return op_contains_kernel(op) || region_contains(loop_body(op), OP_UPDATE_VIEW)
+               ? loop_cost(walk, op)
+               : (Cost){0};
   case OP_INDEX:
     return cost_then(estimator, moving_cost(walk, (Formula){0}), wait_cost(estimator));
   case OP_UPDATE:

@@ -288,8 +288,8 @@ static void add_demand(TeamDemand *demand, const Region *region) {
         add_array(demand, op->results.at[i]);
       }
     }
-    if (op_is_segop(op)) {
-      Values sizes = op_inputs(op);
+    if (op_is_segop(op) || op->code == OP_UPDATE_VIEW) {
+      Values sizes = op_is_segop(op) ? op_inputs(op) : op_value(op, LABEL_VALUE)->type.sizes;
       sizes.count -= op->code == OP_SEGREDUCE && sizes.count > 1;
       demand->width = formula_max(&demand->estimator->algebra, demand->width,
                                   estimate_points(demand->estimator, sizes));
