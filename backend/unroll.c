@@ -43,13 +43,20 @@ typedef struct {
   bool branches;
 } LoopContents;
 
+// A branch between a short way and the division itself, which is one op of the program.
+static bool is_way_to_divide(const Op *branch) {
+  const Region *otherwise = branch->regions.at[1];
+  return otherwise->first && otherwise->first == otherwise->last &&
+         op_has_trait(otherwise->first, TRAIT_DIVIDES);
+}
+
 static bool note_contents(Op *op, void *state) {
   LoopContents *contents = state;
   if (op->code == OP_LOAD || op->code == OP_STORE) {
     contents->accesses_memory = true;
     contents->accesses_local |= starts_as_local(op_inputs(op).at[0]);
   }
-  contents->branches |= op->code == OP_IF || op->code == OP_WHILE;
+  contents->branches |= (op->code == OP_IF && !is_way_to_divide(op)) || op->code == OP_WHILE;
   return contents->accesses_local;
 }
 

@@ -12,6 +12,7 @@ enum {
   // What a thread spends on finding its part of an array's rows, and on each vector of it.
   COPY_START_INSTRUCTIONS = 14,
   COPY_VECTOR_INSTRUCTIONS = 10,
+  ALLOCATION_INSTRUCTIONS = 40, // For an array on the heap.
   // The L2 moves this much in the time that a thread issues an instruction, and in that of a
   // launch.
   BYTES_PER_INSTRUCTION = 1,
@@ -103,6 +104,7 @@ static StageLoad measure_stage(Estimator *estimator, const Op *segmap, const Thr
   for (size_t i = 0; i < rows->made.count; i++) {
     MadeRows made = rows->made.at[i];
     if (!made.result) {
+      load.strided = formula_plus(a, load.strided, ALLOCATION_INSTRUCTIONS * BYTES_PER_INSTRUCTION);
       Formula bytes = formula_times(a, estimate_bytes(estimator, made.like), (double)made.copies);
       Formula visits = estimate_visits(estimator, segmap, made.accesses);
       load.kept = formula_add(a, load.kept, bytes);

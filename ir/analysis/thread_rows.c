@@ -81,7 +81,10 @@ static bool allocates(const Op *op) {
   return op->code == OP_SCRATCH || op->code == OP_ARRAY || op->code == OP_COPY || op_is_segop(op);
 }
 
-static void note_array(RowSurvey *survey, const Op *op, Value *array) {
+static void note_array(RowSurvey *survey, Op *op, Value *array) {
+  if (op_is_segop(op) || op->code == OP_COPY) {
+    note_use(survey, array, op);
+  }
   if (allocates(op) || (op->code == OP_IF && branch_gathers_result(op, array->position))) {
     note_made(survey, array, 1);
   } else if (op_is_loop(op)) {
@@ -380,6 +383,9 @@ bool any_is_in_long_loop(Ops accesses, const Op *kernel) {
 static Values sizes_touched(const Op *access) {
   if (access->code == OP_UPDATE_VIEW || access->code == OP_PUT) {
     return op_value(access, LABEL_VALUE)->type.sizes;
+  }
+  if (op_is_segop(access)) {
+    return op_inputs(access);
   }
   bool is_whole = access->code == OP_VIEW || access->code == OP_COPY;
   return is_whole ? access->results.at[0]->type.sizes : NO_VALUES;

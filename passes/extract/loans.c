@@ -36,8 +36,10 @@ bool is_cheap_to_copy(const Value *array, Op *op) {
 
 bool loops_over_own_arrays(const Distribution *plan, const Region *region) {
   FOR_EACH_OP (op, region) {
-    bool is_loop = op_is_loop(op) && has_role(plan, op, ROLE_SEQUENTIAL);
-    Values used = is_loop ? op_plan(plan, op)->free : NO_VALUES;
+    if (!(op_is_loop(op) || op_is_segop(op)) || !has_role(plan, op, ROLE_SEQUENTIAL)) {
+      continue;
+    }
+    Values used = values_concat(plan->arena, op_plan(plan, op)->free, op->results);
     for (size_t i = 0; i < used.count; i++) {
       const Value *array = viewed_array(used.at[i]);
       if (!is_tiny(array->type.sizes) && !is_invariant(plan, array)) {

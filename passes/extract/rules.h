@@ -70,7 +70,7 @@ const Loan *loan_of(const Distribution *plan, const Op *op);
 bool plan_loan(Distribution *plan, Op *op, const char *reason);
 // Whether a thread that ran the op would hardly notice the cost of copying the array first.
 bool is_cheap_to_copy(const Value *array, Op *op);
-// Whether the region has a sequential loop that works on arrays which the nest makes.
+// Whether the region has a sequential loop or segop that works on arrays which the nest makes.
 bool loops_over_own_arrays(const Distribution *plan, const Region *region);
 // Whether the op has parallel_sizes, and no attribute keeps it sequential.
 bool is_large_work(const Op *op);

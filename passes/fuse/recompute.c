@@ -8,6 +8,7 @@
 // Fusion comes before any size is known, so those that are no literals count as nominal.
 #include "passes/fuse/fuse.h"
 
+#include "ir/analysis/costs.h"
 #include "ir/analysis/estimate.h"
 
 enum {
@@ -24,8 +25,10 @@ RecomputingCosts weigh_recomputing(const Op *segmap, OpSummary producer, Readers
   for (size_t i = 0; i < segmap->results.count; i++) {
     result_bytes += (double)scalar_bytes(segmap->results.at[i]->type.scalar);
   }
-  // What a nest passes from one of its segops to the next may stay in a team's shared memory.
-  bool may_be_shared = readers.can_take_it_in && op_is_inside_segop(segmap);
+  // What a nest passes from one of its segops to the next may stay in a team's shared memory, and
+  // a small array in a thread's.
+  bool may_be_shared = op_is_inside_segop(segmap) &&
+                       (readers.can_take_it_in || fits_registers(segmap->results.at[0]->type));
   double byte_cost = may_be_shared ? SHARED_BYTE_COST : instructions_per_byte();
   double accesses = (double)producer.reads * ACCESS_COST;
   double stored_accesses = results * ACCESS_COST;
@@ -36,7 +39,8 @@ RecomputingCosts weigh_recomputing(const Op *segmap, OpSummary producer, Readers
       readers.runs * producer.arithmetic + readers.reads * accesses + readers.kernels * inputs;
   // A consumer that takes the producer in writes its array, and need not read that.
   double spared = readers.can_take_it_in;
-  double launch = readers.can_take_it_in ? 0 : launch_cost_in_bytes() / NOMINAL_ELEMENTS;
+  double launch =
+      readers.can_take_it_in || may_be_shared ? 0 : launch_cost_in_bytes() / NOMINAL_ELEMENTS;
   costs.storing = producer.arithmetic + accesses + inputs +
                   (1 + readers.reads - spared) * stored_accesses +
                   ((1 + readers.kernels - spared) * result_bytes + launch) * byte_cost;

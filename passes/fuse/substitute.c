@@ -6,6 +6,7 @@
 
 #include "ir/analysis/affine.h"
 #include "ir/analysis/coalescing.h"
+#include "ir/analysis/costs.h"
 #include "ir/guards.h"
 #include "ir/walk.h"
 #include "passes/common/positions.h"
@@ -161,6 +162,14 @@ static Values indices_around(Arena *arena, const Region *region, const Op *outer
   return indices;
 }
 
+// How often an index must go round an array that has fewer elements than it has steps.
+static double count_laps(const Value *index, const Op *read) {
+  const Value *count = counter_limit(index);
+  int64_t length = register_count(read->operands.at[0]->type);
+  bool goes_round = count->kind == VALUE_LITERAL && length > 0 && value_integer(count) > length;
+  return goes_round ? (double)value_integer(count) / (double)length : 1;
+}
+
 // `outermost_loop` is the outermost loop or segop that is around the read and not around the
 // producer, or null.
 static Repetition find_repetition(Substitution *substitution, const Op *read,
@@ -193,6 +202,7 @@ static Repetition find_repetition(Substitution *substitution, const Op *read,
     IndexSet bit = index ? affine_motion(analysis, VALUES(index)).uses : 0;
     if (axes < point.count && (bit & motion.moves & motion.direct)) {
       axes++;
+      repetition.times *= count_laps(index, read);
     } else {
       const Value *count = index ? counter_limit(index) : NULL;
       bool is_known = count && count->kind == VALUE_LITERAL && value_integer(count) > 0;
