@@ -13,6 +13,8 @@
 // strided, a second version puts the lanes across the segments, and runs if there are enough of
 // them. A scan of too few takes them all a tile at a time (columns.c).
 #include "ir/analysis/coalescing.h"
+#include "ir/analysis/costs.h"
+#include "ir/analysis/estimate.h"
 #include "ir/analysis/segops.h"
 #include "kernels/scan/scan.h"
 #include "passes/common/positions.h"
@@ -28,7 +30,15 @@ enum {
   CHUNK_LENGTH = 128,
   // Fewer neighbouring segments do not fill a sector of memory.
   MIN_LANES = 8,
+  READS_IN_FLIGHT = 4,
+  // The cycles that threads wait for each other's parts of a reduction, and that a multiprocessor
+  // spends on each segment's.
+  COMBINING_DEPTH = 1600,
+  COMBINING_CYCLES = 8,
 };
+
+// With this share of its threads, a multiprocessor has enough reads in flight.
+static const double BUSY_SHARE = 0.5;
 
 typedef struct {
   Pass *pass;
@@ -162,6 +172,22 @@ static Values emit_along_segments(Rewriter *rewriter, const Op *op, AxisOrder st
   return results;
 }
 
+// From how many segments on a thread should reduce each. Threads that share a segment shorten the
+// chain of its steps, but pay for combining their parts. A full device hides the chain.
+static Value *emit_reductions_for_threads(Rewriter *rewriter, const Op *op, Value *length) {
+  Estimator *estimator = estimator_on_host(rewriter->builder, rewriter->values.arena, NULL);
+  const Algebra *a = &estimator->algebra;
+  size_t weight = region_weight(op->regions.at[0]) + region_weight(op_operator(op));
+  double step = (double)L2_LATENCY / READS_IN_FLIGHT + (double)weight * INSTRUCTION_LATENCY;
+  Formula chain = formula_times(a, estimate_size(estimator, length), step);
+  Value *is_short = emit_at_most(a, chain, formula_number(a, COMBINING_DEPTH));
+  Formula each = formula_min(a, formula_times(a, chain, 1.0 / COMBINING_CYCLES),
+                             formula_times(a, estimator->resident_threads, BUSY_SHARE));
+  Formula segments = formula_select(a, is_short, (Formula){0},
+                                    formula_multiply(a, each, estimator->multiprocessors));
+  return emit_cast(rewriter->builder, emit_formula(a, segments), SCALAR_I64);
+}
+
 // For a reduction or a scan along a strided axis: a branch between a version whose lanes go across
 // the segments, along `lane_axis`, and one for when there are too few of them.
 static Values emit_both_versions(Rewriter *rewriter, const Op *op, size_t lane_axis) {
@@ -179,8 +205,12 @@ static Values emit_both_versions(Rewriter *rewriter, const Op *op, size_t lane_a
                         scan_can_be_interleaved(layout->pass->settings, op);
 
   Value *segments = emit_product(builder, values_slice(space, 0, last));
-  Value *fallback = may_interleave ? emit_segments_for_threads(rewriter, op, chunking.stored)
-                                   : literal_i64(builder, DEFAULT_THREAD_SEGMENTS);
+  Value *fallback = literal_i64(builder, DEFAULT_THREAD_SEGMENTS);
+  if (may_interleave) {
+    fallback = emit_segments_for_threads(rewriter, op, chunking.stored);
+  } else if (op->code == OP_SEGREDUCE) {
+    fallback = emit_reductions_for_threads(rewriter, op, space.at[last]);
+  }
   Value *threshold = emit_tuning(builder, "layout.thread_segments", fallback);
   Value *goes_across = emit_binary(builder, OP_GE, segments, threshold);
   // The lowering has its own way of sharing a reduction's columns among threads.
