@@ -13,6 +13,7 @@
 
 #include "ir/analysis/formula.h"
 #include "ir/hardware.h"
+#include "ir/rewrite.h"
 
 // Latencies, in cycles.
 enum {
@@ -47,6 +48,8 @@ typedef struct {
   Formula shared_bytes;
 
   double nominal_size; // What is taken for a size that only the data decide.
+  // If not null, the code that is estimated is being rewritten, and this gives its values at hand.
+  const Rewriter *rewriter;
 
   // For typical.c.
   const Op *subject;

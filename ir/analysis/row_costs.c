@@ -167,16 +167,21 @@ StageEstimate estimate_stage(Estimator *estimator, const Op *segmap, const Threa
 
 // Transposed copies.
 
-static Transposable weigh_transposition(Estimator *estimator, const Op *kernel, Value *array,
-                                        size_t leading, Formula visits) {
+Value *emit_transposing_repays(Estimator *estimator, const Op *kernel, const Value *array,
+                               size_t leading, Formula visits) {
   const Algebra *a = &estimator->algebra;
   visits = formula_multiply(a, visits, estimate_points(estimator, op_inputs(kernel)));
   double each = (double)scalar_bytes(array->type.scalar);
   Formula price = formula_add(a, formula_times(a, estimate_bytes(estimator, array), 2),
                               formula_times(a, visits, each));
   price = formula_plus(a, price, BYTES_PER_LAUNCH);
+  return emit_at_most(a, price, strided_bytes(estimator, array, leading, visits));
+}
+
+static Transposable weigh_transposition(Estimator *estimator, const Op *kernel, Value *array,
+                                        size_t leading, Formula visits) {
   return (Transposable){array, leading,
-                        emit_at_most(a, price, strided_bytes(estimator, array, leading, visits))};
+                        emit_transposing_repays(estimator, kernel, array, leading, visits)};
 }
 
 Transposables list_transposables(Estimator *estimator, const Op *kernel, const ThreadRows *rows) {

@@ -26,11 +26,14 @@ StageEstimate estimate_stage(Estimator *estimator, const Op *segmap, const Threa
 typedef struct {
   Value *array;
   size_t leading; // How many of its axes choose a row.
-  Value *repays;  // A bool: whether a transposed copy saves more than it costs.
+  Value *repays;  // For one launch.
 } Transposable;
 
 typedef VECTOR(Transposable) Transposables;
 
+// Whether a transposed copy saves more than it costs, if each thread visits so many elements.
+Value *emit_transposing_repays(Estimator *estimator, const Op *kernel, const Value *array,
+                               size_t leading, Formula visits);
 Transposables list_transposables(Estimator *estimator, const Op *kernel, const ThreadRows *rows);
 // Of the map with transposed copies of all of those, and with its own arrays on the heap.
 Cost transposed_cost(Estimator *estimator, const Op *segmap, const ThreadRows *rows);

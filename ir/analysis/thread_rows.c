@@ -341,6 +341,15 @@ ThreadRows find_thread_rows(Arena *arena, const Op *kernel) {
   return survey.rows;
 }
 
+const ReadRows *following_reads(const ThreadRows *rows, const Value *array) {
+  for (size_t i = 0; i < rows->following.count; i++) {
+    if (rows->following.at[i].array == array) {
+      return &rows->following.at[i];
+    }
+  }
+  return NULL;
+}
+
 const MadeRows *maker_of_rows(const ThreadRows *rows, const Value *result) {
   for (size_t i = 0; i < rows->made.count; i++) {
     if (rows->made.at[i].result == result) {

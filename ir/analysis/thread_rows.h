@@ -46,6 +46,8 @@ typedef struct {
 } ThreadRows;
 
 ThreadRows find_thread_rows(Arena *arena, const Op *kernel);
+// Null unless the array is among those that follow the lanes.
+const ReadRows *following_reads(const ThreadRows *rows, const Value *array);
 // Null unless the row of this result is made in place.
 const MadeRows *maker_of_rows(const ThreadRows *rows, const Value *result);
 // Whether the array's rows are among those that a stage holds, or else those that are transposed.

@@ -136,6 +136,7 @@ static Value *taken_in(Estimator *estimator, Value *scalar) {
   if (scalar->kind == VALUE_LITERAL) {
     return module_literal(builder->module, scalar->type.scalar, scalar->bits);
   }
+  scalar = estimator->rewriter ? rewritten(estimator->rewriter, scalar) : scalar;
   if (!estimator->is_in_function) {
     return scalar;
   }

@@ -21,19 +21,6 @@ typedef struct {
   Host is_copied;
 } Transposition;
 
-// The estimator's code goes where the op's values have been lowered.
-static Estimator *estimator_in_launcher(HostCode *host, const Op *op) {
-  Estimator *estimator = estimator_on_host(host->builder, host->arena, op);
-  Values given = op->parent->function->body->parameters;
-  for (size_t i = 0; i < given.count; i++) {
-    Values scalars = value_is_array(given.at[i]) ? given.at[i]->type.sizes : VALUES(given.at[i]);
-    for (size_t k = 0; k < scalars.count; k++) {
-      estimator_assume(estimator, scalars.at[k], lowered(host, scalars.at[k]).value);
-    }
-  }
-  return estimator;
-}
-
 // Transposed copies.
 
 static Host count_rows(HostCode *host, const Transposition *array) {
@@ -121,7 +108,8 @@ static Host prefers_stage(HostCode *host, Estimator *estimator, const Op *segmap
 }
 
 static void place_rows(HostCode *host, Op *op, Algorithm algorithm, const ThreadRows *rows) {
-  Estimator *estimator = estimator_in_launcher(host, op);
+  Estimator *estimator = estimator_on_host(host->builder, host->arena, op);
+  estimator->rewriter = &host->lowering->rewriter;
   Transposables plans = list_transposables(estimator, op, rows);
   Stage stage = {0};
   Host is_staged = boolean(host, false);

@@ -21,6 +21,7 @@
 #include "passes/layout/align.h"
 #include "passes/layout/chunks.h"
 #include "passes/layout/columns.h"
+#include "passes/layout/invariants.h"
 #include "passes/layout/rows.h"
 #include "passes/passes.h"
 
@@ -424,6 +425,7 @@ void pass_layout(Pass *pass, Function *function) {
                           .uses = uses_find(pass->scratch, function)};
   find_demands(&layout, function->body);
   rewrite_function(pass->module, function, pass->scratch, lay_out_op, &layout);
+  transpose_before_loops(pass, function);
   if (function->is_entry) {
     make_results_dense(pass, function->body);
   }

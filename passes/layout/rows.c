@@ -98,16 +98,6 @@ AxisOrder rows_across(const Value *array, size_t leading) {
   return order;
 }
 
-// The kernel's reads of the array, if its neighbouring threads read only neighbouring rows.
-static const ReadRows *following_reads(const ThreadRows *rows, const Value *array, size_t leading) {
-  for (size_t i = 0; i < rows->following.count; i++) {
-    if (rows->following.at[i].array == array && rows->following.at[i].leading == leading) {
-      return &rows->following.at[i];
-    }
-  }
-  return NULL;
-}
-
 static double count_foreign_visits(Estimator *estimator, const Op *kernel, const ThreadRows *rows,
                                    const ReadRows *reads) {
   double visits = formula_constant(estimate_visits(estimator, kernel, reads->reads));
@@ -144,8 +134,8 @@ static RowReaders find_row_readers(Estimator *estimator, const Uses *uses, const
       readers.all_follow = false;
     } else if (kernel != last) {
       ThreadRows rows = find_thread_rows(arena, kernel);
-      const ReadRows *reads = following_reads(&rows, array, leading);
-      readers.all_follow = reads != NULL;
+      const ReadRows *reads = following_reads(&rows, array);
+      readers.all_follow = reads && reads->leading == leading;
       readers.foreign_visits += reads ? count_foreign_visits(estimator, kernel, &rows, reads) : 0;
     }
     last = kernel;
