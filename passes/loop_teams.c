@@ -38,7 +38,8 @@ static bool needs_host_library(const Op *op) {
 
 static bool is_beyond_team(Op *op, void *settings) {
   bool has_no_order = op->code == OP_CONTRIBUTE && ((const Settings *)settings)->deterministic;
-  return has_no_order || op_is_ordering(op) || op->code == OP_SEGFILTER ||
+  bool combines_arrays = op_operator(op) && values_contain_array(op_group(op, LABEL_INIT));
+  return has_no_order || combines_arrays || op_is_ordering(op) || op->code == OP_SEGFILTER ||
          op_has_flag(op, SCHEDULE_FLAGS | FLAG_VERSIONS | FLAG_FALLBACK) || needs_host_library(op);
 }
 
