@@ -324,6 +324,8 @@ typedef enum {
 //   locked(p) { ... } runs its region while holding the u32 lock at p, which is 0 when free.
 //   turn(fallback...; at: p, c) { yield x... } is an attempt that, if c holds, first waits until it
 //       can swap the u64 at p from 0 to 1, and afterwards sets that to 0 again.
+//   old = claim(p, n) adds n, a multiple of 16 that is not negative, to the i64 at p, as an atomic
+//       does. The lanes that happen to reach it together with that p share one instruction.
 //   old, rank, count = reserve(p, n) adds n to the i64 at p for each of the `count` lanes that
 //       happen to reach it together with that p and one n, in a single atomic. `rank` numbers those
 //       lanes.
@@ -369,6 +371,7 @@ typedef enum {
   X(ATOMIC_UPDATE, "atomic_update", TRAITS_COLLECTIVE, LABEL_TYPE)                                 \
   X(LOCKED, "locked", IN_DEVICE | TRAITS_ACTION, LABEL_NONE)                                       \
   X(TURN, "turn", IN_DEVICE | TRAITS_ACTION, LABEL_AT)                                             \
+  X(CLAIM, "claim", IN_DEVICE | TRAITS_ACTION, LABEL_NONE)                                         \
   X(RESERVE, "reserve", IN_DEVICE | TRAITS_ACTION, LABEL_NONE)                                     \
   X(TICKET, "ticket", IN_DEVICE | TRAITS_ACTION, LABEL_NONE)                                       \
   X(ARRIVE, "arrive", IN_DEVICE | TRAITS_ACTION, LABEL_NONE)                                       \

@@ -30,6 +30,7 @@ void generate_locked(Emitter *emitter, const Op *op);
 
 // heap.c
 LlvmValues generate_turn(Emitter *emitter, const Op *op);
+LlvmValues generate_claim(Emitter *emitter, const Op *op);
 LlvmValues generate_reserve(Emitter *emitter, const Op *op);
 
 // warp.c

@@ -7,6 +7,7 @@ enum {
   // have a turn. These are nanoseconds.
   SHORTEST_SLEEP = 1 << 8,
   LONGEST_SLEEP = 1 << 19,
+  LOG_CLAIM_UNIT = 4,
 };
 
 static void wait_for_turn(LlvmCode *code, LlvmValue lock) {
@@ -41,22 +42,76 @@ LlvmValues generate_turn(Emitter *emitter, const Op *op) {
   return results;
 }
 
-LlvmValues generate_reserve(Emitter *emitter, const Op *op) {
-  LlvmCode *code = emitter->code;
-  LlvmValues inputs = emitter_operands(emitter, op, LABEL_NONE);
-  LlvmValue counter = inputs.at[0];
+// The lanes that are here together with one counter, as masks.
+typedef struct {
+  LlvmValue counter;
+  Lanes active;
+  LlvmValue peers;
+  LlvmValue below; // Those before this lane.
+} CounterPeers;
+
+static CounterPeers find_peers(LlvmCode *code, LlvmValue counter) {
   Lanes active = ptx_active_lanes(code);
   LlvmValue peers = ptx_match(code, active, code_to_bits(code, counter));
   LlvmValue below = code_and(code, peers, ptx_register(code, "lanemask.lt"));
-  LlvmValue rank = code_intrinsic(code, "llvm.ctpop", LLVM_VALUES(below));
-  LlvmValue count = code_intrinsic(code, "llvm.ctpop", LLVM_VALUES(peers));
+  return (CounterPeers){counter, active, peers, below};
+}
+
+static LlvmValue count_lanes(LlvmCode *code, LlvmValue mask) {
+  return code_intrinsic(code, "llvm.ctpop", LLVM_VALUES(mask));
+}
+
+// The first of the peers adds their total to the counter, and all get its old value.
+static LlvmValue add_together(LlvmCode *code, CounterPeers group, LlvmValue total) {
   LlvmValue old = code_variable(code, code_i64(code, 0));
-  CODE_IF (code, code_compare_to(code, LLVMIntEQ, below, 0)) {
-    LlvmValue total = code_mul(code, inputs.at[1], code_resize(code, count, 64, false));
-    code_set(code, old, ptx_atomic(code, LLVMAtomicRMWBinOpAdd, counter, total));
+  CODE_IF (code, code_compare_to(code, LLVMIntEQ, group.below, 0)) {
+    code_set(code, old, ptx_atomic(code, LLVMAtomicRMWBinOpAdd, group.counter, total));
   }
-  LlvmValue leader = code_intrinsic(code, "llvm.cttz", LLVM_VALUES(peers, code_bool(code, false)));
-  LlvmValues shared =
-      ptx_shuffle(code, active, LLVM_VALUES(code_get(code, old)), FROM_LANE, leader, NULL);
-  return llvm_values_concat(code, shared, LLVM_VALUES(rank, count));
+  LlvmValue leader =
+      code_intrinsic(code, "llvm.cttz", LLVM_VALUES(group.peers, code_bool(code, false)));
+  LlvmValues own = LLVM_VALUES(code_get(code, old));
+  return ptx_shuffle(code, group.active, own, FROM_LANE, leader, NULL).at[0];
+}
+
+LlvmValues generate_reserve(Emitter *emitter, const Op *op) {
+  LlvmCode *code = emitter->code;
+  LlvmValues inputs = emitter_operands(emitter, op, LABEL_NONE);
+  CounterPeers group = find_peers(code, inputs.at[0]);
+  LlvmValue rank = count_lanes(code, group.below);
+  LlvmValue count = count_lanes(code, group.peers);
+  LlvmValue total = code_mul(code, inputs.at[1], code_resize(code, count, 64, false));
+  return llvm_values_concat(code, LLVM_VALUES(add_together(code, group, total)),
+                            LLVM_VALUES(rank, count));
+}
+
+// Adds a bit's weight to a variable, once for each lane of the mask.
+static void add_for_lanes(LlvmCode *code, LlvmValue variable, LlvmValue mask, LlvmValue weight) {
+  LlvmValue count = code_resize(code, count_lanes(code, mask), 64, false);
+  LlvmValue amount = code_mul(code, count, weight);
+  code_set(code, variable, code_add(code, code_get(code, variable), amount));
+}
+
+// A scan by shuffles needs neighbouring lanes, and these may be any. So they sum their amounts a
+// bit at a time, by votes.
+LlvmValues generate_claim(Emitter *emitter, const Op *op) {
+  LlvmCode *code = emitter->code;
+  LlvmValues inputs = emitter_operands(emitter, op, LABEL_NONE);
+  LlvmValue amount = inputs.at[1];
+  CounterPeers group = find_peers(code, inputs.at[0]);
+  LlvmValue before = code_variable(code, code_i64(code, 0));
+  LlvmValue total = code_variable(code, code_i64(code, 0));
+  LlvmValue next_weight = code_variable(code, code_i64(code, 1 << LOG_CLAIM_UNIT));
+  CODE_LOOP (code, loop) {
+    LlvmValue weight = code_get(code, next_weight);
+    LlvmValue has_more = code_compare(code, LLVMIntUGE, amount, weight);
+    LlvmValue with_more = ptx_ballot(code, group.active, has_more);
+    code_jump_if(code, code_compare_to(code, LLVMIntEQ, with_more, 0), loop.end);
+    LlvmValue has_bit = code_compare_to(code, LLVMIntNE, code_and(code, amount, weight), 0);
+    LlvmValue with_bit = ptx_ballot(code, group.active, has_bit);
+    add_for_lanes(code, before, code_and(code, with_bit, group.below), weight);
+    add_for_lanes(code, total, code_and(code, with_bit, group.peers), weight);
+    code_set(code, next_weight, code_immediate(code, LLVMShl, weight, 1));
+  }
+  LlvmValue old = add_together(code, group, code_get(code, total));
+  return emitter_result(emitter, code_add(code, old, code_get(code, before)));
 }

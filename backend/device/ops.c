@@ -51,6 +51,8 @@ LlvmValues generate_device_op(Emitter *emitter, const Op *op) {
     return NO_LLVM_VALUES;
   case OP_TURN:
     return generate_turn(emitter, op);
+  case OP_CLAIM:
+    return generate_claim(emitter, op);
   case OP_RESERVE:
     return generate_reserve(emitter, op);
   case OP_TICKET:

@@ -99,7 +99,7 @@ typedef struct {
 typedef enum {
   IN_REGISTERS,
   IN_SHARED_MEMORY,
-  ON_HEAP, // Where the arrays of a warp's threads are interleaved.
+  ON_HEAP, // Where the arrays of a warp's threads are interleaved, if the host knows their sizes.
   IN_GLOBAL_MEMORY,
 } Residency;
 
@@ -212,6 +212,9 @@ static Effort measure_access(EffortMeter *meter, Access access, double *waiting)
     Formula threads = estimate_points(meter->estimator, op_inputs(meter->kernel));
     Formula own = estimate_bytes(meter->estimator, array);
     add_footprint(meter, array, formula_multiply(a, threads, own), access.is_written);
+    if (any_is_inside_op(array->type.sizes, meter->kernel)) {
+      effort.access_cycles = formula_number(a, WARP_SIZE);
+    }
     latency = L2_LATENCY;
     break;
   }

@@ -119,17 +119,26 @@ static Host choose_lanes_log2(HostCode *host, const Op *segmap, TeamNeeds needs)
   return lanes_log2_within(host, max(host, wanted_lanes(host, segmap), add(host, fitting, 1)));
 }
 
+// The distance between the arrays of neighbouring teams. It is an odd multiple of what one team
+// accesses at once, so that the teams of a warp use different banks.
+static Host choose_team_stride(HostCode *host, Host bytes, Host lanes) {
+  Host unit = max(host, mul(host, lanes, sizeof(uint32_t)), VECTOR_BYTES);
+  Host spread = mul(host, bit_or(host, divide_up(host, bytes, unit), 1), unit);
+  return choose(host, both(host, gt(host, bytes, 0), lt(host, lanes, WARP_SIZE)), spread, bytes);
+}
+
 static void launch_warp_teams(HostCode *host, const Op *segmap, TeamNeeds needs, Host count) {
   Host lanes_log2 = choose_lanes_log2(host, segmap, needs);
   Host lanes = power_of_two(host, lanes_log2);
   Host per_block = shr(host, THREADS_IN_WARP_TEAMS, lanes_log2);
+  Host stride = choose_team_stride(host, needs.bytes, lanes);
   KERNEL (k, host, segmap, "warp_team", THREADS_IN_WARP_TEAMS, divide_up(host, count, per_block)) {
     Value *size = i32(k, lanes);
     Team team = {.lane = bit_and(k, thread_id(k), sub(k, size, 1)), .size = size, .lanes = size};
     // The mask spares the backend from handling an oversized shift.
     Value *in_block = shr(k, thread_id(k), bit_and(k, i32(k, lanes_log2), WARP_SIZE - 1));
-    Pointer memory = dynamic_shared(k, SCALAR_U8, mul(host, per_block, needs.bytes));
-    team.memory = advance(k, memory, mul(k, in_block, i32(k, needs.bytes)));
+    Pointer memory = dynamic_shared(k, SCALAR_U8, mul(host, per_block, stride));
+    team.memory = advance(k, memory, mul(k, in_block, i32(k, stride)));
     Value *position = add(k, mul(k, block_id(k), per_block), widen(k, in_block));
     IF (k, lt(k, position, count)) {
       run_point(k, team, position);

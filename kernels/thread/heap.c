@@ -195,7 +195,7 @@ static Array allocate_growing(Kernel *k, Scalar scalar, Values sizes, Reach reac
   Value *held = load(k, capacity, 0);
   IF (k, gt(k, needed, held)) {
     Value *bytes = max(k, needed, add(k, held, held));
-    Value *old = atomic(k, heap->counter, "add", bytes);
+    Value *old = BINARY(k, OP_CLAIM, heap->counter.address, bytes);
     check_in_arena(k, old, bytes, needed);
     store(k, start, 0, old);
     store(k, capacity, 0, bytes);

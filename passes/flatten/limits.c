@@ -10,6 +10,7 @@
 
 #include "ir/analysis/effort.h"
 #include "ir/walk.h"
+#include "kernels/vocabulary/kernel.h"
 
 enum {
   // So few elements of a row are in a line or two, and cost a thread less than the model says.
@@ -18,12 +19,15 @@ enum {
   // so many launches when it is flattened that its limit comes out much the same.
   PLAIN_INSTRUCTIONS = 8,
   PLAIN_DEPTH = 50,
+  // An array of varying size needs a scan of the sizes, a wait for their total, and a further pass.
+  LAUNCHES_FOR_ARRAY = 16,
 };
 
 // The sums, over a nest's innermost parallel ops, of what one element costs a warp.
 typedef struct {
   EffortMeter *meter;
   double ops;
+  double arrays; // The ops that make any of varying size.
   double instructions;
   double access_cycles;
   double depth;
@@ -36,6 +40,7 @@ static bool add_element_cost(Op *op, void *state) {
     return false;
   }
   costs->ops++;
+  costs->arrays += has_irregular_array(op->results, root);
   if (!op_is_segop(op)) {
     costs->instructions += PLAIN_INSTRUCTIONS;
     costs->access_cycles += WARP_SIZE;
@@ -68,12 +73,16 @@ static Value *emit_break_even(Estimator *estimator, ElementCosts costs, const Wo
   double alone = issue > costs.access_cycles ? issue : costs.access_cycles;
   double flattened = issue + costs.ops * RAGGED_INSTRUCTIONS / INSTRUCTIONS_PER_CYCLE;
   Formula saving = formula_times(a, warps, alone > flattened ? alone - flattened : 0);
+  // Few threads are not spread over the device, since each block is on one multiprocessor.
+  Formula in_block = formula_min(a, formula_times(a, segments, 1.0 / WARP_SIZE),
+                                 formula_number(a, (double)DEFAULT_BLOCK_SIZE / WARP_SIZE));
+  saving = formula_max(a, saving, formula_times(a, in_block, alone));
   saving = formula_max(a, saving, formula_number(a, costs.depth * limit->runs));
 
   double setup = costs.ops * RAGGED_SEGMENT_INSTRUCTIONS / INSTRUCTIONS_PER_CYCLE;
-  double launches =
-      costs.ops * (RAGGED_DEPTH + 2 * LAUNCH_CYCLES) + limit->launches * LAUNCH_CYCLES;
-  Formula overhead = formula_plus(a, formula_times(a, warps, setup), launches);
+  double launches = 2 * costs.ops + LAUNCHES_FOR_ARRAY * costs.arrays + limit->launches;
+  double fixed = costs.ops * RAGGED_DEPTH + launches * LAUNCH_CYCLES;
+  Formula overhead = formula_plus(a, formula_times(a, warps, setup), fixed);
   Formula length =
       formula_max(a, formula_divide(a, overhead, saving), formula_number(a, MIN_LIMIT));
   return emit_cast(a->builder, emit_formula(a, length), SCALAR_I64);
