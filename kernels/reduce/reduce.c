@@ -43,6 +43,7 @@ enum {
   BUSY_THREADS = 512,
   // How many elements share a wait for memory, in the kernels that give each thread a segment.
   OWN_SEGMENT_ITEMS = 32,
+  WINDOW_ITEMS = 4,
 };
 
 // How many elements a thread has in flight when it combines them as they arrive.
@@ -299,7 +300,8 @@ static void reduce_packed_or_by_blocks(HostCode *host, const Reduction *reductio
 
 static void reduce_light_rows(HostCode *host, const Reduction *reduction) {
   Host one_suffices = lanes_suffice(host, reduction, 1, OWN_SEGMENT_ITEMS);
-  IF (host, both(host, one_suffices, segments_are_windows(host, reduction))) {
+  Host suits_windows = lanes_suffice(host, reduction, 1, WINDOW_ITEMS);
+  IF (host, both(host, suits_windows, segments_are_windows(host, reduction))) {
     reduce_windows(host, reduction);
   } else IF (host, both(host, one_suffices, rows_are_short(host, reduction->op))) {
     reduce_short_rows(host, reduction->op, reduction->totals);

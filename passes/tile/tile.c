@@ -8,9 +8,10 @@
 //     yield add(c[i, j], sums[i, j])             }
 //   }                                          } else { as before }
 //
-// That op may be another reduction, as in a search for the nearest of m centres. The two then run
-// as one, with tiles or without, whenever the n * m totals would outweigh what they are made from.
-// A map or a reduction with such a loop in it gets the same two versions.
+// That op may be another reduction, as in a search for the nearest of m centres. The two then also
+// get a version in which one thread makes each total, and one of those versions runs whenever the n
+// * m totals would outweigh what they are made from. A map or a reduction that has such a loop in
+// it already gets a tiled version too.
 #include "ir/analysis/costs.h"
 #include "ir/analysis/digits.h"
 #include "ir/analysis/operators.h"
@@ -22,6 +23,7 @@
 #include "passes/common/idioms.h"
 #include "passes/common/loops.h"
 #include "passes/passes.h"
+#include "passes/tile/unflatten.h"
 
 // A reduction of several segments, and the op that reads each of its totals at one of its points.
 typedef struct {
@@ -86,7 +88,7 @@ static bool find_reads(const Tiler *tiler, ReadTotals *pair) {
 // them may update what it reads.
 static bool find_reader(const Tiler *tiler, ReadTotals *pair) {
   Op *next = pair->reduction->next;
-  while (next && (opcode_is_scalar(next->code) || next->code == OP_VIEW)) {
+  while (next && (opcode_is_scalar(next->code) || op_is_guard(next) || next->code == OP_VIEW)) {
     next = next->next;
   }
   pair->reader = next;
@@ -185,20 +187,14 @@ static Value *emit_totals_outweigh(Rewriter *rewriter, const Op *joined) {
   return emit_and(rewriter->builder, are_heavier, emit_at_most(a, threads, points));
 }
 
-// The scheduler compares the costs of the two arms of a threshold. A count of -1 reaches none, and
-// the largest reaches all.
-static Value *emit_takes_tiles(Rewriter *rewriter, const Op *named, const Tiling *tiling,
-                               Value *is_needed) {
+// The scheduler compares the costs of the two arms of a threshold. This gives the count for one:
+// the version's points, or the largest if it must run whatever it costs.
+static Value *emit_version_count(Rewriter *rewriter, const Op *version, bool stores_less) {
   Builder *builder = rewriter->builder;
-  const Tiler *tiler = rewriter->state;
-  Value *can_run = emit_tiles_can_run(builder, tiling);
-  if (tiler->pass->settings->versions == VERSIONS_TILED) {
-    return can_run;
-  }
-  Value *count = emit_product(builder, op_inputs(tiling->kernel));
-  count = emit_select(builder, is_needed, literal_i64(builder, INT64_MAX), count);
-  count = emit_select(builder, can_run, count, literal_i64(builder, -1));
-  return emit_threshold(builder, named, "tile", count, 0);
+  Value *is_needed =
+      stores_less ? emit_totals_outweigh(rewriter, version) : literal_bool(builder, false);
+  Value *points = emit_product(builder, op_inputs(version));
+  return emit_select(builder, is_needed, literal_i64(builder, INT64_MAX), points);
 }
 
 // Moves an op that has just been emitted to the first arm of a new branch, and opens the second.
@@ -215,22 +211,27 @@ static void end_versions(Rewriter *rewriter, const Op *last) {
   rewrite_bind_all(rewriter, last->results, results);
 }
 
-// `is_needed` says when the version must run, whatever it costs. Takes it out again, and returns
-// false, if it cannot be tiled.
+// Takes the version out again, and returns false, if it cannot be tiled.
 static bool offer_tiles(Rewriter *rewriter, const Op *named, Op *version, bool stores_less) {
   const Tiler *tiler = rewriter->state;
   Builder *builder = rewriter->builder;
   const Tiling *tiling = find_tiling(tiler->pass->scratch, version);
   if (!tiling) {
+    op_remove(version);
     return false;
   }
   pass_remark(tiler->pass, REMARK_DONE, named->attributes.location,
               "%s has a tiled version, which runs if it is cheaper", source_name(named));
   version->attributes.flags |= FLAG_TILED;
   builder->attributes.location = version->attributes.location = named->attributes.location;
-  Value *is_needed =
-      stores_less ? emit_totals_outweigh(rewriter, version) : literal_bool(builder, false);
-  offer_version(builder, emit_takes_tiles(rewriter, named, tiling, is_needed), version);
+  Value *runs = emit_tiles_can_run(builder, tiling);
+  if (tiler->pass->settings->versions != VERSIONS_TILED) {
+    // A count of -1 reaches no threshold.
+    Value *count = emit_version_count(rewriter, version, stores_less);
+    count = emit_select(builder, runs, count, literal_i64(builder, -1));
+    runs = emit_threshold(builder, named, "tile", count, 0);
+  }
+  offer_version(builder, runs, version);
   return true;
 }
 
@@ -243,39 +244,53 @@ static void tile_alone(Rewriter *rewriter, Op *op) {
     version = clone_op(rewriter, op);
   }
   bool has_versions = version && offer_tiles(rewriter, op, version, false);
-  if (version && !has_versions) {
-    op_remove(version);
-  }
   clone_op(rewriter, op);
   if (has_versions) {
     end_versions(rewriter, op);
   }
 }
 
-// Whether a thread could run all of a segment, with no arrays of its own.
-static bool suits_one_thread(const Op *reduction) {
-  return !needs_scratch(reduction) && !region_holds(reduction->regions.at[0], op_is_kernel);
+// Whether the op reads an array that has an element for each point of a reduction around it.
+static bool reads_all_points(Op *op, void *state) {
+  const Op *reduction = state;
+  Values indices = reduction->regions.at[0]->parameters;
+  size_t found = 0;
+  for (size_t axis = 0; op->code == OP_INDEX && axis + 1 < indices.count; axis++) {
+    found += values_contain(op->operands, indices.at[axis]);
+  }
+  return found + 1 == indices.count;
+}
+
+// Whether the totals can outweigh what they are made from, and one thread could make each.
+static bool has_thread_version(const ReadTotals *pair) {
+  const Region *body = pair->reduction->regions.at[0];
+  return pair->reader->code == OP_SEGREDUCE && !needs_scratch(pair->reduction) &&
+         !region_holds(body, op_is_kernel) && !walk_region(body, reads_all_points, pair->reduction);
+}
+
+static void offer_threads(Rewriter *rewriter, ReadTotals *pair) {
+  Builder *builder = rewriter->builder;
+  Op *joined = emit_joined(rewriter, pair);
+  joined->attributes.flags |= FLAG_THREADS;
+  builder->attributes.location = pair->reader->attributes.location;
+  Value *count = emit_version_count(rewriter, joined, true);
+  offer_version(builder, emit_threshold(builder, pair->reader, "thread", count, INT64_MAX), joined);
 }
 
 static void tile_together(Rewriter *rewriter, ReadTotals *pair) {
-  bool folds = pair->reader->code == OP_SEGREDUCE;
-  Op *joined = emit_joined(rewriter, pair);
-  if (offer_tiles(rewriter, pair->reduction, joined, folds)) {
+  bool has_threads = has_thread_version(pair);
+  bool has_tiles = offer_tiles(rewriter, pair->reduction, emit_joined(rewriter, pair), has_threads);
+  if (has_threads) {
+    offer_threads(rewriter, pair);
+  }
+  if (has_tiles) {
     clone_op(rewriter, pair->reduction);
     clone_op(rewriter, pair->reader);
-    end_versions(rewriter, pair->reader);
-    return;
-  }
-  bool has_versions = folds && suits_one_thread(pair->reduction);
-  if (has_versions) {
-    joined->attributes.flags |= FLAG_THREADS;
-    offer_version(rewriter->builder, emit_totals_outweigh(rewriter, joined), joined);
   } else {
-    op_remove(joined);
+    tile_alone(rewriter, pair->reduction);
+    tile_alone(rewriter, pair->reader);
   }
-  tile_alone(rewriter, pair->reduction);
-  tile_alone(rewriter, pair->reader);
-  if (has_versions) {
+  for (int versions = has_tiles + has_threads; versions > 0; versions--) {
     end_versions(rewriter, pair->reader);
   }
 }
@@ -291,7 +306,7 @@ static void tile_kernel(Rewriter *rewriter, Op *op) {
   pair = ARENA_NEW(scratch, ReadTotals);
   pair->reduction = op;
   if (gives_only_totals(op) && is_plain_kernel(op) && find_reader(tiler, pair) &&
-      (pair->reader->code == OP_SEGREDUCE || find_tiling_of_segments(scratch, op))) {
+      (has_thread_version(pair) || find_tiling_of_segments(scratch, op))) {
     map_put(&tiler->waiting, pair->reader, pair);
   } else {
     tile_alone(rewriter, op);
@@ -313,6 +328,7 @@ void pass_tile(Pass *pass, Function *function) {
   if (pass->settings->versions == VERSIONS_FLAT) {
     return;
   }
+  unflatten_readers(pass, function);
   Tiler tiler = {
       .pass = pass, .uses = uses_find(pass->scratch, function), .waiting.arena = pass->scratch};
   rewrite_function(pass->module, function, pass->scratch, tile_op, &tiler);
