@@ -73,6 +73,8 @@ Estimator *estimator_in_function(Builder *builder, Arena *arena, const Op *subje
 Estimator *estimator_of_numbers(Module *module, Arena *arena);
 void estimator_assume(Estimator *estimator, const Value *integer, Value *value);
 
+// What `multiprocessors` or `shared_limit` gives on the target.
+Value *ask_device(const Estimator *estimator, Opcode code);
 // The value of a scalar, which the host works out again if the subject defines it. Null if it
 // depends on an array's elements or on a counter.
 Value *typical_value(Estimator *estimator, Value *scalar);

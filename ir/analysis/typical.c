@@ -148,6 +148,12 @@ static Value *taken_in(Estimator *estimator, Value *scalar) {
   return parameter;
 }
 
+Value *ask_device(const Estimator *estimator, Opcode code) {
+  Builder *builder = estimator->algebra.builder;
+  int64_t nominal = code == OP_MULTIPROCESSORS ? NOMINAL_MULTIPROCESSORS : NOMINAL_SHARED_LIMIT;
+  return estimator->is_numeric ? literal_i64(builder, nominal) : emit(builder, code, NO_VALUES);
+}
+
 static Ends work_out(Estimator *estimator, Value *scalar, size_t chain) {
   if (is_at_hand(estimator, scalar)) {
     return steady(taken_in(estimator, scalar));
@@ -158,6 +164,9 @@ static Ends work_out(Estimator *estimator, Value *scalar, size_t chain) {
   if (counter_limit(scalar)) {
     Value *limit = find_ends(estimator, counter_limit(scalar), chain + 1).at[1];
     return ends_below(estimator->algebra.builder, limit);
+  }
+  if (value_defined_by(scalar, OP_MULTIPROCESSORS) || value_defined_by(scalar, OP_SHARED_LIMIT)) {
+    return steady(ask_device(estimator, scalar->op->code));
   }
   if (scalar->op && opcode_is_scalar(scalar->op->code)) {
     return ends_of_result(estimator, scalar->op, chain);

@@ -8,6 +8,7 @@
 // thin one where square ones would be full.
 #include "kernels/contraction/choice.h"
 
+#include "ir/analysis/effort.h"
 #include "ir/analysis/operators.h"
 #include "ir/walk.h"
 #include "kernels/vocabulary/vocabulary.h"
@@ -51,9 +52,11 @@ enum {
 static const double LESSER_SHARE = 0.2;
 // Parts take memory and energy, so steps are split only if that saves this share of the time.
 static const double SPLIT_SAVING = 0.15;
-// Other versions rely on the caches for what tiles share, which the model takes to work perfectly.
-// So tiles get this share off the time beyond that of a short launch, and win the close calls.
-static const double CLOSE_CALL = 0.25;
+// Tiles win the close calls. The estimates of other versions take the caches to do perfectly what
+// tiles do by sharing, and leave out some waits that are counted here. So tiles get up to
+// UNCOUNTED_CYCLES off, and then a share of the rest, but neither off a short launch.
+static const double UNCOUNTED_CYCLES = 3000;
+static const double CLOSE_CALL = 0.2;
 static const double SHORT_NS = 3000;
 // A fold has blocks for this many waves, which evens out the last.
 static const double FOLD_WAVES = 2;
@@ -155,6 +158,9 @@ typedef struct {
   Formula multiprocessors; // That the blocks are to fill.
   Formula per_multiprocessor;
   Formula least_split; // The cycles that a launch would take at least, if it split its sums.
+  // Of the other loops of one point, which a thread runs alone: in each step, and around them.
+  Effort step_loops;
+  Effort other_loops;
 } ContractionSizes;
 
 // One way to launch it. All but the geometry's number are f64. Host code that only compares times
@@ -181,11 +187,24 @@ typedef struct {
   Formula stages;
   Formula loop_work; // This and the next are for all of a tile's steps.
   Formula loop_depth;
+  Formula other_work; // And these for the rest of what a block does.
+  Formula other_depth;
   Formula groups;
 } TileCount;
 
 static Formula count_pieces(const Algebra *a, Formula length, size_t piece) {
   return piece == 1 ? length : formula_round_up(a, formula_times(a, length, 1 / (double)piece));
+}
+
+// Adds loops that each of a tile's points runs.
+static void add_loops(const Algebra *a, TileGeometry geometry, Effort loops, Formula *work,
+                      Formula *depth) {
+  double points = (double)tile_points(geometry);
+  Formula issue = formula_times(a, loops.instructions, 1.0 / SCHEDULERS);
+  Formula busy = formula_add(a, issue, loops.access_cycles);
+  *work = formula_add(a, *work, formula_times(a, busy, points / WARP_SIZE));
+  *depth = formula_add(a, *depth,
+                       formula_times(a, loops.depth, points / (double)tile_threads(geometry)));
 }
 
 static TileCount count_tiles(const ContractionSizes *sizes, TileGeometry geometry, size_t number) {
@@ -203,6 +222,12 @@ static TileCount count_tiles(const ContractionSizes *sizes, TileGeometry geometr
   count.loop_work = formula_multiply(a, round, sizes->rounds);
   count.loop_depth =
       formula_multiply(a, formula_times(a, count.stages, rates.stage_depth), sizes->rounds);
+  Effort in_steps =
+      effort_repeated(a, sizes->step_loops, formula_multiply(a, sizes->steps, sizes->rounds));
+  add_loops(a, geometry, in_steps, &count.loop_work, &count.loop_depth);
+  count.other_work = formula_number(a, rates.tile_work);
+  count.other_depth = formula_number(a, rates.tile_depth);
+  add_loops(a, geometry, sizes->other_loops, &count.other_work, &count.other_depth);
   if (tiling_folds(sizes->tiling)) {
     Formula blocks = formula_times(a, sizes->multiprocessors, FOLD_WAVES * rates.resident);
     rows = formula_max(a, rows, formula_number(a, rates.resident));
@@ -238,8 +263,8 @@ static TileCandidate with_whole_sums(const TileCount *count) {
   const Algebra *a = count->sizes->algebra;
   Formula one = formula_number(a, 1);
   Formula own = count_own(count, count->tiles);
-  Formula work = formula_settle(a, formula_plus(a, count->loop_work, count->rates.tile_work));
-  Formula depth = formula_settle(a, formula_plus(a, count->loop_depth, count->rates.tile_depth));
+  Formula work = formula_settle(a, formula_add(a, count->loop_work, count->other_work));
+  Formula depth = formula_settle(a, formula_add(a, count->loop_depth, count->other_depth));
   Formula waves = formula_max(a, formula_times(a, own, 1 / count->rates.resident), one);
   return candidate(count, one, formula_multiply(a, work, own), formula_multiply(a, depth, waves),
                    (Formula){0});
@@ -256,16 +281,17 @@ static TileCandidate with_split_sums(const TileCount *count, Formula filling) {
   const Algebra *a = count->sizes->algebra;
   BlockRates rates = count->rates;
   Formula load = formula_multiply(a, count->tiles, count->sizes->per_multiprocessor);
-  Formula each = formula_times(a, load, rates.tile_work + rates.part_work);
+  Formula ending = formula_plus(a, count->other_work, rates.part_work);
+  Formula each = formula_multiply(a, load, ending);
   Formula squared = formula_divide(a, count->loop_depth, formula_plus(a, each, rates.part_depth));
   Formula balance = formula_of(a, UNARY(a->builder, OP_SQRT, emit_formula(a, squared)));
   Formula most = formula_min(a, formula_min(a, filling, balance), count->stages);
   Formula splits = round_down_count(a, most);
   Formula share = formula_divide(a, formula_number(a, 1), splits);
   Formula work = formula_multiply(a, formula_settle(a, count->loop_work), share);
-  work = formula_settle(a, formula_plus(a, work, rates.tile_work + rates.part_work));
+  work = formula_settle(a, formula_add(a, work, ending));
   work = formula_multiply(a, work, count_own(count, formula_multiply(a, count->tiles, splits)));
-  Formula depth = formula_plus(a, formula_multiply(a, count->loop_depth, share), rates.tile_depth);
+  Formula depth = formula_add(a, formula_multiply(a, count->loop_depth, share), count->other_depth);
   Formula after = formula_plus(a, formula_times(a, splits, rates.part_depth), ARRIVAL_LATENCY);
   return candidate(count, splits, work, depth, after);
 }
@@ -352,11 +378,36 @@ static Value *tuned(const Estimator *estimator, const char *name, Value *fallbac
   return estimator->is_numeric ? fallback : emit_tuning(estimator->algebra.builder, name, fallback);
 }
 
+static Effort add_if_loop(EffortMeter *meter, Effort effort, Op *op) {
+  return op_contains_trait(op, TRAIT_REPEATS)
+             ? effort_add(&meter->estimator->algebra, effort, effort_of_op(meter, op))
+             : effort;
+}
+
+static void measure_loops(Estimator *estimator, ContractionSizes *sizes) {
+  const Tiling *tiling = sizes->tiling;
+  EffortMeter *meter = effort_meter(estimator, tiling->kernel);
+  meter->lanes = meter_indices(meter, values_drop(tiling->indices, tiling->indices.count - 1));
+  for (size_t i = 0; i < tiling->steps.count; i++) {
+    sizes->step_loops = add_if_loop(meter, sizes->step_loops, tiling->steps.at[i]);
+  }
+  for (size_t i = tiling->levels.count; i-- > 0;) {
+    const Op *loop = tiling->levels.at[i].loop;
+    if (i + 1 < tiling->levels.count) {
+      sizes->other_loops =
+          effort_repeated(sizes->algebra, sizes->other_loops, estimate_iterations(estimator, loop));
+    }
+    FOR_EACH_OP (op, loop->parent) {
+      sizes->other_loops =
+          op == loop ? sizes->other_loops : add_if_loop(meter, sizes->other_loops, op);
+    }
+  }
+}
+
 static ContractionSizes find_sizes(Estimator *estimator, const Tiling *tiling) {
   const Algebra *a = &estimator->algebra;
   ContractionSizes sizes = {a, tiling, .rounds = formula_number(a, 1)};
-  Value *actual = estimator->is_numeric ? i64(a->builder, NOMINAL_MULTIPROCESSORS)
-                                        : emit(a->builder, OP_MULTIPROCESSORS, NO_VALUES);
+  Value *actual = ask_device(estimator, OP_MULTIPROCESSORS);
   sizes.multiprocessors =
       formula_of(a, max(a->builder, tuned(estimator, "tile.blocks_from", actual), 1));
   sizes.per_multiprocessor = formula_divide(a, sizes.rounds, sizes.multiprocessors);
@@ -373,7 +424,26 @@ static ContractionSizes find_sizes(Estimator *estimator, const Tiling *tiling) {
       formula_multiply(a, count_staged_bytes(estimator, &sizes), sizes.per_multiprocessor);
   Formula moving = formula_times(a, bytes, 1.0 / DRAM_BYTES);
   sizes.least_split = formula_settle(a, formula_plus(a, moving, ARRIVAL_LATENCY + DRAM_LATENCY));
+  measure_loops(estimator, &sizes);
   return sizes;
+}
+
+// It takes as long as one block of that depth would, with all the traffic.
+static Cost cost_of(Estimator *estimator, TileCandidate best, Formula traffic) {
+  const Algebra *a = &estimator->algebra;
+  Formula cycles = formula_of(a, best.cycles);
+  Formula uncounted = formula_number(a, UNCOUNTED_CYCLES);
+  Formula enough = formula_max(a, cycles, formula_times(a, uncounted, 2));
+  Value *less = sub(a->builder, emit_formula(a, enough), emit_formula(a, uncounted));
+  Cost cost =
+      launch_cost(estimator, (LaunchShape){.traffic = traffic,
+                                           .threads = WARP_SIZE,
+                                           .registers = OTHER_TILE_REGISTERS,
+                                           .depth = formula_min(a, cycles, formula_of(a, less))});
+  cost.time = formula_plus(a, formula_times(a, cost.time, 1 - CLOSE_CALL), CLOSE_CALL * SHORT_NS);
+  cost.work = formula_multiply(a, formula_of(a, best.work), estimator->multiprocessors);
+  cost.depth = formula_of(a, best.depth);
+  return cost;
 }
 
 TileChoice *choose_tiles(Estimator *estimator, const Tiling *tiling, Formula traffic) {
@@ -394,19 +464,10 @@ TileChoice *choose_tiles(Estimator *estimator, const Tiling *tiling, Formula tra
       try_geometry(&sizes, geometries.at[i], i, &best);
     }
   }
-  // It takes as long as one block of that depth would, with all the traffic.
-  Cost cost = launch_cost(estimator, (LaunchShape){.blocks = formula_number(a, 0),
-                                                   .traffic = traffic,
-                                                   .threads = WARP_SIZE,
-                                                   .registers = OTHER_TILE_REGISTERS,
-                                                   .depth = formula_of(a, best.cycles)});
-  cost.work = formula_multiply(a, formula_of(a, best.work), estimator->multiprocessors);
-  cost.depth = formula_of(a, best.depth);
-  cost.time = formula_plus(a, formula_times(a, cost.time, 1 - CLOSE_CALL), CLOSE_CALL * SHORT_NS);
   TileChoice *choice = ARENA_NEW(a->arena, TileChoice);
   *choice = (TileChoice){geometries, tuned(estimator, "tile.shape", best.geometry),
                          tuned(estimator, "tile.splits", i64(builder, best.splits)),
-                         i64(builder, best.groups), cost};
+                         i64(builder, best.groups), cost_of(estimator, best, traffic)};
   return choice;
 }
 

@@ -1,5 +1,5 @@
 // Gives a reduction whose segments read the same elements a version in which a block takes a tile
-// of whole segments, and shares their reads. The op that alone reads the totals joins that version:
+// of whole segments, and shares their reads. The op that then reads the totals joins that version:
 //
 //   sums = segreduce(n, m, k) |i, j, l| {      if(tiles are cheaper) {
 //     yield mul(a[i, l], b[l, j])                #[tiled] segmap(n, m) |i, j| {
@@ -28,8 +28,10 @@
 // A reduction of several segments, and the op that reads each of its totals at one of its points.
 typedef struct {
   Op *reduction;
-  Op *reader;    // It may be null.
-  Values at;     // The reader's indices, in the order of the reduction's axes.
+  Op *reader; // It may be null.
+  Values at;  // The reader's indices, in the order of the reduction's axes.
+  size_t reads;
+  Values kept;   // The reduction's results if later code uses them too, and otherwise none.
   Values totals; // While the two are being joined.
 } ReadTotals;
 
@@ -66,36 +68,47 @@ static bool is_permutation(const ReadTotals *pair) {
   return true;
 }
 
-// Whether every use of a total is a read at the same indices, which it notes.
-static bool find_reads(const Tiler *tiler, ReadTotals *pair) {
-  for (size_t i = 0; i < pair->reduction->results.count; i++) {
-    Ops users = users_of(&tiler->uses, pair->reduction->results.at[i]);
-    for (size_t u = 0; u < users.count; u++) {
-      if (!users.at[u] || users.at[u]->code != OP_INDEX) {
-        return false;
-      }
-      Values at = op_group(users.at[u], LABEL_AT);
-      pair->at = pair->at.count > 0 ? pair->at : at;
-      if (!values_equal(at, pair->at)) {
-        return false;
-      }
+// Notes the op if it reads a total. Returns whether it uses one in any other way, or at other
+// indices than those before it.
+static bool note_read(Op *op, void *state) {
+  ReadTotals *pair = state;
+  Values totals = pair->reduction->results;
+  for (size_t i = 0; i < op->regions.count; i++) {
+    if (values_contain_any(op->regions.at[i]->yields, totals)) {
+      return true;
     }
   }
-  return true;
+  if (op->code != OP_INDEX || !values_contain_any(op->operands, totals)) {
+    return values_contain_any(op->operands, totals);
+  }
+  pair->at = pair->reads++ > 0 ? pair->at : op_group(op, LABEL_AT);
+  return !values_equal(op_group(op, LABEL_AT), pair->at);
 }
 
 // The reduction moves down to its reader, so nothing may rely on its checks, and nothing between
-// them may update what it reads.
+// them may use its totals or update what it reads.
 static bool find_reader(const Tiler *tiler, ReadTotals *pair) {
+  Values totals = pair->reduction->results;
   Op *next = pair->reduction->next;
-  while (next && (opcode_is_scalar(next->code) || op_is_guard(next) || next->code == OP_VIEW)) {
+  while (next && (opcode_is_scalar(next->code) || op_is_guard(next) || next->code == OP_VIEW) &&
+         !values_contain_any(next->operands, totals)) {
     next = next->next;
   }
   pair->reader = next;
-  return next && !pair->reduction->token && is_plain_kernel(next) &&
-         (next->code == OP_SEGMAP || gives_only_totals(next)) &&
-         !region_holds(next->regions.at[0], op_is_kernel) && find_reads(tiler, pair) &&
-         is_permutation(pair);
+  if (!next || pair->reduction->token || !is_plain_kernel(next) ||
+      region_holds(next->regions.at[0], op_is_kernel) || walk_op(next, note_read, pair) ||
+      !is_permutation(pair)) {
+    return false;
+  }
+  size_t uses = 0;
+  for (size_t i = 0; i < totals.count; i++) {
+    uses += users_of(&tiler->uses, totals.at[i]).count;
+  }
+  pair->kept = uses > pair->reads ? totals : NO_VALUES;
+  if (next->code == OP_SEGREDUCE) {
+    return pair->kept.count == 0 && gives_only_totals(next);
+  }
+  return pair->kept.count == 0 || values_equal(pair->at, next->regions.at[0]->parameters);
 }
 
 // Joining.
@@ -162,7 +175,8 @@ static Op *emit_joined(Rewriter *rewriter, ReadTotals *pair) {
   pair->totals = emit_digit_loops(rewriter, &nest, NO_VALUES);
   ((Tiler *)rewriter->state)->joined = pair;
   rewriter->hook = read_total;
-  region_end(builder, rewrite_ops(rewriter, body));
+  Values kept = values_slice(pair->totals, 0, pair->kept.count);
+  region_end(builder, values_concat(rewriter->values.arena, rewrite_ops(rewriter, body), kept));
   rewriter->hook = NULL;
   if (op_operator(pair->reader)) {
     clone_region(rewriter, joined, op_operator(pair->reader));
@@ -201,14 +215,15 @@ static Value *emit_version_count(Rewriter *rewriter, const Op *version, bool sto
 static void offer_version(Builder *builder, Value *condition, Op *version) {
   op_remove(version);
   Op *branch = if_begin(builder, condition);
+  branch->attributes.flags |= FLAG_VERSIONS;
   op_insert(version, builder->region, NULL);
   if_else(builder, branch, version->results);
 }
 
-static void end_versions(Rewriter *rewriter, const Op *last) {
-  Values results = body_end(rewriter->builder, rewritten_all(rewriter, last->results));
-  inherit_names(results, last->results);
-  rewrite_bind_all(rewriter, last->results, results);
+static void end_versions(Rewriter *rewriter, Values old) {
+  Values results = body_end(rewriter->builder, rewritten_all(rewriter, old));
+  inherit_names(results, old);
+  rewrite_bind_all(rewriter, old, results);
 }
 
 // Takes the version out again, and returns false, if it cannot be tiled.
@@ -246,7 +261,7 @@ static void tile_alone(Rewriter *rewriter, Op *op) {
   bool has_versions = version && offer_tiles(rewriter, op, version, false);
   clone_op(rewriter, op);
   if (has_versions) {
-    end_versions(rewriter, op);
+    end_versions(rewriter, op->results);
   }
 }
 
@@ -291,7 +306,8 @@ static void tile_together(Rewriter *rewriter, ReadTotals *pair) {
     tile_alone(rewriter, pair->reader);
   }
   for (int versions = has_tiles + has_threads; versions > 0; versions--) {
-    end_versions(rewriter, pair->reader);
+    end_versions(rewriter,
+                 values_concat(rewriter->values.arena, pair->reader->results, pair->kept));
   }
 }
 
