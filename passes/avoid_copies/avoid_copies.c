@@ -32,37 +32,54 @@ static bool is_in_registers(const Op *user, const Value *array) {
 
 // Delaying.
 
+typedef struct {
+  Pass *pass;
+  CopyAnalysis analysis;
+  Arena brief; // Is freed after each update.
+  bool has_changed;
+} DelayRound;
+
 // An update in an arm is delayed there, and then with its whole branch.
-static bool delay_for(Pass *pass, const CopyAnalysis *analysis, NeededCopy copy) {
-  bool has_changed =
-      op_is_loop(copy.updater) && hoist_old_reads(pass, analysis, copy.updater, copy.updated);
+static void delay_for(DelayRound *round, NeededCopy copy) {
+  round->has_changed |= op_is_loop(copy.updater) &&
+                        hoist_old_reads(round->pass, &round->analysis, copy.updater, copy.updated);
   for (Op *op = copy.updater; op;) {
     Op *around = op->parent->parent;
-    has_changed |= delay_update(pass, analysis, op, copy.updated);
+    round->has_changed |=
+        delay_update(round->pass, &round->brief, &round->analysis, op, copy.updated);
     op = around && around->code == OP_IF ? around : NULL;
   }
-  return has_changed;
+  arena_free(&round->brief);
+}
+
+// The list goes backwards, and a chain of updates is best moved from its start.
+static void run_round(void *state) {
+  DelayRound *round = state;
+  for (size_t i = round->analysis.copies.count; i-- > 0;) {
+    NeededCopy copy = round->analysis.copies.at[i];
+    if (copy.updater && !is_in_registers(copy.updater, copy.updated)) {
+      delay_for(round, copy);
+    }
+  }
 }
 
 static bool delay_updates(Pass *pass, Function *function, const Map *left_out) {
-  size_t round = 0;
-  for (; round < MAX_DELAY_ROUNDS; round++) {
-    CopyAnalysis analysis =
-        find_copies(pass->scratch, function->body, (CopyAssumptions){.left_out = left_out});
-    bool has_changed = false;
-    // The list goes backwards, and a chain of updates is best moved from its start.
-    for (size_t i = analysis.copies.count; i-- > 0;) {
-      NeededCopy copy = analysis.copies.at[i];
-      if (copy.updater && !is_in_registers(copy.updater, copy.updated)) {
-        has_changed |= delay_for(pass, &analysis, copy);
-      }
+  Trap *trap = pass->module->trap;
+  size_t rounds = 0;
+  for (; rounds < MAX_DELAY_ROUNDS; rounds++) {
+    DelayRound round = {
+        pass, find_copies(pass->scratch, function->body, (CopyAssumptions){.left_out = left_out}),
+        .brief.trap = trap};
+    if (trap_run(trap, run_round, &round) != STATUS_OK) {
+      arena_free(&round.brief);
+      trap_raise_again(trap);
     }
-    if (!has_changed) {
+    if (!round.has_changed) {
       break;
     }
     remove_dead_code(function, pass->scratch);
   }
-  return round > 0;
+  return rounds > 0;
 }
 
 // Dropping.

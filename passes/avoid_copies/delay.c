@@ -18,7 +18,7 @@
 #include "passes/avoid_copies/forward.h"
 
 enum {
-  // An update moves past no more ops than this at a time, which keeps the pass linear.
+  // An update moves past no more ops than this at a time.
   MAX_DELAY = 512,
   // So many ops may be written twice, for a branch that wants them in both arms.
   MAX_DUPLICATED_OPS = 48,
@@ -26,6 +26,7 @@ enum {
 
 typedef struct {
   Pass *pass;
+  Arena *arena;
   const CopyAnalysis *analysis;
   Op *update;
   Value *array;
@@ -120,7 +121,7 @@ static bool needs_only_forwarded(const Wake *wake, Values used) {
 }
 
 static void add_to_wake(const Delay *delay, Wake *wake, Op *op) {
-  Arena *arena = delay->pass->scratch;
+  Arena *arena = delay->arena;
   Values used = used_by(arena, op);
   bool follows = has_moved(&wake->moved, used);
   if (follows && needs_only_forwarded(wake, used) && !forward_result(wake->forwarder, op) &&
@@ -144,7 +145,7 @@ static void add_to_wake(const Delay *delay, Wake *wake, Op *op) {
 }
 
 static Wake find_wake(const Delay *delay, Forwarder *forwarder) {
-  Arena *arena = delay->pass->scratch;
+  Arena *arena = delay->arena;
   Wake wake = {.moved.arena = arena, .forwarder = forwarder};
   add_follower(&wake, delay->update, used_by(arena, delay->update));
   wake.end = delay->update->next;
@@ -165,6 +166,14 @@ static void move_ops(Ops ops, size_t count, Region *region, Op *before) {
     op_remove(ops.at[i]);
     op_insert(ops.at[i], region, before);
   }
+}
+
+static bool uses_any(Op *op, void *values) {
+  bool uses = has_moved(values, op->operands) || has_moved(values, op->guards);
+  for (size_t i = 0; !uses && i < op->regions.count; i++) {
+    uses = has_moved(values, op->regions.at[i]->yields);
+  }
+  return uses;
 }
 
 static bool uses_outer_accumulator(Arena *arena, const Op *op, const Map *defined) {
@@ -206,9 +215,9 @@ typedef enum {
 // The arms of the stop into which the followers before it can move, if nothing else uses them.
 // Those that can fail go into both, so that no failure is lost; the dead updates then go.
 static Arms arms_that_take(const Delay *delay, const Wake *wake) {
-  Arena *arena = delay->pass->scratch;
+  Arena *arena = delay->arena;
   const Op *branch = wake->stop;
-  if (!branch || branch->code != OP_IF || wake->end) {
+  if (!branch || branch->code != OP_IF) {
     return NO_ARM;
   }
   Map defined = {.arena = arena};
@@ -223,8 +232,8 @@ static Arms arms_that_take(const Delay *delay, const Wake *wake) {
   bool is_used_elsewhere = has_moved(&defined, branch->operands) ||
                            has_moved(&defined, branch->guards) ||
                            has_moved(&defined, branch->parent->yields);
-  for (const Op *later = branch->next; later && !is_used_elsewhere; later = later->next) {
-    is_used_elsewhere = has_moved(&defined, used_by(arena, later));
+  for (Op *later = branch->next; later && !is_used_elsewhere; later = later->next) {
+    is_used_elsewhere = walk_op(later, uses_any, &defined);
   }
   if (is_used_elsewhere) {
     return NO_ARM;
@@ -239,7 +248,7 @@ static Arms arms_that_take(const Delay *delay, const Wake *wake) {
 // Gives an arm clones of the ops, and returns the first.
 static Op *duplicate_into(const Delay *delay, Ops ops, Region *arm) {
   Builder builder = {.module = delay->pass->module, .region = arm, .before = arm->first};
-  Rewriter rewriter = rewriter_new(&builder, delay->pass->scratch, NULL, NULL);
+  Rewriter rewriter = rewriter_new(&builder, delay->arena, NULL, NULL);
   for (size_t i = 0; i < ops.count; i++) {
     clone_op(&rewriter, ops.at[i]);
   }
@@ -251,10 +260,10 @@ static void move_into_arms(const Delay *delay, const Wake *wake, Arms arms) {
   Region *arm = wake->stop->regions.at[arms == SECOND_ARM];
   if (arms == BOTH_ARMS) {
     Op *clone = duplicate_into(delay, wake->ahead, wake->stop->regions.at[1]);
-    delay_update(delay->pass, delay->analysis, clone, delay->array);
+    delay_update(delay->pass, delay->arena, delay->analysis, clone, delay->array);
   }
   move_ops(wake->ahead, wake->ahead.count, arm, arm->first);
-  delay_update(delay->pass, delay->analysis, delay->update, delay->array);
+  delay_update(delay->pass, delay->arena, delay->analysis, delay->update, delay->array);
 }
 
 // The whole.
@@ -308,7 +317,7 @@ static bool forward_up_to(const Delay *delay, const Wake *wake, const Op *last) 
 
 // Forwards as many reads as it takes to spare the copy, or else none.
 static bool forward_enough(const Delay *delay, bool has_obstacle) {
-  Forwarder *forwarder = forwarder_new(delay->pass, delay->update);
+  Forwarder *forwarder = forwarder_new(delay->arena, delay->update);
   if (!forwarder) {
     return false;
   }
@@ -323,8 +332,8 @@ static bool forward_enough(const Delay *delay, bool has_obstacle) {
          forward_up_to(delay, &wake, wake.last_reader);
 }
 
-bool delay_update(Pass *pass, const CopyAnalysis *analysis, Op *op, Value *array) {
-  Delay delay = {pass, analysis, op, array};
+bool delay_update(Pass *pass, Arena *arena, const CopyAnalysis *analysis, Op *op, Value *array) {
+  Delay delay = {pass, arena, analysis, op, array};
   Wake wake = find_wake(&delay, NULL);
   if (move_followers(&delay, &wake)) {
     return true;

@@ -7,6 +7,7 @@
 
 // The op overwrites the array, or holds one that does. Returns whether any code has changed. No
 // op is removed, and no array is replaced, so the analysis can still be asked about them.
-bool delay_update(Pass *pass, const CopyAnalysis *analysis, Op *op, Value *array);
+// Nothing in the arena is needed afterwards.
+bool delay_update(Pass *pass, Arena *arena, const CopyAnalysis *analysis, Op *op, Value *array);
 
 #endif

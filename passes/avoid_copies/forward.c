@@ -11,7 +11,7 @@ enum {
 };
 
 struct Forwarder {
-  Pass *pass;
+  Arena *arena;
   const Op *update;
   Map lengths; // From a forwarded array to the number of ops that a read of it goes through.
 };
@@ -44,7 +44,7 @@ bool forward_result(Forwarder *forwarder, const Op *op) {
   if (!can_pass || (op != forwarder->update && !is_forwarded(forwarder, op->operands.at[0]))) {
     return false;
   }
-  size_t *length = ARENA_NEW(forwarder->pass->scratch, size_t);
+  size_t *length = ARENA_NEW(forwarder->arena, size_t);
   *length = 1;
   for (size_t i = 0; i < op->operands.count; i++) {
     *length += chain_length(forwarder, op->operands.at[i]);
@@ -56,9 +56,9 @@ bool forward_result(Forwarder *forwarder, const Op *op) {
   return true;
 }
 
-Forwarder *forwarder_new(Pass *pass, const Op *update) {
-  Forwarder *forwarder = ARENA_NEW(pass->scratch, Forwarder);
-  *forwarder = (Forwarder){pass, update, {.arena = pass->scratch}};
+Forwarder *forwarder_new(Arena *arena, const Op *update) {
+  Forwarder *forwarder = ARENA_NEW(arena, Forwarder);
+  *forwarder = (Forwarder){arena, update, {.arena = arena}};
   return op_is_update(update) && forward_result(forwarder, update) ? forwarder : NULL;
 }
 
@@ -112,7 +112,7 @@ static Value *through_update(const Forwarder *forwarder, Builder *builder, const
 
 static Value *through_box(const Forwarder *forwarder, Builder *builder, const Op *op, Values at) {
   Window window = op_window(op);
-  Values inner = values_copy(forwarder->pass->scratch, window.shape);
+  Values inner = values_copy(forwarder->arena, window.shape);
   Value *is_inside = literal_bool(builder, true);
   for (size_t axis = 0; axis < at.count; axis++) {
     Value *offset = emit_sub(builder, at.at[axis], window.start.at[axis]);
@@ -157,7 +157,7 @@ static Value *emit_element(const Forwarder *forwarder, Builder builder, Value *a
 }
 
 static Op *forward_read(const Forwarder *forwarder, Op *read) {
-  Builder builder = builder_before(forwarder->pass->module, read);
+  Builder builder = builder_before(read->parent->function->module, read);
   builder.attributes = read->attributes;
   builder.guards = read->guards;
   emit_as_proved(&builder);

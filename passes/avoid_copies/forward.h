@@ -7,12 +7,12 @@
 #ifndef HEDDLE_PASSES_AVOID_COPIES_FORWARD_H
 #define HEDDLE_PASSES_AVOID_COPIES_FORWARD_H
 
-#include "passes/common/pass.h"
+#include "ir/ir.h"
 
 typedef struct Forwarder Forwarder;
 
 // Starts a chain. Gives null if the op is no update that reads can go through.
-Forwarder *forwarder_new(Pass *pass, const Op *update);
+Forwarder *forwarder_new(Arena *arena, const Op *update);
 // Adds the op to the chain if it can, and returns whether it has.
 bool forward_result(Forwarder *forwarder, const Op *op);
 bool is_forwarded(const Forwarder *forwarder, const Value *value);
