@@ -3,6 +3,7 @@
 import argparse
 import csv
 import os
+import statistics
 import sys
 import tempfile
 from collections import Counter
@@ -20,7 +21,7 @@ from sweep_runs import Runner, caching_variables
 from sweep_search import Point, Search
 from workloads import BENCH
 
-COLUMNS = ("program", "shape", "version", "kernels", "launches", "estimated_ns")
+COLUMNS = ("program", "shape", "version", "kernels", "launches", "estimated_ns", "formula_ns")
 
 
 @dataclass
@@ -32,7 +33,7 @@ class Outcome:
     def rows(self) -> list[list[object]]:
         return [
             [self.subject.name, describe_shape(at.shape), at.version, " ".join(at.kernels)]
-            + [at.launches, at.nanoseconds]
+            + [at.launches, at.nanoseconds, at.formula]
             for at in self.points
         ]
 
@@ -86,6 +87,16 @@ def sweep(heddle: Path, variables: dict[str, str], subject: Subject) -> Outcome:
     return outcome
 
 
+def compare_formulas(points: list[Point]) -> None:
+    ratios = [point.formula / point.nanoseconds for point in points if point.formula]
+    if len(ratios) > 1:
+        lowest, *_, highest = statistics.quantiles(ratios, n=20, method="inclusive")
+        print(
+            f"At {len(ratios)} shapes the scheduler's formulas gave {min(ratios):.2f} to "
+            f"{max(ratios):.2f} times the estimate, and {lowest:.2f} to {highest:.2f} at nine in ten."
+        )
+
+
 def sweep_all(options: argparse.Namespace) -> bool:
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -96,10 +107,13 @@ def sweep_all(options: argparse.Namespace) -> bool:
         table.writerow(COLUMNS)
         pool = stack.enter_context(ThreadPoolExecutor(options.jobs))
         verdicts: Counter[str] = Counter()
+        points: list[Point] = []
         for outcome in pool.map(partial(sweep, options.build / "bin/heddle", variables), subjects):
             print(outcome, flush=True)
             table.writerows(outcome.rows())
             verdicts[outcome.verdict] += 1
+            points += outcome.points
+    compare_formulas(points)
     passed, known, failed = (verdicts[each] for each in ("passed", "known", "FAILED"))
     print(
         f"Of {len(subjects)} programs, {passed} passed, {known} had known faults, {failed} failed."

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 from cache import fingerprint
@@ -77,7 +78,17 @@ class Runner:
         if "REAL_PTXAS" in self.variables and stats["registers_from"] != "ptxas":
             raise ChildProcessError(f"ptxas refused a kernel at {describe_shape(shape)}")
         kernels = [f"{k['name'].removeprefix('kernel_')}/{k['threads']}" for k in stats["kernels"]]
-        return Point(shape, version, tuple(kernels), stats["estimated_ns"], stats["launches"])
+        point = Point(shape, version, tuple(kernels), stats["estimated_ns"], stats["launches"])
+        return replace(point, formula=self.formula(shape)) if version == DEFAULT else point
+
+    def types(self, shape: Shape) -> list[str]:
+        return [describe(value) for value in read_values(self.arguments(shape))]
+
+    def formula(self, shape: Shape) -> int | None:
+        options = ["--stop-after=schedule", "--pass-remarks=schedule"]
+        remarks = run([*self.command("opt", DEFAULT), *options, *self.types(shape)]).stderr
+        found = re.search(r"the call costs ([\d.]+) us", remarks)
+        return round(1000 * float(found[1])) if found else None
 
     def versions(self, shape: Shape) -> list[str]:
         """Those whose code differs from the default's, and from each other's.
@@ -85,7 +96,7 @@ class Runner:
         Shapes with the same sizes of 1 are taken to share a variant.
         """
         if (key := tuple(size == 1 for _, size in shape)) not in self.distinct:
-            types = [describe(value) for value in read_values(self.arguments(shape))]
+            types = self.types(shape)
             firsts: dict[str, str] = {}
             for version in (DEFAULT, *VERSIONS):
                 code = run([*self.command("opt", version), "--passes=default", *types]).stdout

@@ -32,6 +32,7 @@ class Point:
     kernels: tuple[str, ...]  # Each as NAME/THREADS.
     nanoseconds: int
     launches: int = 0
+    formula: int | None = None  # The nanoseconds that the scheduler expects, if it says.
 
     @property
     def work(self) -> int:

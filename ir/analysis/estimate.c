@@ -1,7 +1,8 @@
 #include "ir/analysis/estimate.h"
 
 static const double NS_PER_CYCLE = 1 / 1.98;
-static const double WAIT_NS = 3300;
+// From the end of the work until the host goes on, and has made its next launch.
+static const double WAIT_NS = 4400;
 // For each multiprocessor.
 static const double DRAM_BYTES_PER_CYCLE = 11.3;
 // A launch that nearly reaches two bounds is slower than either.
@@ -29,6 +30,8 @@ static Estimator *estimator_new(Builder *builder, Arena *arena, Value *multiproc
                            .typical.arena = arena,
                            .clamped.arena = arena};
   const Algebra *a = &estimator->algebra;
+  estimator->device[0] = multiprocessors;
+  estimator->device[1] = shared_limit;
   estimator->multiprocessors = formula_of(a, multiprocessors);
   estimator->per_multiprocessor =
       formula_divide(a, formula_number(a, 1), estimator->multiprocessors);

@@ -9,7 +9,7 @@
 enum {
   NOMINAL_ITERATIONS = 16,
   // The most ops that are followed back from a size.
-  MAX_CHAIN = 64,
+  MAX_CHAIN = 200,
 };
 
 // A scalar at the start and at the end. Both are null if the data decide it.
@@ -170,6 +170,10 @@ static Ends work_out(Estimator *estimator, Value *scalar, size_t chain) {
   }
   if (scalar->op && opcode_is_scalar(scalar->op->code)) {
     return ends_of_result(estimator, scalar->op, chain);
+  }
+  // Other passes' choices by cost ask about the device too.
+  if (value_defined_by(scalar, OP_MULTIPROCESSORS) || value_defined_by(scalar, OP_SHARED_LIMIT)) {
+    return steady(estimator->device[scalar->op->code == OP_SHARED_LIMIT]);
   }
   Value *source =
       value_defined_by(scalar, OP_TUNING) ? scalar->op->operands.at[0] : first_source(scalar);

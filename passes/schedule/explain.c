@@ -10,6 +10,7 @@
 typedef struct {
   Pass *pass;
   Estimator *estimator;
+  bool has_choices;
 } Explainer;
 
 // The words are laid out as in include/heddle/abi.h.
@@ -72,6 +73,7 @@ static const Region *explain_choice(Explainer *explainer, VersionList versions) 
   Estimator *estimator = explainer->estimator;
   Location place = versions.at[0].branch->attributes.location;
   CostWalk walk = cost_walk(estimator, explainer->pass->settings);
+  explainer->has_choices = true;
   estimator->has_guessed = false;
   estimate_versions(&walk, versions);
   if (estimator->has_guessed) {
@@ -116,10 +118,26 @@ static void explain_region(Explainer *explainer, const Region *region) {
   }
 }
 
+static void explain_whole(Explainer *explainer, const Function *entry) {
+  Estimator *estimator = explainer->estimator;
+  CostWalk walk = cost_walk(estimator, explainer->pass->settings);
+  estimator->has_guessed = false;
+  Cost cost = cost_then(estimator, host_code_cost(&walk, entry->body), wait_cost(estimator));
+  if (!estimator->has_guessed) {
+    pass_remark(explainer->pass, REMARK_DONE, entry->attributes.location,
+                "with the wait for its results, the call costs %s",
+                cost_describe(explainer->pass->scratch, cost));
+  }
+}
+
 void explain_choices(Pass *pass, const Function *entry) {
-  if (entry->described_arguments && pass->settings->versions == VERSIONS_ALL) {
-    Explainer explainer = {pass, estimator_of_numbers(pass->module, pass->scratch)};
-    assume_arguments(explainer.estimator, entry->body->parameters, entry->described_arguments);
-    explain_region(&explainer, entry->body);
+  if (!entry->described_arguments || pass->settings->versions != VERSIONS_ALL) {
+    return;
+  }
+  Explainer explainer = {pass, .estimator = estimator_of_numbers(pass->module, pass->scratch)};
+  assume_arguments(explainer.estimator, entry->body->parameters, entry->described_arguments);
+  explain_region(&explainer, entry->body);
+  if (explainer.has_choices) {
+    explain_whole(&explainer, entry);
   }
 }
