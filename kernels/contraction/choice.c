@@ -50,8 +50,8 @@ enum {
 
 // A stage's loads and steps overlap, and so do those of different blocks, but not perfectly.
 static const double LESSER_SHARE = 0.2;
-// Parts take memory and energy, so steps are split only if that saves this share of the time.
-static const double SPLIT_SAVING = 0.15;
+// Parts take memory and energy, so steps are split only if that saves this many cycles.
+static const double SPLIT_SAVING = 1500;
 // Tiles win the close calls. The estimates of other versions take the caches to do perfectly what
 // tiles do by sharing, and leave out some waits that are counted here. So tiles get up to
 // UNCOUNTED_CYCLES off, and then a share of the rest, but neither off a short launch.
@@ -298,7 +298,7 @@ static TileCandidate with_split_sums(const TileCount *count, Formula filling) {
 
 static void keep_cheaper(const Algebra *a, TileCandidate *best, TileCandidate other,
                          double saving) {
-  Formula limit = formula_times(a, formula_of(a, other.cycles), 1 + saving);
+  Formula limit = formula_plus(a, formula_of(a, other.cycles), saving);
   IF (a->builder, emit_at_most(a, limit, formula_of(a, best->cycles)), CANDIDATE_VARS(*best)) {
     *best = other;
   }

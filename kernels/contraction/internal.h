@@ -79,10 +79,16 @@ Host runs_are_aligned(HostCode *host, const TiledLaunch *launch, const Staged *s
 Values fetch_stage(Kernel *k, const TiledBlock *block, TileStage stage);
 Values nothing_fetched(Kernel *k, const TiledBlock *block);
 void store_stage(Kernel *k, const TiledBlock *block, TileStage stage, Values fetched);
-// What the staged value with this number is for each of the thread's items, at one step after
-// another. The steps are a power of two, and the first is a multiple of that.
-Values load_items(Kernel *k, const TiledBlock *block, TileStage stage, size_t number, Value *step,
-                  size_t steps);
+
+// Steps of a stage that are unrolled together. They are a power of two, and start at a multiple.
+typedef struct {
+  TileStage stage;
+  Value *first;
+  size_t count;
+} StepGroup;
+
+// What the staged value with this number is for each of the thread's items, at one of those steps.
+Values load_items(Kernel *k, const TiledBlock *block, size_t number, StepGroup group, size_t ahead);
 
 // sums.c
 

@@ -314,31 +314,26 @@ void store_stage(Kernel *k, const TiledBlock *block, TileStage stage, Values fet
 
 // Loading.
 
-static void load_run(Kernel *k, Pointers first, Value *offset, size_t run, Values *loaded) {
-  Values *tuples = load_tuples(k, first, offset, run);
-  for (size_t i = 0; i < run; i++) {
-    VECTOR_PUSH(k->arena, loaded, tuples[i].at[0]);
-  }
-}
-
-// Where a step has only one cell, neighbouring steps are loaded at once.
-Values load_items(Kernel *k, const TiledBlock *block, TileStage stage, size_t number, Value *step,
-                  size_t steps) {
+// Where a step has only one cell, those of neighbouring steps are one vector, which LLVM loads
+// once.
+Values load_items(Kernel *k, const TiledBlock *block, size_t number, StepGroup group,
+                  size_t ahead) {
   TileGeometry geometry = block->geometry;
   const Staged *staged = &block->tiling->staged.at[number];
   Side side = staged->side;
-  Value *own = add(k, step_offset(k, geometry, staged, step), item_place(k, block, side, 0));
-  Pointers first = {(Pointer[]){cell_at(k, block, number, stage, own)}, 1, 0};
-  Values loaded = NO_VALUES;
+  Value *own = add(k, step_offset(k, geometry, staged, group.first), item_place(k, block, side, 0));
+  Pointers first = {(Pointer[]){cell_at(k, block, number, group.stage, own)}, 1, 0};
   if (step_pitch(geometry, staged) == 1) {
-    load_run(k, first, i32(k, 0), steps, &loaded);
-    return loaded;
+    size_t steps = group.count < MAX_RUN ? group.count : MAX_RUN;
+    return load_tuples(k, first, i32(k, ahead / steps * steps), steps)[ahead % steps];
   }
+  Value *offset = step_offset(k, geometry, staged, i32(k, ahead));
   size_t run = item_run(geometry, side);
-  for (size_t ahead = 0; ahead < steps; ahead++) {
-    Value *offset = step_offset(k, geometry, staged, i32(k, ahead));
-    for (size_t item = 0; item < geometry.items[side]; item += run) {
-      load_run(k, first, add(k, offset, item * geometry.lanes[side]), run, &loaded);
+  Values loaded = NO_VALUES;
+  for (size_t item = 0; item < geometry.items[side]; item += run) {
+    Values *tuples = load_tuples(k, first, add(k, offset, item * geometry.lanes[side]), run);
+    for (size_t i = 0; i < run; i++) {
+      values_append(k->arena, &loaded, tuples[i]);
     }
   }
   return loaded;

@@ -59,13 +59,14 @@ static Values run_at_points(Kernel *k, const RegisterTile *tile, Ops ops, Values
 
 // The tiled loop.
 
-// Runs one step, whose counters are bound, at each point. It takes its items from those that have
-// been loaded for each staged value.
-static Values run_step(Kernel *k, const RegisterTile *tile, Values *loaded, Values totals) {
+// Runs one step of a group at each point.
+static Values run_step(Kernel *k, const RegisterTile *tile, StepGroup group, size_t ahead,
+                       Values totals) {
   const Tiling *tiling = tile->block->tiling;
+  bind_step(k, tile->block, add(k, group.stage.first, add(k, group.first, ahead)));
   Values *items = ARENA_ARRAY(k->arena, Values, tiling->staged.count);
   for (size_t i = 0; i < tiling->staged.count; i++) {
-    items[i] = values_take(&loaded[i], tile->block->geometry.items[tiling->staged.at[i].side]);
+    items[i] = load_items(k, tile->block, i, group, ahead);
   }
   Values next = NO_VALUES;
   for (size_t point = 0; point < point_count(tile); point++) {
@@ -95,13 +96,8 @@ static Values run_stage(Kernel *k, const RegisterTile *tile, TileStage stage, Va
   Value *end = choose(k, block->has_points, min(k, stage.left, add(k, step, share)), 0);
   for (size_t count = unrolled; count > 0; count = count > 1) {
     FOR_FROM (k, step, sub(k, end, count - 1), count, VAR(totals)) {
-      Values *loaded = ARENA_ARRAY(k->arena, Values, block->tiling->staged.count);
-      for (size_t i = 0; i < block->tiling->staged.count; i++) {
-        loaded[i] = load_items(k, block, stage, i, step, count);
-      }
       for (size_t ahead = 0; ahead < count; ahead++) {
-        bind_step(k, block, add(k, stage.first, add(k, step, ahead)));
-        totals = run_step(k, tile, loaded, totals);
+        totals = run_step(k, tile, (StepGroup){stage, step, count}, ahead, totals);
       }
     }
   }
