@@ -152,7 +152,7 @@ size_t step_pitch(TileGeometry geometry, const Staged *staged) {
 
 // A warp stores a run of steps for this many places at once.
 size_t step_skew(TileGeometry geometry, const Staged *staged) {
-  size_t places = BANKS * MAX_RUN / geometry.depth;
+  size_t places = (size_t)BANKS * MAX_RUN / geometry.depth;
   if (!is_padded(geometry, staged) || geometry.depth <= SKEW_STEPS) {
     return 0;
   }
@@ -171,7 +171,7 @@ size_t stage_bytes(TileGeometry geometry, const Staged *staged) {
 // A fold's neighbouring threads read different rows.
 size_t totals_pitch(TileGeometry geometry, const Tiling *tiling) {
   size_t length = tile_length(geometry, SIDE_COLUMNS);
-  return length + (tiling_folds(tiling) && length >= 2 * MIN_PADDED_LENGTH ? MAX_RUN : 0);
+  return length + (tiling_folds(tiling) && length / 2 >= MIN_PADDED_LENGTH ? MAX_RUN : 0);
 }
 
 size_t totals_bytes(TileGeometry geometry, const Tiling *tiling, const Value *total) {

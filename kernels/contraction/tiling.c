@@ -429,13 +429,14 @@ static Staged stage(const TilingSearch *search, Value *value) {
       walk_op(staged.ops.at[i], note_neighbours, &neighbours);
     }
   }
-  Values along = tiling->counters;
   staged.is_along_loop =
       staged.side == SIDE_NEITHER || !(neighbours.found & tiling->sides[staged.side]);
-  if (!staged.is_along_loop) {
-    along = values_in_axes(search->arena, tiling->indices, tiling->sides[staged.side]);
+  staged.moving = tiling->counters.at[tiling->counters.count - 1];
+  for (size_t axis = 0; !staged.is_along_loop && axis < tiling->indices.count; axis++) {
+    if ((tiling->sides[staged.side] >> axis) & 1) {
+      staged.moving = tiling->indices.at[axis];
+    }
   }
-  staged.moving = along.at[along.count - 1];
   find_runs(search, &staged);
   return staged;
 }
