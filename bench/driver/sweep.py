@@ -93,7 +93,8 @@ def compare_formulas(points: list[Point]) -> None:
         lowest, *_, highest = statistics.quantiles(ratios, n=20, method="inclusive")
         print(
             f"At {len(ratios)} shapes the scheduler's formulas gave {min(ratios):.2f} to "
-            f"{max(ratios):.2f} times the estimate, and {lowest:.2f} to {highest:.2f} at nine in ten."
+            f"{max(ratios):.2f} times the estimate, "
+            f"and {lowest:.2f} to {highest:.2f} at nine in ten."
         )
 
 

@@ -125,6 +125,12 @@ Pointer small_row_stage(Kernel *k) {
   return advance(k, stages, mul(k, warp_id(k), bytes * WARP_SIZE));
 }
 
+bool stages_small_rows(Arena *arena, const Op *op, Value *array) {
+  bool keeps_order =
+      op->code == OP_SEGSCAN || (op->code == OP_SEGREDUCE && !op_has_flag(op, FLAG_COMMUTATIVE));
+  return keeps_order && find_row_read(arena, op->regions.at[0], op_inputs(op).count, array).array;
+}
+
 bool has_small_rows(Arena *arena, const Sweep *sweep) {
   return sweep->stage.address && stage_bytes(arena, sweep->body, sweep->sizes.count) > 0;
 }

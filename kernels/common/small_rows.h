@@ -6,6 +6,8 @@
 
 // The warp's `stage` for the sweeps of the kernel's op. It has no address if they need none.
 Pointer small_row_stage(Kernel *k);
+// Whether the op's algorithm moves the rows that it reads of this array through that stage.
+bool stages_small_rows(Arena *arena, const Op *op, Value *array);
 // Whether the sweep has a stage, and rows to pass through it.
 bool has_small_rows(Arena *arena, const Sweep *sweep);
 // Whether the arrays that it reads rows of are dense.

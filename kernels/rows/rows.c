@@ -9,6 +9,7 @@
 //       ys = copy(transpose(made))
 #include "kernels/rows/rows.h"
 
+#include "kernels/common/small_rows.h"
 #include "kernels/copy/copy.h"
 #include "kernels/rows/staged.h"
 
@@ -82,7 +83,8 @@ static Transpositions begin_transpositions(HostCode *host, Transposables plans, 
                                            const ThreadRows *rows, bool are_staged) {
   Transpositions arrays = {0};
   for (size_t i = 0; i < plans.count; i++) {
-    if ((can_be_staged(op, rows) && has_rows_moved(rows, plans.at[i].array, true)) == are_staged) {
+    bool is_on_stage = can_be_staged(op, rows) && has_rows_moved(rows, plans.at[i].array, true);
+    if (is_on_stage == are_staged && !stages_small_rows(host->arena, op, plans.at[i].array)) {
       Transposition array = {plans.at[i], .is_result = plans.at[i].array->op == op};
       begin_transposition(host, &array);
       VECTOR_PUSH(host->arena, &arrays, array);

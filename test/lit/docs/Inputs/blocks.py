@@ -176,7 +176,7 @@ def heddle_help(subcommand: str) -> str:
 @cache
 def dev_scripts(project: Path) -> str:
     """tools/dev cannot list its options without building. These files take or pass on each one."""
-    commands = ("__main__", "machine_code", "measurements_command")
+    commands = ("__main__", "machine_code", "measurements_command", "sweep")
     files = [*project.glob("tools/dev.d/*.sh"), project / ".ci/run"]
     files += [project / f"bench/driver/{name}.py" for name in commands]
     return "".join(file.read_text("utf-8") for file in files)
