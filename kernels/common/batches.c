@@ -29,11 +29,15 @@ static bool does_more_than_read(const Op *op) {
   return !opcode_is_scalar(op->code) && op->code != OP_INDEX && op->code != OP_VIEW;
 }
 
+bool only_reads(const Region *body) {
+  return !region_holds(body, does_more_than_read) && !may_fail_in_kernel(body);
+}
+
 bool suits_batches(const Sweep *sweep) {
   const Region *body = sweep->body;
   return batch_size(sweep) > 1 && sweep->outputs.count == body->yields.count &&
          sweep->outputs.count > 0 && sweep->inputs.count == 0 && region_contains(body, OP_INDEX) &&
-         !region_holds(body, does_more_than_read) && !may_fail_in_kernel(body);
+         only_reads(body);
 }
 
 // What the body yields at the nearest slot that the tile has, with neutral operands if that is

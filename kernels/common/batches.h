@@ -4,6 +4,8 @@
 
 #include "kernels/common/sweep.h"
 
+// Whether the body may run again for an element, since it has no effect and cannot fail.
+bool only_reads(const Region *body);
 // Whether the sweep only fills its outputs, with a body that only reads and cannot fail.
 bool suits_batches(const Sweep *sweep);
 // Takes a lane's slots, which are a warp's width apart, from `first` on.

@@ -23,8 +23,6 @@
 
 enum {
   RUNS_PER_SECTOR = SECTOR_BYTES / VECTOR_BYTES,
-  // How many elements a lane has in flight where a stretch cannot be read in vectors.
-  SINGLE_ROUNDS = 4,
 };
 
 // One sweep, as it is being generated.
@@ -474,23 +472,61 @@ static Values sweep_middle(Kernel *k, const SweepState *state, Stretch stretch, 
 }
 
 // Where rows are not whole vectors, a lane still has several elements in flight. It takes whole
-// steps from `first`, unless it `has_vectors`, and adds to `*taken` how many elements that made in
+// steps of `rounds` from `first` towards `end`, and adds to `*taken` how many elements that made in
 // all.
 static Values sweep_unaligned(Kernel *k, SweepState state, Stretch stretch, Value *first,
-                              Host has_vectors, Value **taken, Values carried) {
-  HostCode *host = k->host;
+                              Value *end, size_t rounds, Value **taken, Values carried) {
   state.width = 1;
   state.splits = (Splits){0};
-  Host is_allowed = both(host, is_false(host, has_vectors), allows_runs(host, &state));
-  Value *end = choose(k, is_allowed, stretch.count, first);
+  end = choose(k, allows_runs(k->host, &state), end, first);
   Value *start = add(k, first, stretch.lane);
   Value *slot = start;
-  Value *step = mul(k, stretch.lanes, SINGLE_ROUNDS);
-  FOR_WHOLE_STEPS (k, slot, stretch.lane, end, step, VAR(carried)) {
-    carried = sweep_runs(k, &state, slot, stretch.lanes, SINGLE_ROUNDS, carried);
+  FOR_WHOLE_STEPS (k, slot, stretch.lane, end, mul(k, stretch.lanes, rounds), VAR(carried)) {
+    carried = sweep_runs(k, &state, slot, stretch.lanes, rounds, carried);
   }
   *taken = add(k, *taken, sub(k, slot, start));
   return carried;
+}
+
+// Takes the slots from `first` to `end`, several at a time. One that is past the end reads the last
+// element again, and counts as neutral. Positions must be narrow.
+static Values sweep_clamped(Kernel *k, const SweepState *state, Stretch stretch, Value *first,
+                            Value *end, Values carried) {
+  const Sweep *sweep = state->sweep;
+  Value *step = mul(k, stretch.lanes, SINGLE_ROUNDS);
+  k->lowering->is_narrow = true;
+  FOR (k, lowest, add(k, first, stretch.lane), end, step, VAR(carried)) {
+    for (size_t i = 0; i < SINGLE_ROUNDS; i++) {
+      Value *slot = add(k, lowest, mul(k, stretch.lanes, i));
+      Value *nearest = i > 0 ? min(k, slot, sub(k, end, 1)) : slot;
+      Value *position = add(k, i32(k, state->start), nearest);
+      bind_scalars(k->lowering, sweep->body->parameters,
+                   indices_of_slot(k, state, nearest, position));
+      Values element = sweep_element(k, sweep, (AffineReads){0}, NULL);
+      element = emit_selects(k->builder, eq(k, slot, nearest), element, sweep->neutral);
+      carried = accumulate(k, sweep, carried, element);
+    }
+  }
+  k->lowering->is_narrow = false;
+  return carried;
+}
+
+// A reduction over several axes is often short, as a window is, and its rows are not aligned. So
+// where it has no vectors, no element is left to wait for memory on its own. This takes the whole
+// stretch and empties it, or takes nothing.
+static Values sweep_digits_singly(Kernel *k, const SweepState *state, Stretch *stretch,
+                                  Values carried) {
+  HostCode *host = k->host;
+  Host has_vectors = state->width > 1 ? allows_runs(host, state) : boolean(host, false);
+  Host suits = both(host, is_false(host, has_vectors), positions_are_narrow(host, state->sweep));
+  Value *end = choose(k, suits, stretch->count, 0);
+  Value *taken = i32(k, 0);
+  if (state->width == 1 && state->sweep->items > SINGLE_ROUNDS) {
+    carried =
+        sweep_unaligned(k, *state, *stretch, i32(k, 0), end, state->sweep->items, &taken, carried);
+  }
+  stretch->count = sub(k, stretch->count, end);
+  return sweep_clamped(k, state, *stretch, taken, end, carried);
 }
 
 Values sweep_stretch(Kernel *k, const Sweep *sweep, Stretch stretch, Values carried) {
@@ -499,16 +535,22 @@ Values sweep_stretch(Kernel *k, const Sweep *sweep, Stretch stretch, Values carr
     state.segment = indices_at(k, hosts_leading(sweep->sizes), stretch.segment);
     state.offset = sub(k, stretch.start, mul(k, stretch.segment, hosts_last(sweep->sizes)));
   }
+  bool clamps = state.has_runs && state.divides && sweep->operator && sweep->results.count == 0 &&
+                only_reads(sweep->body);
+  if (clamps) {
+    carried = sweep_digits_singly(k, &state, &stretch, carried);
+  }
   Value *head = i32(k, 0);
   Value *middle = i32(k, 0);
-  if (state.has_runs) {
+  if (state.has_runs && (state.width > 1 || !clamps)) {
     head = count_head(k, &state, stretch);
     Host allowed = allows_runs(k->host, &state);
     Value *mask = choose(k, allowed, -(int64_t)state.width, middle);
     middle = bit_and(k, sub(k, stretch.count, head), mask);
     carried = sweep_middle(k, &state, stretch, head, add(k, head, middle), carried);
-    if (state.width > 1 && sweep->operator && needs_indices(&state)) {
-      carried = sweep_unaligned(k, state, stretch, head, allowed, &middle, carried);
+    if (state.width > 1 && !clamps && sweep->operator && needs_indices(&state)) {
+      Value *end = choose(k, allowed, head, stretch.count);
+      carried = sweep_unaligned(k, state, stretch, head, end, SINGLE_ROUNDS, &middle, carried);
     }
   }
   // One loop takes the elements before and after the runs, or all of them if there are no runs.

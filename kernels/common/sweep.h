@@ -12,6 +12,8 @@ enum {
   MAX_UNROLLED_WEIGHT = 1600,
   // Static shared memory is limited to 48 KiB, and collectives need some.
   MAX_TILE_BYTES = WARP_SIZE * MAX_TUPLE_BYTES,
+  // How many elements a lane has in flight where a stretch cannot be read in vectors.
+  SINGLE_ROUNDS = 4,
 };
 
 // The flat positions that a block takes at once: those from `start + skipped` up to `start +

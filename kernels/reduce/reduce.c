@@ -23,6 +23,7 @@
 // (packed.c). Segments that lie side by side in memory have a kernel of their own (columns.c).
 #include "kernels/reduce/reduce.h"
 
+#include "ir/analysis/digits.h"
 #include "ir/analysis/estimate.h"
 #include "kernels/common/private_bins.h"
 #include "kernels/common/small_rows.h"
@@ -41,7 +42,8 @@ enum {
   SHARING_CYCLES = 5 * DRAM_LATENCY,
   // This many keep a multiprocessor busy, with their loads or with their instructions.
   BUSY_THREADS = 512,
-  // How many elements share a wait for memory, in the kernels that give each thread a segment.
+  // How many elements share a wait for memory, where a thread has a segment that lies in one
+  // piece, and where it has a window.
   OWN_SEGMENT_ITEMS = 32,
   WINDOW_ITEMS = 4,
 };
@@ -60,6 +62,17 @@ static size_t commutative_items(HostCode *host, const Reduction *reduction) {
 size_t patient_elements(const Reduction *reduction, size_t in_flight) {
   size_t cycles = INSTRUCTION_LATENCY * reduction->weight + DRAM_LATENCY / in_flight;
   return cycles < SHARING_CYCLES ? SHARING_CYCLES / cycles : 1;
+}
+
+// The same for a lane of a group, which has fewer in flight if it cannot read vectors.
+static Host patient_in_group(HostCode *host, const Reduction *reduction) {
+  Sweep sweep = reduction->sweep;
+  sweep.items = commutative_items(host, reduction);
+  size_t singles = sweep.items < SINGLE_ROUNDS ? sweep.items : SINGLE_ROUNDS;
+  Host has_vectors =
+      sweep_width(host->arena, &sweep) > 1 ? sweep_takes_runs(host, &sweep) : boolean(host, false);
+  return choose(host, has_vectors, i64(host, patient_elements(reduction, sweep.items)),
+                patient_elements(reduction, singles));
 }
 
 // Whether an element costs more than passing it through shared memory does.
@@ -223,11 +236,8 @@ static void reduce_long_segments(HostCode *host, const Reduction *reduction) {
 // if they are slow to get through.
 static Host count_busy_lanes(HostCode *host, const Reduction *reduction) {
   size_t items = commutative_items(host, reduction);
-  size_t fewer = (patient_elements(reduction, items) + 1) / 2;
+  Host fewer = divide_up(host, patient_in_group(host, reduction), 2);
   Host lanes = divide(host, reduction->length, items);
-  if (fewer >= items) {
-    return lanes;
-  }
   Host threads = mul(host, multiprocessors(host), BUSY_THREADS);
   Host spare = divide(host, threads, max(host, reduction->segments, 1));
   return max(host, lanes, min(host, divide(host, reduction->length, fewer), spare));
@@ -271,16 +281,15 @@ static void reduce_by_groups(HostCode *host, const Reduction *reduction) {
 // Whether so many lanes for each segment are enough. They are if their depth, the time that they
 // take for their elements, is no more than the device needs for all segments and for sharing each
 // more widely. A segment's part in the former is that of its lanes among those that keep it busy.
-static Host lanes_suffice(HostCode *host, const Reduction *reduction, size_t lanes,
-                          size_t in_flight) {
+static Host lanes_suffice(HostCode *host, const Reduction *reduction, size_t lanes, Host patient) {
   Host busy = mul(host, multiprocessors(host), BUSY_THREADS / lanes);
   Host idle = sub(host, busy, min(host, reduction->segments, busy));
   Host waiting = mul(host, min(host, reduction->length, MAX_SHARE), idle);
-  return le(host, waiting, mul(host, busy, lanes * patient_elements(reduction, in_flight)));
+  return le(host, waiting, mul(host, busy, mul(host, patient, lanes)));
 }
 
 static void reduce_by_groups_or_blocks(HostCode *host, const Reduction *reduction) {
-  Host suffice = lanes_suffice(host, reduction, WARP_SIZE, commutative_items(host, reduction));
+  Host suffice = lanes_suffice(host, reduction, WARP_SIZE, patient_in_group(host, reduction));
   IF (host, both(host, suffice, le(host, reduction->length, MAX_SHARE))) {
     reduce_by_groups(host, reduction);
   } else {
@@ -299,8 +308,12 @@ static void reduce_packed_or_by_blocks(HostCode *host, const Reduction *reductio
 }
 
 static void reduce_light_rows(HostCode *host, const Reduction *reduction) {
-  Host one_suffices = lanes_suffice(host, reduction, 1, OWN_SEGMENT_ITEMS);
-  Host suits_windows = lanes_suffice(host, reduction, 1, WINDOW_ITEMS);
+  bool has_digits = find_digits_of_multiple(host->arena, reduction->op).list.count > 1;
+  size_t own_items = has_digits ? SINGLE_ROUNDS : OWN_SEGMENT_ITEMS;
+  Host one_suffices =
+      lanes_suffice(host, reduction, 1, i64(host, patient_elements(reduction, own_items)));
+  Host suits_windows =
+      lanes_suffice(host, reduction, 1, i64(host, patient_elements(reduction, WINDOW_ITEMS)));
   IF (host, both(host, suits_windows, segments_are_windows(host, reduction))) {
     reduce_windows(host, reduction);
   } else IF (host, both(host, one_suffices, rows_are_short(host, reduction->op))) {
