@@ -583,11 +583,22 @@ static bool has_operator_for_tiles(const Op *kernel) {
          tuple_bytes(inits) <= MAX_TOTAL_BYTES;
 }
 
+// Such an op needs the heap once it is a loop, or once a copy has been placed before it.
+static bool gives_large_array(const Op *op) {
+  for (size_t i = 0; op->code != OP_VIEW && i < op->results.count; i++) {
+    if (!fits_registers(op->results.at[i]->type)) {
+      return true;
+    }
+  }
+  return op_is_ordering(op);
+}
+
 Tiling *find_tiling(Arena *arena, const Op *kernel) {
   const Region *body = kernel->regions.at[0];
   bool suits =
       kernel->code == OP_SEGMAP || (kernel->code == OP_SEGREDUCE && has_operator_for_tiles(kernel));
-  if (!suits || !region_holds(body, is_counted_loop) || needs_scratch(kernel)) {
+  if (!suits || !region_holds(body, is_counted_loop) || needs_scratch(kernel) ||
+      region_holds(body, gives_large_array)) {
     return NULL;
   }
   AffineAnalysis affine = affine_analyse(arena, body);
