@@ -17,6 +17,7 @@ enum {
   // launch.
   BYTES_PER_INSTRUCTION = 1,
   BYTES_PER_LAUNCH = 2 << 20,
+  L1_BYTES_PER_LAUNCH = 64 << 20, // And the L1s this much.
 };
 
 // Rows.
@@ -174,8 +175,16 @@ Value *emit_transposing_repays(Estimator *estimator, const Op *kernel, const Val
   double each = (double)scalar_bytes(array->type.scalar);
   Formula price = formula_add(a, formula_times(a, estimate_bytes(estimator, array), 2),
                               formula_times(a, visits, each));
-  price = formula_plus(a, price, BYTES_PER_LAUNCH);
-  return emit_at_most(a, price, strided_bytes(estimator, array, leading, visits));
+  Formula strided = formula_settle(a, strided_bytes(estimator, array, leading, visits));
+  Value *repays = emit_at_most(a, formula_plus(a, price, BYTES_PER_LAUNCH), strided);
+  if (array->op == kernel) {
+    return repays;
+  }
+  // A warp's first read of rows that are shorter than a sector brings all of them into the L1.
+  Value *is_long =
+      emit_at_most(a, formula_number(a, SECTOR_BYTES), row_bytes(estimator, array, leading));
+  Value *is_much = emit_at_most(a, formula_plus(a, price, L1_BYTES_PER_LAUNCH), strided);
+  return emit_and(a->builder, repays, emit_or(a->builder, is_long, is_much));
 }
 
 static Transposable weigh_transposition(Estimator *estimator, const Op *kernel, Value *array,
