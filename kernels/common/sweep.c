@@ -548,7 +548,8 @@ Values sweep_stretch(Kernel *k, const Sweep *sweep, Stretch stretch, Values carr
     Value *mask = choose(k, allowed, -(int64_t)state.width, middle);
     middle = bit_and(k, sub(k, stretch.count, head), mask);
     carried = sweep_middle(k, &state, stretch, head, add(k, head, middle), carried);
-    if (state.width > 1 && !clamps && sweep->operator && needs_indices(&state)) {
+    bool awaits_reads = sweep->operator || sweep->outputs.count > 0;
+    if (state.width > 1 && !clamps && awaits_reads && needs_indices(&state)) {
       Value *end = choose(k, allowed, head, stretch.count);
       carried = sweep_unaligned(k, state, stretch, head, end, SINGLE_ROUNDS, &middle, carried);
     }
