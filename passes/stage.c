@@ -148,20 +148,28 @@ static bool note_row_read(Stager *stager, Op *op) {
 }
 
 // If the read is xs[..., start + j] in one of the team's own segops, whose index j is, and the team
-// has the rest before that segop: `start`. Otherwise null.
+// has the rest before that segop: `start`. Otherwise null. A row of the team's own that is chosen
+// in another way than by its indices, as xs[k, i, j] is, counts as a stretch from 0.
 static Value *stretch_start(const Stager *stager, const Op *read) {
   const Op *segop = read->parent->parent;
   Values leading = read->operands;
-  const Op *sum = value_defined_by(leading.at[--leading.count], OP_ADD);
-  if (!sum || !op_is_segop(segop) || segop->parent->parent != stager->team ||
+  const Value *last = leading.at[--leading.count];
+  if (!op_is_segop(segop) || segop->parent->parent != stager->team ||
       read->parent != segop->regions.at[0] || op_inputs(segop).count > 1 ||
       value_is_inside_op(segop->operands.at[0], stager->team) || any_is_inside_op(leading, segop) ||
       any_is_inside_op(read->guards, segop)) {
     return NULL;
   }
   Value *index = read->parent->parameters.at[0];
+  if (last == index && any_is_inside_op(leading, stager->team)) {
+    return module_literal(stager->pass->module, SCALAR_I64, 0);
+  }
+  const Op *sum = value_defined_by(last, OP_ADD);
+  if (!sum || !values_contain(sum->operands, index)) {
+    return NULL;
+  }
   Value *start = sum->operands.at[sum->operands.at[0] == index];
-  return values_contain(sum->operands, index) && !value_is_inside_op(start, segop) ? start : NULL;
+  return value_is_inside_op(start, segop) ? NULL : start;
 }
 
 // Counts a read towards its stretch, which is how the row of a reshaped vector is read.
