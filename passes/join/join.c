@@ -5,8 +5,9 @@
 //   sum(reshape(xs; shape: -1))              =>    segreduce(n * m) |p| { yield xs[p / m, p % m] }
 //   sum(reshape(transpose(xs); shape: -1))
 //
-// nested.c joins nests, reshapes.c reads through the reshapes that the simplifier leaves, and
-// order.c puts the digits in the order of memory.
+// nested.c joins nests, across.c makes a nest of reductions along axes that lie apart, reshapes.c
+// reads through the reshapes that the simplifier leaves, and order.c puts the digits in the order
+// of memory.
 #include "passes/join/join.h"
 
 #include "passes/common/simplify/simplify.h"
@@ -27,7 +28,8 @@ void pass_join(Pass *pass, Function *function) {
   if (resolve_transposed_reshapes(pass, function)) {
     simplify_function(function, pass->scratch);
   }
-  for (size_t round = 0; round < MAX_SOURCE_RANK && join_nested_reductions(pass, function);
+  for (size_t round = 0; round < MAX_SOURCE_RANK && (join_nested_reductions(pass, function) ||
+                                                     move_totals_to_readers(pass, function));
        round++) {
     simplify_function(function, pass->scratch);
   }

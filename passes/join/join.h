@@ -6,6 +6,21 @@
 #include "ir/rewrite.h"
 #include "passes/common/pass.h"
 
+// A reduction of the totals of another.
+typedef struct {
+  Op *outer;
+  Op *map;     // Its body ends with the inner one. It may be the outer reduction itself.
+  Op *reduced; // That map or one around it, along whose axis the outer reduction goes.
+  Op *inner;
+  Values totals; // The inner one that each operand of the outer reduction is.
+} ReductionNest;
+
+// Whether it is a segreduce over one axis that gives only scalar totals. The op may be null.
+bool is_plain_reduction(const Op *op);
+bool should_join(Arena *arena, const ReductionNest *nest);
+
+// across.c
+bool move_totals_to_readers(Pass *pass, Function *function);
 // nested.c joins the innermost two reductions of each nest.
 bool join_nested_reductions(Pass *pass, Function *function);
 // reshapes.c

@@ -26,18 +26,9 @@ enum {
   MAX_REPEATED_OPS = 24,
   // The comparison of two operators gives up after this many ops for one result.
   STEPS_PER_RESULT = 256,
-  OUTER_INDEX = 1 << 0,
-  INNER_INDEX = 1 << 1,
 };
 
-typedef struct {
-  Op *outer;
-  Op *map; // It may be the outer reduction itself.
-  Op *inner;
-  Values totals; // The inner one that each operand of the outer reduction is.
-} ReductionNest;
-
-static bool is_plain_reduction(const Op *op) {
+bool is_plain_reduction(const Op *op) {
   return op && op->code == OP_SEGREDUCE && op_inputs(op).count == 1 &&
          op->results.count == reduction_count(op) && !values_contain_array(op->results) &&
          !op_has_flag(op, SCHEDULE_FLAGS) && !region_can_fail(op_operator(op));
@@ -130,25 +121,43 @@ static bool is_cheap_before_inner(const ReductionNest *nest) {
   return true;
 }
 
+typedef struct {
+  AffineAnalysis affine;
+  IndexSet outer;
+  IndexSet inner;
+} NestIndices;
+
+static NestIndices analyse_indices(Arena *arena, const ReductionNest *nest) {
+  AffineAnalysis affine = affine_analyse(arena, nest->reduced->regions.at[0]);
+  return (NestIndices){affine,
+                       affine_motion(&affine, nest->reduced->regions.at[0]->parameters).uses,
+                       affine_motion(&affine, nest->inner->regions.at[0]->parameters).uses};
+}
+
 // Whether an element is read for every row alike, in whole or in part.
-static bool is_shared_by_rows(Op *op, void *affine) {
+static bool is_shared_by_rows(Op *op, void *state) {
+  const NestIndices *indices = state;
   if (op->code != OP_INDEX) {
     return false;
   }
-  IndexSet uses = affine_motion(affine, op->operands).uses;
-  return (uses & INNER_INDEX) && !(uses & OUTER_INDEX);
+  IndexSet uses = affine_motion(&indices->affine, op->operands).uses;
+  return (uses & indices->inner) && !(uses & indices->outer);
 }
 
 // Threads divide cheaply only by what the host knows.
 static bool is_worth_joining(Arena *arena, const ReductionNest *nest) {
-  AffineAnalysis affine = affine_analyse(arena, nest->map->regions.at[0]);
+  NestIndices indices = analyse_indices(arena, nest);
   if (!is_cheap_before_inner(nest) || !is_known_on_host(nest->inner->operands.at[0]) ||
-      walk_op(nest->inner, is_shared_by_rows, &affine)) {
+      walk_op(nest->inner, is_shared_by_rows, &indices)) {
     return false;
   }
   // Rows that lie side by side are best read so, and only order.c could arrange that.
   return is_unordered_reduction(nest->inner) ||
          count_strided_accesses(arena, nest->inner, NULL).along[0] == 0;
+}
+
+bool should_join(Arena *arena, const ReductionNest *nest) {
+  return is_plain_reduction(nest->inner) && has_one_operator(nest) && is_worth_joining(arena, nest);
 }
 
 typedef struct {
@@ -166,11 +175,11 @@ static bool note_nest(Op *op, void *state) {
   ReductionNest nest = {.outer = op};
   nest.map = find_map(arena, &joiner->uses, op, &nest.totals);
   if (!nest.map) {
-    nest = (ReductionNest){op, op, .totals = op->regions.at[0]->yields};
+    nest = (ReductionNest){op, .map = op, .totals = op->regions.at[0]->yields};
   }
   nest.inner = nest.map->regions.at[0]->last;
-  if (!is_plain_reduction(nest.inner) || !has_one_operator(&nest) ||
-      !is_worth_joining(arena, &nest)) {
+  nest.reduced = nest.map;
+  if (!should_join(arena, &nest)) {
     return false;
   }
   ReductionNest *kept = ARENA_NEW(arena, ReductionNest);
