@@ -90,6 +90,16 @@ Value *emit_flat_position(Builder *builder, Values shape, Values at) {
   return flat;
 }
 
+Value *other_factor(const Value *value, const Value *factor) {
+  const Op *product = value_defined_by(value, OP_MUL);
+  for (size_t side = 0; product && side < 2; side++) {
+    if (product->operands.at[side] == factor) {
+      return product->operands.at[1 - side];
+    }
+  }
+  return NULL;
+}
+
 Values emit_indices(Builder *builder, Value *position, Values space) {
   Value *count = emit_product(builder, space);
   return position_behind_reshape(builder_arithmetic(builder), space, VALUES(count),

@@ -23,6 +23,8 @@ Values position_behind_reshape(Arithmetic arithmetic, Values old_shape, Values n
 bool reshape_joins_axes(Values old_shape, Values new_shape);
 // The row-major position of a point, which has at least one axis.
 Value *emit_flat_position(Builder *builder, Values shape, Values at);
+// What the factor is multiplied by, if the value is such a product. Otherwise null.
+Value *other_factor(const Value *value, const Value *factor);
 // The point of a space that has this row-major position.
 Values emit_indices(Builder *builder, Value *position, Values space);
 // Turns an index or a view that stays within one row of its array into one of that row.

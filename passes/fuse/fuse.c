@@ -9,7 +9,8 @@
 // There are two ways. substitute.c computes a segmap's elements where they are read, at whatever
 // positions. group.c merges segops over the same space that read each other only at their own
 // indices, and keeps their results. Merging two nests makes siblings of their inner segops, so the
-// pass goes in rounds, one for each level, and simplifies the code after each.
+// pass goes in rounds, one for each level, and simplifies the code after each. When nothing is left
+// to do, spaces.c looks for nests that only the spelling of their axes keeps apart.
 #include "passes/fuse/fuse.h"
 
 #include "ir/analysis/effort.h"
@@ -21,7 +22,9 @@
 #include <inttypes.h>
 
 enum {
-  MAX_ROUNDS = 12
+  MAX_ROUNDS = 16,
+  // Spaces are matched only while enough rounds are left to merge the nests.
+  MAX_ROUNDS_BEFORE_MATCHING = 10,
 };
 
 static unsigned contents_of(const Op *op) {
@@ -141,7 +144,7 @@ static void copy_yielded_views(Pass *pass, Region *body) {
 // Returns whether it changed the function. A reduction joins a scan only when nothing else is left
 // to do. Sooner, it could keep the scan from a consumer that needs the reduction's result, such as
 // the scatter of a filter.
-static bool run_round(Pass *pass, Function *function) {
+static bool run_round(Pass *pass, Function *function, size_t round) {
   Fusion fusion = {.pass = pass,
                    .function = function,
                    .aliases = aliases_find(pass->scratch, function),
@@ -157,6 +160,7 @@ static bool run_round(Pass *pass, Function *function) {
     fusion.misses.count = earlier_misses;
     has_changed = merge_groups(&fusion);
   }
+  has_changed = has_changed || (round <= MAX_ROUNDS_BEFORE_MATCHING && match_spaces(&fusion));
   if (!has_changed) {
     report_misses(&fusion);
   }
@@ -167,7 +171,7 @@ void pass_fuse(Pass *pass, Function *function) {
   if (function->is_entry) {
     copy_yielded_views(pass, function->body);
   }
-  for (size_t round = 0; round < MAX_ROUNDS && run_round(pass, function); round++) {
+  for (size_t round = 0; round < MAX_ROUNDS && run_round(pass, function, round); round++) {
     simplify_function(function, pass->scratch);
   }
 }

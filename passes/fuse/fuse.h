@@ -68,13 +68,14 @@ RecomputingCosts weigh_recomputing(const Op *segmap, OpSummary producer, Readers
 // The same question for a reader that runs in one thread.
 bool is_as_quick_as_read(OpSummary producer);
 
-// substitute.c and group.c
+// substitute.c, group.c and spaces.c
 
 // The array under any number of views and reshapes.
 const Value *rearranged_array(const Value *value);
 // Each returns whether it changed the function.
 bool substitute_producers(Fusion *fusion);
 bool merge_groups(Fusion *fusion);
+bool match_spaces(Fusion *fusion);
 
 // merge.c
 

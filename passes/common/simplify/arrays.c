@@ -158,12 +158,49 @@ static bool is_better_read_behind(const Simplifier *simplifier, const Op *reshap
   return !shows_whole_rows(simplifier, view) || (is_on_host && op_is_inside_segop(view));
 }
 
+// The point of a space, if the value is written as its row-major position. Otherwise none.
+static Values point_of_position(Simplifier *simplifier, Value *position, Values space) {
+  Value *last = space.at[--space.count];
+  if (space.count == 0) {
+    bool is_inside = proves_in_range(simplifier, BY_DEFINITION, position, last);
+    return values_repeat(simplifier->scratch, position, is_inside);
+  }
+  const Op *sum = value_defined_by(position, OP_ADD);
+  for (size_t side = 0; sum && side < 2; side++) {
+    Value *index = sum->operands.at[side];
+    Value *rows = other_factor(sum->operands.at[1 - side], last);
+    Values point = rows && proves_in_range(simplifier, BY_DEFINITION, index, last)
+                       ? point_of_position(simplifier, rows, space)
+                       : NO_VALUES;
+    if (point.count > 0) {
+      return values_concat(simplifier->scratch, point, VALUES(index));
+    }
+  }
+  return NO_VALUES;
+}
+
+// The indices behind a reshape that joins leading axes, if they take no division. Otherwise none.
+static Values unjoined_indices(Simplifier *simplifier, const Op *reshape, Value *row) {
+  Values from = reshape->operands.at[0]->type.sizes;
+  Values rest = values_drop(op_group(reshape, LABEL_SHAPE), 1);
+  if (from.count < rest.count + 2) {
+    return NO_VALUES;
+  }
+  Values joined = values_take(&from, from.count - rest.count);
+  return values_equal(from, rest) ? point_of_position(simplifier, row, joined) : NO_VALUES;
+}
+
 // Where axes are joined, finding the position takes divisions, which pays only to avoid storing
 // something. Fusion decides that for the other segmaps.
 static Value *index_reshape(Simplifier *simplifier, const Op *reshape, Values at) {
   Value *array = reshape->operands.at[0];
   Values from = array->type.sizes;
   Values to = op_group(reshape, LABEL_SHAPE);
+  Values leading = unjoined_indices(simplifier, reshape, at.at[0]);
+  if (leading.count > 0) {
+    return simple_index(simplifier, array,
+                        values_concat(simplifier->scratch, leading, values_drop(at, 1)));
+  }
   if (reshape_joins_axes(from, to) && !cheap_producer(array) &&
       !is_better_read_behind(simplifier, reshape)) {
     return NULL;
