@@ -172,11 +172,11 @@ static Ends work_out(Estimator *estimator, Value *scalar, size_t chain) {
     return ends_of_result(estimator, scalar->op, chain);
   }
   // Other passes' choices by cost ask about the device too.
-  if (value_defined_by(scalar, OP_MULTIPROCESSORS) || value_defined_by(scalar, OP_SHARED_LIMIT)) {
-    return steady(estimator->device[scalar->op->code == OP_SHARED_LIMIT]);
+  const Op *op = scalar->op;
+  if (op && (op->code == OP_MULTIPROCESSORS || op->code == OP_SHARED_LIMIT)) {
+    return steady(estimator->device[op->code == OP_SHARED_LIMIT]);
   }
-  Value *source =
-      value_defined_by(scalar, OP_TUNING) ? scalar->op->operands.at[0] : first_source(scalar);
+  Value *source = op && op->code == OP_TUNING ? op->operands.at[0] : first_source(scalar);
   return source ? as_guess(find_ends(estimator, source, chain + 1)) : (Ends){0};
 }
 

@@ -70,7 +70,8 @@ Values flatten_segmap(Pass *pass, Builder *builder, Op *segmap) {
 
 // Finding the nests.
 
-// Runs a region of a reduction or a scan as a map of its own. `given` has its other parameters.
+// Runs a region of a reduction, a scan or a filter as a map of its own. `given` has its other
+// parameters.
 static Values run_as_map(Pass *pass, Rewriter *rewriter, const Region *region, Values given) {
   Builder *builder = rewriter->builder;
   Op *segmap = segmap_begin(builder, rewritten_all(rewriter, op_inputs(region->parent)));
@@ -80,7 +81,7 @@ static Values run_as_map(Pass *pass, Rewriter *rewriter, const Region *region, V
   return flatten_segmap(pass, builder, segmap);
 }
 
-// The parallel work that was fused into a reduction or a scan is taken out again.
+// The parallel work that was fused into a reduction, a scan or a filter is taken out again.
 static Values flatten_combining(Pass *pass, Rewriter *rewriter, const Op *op) {
   Builder *builder = rewriter->builder;
   Operands operands = {.rewriter = rewriter, .op = op};
@@ -89,8 +90,10 @@ static Values flatten_combining(Pass *pass, Rewriter *rewriter, const Op *op) {
   }
   Op *clone = clone_op_begin(rewriter, op);
   region_end(builder, operands_at(&operands, region_begin(builder, clone)));
-  clone_region(rewriter, clone, op_operator(op));
-  if (op->code == OP_SEGREDUCE) {
+  if (op_operator(op)) {
+    clone_region(rewriter, clone, op_operator(op));
+  }
+  if (op->code != OP_SEGSCAN) {
     return op_end(builder, clone);
   }
   if (region_holds_parallel_work(scan_last_region(op), op)) {

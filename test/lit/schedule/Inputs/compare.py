@@ -17,8 +17,8 @@ for shape in shapes:
         env=os.environ | {"PTXSIM_TIMING": "0"},
         text=True,
     )
-    formula = 1000 * float(re.search(r"the call costs ([\d.]+) us", explained)[1])
-    kinds.add(re.search(r"schedule: (.*) is cheapest", explained)[1])
+    formula = 1000 * float(re.findall(r"the call costs ([\d.]+) us", explained)[0])
+    kinds.add(re.findall(r"schedule: (.*) is cheapest", explained)[0])
     zeros = b"b\2\2 f32" + struct.pack("<2q", rows, columns) + bytes(4 * rows * columns)
     subprocess.run(
         ["heddle", "run", program, "--device=sim", "-b"],
