@@ -320,6 +320,16 @@ static void run_tile(Kernel *k, const Stage *stage, Pointers shared, Value *numb
   copy_rows(k, stage, shared, first, count, false);
 }
 
+// Only the shelf of a lent row is both copied out and, for the next tile, copied in again.
+static bool lends_rows(const Stage *stage) {
+  for (size_t i = 0; i < stage->shelves.count; i++) {
+    if (is_lent(&stage->shelves.at[i])) {
+      return true;
+    }
+  }
+  return false;
+}
+
 static Pointers allocate_shelves(Kernel *k, const Stage *stage) {
   HostCode *host = k->host;
   Pointer memory = dynamic_shared(k, SCALAR_U8, stage_bytes(host, stage));
@@ -351,6 +361,9 @@ void map_on_stage(HostCode *host, const Stage *stage) {
     if (is_bounded) {
       FOR (k, number, block_id(k), tiles, blocks) {
         run_tile(k, stage, shared, number, total);
+        if (lends_rows(stage)) {
+          sync_block(k);
+        }
       }
     } else {
       run_tile(k, stage, shared, block_id(k), total);
