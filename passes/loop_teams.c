@@ -15,7 +15,8 @@
 //       } else { the loop as it was }
 //
 // An array that the loop updates in place is lent to the team, and so stays in global memory
-// however large it is. The others are in shared memory, as in any team.
+// however large it is. The others, and the bins of histograms, are in shared memory, as in any
+// team.
 #include "ir/analysis/costs.h"
 #include "ir/analysis/segops.h"
 #include "ir/scalar.h"
@@ -58,13 +59,29 @@ static bool suits_team(const Pass *pass, Op *op) {
          !walk_op(op, is_beyond_team, (void *)pass->settings);
 }
 
+static bool is_histogram_like(Op *op, void *array) {
+  Values bins = op->code == OP_OPEN && op_operator(op) ? op_inputs(op) : NO_VALUES;
+  for (size_t i = 0; i < bins.count; i++) {
+    if (values_equal(bins.at[i]->type.sizes, ((const Value *)array)->type.sizes)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+// The bins of a histogram need shared memory, or the team would queue for atomics in global memory.
+static bool should_lend(Op *loop, size_t position) {
+  return updated_in_place(loop, position) &&
+         !walk_op(loop, is_histogram_like, loop->results.at[position]);
+}
+
 // An accumulator for each array that the loop gives, and null for each scalar.
-static Values open_results(Rewriter *rewriter, const Op *loop) {
+static Values open_results(Rewriter *rewriter, Op *loop) {
   Builder *builder = rewriter->builder;
   Values handles = rewritten_all(rewriter, loop_inits(loop));
   for (size_t i = 0; i < handles.count; i++) {
     Value *init = handles.at[i];
-    if (updated_in_place(loop, i)) {
+    if (should_lend(loop, i)) {
       handles.at[i] = emit_open_to_lend(builder, init);
     } else {
       handles.at[i] = value_is_array(init) ? open_new_array(builder, init->type) : NULL;
@@ -99,7 +116,7 @@ static Values clone_loop(Rewriter *rewriter, const Op *loop, Values handles) {
   return op_end(builder, clone);
 }
 
-static Values emit_team_version(Rewriter *rewriter, const Op *loop) {
+static Values emit_team_version(Rewriter *rewriter, Op *loop) {
   Builder *builder = rewriter->builder;
   Values handles = open_results(rewriter, loop);
   segmap_begin(builder, VALUES(literal_i64(builder, 1)))->attributes.flags |= FLAG_TEAM;
