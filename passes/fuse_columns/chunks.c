@@ -18,6 +18,7 @@
 
 #include "ir/analysis/segops.h"
 #include "ir/guards.h"
+#include "ir/walk.h"
 #include "passes/common/idioms.h"
 #include "passes/common/positions.h"
 
@@ -61,6 +62,24 @@ typedef struct {
 
 // Cutting the matrix.
 
+static bool add_bytes_read(Op *op, void *bytes) {
+  *(size_t *)bytes += op->code == OP_INDEX ? scalar_bytes(op->results.at[0]->type.scalar) : 0;
+  return false;
+}
+
+// Totals that are wider than the elements need more rows to repay them.
+static int64_t fewest_chunk_rows(const SinglePass *pass) {
+  size_t read = 0;
+  size_t totals = 0;
+  for (size_t i = 0; i < pass->reductions.count; i++) {
+    walk_op(pass->reductions.at[i], add_bytes_read, &read);
+  }
+  for (size_t i = 0; i < pass->neutral.count; i++) {
+    totals += scalar_bytes(pass->neutral.at[i]->type.scalar);
+  }
+  return (int64_t)(totals > read ? MIN_CHUNK_ROWS * totals / read : MIN_CHUNK_ROWS);
+}
+
 static void choose_chunks(SinglePass *pass, bool in_strips) {
   Builder *builder = pass->builder;
   Value *threads = emit_immediate(builder, OP_MAX, pass->width, 1);
@@ -74,7 +93,7 @@ static void choose_chunks(SinglePass *pass, bool in_strips) {
   Value *rows = emit_divide_up(builder, emit_mul(builder, work, threads),
                                literal_i64(builder, FILLING_THREADS));
   rows = emit_tuning(builder, "columns.chunk_rows",
-                     emit_immediate(builder, OP_MAX, rows, MIN_CHUNK_ROWS));
+                     emit_immediate(builder, OP_MAX, rows, fewest_chunk_rows(pass)));
   rows = emit_binary(builder, OP_MIN, rows, pass->count);
   pass->chunk_rows = emit_immediate(builder, OP_MAX, rows, 1);
   pass->chunks = emit_divide_up(builder, pass->count, pass->chunk_rows);
