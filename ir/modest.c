@@ -110,6 +110,12 @@ bool count_is_modest(const Value *count) {
   return bounds_of(count, MAX_DEPTH) & BOUNDED_ABOVE;
 }
 
+// Whether one of the two is clamped by the other, as the bounds of a slice are.
+static bool is_clamped_below(const Value *low, const Value *high) {
+  return (value_defined_by(low, OP_MIN) && values_contain(low->op->operands, high)) ||
+         (value_defined_by(high, OP_MAX) && values_contain(high->op->operands, low));
+}
+
 static bool is_natural_within(const Value *value, int depth) {
   if (value->kind == VALUE_LITERAL) {
     return value_integer(value) >= 0;
@@ -133,6 +139,9 @@ static bool is_natural_within(const Value *value, int depth) {
   case OP_DIV:
     return is_natural_within(op->operands.at[1], depth - 1) &&
            is_natural_within(op->operands.at[0], depth - 1);
+  case OP_SUB:
+    return is_clamped_below(op->operands.at[1], op->operands.at[0]) &&
+           is_natural_within(op->operands.at[1], depth - 1);
   default:
     return false;
   }

@@ -96,7 +96,6 @@ Sweep sweep_into_shared(Kernel *k, const Reduction *reduction) {
   sweep.neutral = combiner_of(k, k->op, false).neutral;
   sweep.outputs = shared_tuples(k, sweep.neutral, k->threads * sweep.items);
   sweep.stage = small_row_stage(k);
-  sweep.follows_splits = false;
   return sweep;
 }
 
