@@ -5,6 +5,7 @@
 #include "kernels/thread/accumulate.h"
 
 enum {
+  COPIED_AT_ONCE = 8,
   // The most elements of an `array` op that are stored straight into their places.
   MAX_DIRECT_ELEMENTS = 128,
 };
@@ -57,6 +58,26 @@ void copy_element(Kernel *k, Array to, Array from, Values indices) {
   array_store(k->builder, to, indices, element);
 }
 
+// Goes along the last axis with several loads in flight, where each would wait for the last store.
+static void copy_in_batches(Kernel *k, Array to, Array from, Values indices) {
+  Value *length = to.sizes.at[indices.count];
+  Value *i = i64(k, 0);
+  FOR_FROM (k, i, sub(k, length, COPIED_AT_ONCE - 1), COPIED_AT_ONCE) {
+    Values at[COPIED_AT_ONCE];
+    Value *elements[COPIED_AT_ONCE];
+    for (size_t j = 0; j < COPIED_AT_ONCE; j++) {
+      at[j] = values_concat(k->arena, indices, VALUES(add(k, i, j)));
+      elements[j] = load(k, array_element(k->builder, from, at[j]), 0);
+    }
+    for (size_t j = 0; j < COPIED_AT_ONCE; j++) {
+      array_store(k->builder, to, at[j], elements[j]);
+    }
+  }
+  FOR_FROM (k, i, length, 1) {
+    copy_element(k, to, from, values_concat(k->arena, indices, VALUES(i)));
+  }
+}
+
 // One loop for each axis after those that `indices` fix.
 static void copy_from_axis(Kernel *k, Array to, Array from, Values indices) {
   size_t axis = indices.count;
@@ -66,6 +87,10 @@ static void copy_from_axis(Kernel *k, Array to, Array from, Values indices) {
   }
   // A literal size lets the loop be unrolled.
   bool is_fixed = from.sizes.at[axis]->kind == VALUE_LITERAL;
+  if (!is_fixed && axis + 1 == to.sizes.count && k->host->lowering->rows) {
+    copy_in_batches(k, to, from, indices);
+    return;
+  }
   REPEAT (k, i, is_fixed ? from.sizes.at[axis] : to.sizes.at[axis]) {
     copy_from_axis(k, to, from, values_concat(k->arena, indices, VALUES(i)));
   }
