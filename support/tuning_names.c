@@ -13,17 +13,23 @@ static const char *const COMPILE_TIME_NAMES[] = {
 // A # stands for a number. The two in a nest's name are its line and column, and which nests have
 // thresholds is up to the compiler, so any place will do.
 static const char *const LAUNCH_TIME_NAMES[] = {
-    "columns.chunk_rows",   "extract.chunks",         "flatten.blocks",
-    "flatten.inner_length", "flatten.nest_length",    "flatten.shared_length",
-    "flatten.step_length",  "flatten.thread_length",  "for_#_#.team_from",
-    "heap_bytes",           "histogram.blocks",       "histogram.sort_from",
-    "layout.stage_rows",    "layout.thread_segments", "map.blocks",
-    "map_#_#.alone_from",   "map_#_#.rows_from",      "map_#_#.strips_from",
-    "map_#_#.team_from",    "map_#_#.thread_from",    "map_#_#.tile_from",
-    "reduce.blocks",        "reduce_#_#.thread_from", "reduce_#_#.tile_from",
-    "scan.blocks",          "select.blocks",          "team.blocks_from",
-    "team.warp_width",      "tile.blocks_from",       "tile.shape",
-    "tile.splits",          "while_#_#.team_from",
+    "columns.chunk_rows",   "extract.chunks",
+    "flatten.blocks",       "flatten.inner_length",
+    "flatten.nest_length",  "flatten.shared_length",
+    "flatten.step_length",  "flatten.thread_length",
+    "for_#_#.team_from",    "heap_bytes",
+    "histogram.blocks",     "histogram.sort_from",
+    "layout.stage_rows",    "layout.thread_segments",
+    "map.blocks",           "map_#_#.alone_from",
+    "map_#_#.rows_from",    "map_#_#.strips_from",
+    "map_#_#.team_from",    "map_#_#.thread_from",
+    "map_#_#.tile_from",    "reduce.blocks",
+    "reduce_#_#.rows_from", "reduce_#_#.thread_from",
+    "reduce_#_#.tile_from", "scan.blocks",
+    "select.blocks",        "team.blocks_from",
+    "team.warp_width",      "tile.blocks_from",
+    "tile.shape",           "tile.splits",
+    "while_#_#.team_from",
 };
 
 static bool matches(const char *name, const char *pattern) {

@@ -198,6 +198,10 @@ Transposables list_transposables(Estimator *estimator, const Op *kernel, const T
   Transposables all = {0};
   for (size_t i = 0; i < rows->following.count; i++) {
     ReadRows read = rows->following.at[i];
+    // A reduction leaves its own rows to a map wherever moving them repays.
+    if (kernel->code == OP_SEGREDUCE && has_rows_moved(rows, read.array, true)) {
+      continue;
+    }
     Formula visits = estimate_visits(estimator, kernel, read.reads);
     VECTOR_PUSH(arena, &all,
                 weigh_transposition(estimator, kernel, read.array, read.leading, visits));

@@ -17,6 +17,7 @@
 #include "ir/analysis/estimate.h"
 #include "ir/analysis/segops.h"
 #include "kernels/scan/scan.h"
+#include "passes/common/idioms.h"
 #include "passes/common/positions.h"
 #include "passes/layout/align.h"
 #include "passes/layout/chunks.h"
@@ -232,9 +233,23 @@ static Values emit_both_versions(Rewriter *rewriter, const Op *op, size_t lane_a
   return values_concat(rewriter->values.arena, values_slice(results, 0, total_count), mapped);
 }
 
+// A map can stage the rows that the body goes along, but takes a launch and stores the operands.
+static Values emit_with_or_without_map(Rewriter *rewriter, Op *op) {
+  Builder *builder = rewriter->builder;
+  Builder before = *builder;
+  Value *count = emit_product(builder, rewritten_all(rewriter, op_inputs(op)));
+  Op *branch = if_begin(builder, emit_threshold(builder, op, "rows", count, 0));
+  if_else(builder, branch, emit_after_own_map(rewriter, op));
+  builder->attributes = before.attributes;
+  builder->guards = before.guards;
+  return body_end(builder, emit_reordered(rewriter, op, axes_natural()));
+}
+
 static Values emit_in_own_order(Rewriter *rewriter, Op *op) {
   if (body_loops_along_rows(rewriter->values.arena, op)) {
-    return emit_after_own_map(rewriter, op);
+    // A scan sweeps such a body so slowly that the map always repays.
+    return op->code == OP_SEGSCAN ? emit_after_own_map(rewriter, op)
+                                  : emit_with_or_without_map(rewriter, op);
   }
   Values aligned = emit_aligned_reduction(rewriter, op);
   return aligned.count > 0 ? aligned : emit_reordered(rewriter, op, axes_natural());
