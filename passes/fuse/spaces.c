@@ -1,14 +1,14 @@
 // Groups join only maps over one space. This gives a producer and its consumer one, where they
 // differ only in how their axes are written. A map over joined axes becomes a nest like the other:
 //
-//   ys = segmap(b) |i| { segmap(n) |j| {...} }      ys = segmap(b) |i| { segmap(n) |j| {...} }
-//   rows = reshape(ys; shape: b * n)            =>  zs = segmap(b) |i| { segmap(n) |j| { ys[i, j] } }
-//   segmap(b * n) |p| { rows[p] }                   reshape(zs; shape: b * n)
+//   ys = segmap(b) { segmap(n) {...} }       ys = segmap(b) { segmap(n) {...} }
+//   rows = reshape(ys; shape: b * n)     =>  zs = segmap(b) |i| { segmap(n) |j| { f(ys[i, j]) } }
+//   segmap(b * n) |p| { f(rows[p]) }         reshape(zs; shape: b * n)
 //
 // And a map of one element, of which only that is read, gives way to its body:
 //
-//   ys = segmap(1) |i| { segmap(m) {...} }      =>  row = segmap(m) {...}
-//   segmap(m) |j| { ys[0, j] }                      segmap(m) |j| { row[j] }
+//   ys = segmap(1) { segmap(m) {...} }   =>  row = segmap(m) {...}
+//   segmap(m) |j| { f(ys[0, j]) }            segmap(m) |j| { f(row[j]) }
 #include "passes/fuse/fuse.h"
 
 #include "ir/analysis/digits.h"

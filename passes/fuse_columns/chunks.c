@@ -77,7 +77,7 @@ static int64_t fewest_chunk_rows(const SinglePass *pass) {
   for (size_t i = 0; i < pass->neutral.count; i++) {
     totals += scalar_bytes(pass->neutral.at[i]->type.scalar);
   }
-  return (int64_t)(totals > read ? MIN_CHUNK_ROWS * totals / read : MIN_CHUNK_ROWS);
+  return (int64_t)(read > 0 && totals > read ? MIN_CHUNK_ROWS * totals / read : MIN_CHUNK_ROWS);
 }
 
 static void choose_chunks(SinglePass *pass, bool in_strips) {
