@@ -2,7 +2,8 @@
 // geometry the host only counts tiles and stages, and compares two launches: one with a block for
 // each tile, and one that splits the steps among enough blocks to fill the device. Splitting
 // shortens each block's chain of stages, and adds the work of finishing and a part for the last
-// block to combine, so it stops where those two balance.
+// block to combine, so it stops where those two balance. Where finishing is cheap beside the loop,
+// it goes on until there are many waves of short blocks.
 //
 // The host skips the geometries that cannot win: a large tile that would be mostly empty, and a
 // thin one where square ones would be full.
@@ -60,6 +61,10 @@ static const double CLOSE_CALL = 0.2;
 static const double SHORT_NS = 3000;
 // A fold has blocks for this many waves, which evens out the last.
 static const double FOLD_WAVES = 2;
+// With this many waves of short blocks, the multiprocessors all stay full until nearly the end.
+// That saves about this share of the time of a few waves of long ones.
+static const double SHORT_WAVES = 8;
+static const double EVEN_END_SAVING = 0.1;
 
 // What one block costs. *Work* is the cycles for which it keeps a multiprocessor busy, and *depth*
 // those that it takes with one to itself.
@@ -70,6 +75,7 @@ typedef struct {
   double round_work; // For each time that the tiled loop starts.
   double tile_work;
   double tile_depth;
+  double part_bytes;
   double part_work; // For storing its own and loading another.
   double part_depth;
   double folded_depth; // For one part of a fold.
@@ -125,6 +131,7 @@ static BlockRates rate_block(TileGeometry geometry, const Tiling *tiling) {
       .round_work = warps * (STAGE_INSTRUCTIONS + points * (double)surrounding_weight(tiling)),
       .tile_work = warps * finishing + (tiling_folds(tiling) ? 0 : part_bytes / L2_WRITE_BYTES),
       .tile_depth = finishing * INSTRUCTION_LATENCY,
+      .part_bytes = part_bytes,
       .part_work =
           warps * BLOCK_INSTRUCTIONS + part_bytes / L2_WRITE_BYTES + part_bytes / L2_READ_BYTES};
   // A thread with few points waits for each step before the next.
@@ -304,6 +311,27 @@ static void keep_cheaper(const Algebra *a, TileCandidate *best, TileCandidate ot
   }
 }
 
+// If the best launch has this geometry, cuts its blocks short, provided that the even end pays for
+// their parts and that those stay in the L2. It then takes about as long, with far less depth.
+static void shorten_blocks(const TileCount *count, Formula filling, TileCandidate *best) {
+  const Algebra *a = count->sizes->algebra;
+  BlockRates rates = count->rates;
+  if (SHORT_WAVES * rates.resident * rates.part_bytes * NOMINAL_MULTIPROCESSORS > L2_BYTES) {
+    return;
+  }
+  Formula splits = formula_settle(a, formula_times(a, filling, SHORT_WAVES));
+  Formula load = formula_multiply(a, count->tiles, count->sizes->per_multiprocessor);
+  Formula each = formula_plus(a, formula_times(a, load, rates.part_work), rates.part_depth);
+  Formula price = formula_plus(a, formula_multiply(a, splits, each), ARRIVAL_LATENCY);
+  Formula saving = formula_times(a, formula_multiply(a, load, count->loop_work), EVEN_END_SAVING);
+  Value *repays =
+      both(a->builder, emit_at_most(a, price, saving), emit_at_most(a, splits, count->stages));
+  Value *is_best = eq(a->builder, best->geometry, count->number);
+  IF (a->builder, both(a->builder, is_best, repays), VAR(best->splits)) {
+    best->splits = emit_formula(a, round_down_count(a, splits));
+  }
+}
+
 static void try_geometry(const ContractionSizes *sizes, TileGeometry geometry, size_t number,
                          TileCandidate *best) {
   const Algebra *a = sizes->algebra;
@@ -320,10 +348,12 @@ static void try_geometry(const ContractionSizes *sizes, TileGeometry geometry, s
   Formula room = formula_times(a, sizes->multiprocessors, count.rates.resident);
   Value *has_room = emit_at_most(a, formula_times(a, count.tiles, 2), room);
   Value *is_slow = emit_at_most(a, sizes->least_split, formula_of(a, best->cycles));
+  Formula filling =
+      formula_settle(a, formula_divide(a, room, formula_plus(a, count.tiles, DBL_MIN)));
   IF (builder, both(builder, has_room, is_slow), CANDIDATE_VARS(*best)) {
-    Formula filling = formula_divide(a, room, formula_plus(a, count.tiles, DBL_MIN));
     keep_cheaper(a, best, with_split_sums(&count, filling), SPLIT_SAVING);
   }
+  shorten_blocks(&count, filling, best);
 }
 
 static bool is_thin(TileGeometry geometry, const Tiling *tiling, Side side) {

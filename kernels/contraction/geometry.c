@@ -49,6 +49,7 @@ static const ListedGeometry GEOMETRIES[] = {
      WITH_ROWS,
      0,
      16},                                                                      // 32 x 32
+    {{{16, 8, 1}, {4, 4, 1}, .slices = 2, .depth = 32}, WITH_ROWS, 0, 16},     // 64 x 32
     {{{1, 128, 1}, {1, 4, 1}, .slices = 1, .depth = 256}, WITHOUT_ROWS, 0, 4}, // 1 x 512
     {{{1, 8, 1}, {1, 4, 1}, .slices = 16, .depth = 256}, WITH_ROWS | WITHOUT_ROWS, WITHOUT_ROWS, 4},
 };
