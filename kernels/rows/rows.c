@@ -9,6 +9,7 @@
 //       ys = copy(transpose(made))
 #include "kernels/rows/rows.h"
 
+#include "kernels/common/reads.h"
 #include "kernels/common/small_rows.h"
 #include "kernels/copy/copy.h"
 #include "kernels/rows/staged.h"
@@ -133,9 +134,17 @@ static void place_rows(HostCode *host, Op *op, Algorithm algorithm, const Thread
   end_transpositions(host, others);
 }
 
+// Tiles, and reductions of columns, do not lay their lanes along the last axis of the space.
+static bool places_own_lanes(Arena *arena, const Op *segop) {
+  size_t rank = op_inputs(segop).count;
+  return op_has_flag(segop, FLAG_TILED) ||
+         (segop->code == OP_SEGREDUCE && rank > 1 &&
+          find_column_reads(arena, segop->regions.at[0], rank).count > 0);
+}
+
 void lower_with_rows(HostCode *host, Op *segop, Algorithm algorithm) {
   ThreadRows rows =
-      op_has_flag(segop, FLAG_TILED) ? (ThreadRows){0} : find_thread_rows(host->arena, segop);
+      places_own_lanes(host->arena, segop) ? (ThreadRows){0} : find_thread_rows(host->arena, segop);
   if (can_be_staged(segop, &rows) || rows.following.count > 0) {
     place_rows(host, segop, algorithm, &rows);
   } else {
