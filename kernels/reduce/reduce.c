@@ -36,6 +36,8 @@ enum {
   // Scalar loads need more in flight.
   MIN_SCALAR_ITEMS = 8,
   TILES_PER_BLOCK = 4,
+  // About what a thread spends on finishing its block.
+  FINISHING_WEIGHT = 256,
   // The most elements that a Stretch can have.
   MAX_SHARE = 1 << 30,
   // What it takes to share a segment more widely, and to combine the parts.
@@ -177,9 +179,23 @@ static Values reduce_segment_parts(Kernel *k, const Sharer *self, Pointers parts
   return block_reduce(combiner, own);
 }
 
+// How many blocks the device should have before any takes a second tile. One for each
+// multiprocessor will do for light tiles, and for segments that then need not be shared.
+static Host count_busy_blocks(HostCode *host, const Reduction *reduction, Blocking blocking) {
+  Host each = multiprocessors(host);
+  Host busy = mul(host, each, (BUSY_THREADS + blocking.threads - 1) / blocking.threads);
+  if (is_costly(reduction)) {
+    return mul(host, each, 2 * BUSY_THREADS / blocking.threads);
+  }
+  if (blocking.items * reduction->weight <= FINISHING_WEIGHT) {
+    return each;
+  }
+  return choose(host, le(host, reduction->segments, divide(host, each, 2)), busy, each);
+}
+
 // How many elements of a segment each block takes: whole tiles, or if they are costly, even parts.
 // Finishing costs a block as much as several light tiles do. So blocks take one tile each only
-// until every multiprocessor has one, or enough costly ones to keep it busy, then up to four, and
+// until every multiprocessor has one, or enough heavy ones to keep it busy, then up to four, and
 // only then is the rest of the device filled. A segment is not shared at all if one block is
 // through with it in the time that sharing takes.
 static Host choose_share(HostCode *host, const Reduction *reduction, Blocking blocking) {
@@ -187,8 +203,7 @@ static Host choose_share(HostCode *host, const Reduction *reduction, Blocking bl
   Host tiles = divide_up(host, max(host, reduction->length, 1), tile_size);
   Host segments = max(host, reduction->segments, 1);
   Host resident = resident_blocks(host, blocking.threads, "reduce.blocks");
-  size_t wanted = is_costly(reduction) ? 2 * BUSY_THREADS / blocking.threads : 1;
-  Host fewest = mul(host, multiprocessors(host), wanted);
+  Host fewest = count_busy_blocks(host, reduction, blocking);
   Host worthwhile = divide(host, mul(host, segments, tiles), TILES_PER_BLOCK);
   Host blocks = min(host, resident, max(host, fewest, worthwhile));
   Host sharers = max(host, divide(host, blocks, segments), 1);
