@@ -89,7 +89,8 @@ static void copy_batch(Kernel *k, const Team *team, Array to, Array from, Value 
 static void copy_by_elements(Kernel *k, const Team *team, Array to, Array from, Value *count) {
   Value *position = team->lane;
   size_t batch = from.is_read_only ? UNROLLED_ELEMENTS / 2 : 1;
-  if (from.is_read_only) {
+  // A block may have its multiprocessor to itself, and then waits even for shared memory.
+  if (from.is_read_only || !team->lanes) {
     FOR_WHOLE_STEPS (k, position, team->lane, count, mul(k, team->size, UNROLLED_ELEMENTS)) {
       copy_batch(k, team, to, from, position, NULL, UNROLLED_ELEMENTS);
     }

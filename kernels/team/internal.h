@@ -58,6 +58,9 @@ Value *allows_team_runs(Kernel *k, const Team *team, const Op *segop, const Team
 // Takes the run that starts at an i64 index, and adds its operands to the total.
 Values visit_run(Kernel *k, const Op *segop, const TeamRuns *runs, Combiner combiner, Value *first,
                  Values total);
+// Takes the elements at some i64 indices, with all their reads before any of their writes.
+Values visit_apart(Kernel *k, const Op *segop, const TeamRuns *runs, Combiner combiner,
+                   Values indices, Values total);
 
 // segops.c
 

@@ -198,3 +198,52 @@ Values visit_run(Kernel *k, const Op *segop, const TeamRuns *runs, Combiner comb
   }
   return total;
 }
+
+// Without runs, a read could not pass the write before it, which for all LLVM knows is to the same
+// place. So each element would wait for memory by itself.
+
+static Values read_element(Kernel *k, const TeamRuns *runs, Value *index) {
+  Values read = NO_VALUES;
+  for (size_t i = 0; i < runs->accesses.count; i++) {
+    const Op *access = runs->accesses.at[i];
+    if (access->code == OP_INDEX) {
+      Values at = accessed_indices(k, runs, access, index);
+      Pointer element = array_element(k->builder, accessed_array(k, access), at);
+      values_append(k->arena, &read, load_vector(k, element, 0, 1));
+    }
+  }
+  return read;
+}
+
+static Values finish_element(Kernel *k, const Op *segop, Value *index, Values read) {
+  const Region *body = segop->regions.at[0];
+  bind_scalar(k->lowering, body->parameters.at[0], index);
+  FOR_EACH_OP (op, body) {
+    if (op->code == OP_INDEX && !is_fixed_read(op, segop)) {
+      bind_scalar(k->lowering, op->results.at[0], values_take(&read, 1).at[0]);
+    } else {
+      lower_op(k->lowering, op);
+    }
+  }
+  Values yields = lowered_all(k, body->yields);
+  Values operands = values_take(&yields, op_group(segop, LABEL_INIT).count);
+  Values results = stored_results(segop);
+  for (size_t i = 0; i < results.count; i++) {
+    Pointer element = array_element(k->builder, lowered_array(k, results.at[i]), VALUES(index));
+    store_vector(k, element, 0, values_slice(yields, i, 1));
+  }
+  return operands;
+}
+
+Values visit_apart(Kernel *k, const Op *segop, const TeamRuns *runs, Combiner combiner,
+                   Values indices, Values total) {
+  Values *read = ARENA_ARRAY(k->arena, Values, indices.count);
+  for (size_t j = 0; j < indices.count; j++) {
+    read[j] = read_element(k, runs, indices.at[j]);
+  }
+  for (size_t j = 0; j < indices.count; j++) {
+    Values operands = finish_element(k, segop, indices.at[j], read[j]);
+    total = total.count > 0 ? combine(combiner, total, operands) : total;
+  }
+  return total;
+}

@@ -102,6 +102,22 @@ static Values visit(Kernel *k, const TeamSegop *segop, Value *position, Values t
   return total.count > 0 ? combine(segop->combiner, total, operands) : total;
 }
 
+// Visits a position and the next few that are `stride` apart.
+static Values visit_several(Kernel *k, const TeamSegop *segop, Value *position, Value *stride,
+                            Values total) {
+  TeamRuns runs = find_team_runs(k->arena, segop->op);
+  Values indices = NO_VALUES;
+  for (int64_t i = 0; i < UNROLLED_ELEMENTS; i++) {
+    Value *next = add(k, position, mul(k, stride, i));
+    if (runs.width > 1) {
+      VECTOR_PUSH(k->arena, &indices, segop->position == SCALAR_I32 ? widen(k, next) : next);
+    } else {
+      total = visit(k, segop, next, total);
+    }
+  }
+  return visit_apart(k, segop->op, &runs, segop->combiner, indices, total);
+}
+
 // Visits `first + ahead` and every `stride`th position from there to `end`, and gives their total.
 // Threads that differ only in `ahead` leave the unrolled loop together.
 static Values visit_strided(Kernel *k, const TeamSegop *segop, Value *first, Value *ahead,
@@ -111,9 +127,7 @@ static Values visit_strided(Kernel *k, const TeamSegop *segop, Value *first, Val
   if (region_weight(segop->op->regions.at[0]) <= MAX_UNROLLED_BODY_WEIGHT) {
     Value *step = mul(k, stride, UNROLLED_ELEMENTS);
     FOR_WHOLE_STEPS (k, position, ahead, end, step, VAR(total)) {
-      for (int64_t i = 0; i < UNROLLED_ELEMENTS; i++) {
-        total = visit(k, segop, add(k, position, mul(k, stride, i)), total);
-      }
+      total = visit_several(k, segop, position, stride, total);
     }
   }
   FOR_FROM (k, position, end, stride, VAR(total)) {
