@@ -146,7 +146,7 @@ StageEstimate estimate_stage(Estimator *estimator, const Op *segmap, const Threa
   Formula copying = formula_plus(a, formula_times(a, vectors, COPY_VECTOR_INSTRUCTIONS),
                                  load.arrays * COPY_START_INSTRUCTIONS);
   Formula price = formula_add(a, moved, formula_times(a, copying, BYTES_PER_INSTRUCTION));
-  Value *fits = emit_at_most(a, formula_number(a, MIN_STAGED_POINTS), fitting);
+  Value *fits = emit_at_most(a, formula_number(a, 1), fitting);
   stage.repays = emit_and(a->builder, fits, emit_at_most(a, price, load.strided));
 
   EffortMeter *meter = effort_meter(estimator, segmap);

@@ -6,8 +6,7 @@
 #include "ir/analysis/thread_rows.h"
 
 enum {
-  STAGE_THREADS = 128, // In a block.
-  MIN_STAGED_POINTS = 8,
+  STAGE_THREADS = 128,         // In a block.
   STAGE_VECTORS_IN_FLIGHT = 4, // For each thread that copies.
 };
 

@@ -21,6 +21,8 @@ enum {
   VECTORS_IN_FLIGHT = STAGE_VECTORS_IN_FLIGHT,
   UNROLLING = 4,
   BANK_BYTES = 4,
+  // The rows of this many points are whole vectors, unless their elements are bytes.
+  ALIGNED_POINTS = 8,
   // No stage has room for a row this long, so longer ones need not be counted.
   MAX_COUNTED_LENGTH = 1 << 20,
   // Left for the locks of private bins, and for the driver.
@@ -86,7 +88,8 @@ static Host rows_are_dense(HostCode *host, const ReadRows *read, Hosts space) {
 // The estimate does not know of padding. Whole warps of points leave no lanes idle.
 static Host count_points(HostCode *host, Host wanted, Host fitting) {
   Host points = min(host, wanted, fitting);
-  Host unit = choose(host, ge(host, points, WARP_SIZE), i64(host, WARP_SIZE), MIN_STAGED_POINTS);
+  Host unit = choose(host, ge(host, points, ALIGNED_POINTS), i64(host, ALIGNED_POINTS), 1);
+  unit = choose(host, ge(host, points, WARP_SIZE), i64(host, WARP_SIZE), unit);
   return bit_and(host, points, UNARY(host, OP_NEG, unit));
 }
 
