@@ -170,6 +170,13 @@ static void note_global_access(EffortMeter *meter, const Access *access, const V
   add_footprint(meter, array, bytes, access->is_written);
 }
 
+// A team that comes back to the same places finds them in the L2.
+static bool is_read_again(EffortMeter *meter, const Access *access, const Value *array) {
+  size_t followed = 0;
+  count_places(meter, access, &followed);
+  return op_is_team(meter->kernel) && followed > value_rank(array);
+}
+
 // What a thread waits for. A read that walks along the thread's own row finds most of its elements
 // in a sector that it has had already.
 static double read_latency(const Access *access, bool is_coalesced) {
@@ -230,6 +237,7 @@ static Effort measure_access(EffortMeter *meter, Access access, double *waiting)
             moving || gathering ? scattered_cycles(meter, array, gathering) : formula_number(a, 1);
       }
       latency = read_latency(&access, is_coalesced);
+      latency = latency > L2_LATENCY && is_read_again(meter, &access, array) ? L2_LATENCY : latency;
     }
     note_global_access(meter, &access, array);
     break;

@@ -94,6 +94,13 @@ static Cost copy_cost(CostWalk *walk, const Value *array) {
   return moving_cost(walk, formula_times(walk->algebra, estimate_bytes(walk->estimator, array), 2));
 }
 
+// A map or a scan nearly always comes to write its result straight into the window.
+static bool is_written_through(const Op *update) {
+  const Op *maker = op_value(update, LABEL_VALUE)->op;
+  return maker && maker->parent == update->parent &&
+         (maker->code == OP_SEGMAP || maker->code == OP_SEGSCAN);
+}
+
 // The host reads the total of a reduction of one segment, unless `defer` has put it in a cell.
 static bool is_awaited(const Op *segop) {
   bool gives_scalar = segop->results.count > 0 && !value_is_array(segop->results.at[0]);
@@ -127,7 +134,7 @@ Cost host_op_cost(CostWalk *walk, Op *op) {
   case OP_TOPK:
     return copy_cost(walk, op->operands.at[0]);
   case OP_UPDATE_VIEW:
-    return copy_cost(walk, op_value(op, LABEL_VALUE));
+    return is_written_through(op) ? (Cost){0} : copy_cost(walk, op_value(op, LABEL_VALUE));
   default:
     return (Cost){0};
   }
