@@ -1,10 +1,10 @@
-// A map that contributes to histograms. If their bins fit in shared memory, and get enough
-// contributions to repay it, each block keeps private copies there:
+// A map that contributes to histograms. If their bins fit in shared memory, and that is cheaper
+// (see atomics.c), each block keeps private copies there:
 //
 //   extern __shared__ T private[BINS][copies] = neutral;
 //   __syncthreads();
 //   for (stretch = the warp's first; stretch < n; stretch += those of all warps) {
-//     if (the body is heavy || copies < 8 && the stretch's first 32 keys have several repeats) {
+//     if (the body is heavy || collisions are dear && the first 32 keys have several repeats) {
 //       for (i in stretch) body(i), with contributions to one bin aggregated first;
 //     } else {
 //       for (i in stretch) body(i), which does atomicAdd(&private[key][lane % copies], x);
@@ -23,6 +23,7 @@
 #include "ir/walk.h"
 #include "kernels/common/collectives.h"
 #include "kernels/common/private_bins.h"
+#include "kernels/histogram/atomics.h"
 
 enum {
   // For a light body. Few, large blocks leave the fewest copies to merge.
@@ -33,6 +34,8 @@ enum {
   MIN_COPIES_TO_FILL = 8,
   // With this many copies, equal keys collide too seldom to look for them.
   MIN_COPIES_WITHOUT_SAMPLE = 8,
+  // Copies that spare the aggregating are worth this many times as much as others.
+  WORTH_OF_SPARING = 4,
   MAX_BYTES_IN_COPIES = 32 * 1024,
   // How many elements a lane takes on the strength of one sample.
   MAX_PER_SAMPLE = 128,
@@ -154,19 +157,48 @@ static void launch_global(HostCode *host, const HistogramMap *map) {
   }
 }
 
-// Each block needs one of the `affordable` copies, and some elements.
+static uint32_t private_block_size(HostCode *host, const HistogramMap *map) {
+  return map->is_light && !host->settings->block_size ? LARGE_BLOCK_SIZE : block_size(host);
+}
+
+// Each block needs some elements. Multiprocessors clear and merge their copies side by side, so
+// only blocks that share one need to be `affordable`.
 static Host choose_private_blocks(HostCode *host, const HistogramMap *map, uint32_t threads,
                                   Host affordable) {
   Host resident = resident_blocks(host, threads, "histogram.blocks");
   Host has_few_copies = lt(host, divide(host, affordable, MIN_COPIES_TO_FILL), resident);
   Host blocks = choose(host, has_few_copies, divide_up(host, resident, 2), resident);
-  return min(host, min(host, blocks, affordable), blocks_for(host, map, threads, map->sweep.items));
+  blocks = min(host, blocks, max(host, affordable, multiprocessors(host)));
+  return min(host, blocks, blocks_for(host, map, threads, map->sweep.items));
+}
+
+static bool has_atomics(const HistogramMap *map) {
+  for (size_t i = 0; i < map->handles.count; i++) {
+    if (!accumulator_has_atomics(map->handles.at[i]->op)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+// Shared memory has them only for 32-bit integers. Even a whole warp's equal keys then take their
+// turns in less time than aggregating would.
+static bool has_shared_atomics(const HistogramMap *map) {
+  for (size_t i = 0; i < map->handles.count; i++) {
+    Values neutral = op_group(map->handles.at[i]->op, LABEL_INIT);
+    for (size_t j = 0; j < neutral.count; j++) {
+      Scalar scalar = neutral.at[j]->type.scalar;
+      if (scalar != SCALAR_I32 && scalar != SCALAR_U32) {
+        return false;
+      }
+    }
+  }
+  return has_atomics(map);
 }
 
 // `axes` is how many leading axes make the segments that blocks stay within, or 0.
 static void launch_private(HostCode *host, const HistogramMap *map, size_t axes) {
-  uint32_t threads =
-      map->is_light && !host->settings->block_size ? LARGE_BLOCK_SIZE : block_size(host);
+  uint32_t threads = private_block_size(host, map);
   BinFootprint footprint = measure_histograms(host, map->handles, axes);
   Host affordable = affordable_copies(host, map->op, footprint);
   Host segments = product(host, hosts_slice(map->sweep.sizes, 0, axes));
@@ -174,7 +206,14 @@ static void launch_private(HostCode *host, const HistogramMap *map, size_t axes)
   Host sharers = max(host, divide(host, wanted, segments), 1);
   Host blocks = mul(host, segments, sharers);
   Host fitting = divide(host, MAX_BYTES_IN_COPIES, footprint.bytes);
-  Host copies = round_copies(host, min(host, fitting, divide(host, affordable, blocks)));
+  Host copies = divide(host, affordable, blocks);
+  if (!has_shared_atomics(map)) {
+    copies = max(host, copies,
+                 min(host, mul(host, copies, WORTH_OF_SPARING), MIN_COPIES_WITHOUT_SAMPLE));
+  }
+  copies = round_copies(host, min(host, fitting, copies));
+  Host may_collide =
+      has_shared_atomics(map) ? boolean(host, false) : lt(host, copies, MIN_COPIES_WITHOUT_SAMPLE);
 
   KERNEL (k, host, map->op, "histogram", threads, blocks) {
     Values segment = NO_VALUES;
@@ -186,24 +225,47 @@ static void launch_private(HostCode *host, const HistogramMap *map, size_t axes)
       map_put(&k->lowering->accumulators, handle, begin_private_bins(k, handle, copies, segment));
     }
     sync_block(k);
-    sweep_range(k, map, range, lt(host, copies, MIN_COPIES_WITHOUT_SAMPLE));
+    sweep_range(k, map, range, may_collide);
   }
 }
 
-// Whether a copy of a segment's bins fits, and the elements pay for one in each segment.
-static Host suits_private_bins(HostCode *host, const HistogramMap *map, size_t axes) {
-  BinFootprint footprint = measure_histograms(host, map->handles, axes);
-  Host segments = max(host, product(host, hosts_slice(map->sweep.sizes, 0, axes)), 1);
-  return both(host, ge(host, affordable_copies(host, map->op, footprint), segments),
-              le(host, footprint.bytes, room_for_bins(host, footprint)));
+static Host bins_fit(HostCode *host, BinFootprint footprint) {
+  return le(host, footprint.bytes, room_for_bins(host, footprint));
 }
 
+// Whether a contribution's last index is not the map's, so that neighbours go to unrelated bins.
+static bool is_scattered(Op *op, void *state) {
+  const HistogramMap *map = state;
+  if (op->code != OP_CONTRIBUTE || !values_contain(map->handles, op->operands.at[0])) {
+    return false;
+  }
+  Values indices = map->sweep.body->parameters;
+  Values bin = op_group(op, LABEL_AT);
+  return bin.count == 0 || bin.at[bin.count - 1] != indices.at[indices.count - 1];
+}
+
+static Host suits_private_bins(HostCode *host, HistogramMap *map) {
+  Hosts sizes = map->sweep.sizes;
+  BinFootprint footprint = measure_histograms(host, map->handles, 0);
+  Host row_length =
+      walk_region(map->sweep.body, is_scattered, map) ? i64(host, 1) : sizes.at[sizes.count - 1];
+  Contributions contributions = {product(host, sizes), footprint, row_length, has_atomics(map)};
+  Host blocks = choose_private_blocks(host, map, private_block_size(host, map),
+                                      affordable_copies(host, map->op, footprint));
+  return both(host, bins_fit(host, footprint), prefers_private_bins(host, contributions, blocks));
+}
+
+// Whether a copy of a segment's bins fits, and the elements pay for one in each segment.
 static Host suits_segments(HostCode *host, const HistogramMap *map, size_t axes) {
   if (axes == 0) {
     return boolean(host, false);
   }
   Host length = product(host, hosts_drop(map->sweep.sizes, axes));
-  return both(host, ge(host, length, MIN_SEGMENT_LENGTH), suits_private_bins(host, map, axes));
+  BinFootprint footprint = measure_histograms(host, map->handles, axes);
+  Host segments = max(host, product(host, hosts_slice(map->sweep.sizes, 0, axes)), 1);
+  Host pays = ge(host, affordable_copies(host, map->op, footprint), segments);
+  return both(host, ge(host, length, MIN_SEGMENT_LENGTH),
+              both(host, pays, bins_fit(host, footprint)));
 }
 
 typedef struct {
@@ -233,7 +295,7 @@ void lower_histograms(HostCode *host, Op *segmap, Sweep sweep, Values handles) {
   walk_region(sweep.body, narrow_segment_axes, &search);
   IF (host, suits_segments(host, &map, search.axes)) {
     launch_private(host, &map, search.axes);
-  } else IF (host, suits_private_bins(host, &map, 0)) {
+  } else IF (host, suits_private_bins(host, &map)) {
     launch_private(host, &map, 0);
   } else {
     launch_global(host, &map);
