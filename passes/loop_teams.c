@@ -18,6 +18,7 @@
 // however large it is. The others, and the bins of histograms, are in shared memory, as in any
 // team.
 #include "ir/analysis/costs.h"
+#include "ir/analysis/operators.h"
 #include "ir/analysis/segops.h"
 #include "ir/scalar.h"
 #include "ir/walk.h"
@@ -44,6 +45,16 @@ static bool is_beyond_team(Op *op, void *settings) {
          op_has_flag(op, SCHEDULE_FLAGS | FLAG_VERSIONS | FLAG_FALLBACK) || needs_host_library(op);
 }
 
+// Where keys repeat, a team would queue for a bin that is in global memory, or that takes a loop of
+// compare-and-swap, as a float does. The kernels of histograms avoid both.
+static bool may_queue_for_bins(Op *op, void *loop) {
+  if (op->code != OP_CONTRIBUTE || !op_is_inside_segop(op) ||
+      !op_operator(accumulator_scope(op->operands.at[0]))) {
+    return false;
+  }
+  return contribution_rounds(op) || !value_is_inside_op(op->operands.at[0], loop);
+}
+
 static bool changes_sizes(const Op *loop) {
   for (size_t i = 0; i < loop->results.count; i++) {
     if (!values_equal(loop->results.at[i]->type.sizes, loop_inits(loop).at[i]->type.sizes)) {
@@ -56,7 +67,8 @@ static bool changes_sizes(const Op *loop) {
 static bool suits_team(const Pass *pass, Op *op) {
   return op_is_loop(op) && !op_is_in_thread(op) && !is_marked_sequential(op) &&
          op_holds(op, is_launched) && !changes_sizes(op) &&
-         !walk_op(op, is_beyond_team, (void *)pass->settings);
+         !walk_op(op, is_beyond_team, (void *)pass->settings) &&
+         !walk_op(op, may_queue_for_bins, op);
 }
 
 static bool is_histogram_like(Op *op, void *array) {
