@@ -1,7 +1,8 @@
 // The team kernels, for a #[team] segmap. A *team* is the threads that run one of its points: a
 // block, or 1 to 32 lanes of a warp. All of them run the body's scalar code, with the same results.
 // They share the work of its segops and copies, and keep its arrays in shared memory. This version
-// of a nest can run only if those arrays fit.
+// of a nest can run only if those arrays fit, or if the schedule lets them *spill* to global
+// memory.
 //
 //   point = block * TEAMS_PER_BLOCK + thread / size;  lane = thread % size;
 //   if (point >= count) return;
@@ -14,12 +15,13 @@
 //   sync_team();
 //   for (i = lane; i < n; i += size) result[point][i] = a[i];
 //
-// This file has the two kernels, for parts of warps and for blocks. The `schedule` pass chooses
+// This file has the kernels, for parts of warps and for blocks. The `schedule` pass chooses
 // between them. executor.c has a team's statements, segops.c its maps, reductions and scans, runs.c
 // their vector accesses, and bounds.c what the host can tell of their sizes. carry.c finds where
 // loops keep their arrays.
 #include "kernels/team/team.h"
 
+#include "ir/analysis/segops.h"
 #include "ir/walk.h"
 #include "kernels/team/internal.h"
 
@@ -98,12 +100,64 @@ static TeamNeeds measure_team(HostCode *host, const Op *segmap, Host count) {
   return needs;
 }
 
+// Blocks whose arrays spill.
+
+static bool is_uneven_control(Op *op, void *segmap) {
+  bool is_uneven = op->code == OP_WHILE || ((op->code == OP_FOR || op->code == OP_IF) &&
+                                            value_is_inside_op(op->operands.at[0], segmap));
+  return is_uneven && op_contains_kernel(op);
+}
+
+bool team_can_spill(const Op *segmap) {
+  Values sizes = op_inputs(segmap);
+  bool is_alone = sizes.count == 1 && value_is_integer(sizes.at[0], 1);
+  return !is_alone && !op_has_flag(segmap, FLAG_TEAM_VERSION) &&
+         walk_region(segmap->regions.at[0], is_uneven_control, (void *)segmap);
+}
+
+static Host fits_shared_memory(HostCode *host, TeamNeeds needs) {
+  return le(host, needs.bytes, sub(host, shared_limit(host), needs.collective_bytes));
+}
+
+// The schedule's sizes may have been guesses, so the limit on memory is tested again.
+static Host may_spill(HostCode *host, const Op *segmap, TeamNeeds needs, Host count) {
+  Value *lanes = op_value(segmap, LABEL_LANES);
+  return lanes && team_can_spill(segmap) && !value_is_integer(needs.bytes.value, 0)
+             ? both(host, eq(host, lowered(host, lanes), LANES_OF_SPILLING_BLOCK),
+                    le(host, needs.bytes, divide(host, L2_BYTES, max(host, count, 1))))
+             : boolean(host, false);
+}
+
+static void launch_spilling_teams(HostCode *host, const Op *segmap, TeamNeeds needs, Host count) {
+  HostArray memory = host_allocate(host, SCALAR_U8, HOSTS(mul(host, count, needs.bytes)));
+  KERNEL (k, host, segmap, "spilling_team", block_size(host), count) {
+    Team team = {.lane = thread_id(k), .size = i32(k, k->threads)};
+    team.memory = advance(k, imported_pointer(k, memory), mul(k, block_id(k), needs.bytes));
+    run_point(k, team, block_id(k));
+  }
+  host_release(host, memory);
+}
+
+static void launch_block_teams(HostCode *host, const Op *segmap, TeamNeeds needs, Host count) {
+  Host spills = may_spill(host, segmap, needs, count);
+  IF (host, either(host, is_false(host, spills), fits_shared_memory(host, needs))) {
+    KERNEL (k, host, segmap, "block_team", block_size(host), count) {
+      run_block_team(k, needs.bytes);
+    }
+  } else {
+    if (!value_is_integer(spills.value, false)) {
+      launch_spilling_teams(host, segmap, needs, count);
+    }
+  }
+}
+
 // Parts of warps.
 
 // The lanes that the schedule asks for. With none, a team is a block.
 static Host wanted_lanes(HostCode *host, const Op *segmap) {
   Value *lanes = op_value(segmap, LABEL_LANES);
-  return lanes ? lowered(host, lanes) : i64(host, INT64_MAX);
+  Host wanted = lanes ? lowered(host, lanes) : i64(host, INT64_MAX);
+  return choose(host, eq(host, wanted, LANES_OF_SPILLING_BLOCK), INT64_MAX, wanted);
 }
 
 static Host suits_warps(HostCode *host, const Op *segmap, TeamNeeds needs) {
@@ -161,7 +215,7 @@ Host team_fits(HostCode *host, Op *segmap) {
     remark_team_dropped(host, segmap, needs.obstacle);
     return boolean(host, false);
   }
-  Host fits = le(host, needs.bytes, sub(host, shared_limit(host), needs.collective_bytes));
+  Host fits = either(host, fits_shared_memory(host, needs), may_spill(host, segmap, needs, count));
   fits = both(host, fits, lt(host, needs.work, MAX_TEAM_ELEMENTS));
   return both(host, fits, le(host, count, INT32_MAX));
 }
@@ -172,8 +226,6 @@ void lower_team(HostCode *host, Op *segmap) {
   IF (host, suits_warps(host, segmap, needs)) {
     launch_warp_teams(host, segmap, needs, count);
   } else {
-    KERNEL (k, host, segmap, "block_team", block_size(host), count) {
-      run_block_team(k, needs.bytes);
-    }
+    launch_block_teams(host, segmap, needs, count);
   }
 }

@@ -10,13 +10,18 @@ enum {
   THREADS_IN_WARP_TEAMS = 128,
   MAX_WARP_TEAMS_BYTES = 48 * 1024,
   LANES_PER_SEGMENT = 8, // Their f32 elements fill a sector.
+  // As the `lanes` of a team: it is a block, whose arrays may be in global memory.
+  LANES_OF_SPILLING_BLOCK = 0,
 };
 
 // Whether the body's yield at this position is a row that a segop makes only for that. It then goes
 // straight to global memory.
 bool team_writes_directly(const Region *body, size_t position);
-// Whether the arrays of a #[team] segmap fit the device's shared memory. It is the literal `false`
-// for one that teams can never run.
+// Whether it has a kernel with its arrays in global memory. That is worth its code only where the
+// nest would otherwise be flattened, at many launches for each step.
+bool team_can_spill(const Op *segmap);
+// Whether the arrays of a #[team] segmap fit the device's shared memory, or may spill. It is the
+// literal `false` for one that teams can never run.
 Host team_fits(HostCode *host, Op *segmap);
 // Only where that holds.
 void lower_team(HostCode *host, Op *segmap);

@@ -9,6 +9,7 @@
 //
 // Each level of a nest adds two copies of its body, so code grows linearly with the depth.
 #include "ir/analysis/segops.h"
+#include "ir/analysis/size_limits.h"
 #include "ir/walk.h"
 #include "passes/common/fallback.h"
 #include "passes/common/idioms.h"
@@ -18,7 +19,7 @@ static bool is_work_for_team(const Op *op) {
   return !op_is_ordering(op) && !is_marked_sequential(op) && parallel_sizes(op).count > 0;
 }
 
-// A team would keep a long segment to itself, where the flatten pass shares it out.
+// A team keeps a long segment to itself, where the flatten pass shares it out.
 static bool is_irregular_segop(Op *op, void *plan) {
   return op_is_segop(op) && !is_marked_sequential(op) && !are_invariant(plan, op_inputs(op));
 }
@@ -72,6 +73,15 @@ static bool is_in_kernel(const Builder *builder) {
   return outer && (op_is_segop(outer) || op_is_inside_segop(outer));
 }
 
+static bool is_irregular(const MapNest *nest, const Op *op) {
+  return walk_region(op->regions.at[0], is_irregular_segop, (void *)nest->plan);
+}
+
+// If the host knows how long a segment can be at most, it can tell what a team would take at worst.
+static bool is_within_limits(const MapNest *nest, const Op *op) {
+  return op == nest->plan->root && is_irregular_within_limits(nest->pass->scratch, op);
+}
+
 static bool has_versions(const MapNest *nest, const Op *op) {
   const Region *body = op->regions.at[0];
   Versions forced = nest->pass->settings->versions;
@@ -86,7 +96,7 @@ static bool has_versions(const MapNest *nest, const Op *op) {
     return true;
   }
   return (is_uneven || count_launches(nest->plan, body) > 1) &&
-         !walk_region(body, is_irregular_segop, (void *)nest->plan) &&
+         (!is_irregular(nest, op) || is_within_limits(nest, op)) &&
          !walk_region(body, is_hoisted_segop, (void *)nest->plan);
 }
 
@@ -143,8 +153,11 @@ static Values emit_team_or_flat(const MapNest *nest, MapNest *inner, const Op *o
   return version_end(inner, branch, emit_flat(nest, inner, op));
 }
 
+// The flatten pass gives an irregular nest its own, which it chooses by the real lengths.
 static bool has_thread_version(const MapNest *nest, const Op *op) {
-  return op->code == OP_SEGMAP && has_versions(nest, op) &&
+  bool is_left_to_flatten =
+      nest->pass->settings->versions == VERSIONS_ALL && is_irregular(nest, op);
+  return op->code == OP_SEGMAP && has_versions(nest, op) && !is_left_to_flatten &&
          !op_has_flag(op, FLAG_NO_THREAD_VERSION | FLAG_TEAM_VERSION);
 }
 

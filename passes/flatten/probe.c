@@ -17,6 +17,7 @@
 #include "passes/flatten/flatten.h"
 
 #include "ir/analysis/segops.h"
+#include "ir/analysis/size_limits.h"
 #include "ir/walk.h"
 #include "passes/common/dead.h"
 
@@ -294,6 +295,23 @@ static Value *emit_known_loads_fit(const Probe *probe, Value *limit) {
   return most ? emit_binary(builder, OP_LE, most, limit) : literal_bool(builder, true);
 }
 
+// Whether the loads fit even with every size at its limit, so that no probe need look.
+static Value *emit_limits_fit(const Probe *probe, Value *limit) {
+  Probe at_limits = *probe;
+  at_limits.loads = (Loads){0};
+  for (size_t i = 0; i < probe->loads.count; i++) {
+    Values factors = values_copy(probe->arena, probe->loads.at[i].factors);
+    for (size_t k = 0; k < factors.count; k++) {
+      factors.at[k] = emit_size_limit(probe->builder, probe->arena, probe->kernel, factors.at[k]);
+      if (!factors.at[k]) {
+        return literal_bool(probe->builder, false);
+      }
+    }
+    add_load(&at_limits, &at_limits.loads, (Load){factors, probe->loads.at[i].op});
+  }
+  return emit_known_loads_fit(&at_limits, limit);
+}
+
 // Adds the ops that the probe is there for to `roots`.
 static void insert_test(const Probe *probe, Load load, Value *most, Value *is_large, Ops *roots) {
   Builder builder = builder_before(probe->builder->module, earliest_place(probe, load));
@@ -386,9 +404,12 @@ Value *emit_work_is_small(Flattener *flattener, WorkQuery query) {
     return literal_bool(builder, false);
   }
   Value *limit = emit_limit(flattener, query.probed_limit);
-  Op *branch = if_begin(builder, emit_known_loads_fit(&probe, limit));
+  Value *is_certain = emit_limits_fit(&probe, limit);
+  Value *is_open = emit_binary(builder, OP_AND, emit_known_loads_fit(&probe, limit),
+                               emit_unary(builder, OP_NOT, is_certain));
+  Op *branch = if_begin(builder, is_open);
   if_else(builder, branch, VALUES(emit_probed_loads_fit(&probe, limit, false)));
-  return body_end(builder, VALUES(literal_bool(builder, false))).at[0];
+  return body_end(builder, VALUES(is_certain)).at[0];
 }
 
 // No check can end this test early, so it must not hold parallel work itself.

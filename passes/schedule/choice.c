@@ -1,6 +1,7 @@
 #include "passes/schedule/choice.h"
 
 #include "ir/analysis/segops.h"
+#include "ir/analysis/size_limits.h"
 #include "ir/walk.h"
 
 #include <string.h>
@@ -88,14 +89,37 @@ static void judge_version(const CostWalk *walk, const Op *choice, const Version 
     return;
   }
   TeamCosts costs = version->team_costs;
-  Value *values[] = {[TEAM_LANES] = costs.lanes, [TEAM_WIDTH] = costs.width};
+  Value *values[] = {
+      [TEAM_LANES] = costs.lanes, [TEAM_WIDTH] = costs.width, [TEAM_MAY_SPILL] = NULL};
   values[TEAM_WARPS_WIN] = emit_is_cheaper(estimator, costs.in_warps, version->best_of_rest);
   values[TEAM_BLOCKS_WIN] = emit_is_cheaper(estimator, costs.in_blocks, version->best_of_rest);
+  values[TEAM_MAY_SPILL] =
+      emit_binary(estimator->algebra.builder, OP_AND, costs.spills, values[TEAM_BLOCKS_WIN]);
   values[TEAM_WARPS_BEAT_BLOCKS] = emit_is_cheaper(estimator, costs.in_warps, costs.in_blocks);
   give_verdict(walk, choice, version->branch, (Values){values, COUNT_OF(values), 0});
 }
 
-Cost estimate_versions(const CostWalk *walk, VersionList versions) {
+static bool assume_limits_in_nest(Op *op, void *estimator) {
+  if (op_is_segop(op) && !op_is_inside_segop(op)) {
+    assume_size_limits(estimator, op);
+  }
+  return false;
+}
+
+// A team keeps a long segment to itself, and the host does not know the lengths. So the team at its
+// worst, with all segments as long as they can be, must beat the flattened code at its best.
+static CostWalk against_irregular_team(const CostWalk *walk, const Version *first) {
+  CostWalk wary = *walk;
+  if (first->team && is_irregular_within_limits(walk->algebra->arena, first->team)) {
+    walk_op(first->branch, assume_limits_in_nest, walk->estimator);
+    wary.flattens_nothing = true;
+  }
+  return wary;
+}
+
+Cost estimate_versions(const CostWalk *outer, VersionList versions) {
+  CostWalk wary = against_irregular_team(outer, &versions.at[0]);
+  const CostWalk *walk = &wary;
   Cost best = {0};
   for (size_t i = versions.count; i-- > 0;) {
     Version *version = &versions.at[i];

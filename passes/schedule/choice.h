@@ -35,6 +35,7 @@ enum {
   TEAM_WARPS_BEAT_BLOCKS,
   TEAM_LANES,
   TEAM_WIDTH,
+  TEAM_MAY_SPILL,
 };
 
 // verdicts.c

@@ -19,9 +19,10 @@ typedef struct {
   Estimator *estimator;
   const Algebra *algebra;
   const Settings *settings;
-  Map touched;        // The arrays that earlier launches have left in the L2, if they fit there.
-  bool is_in_loop;    // Then all have been touched before.
-  Verdicts *verdicts; // Those so far, or null if none are wanted.
+  Map touched;           // The arrays that earlier launches have left in the L2, if they fit there.
+  bool is_in_loop;       // Then all have been touched before.
+  Verdicts *verdicts;    // Those so far, or null if none are wanted.
+  bool flattens_nothing; // A flattened nest costs only its launches and waits.
 } CostWalk;
 
 // host.c
@@ -54,8 +55,9 @@ double estimate_registers(const Op *op);
 // team.c
 
 typedef struct {
-  Value *width; // The most elements that a team's threads could share at once.
-  Value *lanes; // How many a team should have, if it is part of a warp.
+  Value *width;  // The most elements that a team's threads could share at once.
+  Value *lanes;  // How many a team should have, if it is part of a warp.
+  Value *spills; // A bool: whether a block may keep its arrays in global memory.
   Cost in_warps;
   Cost in_blocks;
 } TeamCosts;

@@ -149,6 +149,7 @@ Cost kernel_cost(CostWalk *walk, const Op *segop) {
   if (op_has_flag(segop, FLAG_THREADS) || !region_holds(body, is_parallel_work)) {
     return cost;
   }
-  Cost flattened = flattened_cost(walk, meter, body, estimate_points(estimator, op_inputs(segop)));
-  return cheaper_cost(estimator, cost, flattened);
+  Formula segments =
+      walk->flattens_nothing ? (Formula){0} : estimate_points(estimator, op_inputs(segop));
+  return cheaper_cost(estimator, cost, flattened_cost(walk, meter, body, segments));
 }

@@ -12,6 +12,7 @@
 // costs.h has the costs of code, and ir/analysis/estimate.h the model of the device.
 #include "passes/schedule/choice.h"
 
+#include "kernels/team/team.h"
 #include "passes/passes.h"
 
 // Whether the count reaches a threshold, which by default it does if `is_wanted`.
@@ -35,8 +36,10 @@ static Value *emit_suits_warps(Builder *builder, const Settings *settings, Value
 static Value *schedule_team(Builder *builder, const Settings *settings, const Version *version,
                             Values verdict) {
   Value *in_warps = emit_suits_warps(builder, settings, verdict);
-  Value *lanes =
-      emit_select(builder, in_warps, verdict.at[TEAM_LANES], literal_i64(builder, INT64_MAX));
+  Value *block =
+      emit_select(builder, verdict.at[TEAM_MAY_SPILL],
+                  literal_i64(builder, LANES_OF_SPILLING_BLOCK), literal_i64(builder, INT64_MAX));
+  Value *lanes = emit_select(builder, in_warps, verdict.at[TEAM_LANES], block);
   op_add(builder->module, version->team, LABEL_LANES, VALUES(lanes));
   if (settings->versions != VERSIONS_ALL || op_has_flag(version->team, FLAG_TEAM_VERSION)) {
     return literal_bool(builder, true);

@@ -2,6 +2,7 @@
 // It follows the code that kernels/team/ makes.
 #include "passes/schedule/costs.h"
 
+#include "ir/analysis/aliases.h"
 #include "ir/analysis/costs.h"
 #include "ir/analysis/segops.h"
 #include "ir/walk.h"
@@ -18,6 +19,10 @@ enum {
   ELEMENTS_PER_VECTOR = 4,
   BANKS_PER_VECTOR = 4,
   REGISTERS_FOR_TEAM = 8,
+  // How many times longer a block's elements take if its arrays are in the L2, and if it has
+  // atomics there too.
+  SPILL_SLOWDOWN = 2,
+  SPILL_SLOWDOWN_WITH_ATOMICS = 4,
   // In instructions: what a thread spends on starting a segop, and on each of its rounds.
   SEGOP_SETUP = 12,
   ROUND_OVERHEAD = 2,
@@ -261,6 +266,7 @@ typedef struct {
   const Region *body;
   Formula bytes;
   Formula width;
+  bool can_spill;
 } TeamDemand;
 
 static void add_array(TeamDemand *demand, const Value *array) {
@@ -277,6 +283,13 @@ static void add_array(TeamDemand *demand, const Value *array) {
   }
 }
 
+// Whether the loop updates an array from outside the team, which must then be copied first.
+static bool updates_outer_array(const TeamDemand *demand, const Op *loop, size_t position) {
+  Value *first = loop_inits(loop).at[position];
+  return value_is_array(first) && loop_updates_in_place(loop, position) &&
+         !value_is_inside_op(viewed_array(first), demand->body->parent);
+}
+
 static void add_demand(TeamDemand *demand, const Region *region) {
   FOR_EACH_OP (op, region) {
     bool allocates =
@@ -285,6 +298,8 @@ static void add_demand(TeamDemand *demand, const Region *region) {
       if (allocates
               ? !is_made_in_place(op->results.at[i])
               : op_is_loop(op) && is_carried_by_copying(op, i) && !team_carries_where_made(op, i)) {
+        add_array(demand, op->results.at[i]);
+      } else if (demand->can_spill && op_is_loop(op) && updates_outer_array(demand, op, i)) {
         add_array(demand, op->results.at[i]);
       }
     }
@@ -355,8 +370,20 @@ static Cost warps_cost(const TeamModel *model, TeamEffort effort, LaunchShape la
 }
 
 // A warp that has no element of a segop passes it by.
-static Cost blocks_cost(const TeamModel *model, TeamEffort effort, LaunchShape launch) {
+static Cost blocks_cost(const TeamModel *model, TeamEffort effort, LaunchShape launch,
+                        Value *may_spill) {
   const Algebra *a = model->algebra;
+  Value *fits = emit_at_most(a, launch.shared_bytes, model->estimator->shared_bytes);
+  if (!value_is_integer(may_spill, false)) {
+    bool has_atomics = region_contains(model->meter->kernel->regions.at[0], OP_CONTRIBUTE);
+    double factor = has_atomics ? SPILL_SLOWDOWN_WITH_ATOMICS : SPILL_SLOWDOWN;
+    Formula slowdown = formula_select(a, fits, formula_number(a, 1), formula_number(a, factor));
+    effort.own.depth = formula_multiply(a, formula_settle(a, effort.own.depth), slowdown);
+    effort.all.access_cycles =
+        formula_multiply(a, formula_settle(a, effort.all.access_cycles), slowdown);
+    launch.shared_bytes = formula_select(a, fits, launch.shared_bytes, (Formula){0});
+    fits = emit_binary(a->builder, OP_OR, fits, may_spill);
+  }
   launch.threads = formula_constant(model->threads);
   double warps = launch.threads / WARP_SIZE;
   Effort block = effort_add(a, effort_repeated(a, effort.common, formula_number(a, warps)),
@@ -364,18 +391,27 @@ static Cost blocks_cost(const TeamModel *model, TeamEffort effort, LaunchShape l
   launch.instructions = block.instructions;
   launch.access_cycles = block.access_cycles;
   launch.depth = formula_add(a, effort.common.depth, effort.own.depth);
-  Value *fits = emit_at_most(a, launch.shared_bytes, model->estimator->shared_bytes);
   return provided_that(model->estimator, fits, launch_cost(model->estimator, launch));
+}
+
+// The arrays of all teams together must stay in the L2.
+static Value *emit_may_spill(const Algebra *a, TeamDemand demand, Formula count) {
+  return demand.can_spill && demand.bytes.count > 0
+             ? emit_at_most(a, formula_multiply(a, count, demand.bytes),
+                            formula_number(a, L2_BYTES))
+             : literal_bool(a->builder, false);
 }
 
 TeamCosts team_costs(CostWalk *walk, const Op *team) {
   Estimator *estimator = walk->estimator;
   const Algebra *a = walk->algebra;
   TeamDemand demand = {estimator, team->regions.at[0], .width = formula_number(a, 0)};
+  demand.can_spill = walk->settings->versions == VERSIONS_ALL && team_can_spill(team);
   add_demand(&demand, demand.body);
   Formula count = estimate_points(estimator, op_inputs(team));
   TeamCosts costs = {.width = emit_cast(a->builder, emit_formula(a, demand.width), SCALAR_I64)};
   costs.lanes = emit_lanes(estimator, demand, count);
+  costs.spills = emit_may_spill(a, demand, count);
 
   EffortMeter *meter = effort_meter(estimator, team);
   uint32_t threads = walk->settings->block_size ? walk->settings->block_size : DEFAULT_BLOCK_SIZE;
@@ -395,7 +431,8 @@ TeamCosts team_costs(CostWalk *walk, const Op *team) {
   launch.traffic = formula_add(a, launch.traffic, memory);
   Value *can_run = literal_bool(a->builder, meter->heap_arrays == 0);
   costs.in_warps = provided_that(estimator, can_run, warps_cost(&warps, in_warps, launch));
-  costs.in_blocks = provided_that(estimator, can_run, blocks_cost(&blocks, in_blocks, launch));
+  costs.in_blocks =
+      provided_that(estimator, can_run, blocks_cost(&blocks, in_blocks, launch, costs.spills));
   costs.in_warps.memory = costs.in_blocks.memory = memory;
   return costs;
 }
