@@ -290,16 +290,18 @@ static bool updates_outer_array(const TeamDemand *demand, const Op *loop, size_t
          !value_is_inside_op(viewed_array(first), demand->body->parent);
 }
 
+static bool carries_own_array(const TeamDemand *demand, const Op *loop, size_t position) {
+  return (is_carried_by_copying(loop, position) && !team_carries_where_made(loop, position)) ||
+         (demand->can_spill && updates_outer_array(demand, loop, position));
+}
+
 static void add_demand(TeamDemand *demand, const Region *region) {
   FOR_EACH_OP (op, region) {
     bool allocates =
         op_is_segop(op) || op->code == OP_COPY || op->code == OP_SCRATCH || op->code == OP_ARRAY;
     for (size_t i = 0; i < op->results.count; i++) {
-      if (allocates
-              ? !is_made_in_place(op->results.at[i])
-              : op_is_loop(op) && is_carried_by_copying(op, i) && !team_carries_where_made(op, i)) {
-        add_array(demand, op->results.at[i]);
-      } else if (demand->can_spill && op_is_loop(op) && updates_outer_array(demand, op, i)) {
+      if (allocates ? !is_made_in_place(op->results.at[i])
+                    : op_is_loop(op) && carries_own_array(demand, op, i)) {
         add_array(demand, op->results.at[i]);
       }
     }
