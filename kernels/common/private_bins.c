@@ -134,10 +134,9 @@ static void merge_at_end(Kernel *k, PrivateBins bins) {
   VECTOR_PUSH(k->arena, all, bins);
 }
 
-Accumulator *begin_private_bins(Kernel *k, Value *handle, Host copies, Values segment) {
+// The bins have their segment, their sizes and their real accumulator.
+static Accumulator *begin_copies(Kernel *k, Value *handle, PrivateBins bins, Host copies) {
   HostCode *host = k->host;
-  PrivateBins bins = {segment, bin_sizes(host, handle, segment.count),
-                      .real = accumulator_of(k->lowering, handle)};
   Host count = product(host, bins.sizes);
   Host slots = mul(host, count, copies);
   bins.neutral = imported_all(k, lowered_all(host, op_group(handle->op, LABEL_INIT)));
@@ -153,6 +152,30 @@ Accumulator *begin_private_bins(Kernel *k, Value *handle, Host copies, Values se
   }
   merge_at_end(k, bins);
   return own;
+}
+
+Accumulator *begin_private_bins(Kernel *k, Value *handle, Host copies, Values segment) {
+  PrivateBins bins = {segment, bin_sizes(k->host, handle, segment.count),
+                      .real = accumulator_of(k->lowering, handle)};
+  return begin_copies(k, handle, bins, copies);
+}
+
+Accumulator *begin_private_slab(Kernel *k, Value *handle, Value *first, Host length) {
+  const Accumulator *whole = accumulator_of(k->lowering, handle);
+  size_t count = op_inputs(handle->op).count;
+  Accumulator *slab = ARENA_NEW(k->arena, Accumulator);
+  *slab = *whole;
+  slab->first_bin = first;
+  slab->destinations = ARENA_ARRAY(k->arena, Array, count);
+  for (size_t i = 0; i < count; i++) {
+    Array array = whole->destinations[i];
+    array.address = array_element(k->builder, array, VALUES(first)).address;
+    array.sizes = values_repeat(k->arena, min(k, sub(k, array.sizes.at[0], first), length), 1);
+    slab->destinations[i] = array;
+  }
+  PrivateBins bins = {.real = slab};
+  VECTOR_PUSH(k->arena, &bins.sizes, length);
+  return begin_copies(k, handle, bins, i64(k->host, 1));
 }
 
 BinFootprint measure_histograms(HostCode *host, Values handles, size_t segment_axes) {

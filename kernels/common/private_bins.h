@@ -33,5 +33,8 @@ Host round_copies(HostCode *host, Host most);
 // Gives the block copies of the bins whose leading indices are `segment`, and returns this lane's.
 // They are ready after a barrier. With no copies it takes no memory.
 Accumulator *begin_private_bins(Kernel *k, Value *handle, Host copies, Values segment);
+// The same with one copy of a *slab*: `length` bins of a vector, from `first` on. Contributions to
+// the others are dropped.
+Accumulator *begin_private_slab(Kernel *k, Value *handle, Value *first, Host length);
 
 #endif

@@ -11,6 +11,9 @@
 static const double ELEMENT_CYCLES = 0.6;
 static const double BIN_CYCLES = 0.3;
 static const double SECTOR_CYCLES = 4.4;
+// Those for an element and for a bin of a slab, whose atomics are the fastest.
+static const double SLAB_ELEMENT_CYCLES = 0.3;
+static const double SLAB_BIN_CYCLES = 0.18;
 // The cycles for which an atomic on a sector holds its line.
 static const double TURN_CYCLES = 5.8;
 // The share of all atomics that is expected on the busiest line, once warps have merged equal keys.
@@ -75,4 +78,17 @@ Host prefers_private_bins(HostCode *host, Contributions contributions, Host bloc
   double turn_cycles = contributions.has_atomics ? TURN_CYCLES : L2_LATENCY;
   Formula privately = private_cycles(&model, formula_of(a, max(host, blocks, 1).value));
   return as_host(emit_at_most(a, privately, global_cycles(&model, turn_cycles)));
+}
+
+// Slabs read every element several times, so they must win even if no key is common.
+Host prefers_slabs(HostCode *host, Host sharers, Host slabs, Host elements, Host slab_length) {
+  Estimator *estimator = estimator_on_host(host->builder, host->arena, NULL);
+  const Algebra *a = &estimator->algebra;
+  Formula all = formula_of(a, elements.value);
+  Formula own = formula_divide(a, all, formula_of(a, sharers.value));
+  Formula each = formula_add(a, formula_times(a, own, SLAB_ELEMENT_CYCLES),
+                             formula_times(a, formula_of(a, slab_length.value), SLAB_BIN_CYCLES));
+  Formula global = formula_multiply(a, formula_times(a, all, ELEMENT_CYCLES + SECTOR_CYCLES),
+                                    estimator->per_multiprocessor);
+  return both(host, le(host, slabs, multiprocessors(host)), as_host(emit_at_most(a, each, global)));
 }

@@ -14,5 +14,7 @@ typedef struct {
 } Contributions;
 
 Host prefers_private_bins(HostCode *host, Contributions contributions, Host blocks);
+// For 32-bit integers, where `sharers` blocks go through all the elements for each slab of bins.
+Host prefers_slabs(HostCode *host, Host sharers, Host slabs, Host elements, Host slab_length);
 
 #endif

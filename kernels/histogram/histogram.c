@@ -14,6 +14,9 @@
 //   for (bin = threadIdx.x; bin < BINS; bin += blockDim.x)
 //     atomicAdd(&bins[bin], private[bin][0] + ... + private[bin][copies - 1]);
 //
+// Bins that do not fit may be cut into *slabs* that do. The blocks of each slab go through all the
+// elements, and drop the contributions to other slabs.
+//
 // Otherwise the kernel is just the loop, and contributions go straight to global memory.
 //
 // If the leading axes of the map are those of the bins, and the segments that they make are long,
@@ -268,6 +271,53 @@ static Host suits_segments(HostCode *host, const HistogramMap *map, size_t axes)
               both(host, pays, bins_fit(host, footprint)));
 }
 
+// Slabs.
+
+static bool is_other_effect(Op *op, void *handle) {
+  return op->code == OP_PUT || (op->code == OP_CONTRIBUTE && op->operands.at[0] != handle);
+}
+
+// The body runs once for each slab, so it must do little, and nothing but contribute.
+static bool allows_slabs(const HistogramMap *map) {
+  Value *handle = map->handles.at[0];
+  return map->is_light && map->op->results.count == 0 && has_shared_atomics(map) &&
+         value_rank(handle->op->operands.at[0]) == 1 &&
+         !walk_region(map->sweep.body, is_other_effect, handle);
+}
+
+static void launch_slabs(HostCode *host, const HistogramMap *map, Host slabs, Host length,
+                         Host sharers) {
+  KERNEL (k, host, map->op, "histogram_slabs", private_block_size(host, map),
+          mul(host, slabs, sharers)) {
+    Values at = indices_at(k, HOSTS(sharers, slabs), block_id(k));
+    Value *handle = map->handles.at[0];
+    map_put(&k->lowering->accumulators, handle,
+            begin_private_slab(k, handle, mul(k, at.at[1], length), length));
+    sync_block(k);
+    HistogramRange range = {NULL, product(host, map->sweep.sizes), sharers,
+                            add(k, mul(k, at.at[0], k->threads), widen(k, thread_id(k)))};
+    sweep_range(k, map, range, boolean(host, false));
+  }
+}
+
+static void launch_slabs_or_global(HostCode *host, const HistogramMap *map) {
+  BinFootprint footprint = measure_histograms(host, map->handles, 0);
+  // Each value's copy is rounded up to a vector.
+  size_t values = op_inputs(map->handles.at[0]->op).count;
+  Host room = sub(host, room_for_bins(host, footprint), 2 * values * VECTOR_BYTES);
+  Host slabs = divide_up(host, footprint.bytes, room);
+  Host length = divide_up(host, footprint.bins, slabs);
+  Host sharers = max(host, divide(host, multiprocessors(host), slabs), 1);
+  Host is_cheaper = prefers_slabs(host, sharers, slabs, product(host, map->sweep.sizes), length);
+  IF (host, both(host, gt(host, slabs, 1), is_cheaper)) {
+    launch_slabs(host, map, slabs, length, sharers);
+  } else {
+    launch_global(host, map);
+  }
+}
+
+// The choice.
+
 typedef struct {
   const HistogramMap *map;
   size_t axes; // How many of the map's indices every contribution so far begins with.
@@ -297,6 +347,8 @@ void lower_histograms(HostCode *host, Op *segmap, Sweep sweep, Values handles) {
     launch_private(host, &map, search.axes);
   } else IF (host, suits_private_bins(host, &map)) {
     launch_private(host, &map, 0);
+  } else if (allows_slabs(&map)) {
+    launch_slabs_or_global(host, &map);
   } else {
     launch_global(host, &map);
   }

@@ -246,6 +246,10 @@ void lower_contribute(Kernel *k, Op *contribute) {
   Accumulator *accumulator = accumulator_of(k->lowering, contribute->operands.at[0]);
   Values indices = lowered_all(k, op_group(contribute, LABEL_AT));
   Values values = op_group(contribute, LABEL_VALUES);
+  if (accumulator->first_bin) {
+    indices = values_copy(k->arena, indices);
+    indices.at[0] = sub(k, indices.at[0], accumulator->first_bin);
+  }
   if (accumulator->aggregation) {
     aggregate_contribution(k, accumulator, indices, lowered_all(k, values));
   } else if (!accumulator->is_shared || !k->lowering->skips_contributions) {

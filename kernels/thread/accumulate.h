@@ -14,6 +14,7 @@ struct Accumulator {
   Pointer locks;      // Which the bins of a shared one have in common, once it needs them.
   int64_t lock_count; // A power of two.
   Array bin_locks;    // In their place in a team: one for each bin.
+  Value *first_bin;   // If not null, its destinations are only a slab, which starts at this index.
   WarpAggregation *aggregation; // While equal keys are looked for or merged.
   // If not null, whether contributions go to the block's private bins instead.
   Value *prefers_private;
