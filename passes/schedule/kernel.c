@@ -26,12 +26,14 @@ typedef struct {
   double instructions; // For each point.
   double depth;        // For each block.
   double launches;
+  double
+      steps; // How often a block applies the operator, one after another, to combine its threads.
 } Overhead;
 
-static const Overhead MAP_OVERHEAD = {1, 0, 1};
-static const Overhead REDUCE_OVERHEAD = {4, 1200, 1};
-static const Overhead SCAN_OVERHEAD = {14, 5000, 1};
-static const Overhead RAGGED_OVERHEAD = {RAGGED_INSTRUCTIONS, RAGGED_DEPTH, 2};
+static const Overhead MAP_OVERHEAD = {1, 0, 1, 0};
+static const Overhead REDUCE_OVERHEAD = {4, 1200, 1, 8};
+static const Overhead SCAN_OVERHEAD = {14, 7000, 1, 24};
+static const Overhead RAGGED_OVERHEAD = {RAGGED_INSTRUCTIONS, RAGGED_DEPTH, 2, 0};
 
 double estimate_registers(const Op *op) {
   return region_weight(op->regions.at[0]) > MAX_LIGHT_WEIGHT ? HEAVY_REGISTERS : LIGHT_REGISTERS;
@@ -86,6 +88,8 @@ static Cost segop_cost(CostWalk *walk, EffortMeter *meter, const Op *segop, Form
   each = effort_add(a, each, effort_of_allocations(meter));
   each.instructions = formula_plus(a, each.instructions, overhead.instructions);
   each.depth = formula_plus(a, each.depth, overhead.depth / items);
+  Formula step = effort_of_operator(meter, segop).depth;
+  each.depth = formula_add(a, each.depth, formula_times(a, step, overhead.steps / items));
   Formula points = formula_multiply(a, outer, estimate_points(walk->estimator, op_inputs(segop)));
   Cost cost =
       spread_cost(walk, points, items, each, take_traffic(walk, meter), estimate_registers(segop));
