@@ -23,7 +23,7 @@
 
 enum {
   UNROLLED_ROWS = 8,
-  // If a row has work for this many threads, a band is just one warp, which gives the most bands.
+  // If a row has work for this many threads, a band is a whole number of warps.
   MIN_THREADS_FOR_WARP_BANDS = 4 * WARP_SIZE,
   BANDS_PER_ROUND = 8,
   // Of the totals that a thread keeps in registers.
@@ -58,11 +58,23 @@ static bool unrolls_rows(size_t weight, size_t width) {
   return weight * width * UNROLLED_ROWS <= MAX_UNROLLED_WEIGHT / 4;
 }
 
+// A band of a wide matrix is one warp, unless the device is full with fewer bands and there are too
+// few rows to give each a round of loads.
+static Host wide_band_size(HostCode *host, const Reduction *reduction, Host per_row) {
+  uint32_t threads = reduction->blocking.threads;
+  Host resident = mul(host, resident_blocks(host, threads, "reduce.blocks"), threads);
+  Host bands =
+      max(host, divide_up(host, resident, per_row), divide(host, reduction->length, UNROLLED_ROWS));
+  Host warps = divide_up(host, i64(host, threads / WARP_SIZE), bands);
+  return mul(host, max(host, warps, 1), WARP_SIZE);
+}
+
 static ColumnLayout choose_layout(HostCode *host, const Reduction *reduction, size_t width) {
   uint32_t threads = reduction->blocking.threads;
   Host per_row = max(host, divide(host, reduction->segments, width), 1);
   Host is_wide = ge(host, per_row, MIN_THREADS_FOR_WARP_BANDS);
-  Host band_size = choose(host, is_wide, WARP_SIZE, min(host, per_row, threads));
+  Host band_size =
+      choose(host, is_wide, wide_band_size(host, reduction, per_row), min(host, per_row, threads));
   Host bands = divide(host, threads, band_size);
   Host strips = divide_up(host, per_row, band_size);
   Host length = max(host, reduction->length, 1);
