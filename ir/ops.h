@@ -227,7 +227,7 @@ typedef enum {
 // kernel. The sizes of whatever a body yields are defined outside the op.
 //   segmap(n...) |i...| { yield x... }
 //       If it is a #[team] one, `lanes: t` gives a team up to t threads of a warp, or beyond 32 a
-//       block.
+//       block. With 0 it is a block whose arrays are in global memory.
 //   segreduce(n...; init: e...) |i...| { yield operands..., x... } |a..., b...| { operator }
 //       gives the reductions, whose shape lacks the last axis, then the arrays of x.
 //       On either, if it is #[tiled], `tiles: geometry, splits, groups` is a TileChoice.
