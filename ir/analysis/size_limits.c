@@ -79,10 +79,10 @@ typedef struct {
   Arena *arena;
   const Op *kernel;
   Values sizes;
-} SizeSearch;
+} LimitSearch;
 
 static bool note_varying_sizes(Op *op, void *state) {
-  SizeSearch *search = state;
+  LimitSearch *search = state;
   Values sizes = op_is_segop(op) ? op_inputs(op) : NO_VALUES;
   for (size_t i = 0; i < sizes.count; i++) {
     if (value_is_inside_op(sizes.at[i], search->kernel) &&
@@ -94,7 +94,7 @@ static bool note_varying_sizes(Op *op, void *state) {
 }
 
 static Values varying_sizes(Arena *arena, const Op *kernel) {
-  SizeSearch search = {arena, kernel, NO_VALUES};
+  LimitSearch search = {arena, kernel, NO_VALUES};
   walk_region(kernel->regions.at[0], note_varying_sizes, &search);
   return search.sizes;
 }

@@ -25,7 +25,7 @@ typedef VECTOR(Version) VersionList;
 // The versions that start with this op, which are none unless it is such a branch.
 VersionList list_versions(Arena *arena, Op *op);
 // Each starts as the walk stands. Returns the least cost.
-Cost estimate_versions(const CostWalk *walk, VersionList versions);
+Cost estimate_versions(const CostWalk *outer, VersionList versions);
 
 // The verdict on a version is whether it beats those after it. That on a team has these values, and
 // that on a #[tiled] op has its `tiles`.
