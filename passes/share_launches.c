@@ -157,12 +157,7 @@ static void emit_group(Rewriter *rewriter, Ops members) {
   region_begin(builder, op_begin(builder, OP_TOGETHER, NO_VALUES));
   if_else(builder, branch, body_end(builder, clone_members(rewriter, members)));
   Values results = body_end(builder, clone_members(rewriter, members));
-  for (size_t i = 0; i < members.count; i++) {
-    Values own = values_take(&results, members.at[i]->results.count);
-    inherit_names(own, members.at[i]->results);
-    rewrite_bind_all(rewriter, members.at[i]->results, own);
-    rewrite_bind_emitted(rewriter, members.at[i], previous);
-  }
+  bind_members(rewriter, members, results, previous);
 }
 
 // The last member of a group stands for them all.

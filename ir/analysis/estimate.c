@@ -30,8 +30,6 @@ static Estimator *estimator_new(Builder *builder, Arena *arena, Value *multiproc
                            .typical.arena = arena,
                            .clamped.arena = arena};
   const Algebra *a = &estimator->algebra;
-  estimator->device[0] = multiprocessors;
-  estimator->device[1] = shared_limit;
   estimator->multiprocessors = formula_of(a, multiprocessors);
   estimator->per_multiprocessor =
       formula_divide(a, formula_number(a, 1), estimator->multiprocessors);

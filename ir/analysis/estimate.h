@@ -52,7 +52,6 @@ typedef struct {
   const Rewriter *rewriter;
 
   // For typical.c.
-  Value *device[2]; // Its multiprocessors and its limit of shared memory.
   const Op *subject;
   bool is_in_function;
   Values arguments; // For that function.

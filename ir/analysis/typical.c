@@ -165,17 +165,14 @@ static Ends work_out(Estimator *estimator, Value *scalar, size_t chain) {
     Value *limit = find_ends(estimator, counter_limit(scalar), chain + 1).at[1];
     return ends_below(estimator->algebra.builder, limit);
   }
+  // Other passes' choices by cost ask about the device too.
   if (value_defined_by(scalar, OP_MULTIPROCESSORS) || value_defined_by(scalar, OP_SHARED_LIMIT)) {
     return steady(ask_device(estimator, scalar->op->code));
   }
   if (scalar->op && opcode_is_scalar(scalar->op->code)) {
     return ends_of_result(estimator, scalar->op, chain);
   }
-  // Other passes' choices by cost ask about the device too.
   const Op *op = scalar->op;
-  if (op && (op->code == OP_MULTIPROCESSORS || op->code == OP_SHARED_LIMIT)) {
-    return steady(estimator->device[op->code == OP_SHARED_LIMIT]);
-  }
   Value *source = op && op->code == OP_TUNING ? op->operands.at[0] : first_source(scalar);
   return source ? as_guess(find_ends(estimator, source, chain + 1)) : (Ends){0};
 }

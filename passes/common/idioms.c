@@ -96,6 +96,15 @@ void clone_guard_if(Rewriter *rewriter, const Op *guard, Value *applies) {
   op_end(rewriter->builder, clone);
 }
 
+void bind_members(Rewriter *rewriter, Ops members, Values results, const Op *previous) {
+  for (size_t i = 0; i < members.count; i++) {
+    Values own = values_take(&results, members.at[i]->results.count);
+    inherit_names(own, members.at[i]->results);
+    rewrite_bind_all(rewriter, members.at[i]->results, own);
+    rewrite_bind_emitted(rewriter, members.at[i], previous);
+  }
+}
+
 Op *segop_begin_like(Builder *builder, const Op *model, Values space, Values inits) {
   Op *op = op_begin(builder, model->code, space);
   op->attributes = model->attributes;

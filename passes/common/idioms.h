@@ -33,6 +33,8 @@ Value *emit_zeros(Builder *builder, Scalar scalar, Values shape);
 Values if_end_or_scratch(Builder *builder, Values arrays);
 // Clones an assert or a check, so that it can fail only where `applies` holds.
 void clone_guard_if(Rewriter *rewriter, const Op *guard, Value *applies);
+// For code, emitted after `previous`, that stands for several ops and gives their results in turn.
+void bind_members(Rewriter *rewriter, Ops members, Values results, const Op *previous);
 // An op of the same kind and attributes as `model`, over a new space, with the cursor in its body.
 Op *segop_begin_like(Builder *builder, const Op *model, Values space, Values inits);
 // Ends a segreduce or a segscan. A segscan first gets a last region that yields all it is given.

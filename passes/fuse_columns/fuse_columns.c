@@ -74,12 +74,7 @@ static void emit_crossing(Rewriter *rewriter, const Crossing *crossing) {
   if (crossing->allows_strips) {
     results = body_end(builder, results);
   }
-  for (size_t i = 0; i < members.count; i++) {
-    Values own = values_take(&results, members.at[i]->results.count);
-    inherit_names(own, members.at[i]->results);
-    rewrite_bind_all(rewriter, members.at[i]->results, own);
-    rewrite_bind_emitted(rewriter, members.at[i], previous);
-  }
+  bind_members(rewriter, members, results, previous);
 }
 
 // Rewrites a region's ops, where the first member of a crossing stands for them all.
