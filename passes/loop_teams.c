@@ -7,7 +7,7 @@
 //         lender = #[lent] open(out0)
 //         result = open(scratch)
 //         #[team] segmap(1) {
-//           s, out = for(t; init: s0, take(lender)) { ... }
+//           s, out = for(t; init: copy(s0), take(lender)) { ... }
 //           put(lender; value: out)
 //           (contribute each element of s to result)
 //         }
@@ -110,15 +110,19 @@ static Window all_of(Builder *builder, const Value *lender) {
   return window_of_row(builder, lender->op->operands.at[0], NO_VALUES);
 }
 
-// Clones the loop into the team, where it starts from the arrays that are lent.
+// Clones the loop into the team. It starts from the arrays that are lent, and from the others as
+// the team has loaded them, so it may update any of them in place.
 static Values clone_loop(Rewriter *rewriter, const Op *loop, Values handles) {
   Builder *builder = rewriter->builder;
   RewriteHook hook = rewriter->hook;
   rewriter->hook = NULL;
   Op *clone = clone_op_begin(rewriter, loop);
+  Values inits = loop_inits(clone);
   for (size_t i = 0; i < handles.count; i++) {
     if (is_lender(handles.at[i])) {
-      loop_inits(clone).at[i] = emit_take(builder, handles.at[i], all_of(builder, handles.at[i]));
+      inits.at[i] = emit_take(builder, handles.at[i], all_of(builder, handles.at[i]));
+    } else if (handles.at[i]) {
+      inits.at[i] = emit_unary(builder, OP_COPY, inits.at[i]);
     }
   }
   for (size_t i = 0; i < loop->regions.count; i++) {

@@ -26,7 +26,8 @@ static bool count_uses(Op *op, void *uses) {
 
 bool team_carries_where_made(const Op *loop, size_t position) {
   const Value *first = loop_inits(loop).at[position];
-  if (!first->op || !op_is_segop(first->op) || first->op->parent != loop->parent ||
+  bool is_made = first->op && (op_is_segop(first->op) || first->op->code == OP_COPY);
+  if (!is_made || first->op->parent != loop->parent ||
       !values_equal(first->type.sizes, loop->results.at[position]->type.sizes)) {
     return false;
   }
