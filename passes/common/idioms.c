@@ -130,6 +130,15 @@ Value *emit_threshold(Builder *builder, const Op *op, const char *version, Value
   return emit_binary(builder, OP_GE, count, least);
 }
 
+Value *emit_always_or_never(Builder *builder, Value *is_wanted) {
+  return emit_select(builder, is_wanted, literal_i64(builder, 0), literal_i64(builder, INT64_MAX));
+}
+
+Value *emit_reaches(Builder *builder, Value *count, const char *name, Value *is_wanted) {
+  Value *least = emit_tuning(builder, name, emit_always_or_never(builder, is_wanted));
+  return emit_binary(builder, OP_GE, count, least);
+}
+
 Value *emit_bit_count(Builder *builder, Value *number) {
   return emit_sub(builder, literal_i64(builder, 64), emit_unary(builder, OP_CLZ, number));
 }

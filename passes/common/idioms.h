@@ -44,5 +44,9 @@ Value *emit_bit_count(Builder *builder, Value *number);
 // Whether `count` reaches a tuning value that is named after the op, such as map_3_9.team_from.
 Value *emit_threshold(Builder *builder, const Op *op, const char *version, Value *count,
                       int64_t fallback);
+// A threshold that every count reaches if `is_wanted`, and otherwise none.
+Value *emit_always_or_never(Builder *builder, Value *is_wanted);
+// Whether `count` reaches the tuning value of this name, which by default it does if `is_wanted`.
+Value *emit_reaches(Builder *builder, Value *count, const char *name, Value *is_wanted);
 
 #endif

@@ -59,8 +59,7 @@ Value *emit_segments_for_threads(Rewriter *rewriter, const Op *scan, AxisOrder s
                        estimate_size(estimator, shape.length)};
   Cost by_threads = cost_by_threads(estimator, scan, sizes);
   Cost by_tiles = column_scan_cost(estimator, scan, sizes);
-  return emit_select(builder, emit_is_cheaper(estimator, by_threads, by_tiles),
-                     literal_i64(builder, 0), literal_i64(builder, INT64_MAX));
+  return emit_always_or_never(builder, emit_is_cheaper(estimator, by_threads, by_tiles));
 }
 
 // Takes the new scan's indices from the front of a region's parameters, and gives that point's

@@ -70,10 +70,8 @@ static Value *emit_prefers_sorting(const Contributor *contributor) {
     Cost chunks = cost_of_chunks(contributor, estimator, emit_contributions_per_point(contributor));
     is_cheaper = emit_is_cheaper(estimator, sorting, chunks);
   }
-  Value *fallback =
-      emit_select(builder, is_cheaper, literal_i64(builder, 0), literal_i64(builder, INT64_MAX));
-  Value *least = emit_tuning(builder, "histogram.sort_from", fallback);
-  return emit_binary(builder, OP_GE, emit_product(builder, contributor->bin_sizes), least);
+  Value *bins = emit_product(builder, contributor->bin_sizes);
+  return emit_reaches(builder, bins, "histogram.sort_from", is_cheaper);
 }
 
 static void accumulate_in_order(Pass *pass, Contributor *contributor) {

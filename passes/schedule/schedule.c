@@ -13,14 +13,8 @@
 #include "passes/schedule/choice.h"
 
 #include "kernels/team/team.h"
+#include "passes/common/idioms.h"
 #include "passes/passes.h"
-
-// Whether the count reaches a threshold, which by default it does if `is_wanted`.
-static Value *emit_reaches(Builder *builder, Value *count, const char *name, Value *is_wanted) {
-  Value *fallback =
-      emit_select(builder, is_wanted, literal_i64(builder, 0), literal_i64(builder, INT64_MAX));
-  return emit_binary(builder, OP_GE, count, emit_tuning(builder, name, fallback));
-}
 
 static Value *emit_suits_warps(Builder *builder, const Settings *settings, Values verdict) {
   if (settings->versions != VERSIONS_ALL) {
