@@ -69,7 +69,8 @@ Value *team_overwrites_carried(const Value *result) {
   while (position < body->yields.count && body->yields.at[position] != result) {
     position++;
   }
-  if (!value_is_array(result) || !op_is_loop(body->parent) || position == body->yields.count) {
+  bool is_in_loop = body->parent && op_is_loop(body->parent);
+  if (!value_is_array(result) || !is_in_loop || position == body->yields.count) {
     return NULL;
   }
   Value *carried = loop_carried(body).at[position];
