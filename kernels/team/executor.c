@@ -149,7 +149,7 @@ static void share_accumulator(Kernel *k, Team *team, Accumulator *accumulator) {
   const Op *open = accumulator->open;
   const Region *operator_region = op_operator(open);
   accumulator->is_shared = true;
-  accumulator->is_in_block = !team->has_loans;
+  accumulator->is_in_block = !team->has_loans && !team->spills;
   for (size_t i = 0; i < op_inputs(open).count; i++) {
     accumulator->destinations[i].is_contended = !operator_region;
     // Compare-and-swap would take the whole word, part of which may be past the array's end.

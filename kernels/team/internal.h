@@ -29,6 +29,7 @@ typedef struct {
   Map bounds;          // From scalars of the segop level, once they have been asked for.
   size_t bounds_depth; // How many of those are being looked for.
   bool has_loans;      // Some arrays that it updates are lent to it, and so in global memory.
+  bool spills;         // All its arrays are in global memory.
   TeamNeeds needs;
 } Team;
 

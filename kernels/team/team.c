@@ -131,7 +131,7 @@ static Host may_spill(HostCode *host, const Op *segmap, TeamNeeds needs, Host co
 static void launch_spilling_teams(HostCode *host, const Op *segmap, TeamNeeds needs, Host count) {
   HostArray memory = host_allocate(host, SCALAR_U8, HOSTS(mul(host, count, needs.bytes)));
   KERNEL (k, host, segmap, "spilling_team", block_size(host), count) {
-    Team team = {.lane = thread_id(k), .size = i32(k, k->threads)};
+    Team team = {.lane = thread_id(k), .size = i32(k, k->threads), .spills = true};
     team.memory = advance(k, imported_pointer(k, memory), mul(k, block_id(k), needs.bytes));
     run_point(k, team, block_id(k));
   }
