@@ -218,12 +218,14 @@ static void prune_operands(const Liveness *liveness, Op *op, Values witnesses) {
   Label label = op->code == OP_WHILE ? LABEL_NONE : LABEL_INIT;
   Values fixed = op->code == OP_WHILE ? NO_VALUES : op_inputs(op);
   Values kept = surviving(liveness, &module->arena, op_group(op, label), 0, witnesses);
+  Values tiles = op_group(op, LABEL_TILES);
   op->operands = NO_VALUES;
   for (size_t i = 0; i <= MAX_LABELS; i++) {
     op->group_ends[i] = 0;
   }
   op_add(module, op, LABEL_NONE, fixed);
   op_add(module, op, label, kept);
+  op_add(module, op, LABEL_TILES, tiles);
 }
 
 // A reduction or a scan that has lost its operator is a map, and so is a filter without its flags.
