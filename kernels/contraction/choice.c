@@ -23,7 +23,8 @@ enum {
   RUN_CELL_INSTRUCTIONS = 2, // For a cell that is part of a vector, and for one that is not.
   LONE_CELL_INSTRUCTIONS = 6,
   POINT_INSTRUCTIONS = 5,
-  AGREEING_INSTRUCTIONS = 40, // For the block to find out whether a thread has failed.
+  AGREEING_INSTRUCTIONS = 40,  // For the block to find out whether a thread has failed.
+  BRANCHING_INSTRUCTIONS = 30, // A math function that is this long has branches.
 };
 
 // Cycles.
@@ -101,6 +102,17 @@ static double item_passes(TileGeometry geometry, const Staged *staged) {
   return greater(bytes * lanes * slices / PASS_BYTES, bytes / LANE_PASS_BYTES);
 }
 
+// The instructions of a step that a thread's points cannot overlap.
+static double serial_instructions(const Tiling *tiling) {
+  double count = 0;
+  for (size_t i = 0; i < tiling->steps.count; i++) {
+    double own =
+        op_calls_library(tiling->steps.at[i]) ? count_instructions(tiling->steps.at[i]) : 0;
+    count += own >= BRANCHING_INSTRUCTIONS ? own : 0;
+  }
+  return count;
+}
+
 static BlockRates rate_block(TileGeometry geometry, const Tiling *tiling) {
   double points = (double)thread_points(geometry);
   double step = points * (double)step_weight(tiling);
@@ -135,8 +147,8 @@ static BlockRates rate_block(TileGeometry geometry, const Tiling *tiling) {
       .part_work =
           warps * BLOCK_INSTRUCTIONS + part_bytes / L2_WRITE_BYTES + part_bytes / L2_READ_BYTES};
   // A thread with few points waits for each step before the next.
-  double steps = greater(step, INSTRUCTION_LATENCY * (double)step_weight(tiling)) *
-                 (double)geometry.depth / slices;
+  double chain = greater((double)step_weight(tiling), points * serial_instructions(tiling));
+  double steps = greater(step, INSTRUCTION_LATENCY * chain) * (double)geometry.depth / slices;
   rates.stage_depth = greater(steps, DRAM_LATENCY) + copying + STAGE_LATENCY;
   double resident =
       lesser(TILE_REGISTERS / (lesser(registers, UINT8_MAX) * threads),

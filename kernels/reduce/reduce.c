@@ -321,11 +321,21 @@ static void reduce_packed_or_by_blocks(HostCode *host, const Reduction *reductio
   }
 }
 
+// What patient_elements gives for a thread that has a segment to itself. It has few elements in
+// flight unless the segment lies in one piece, and allows the vectors that the sweep would like.
+static Host patient_alone(HostCode *host, const Reduction *reduction) {
+  const Sweep *sweep = &reduction->sweep;
+  Host has_many =
+      boolean(host, find_digits_of_multiple(host->arena, reduction->op).list.count == 1);
+  if (sweep_width(host->arena, sweep) > 1) {
+    has_many = both(host, has_many, sweep_takes_runs(host, sweep));
+  }
+  return choose(host, has_many, i64(host, patient_elements(reduction, OWN_SEGMENT_ITEMS)),
+                patient_elements(reduction, SINGLE_ROUNDS));
+}
+
 static void reduce_light_rows(HostCode *host, const Reduction *reduction) {
-  bool has_digits = find_digits_of_multiple(host->arena, reduction->op).list.count > 1;
-  size_t own_items = has_digits ? SINGLE_ROUNDS : OWN_SEGMENT_ITEMS;
-  Host one_suffices =
-      lanes_suffice(host, reduction, 1, i64(host, patient_elements(reduction, own_items)));
+  Host one_suffices = lanes_suffice(host, reduction, 1, patient_alone(host, reduction));
   Host suits_windows =
       lanes_suffice(host, reduction, 1, i64(host, patient_elements(reduction, WINDOW_ITEMS)));
   IF (host, both(host, suits_windows, segments_are_windows(host, reduction))) {
