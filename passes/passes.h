@@ -15,6 +15,7 @@ void pass_desugar(Pass *pass, Function *function);
 void pass_simplify(Pass *pass, Function *function);
 void pass_avoid_copies(Pass *pass, Function *function);
 void pass_fuse(Pass *pass, Function *function);
+void pass_uncover(Pass *pass, Function *function);
 void pass_join(Pass *pass, Function *function);
 void pass_interchange(Pass *pass, Function *function);
 void pass_expand_operators(Pass *pass, Function *function);

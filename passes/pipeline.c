@@ -22,6 +22,7 @@ static const PassInfo PASSES[] = {
     {"simplify", pass_simplify, SEGOP | KERNEL, false, "fold, share, hoist and remove dead code"},
     {"avoid-copies", pass_avoid_copies, SEGOP, false, "delay updates, and drop needless copies"},
     {"fuse", pass_fuse, SEGOP, false, "merge producers, consumers and siblings"},
+    {"uncover", pass_uncover, SEGOP, false, "bring products out of flat indices and branches"},
     {"join", pass_join, SEGOP, false, "give reductions over several axes one form"},
     {"interchange", pass_interchange, SEGOP, false,
      "turn an operator that maps into a map of operators"},
@@ -63,6 +64,7 @@ static const char *const DEFAULT_PIPELINE[] = {
     "simplify",
     "avoid-copies",
     "fuse",
+    "uncover",
     "simplify",
     "join",
     // From nests to flat kernels.

@@ -15,10 +15,10 @@
 // round takes one axis off the operands, so the rounds end. An operator that is not a map may have
 // parts that are, which split.c takes apart.
 //
-// A `for` loop whose body is such a map goes inside it too, if it cannot run on the host and the
-// map holds a reduction. Each element then keeps its own total, and tiles can share the loop. The
-// other interchanges of a map with loops and branches depend on what is invariant in a nest, and
-// are in extract/distribute.c.
+// A `for` loop whose body is such a map goes inside it too: if it cannot run on the host and the
+// map holds a reduction, or if the map only combines a row with what each step reads. Each element
+// then keeps its own total, and tiles can share the loop. The other interchanges of a map with
+// loops and branches depend on what is invariant in a nest, and are in extract/distribute.c.
 #include "ir/analysis/segops.h"
 #include "ir/guards.h"
 #include "ir/walk.h"
@@ -371,9 +371,38 @@ static bool follows_index(const Value *value, size_t steps_left) {
   return false;
 }
 
-static bool is_uneven_loop_of_maps(Op *op, void *arena) {
+static bool is_uneven_with_reduction(const Op *loop) {
+  return follows_index(loop->operands.at[0], MAX_COUNT_STEPS) &&
+         region_holds(loop_body(loop), is_large_reduction);
+}
+
+static bool reads_at_counter(Op *op, void *counter) {
+  return op->code == OP_INDEX && values_contain(op->operands, counter);
+}
+
+static bool is_not_long_map(const Op *op) {
+  return op_is_kernel(op) && (op->code != OP_SEGMAP || is_tiny_segop(op));
+}
+
+// Whether the loop only maps over the long rows of a matrix, and reads other elements in each step,
+// as in a product that adds up the rows of one operand. The host's math functions must stay there,
+// since the device's give other bits.
+static bool sweeps_rows(const Op *loop) {
+  const Region *body = loop_body(loop);
+  bool is_nested = op_is_inside_segop(loop);
+  FOR_EACH_OP (op, body) {
+    if (!is_nested && (op_calls_library(op) || op->callee)) {
+      return false;
+    }
+  }
+  return (is_nested || value_rank(loop->results.at[0]) > 1) &&
+         !region_holds(body, is_not_long_map) &&
+         walk_region(body, reads_at_counter, body->parameters.at[0]);
+}
+
+static bool is_loop_of_maps(Op *op, void *arena) {
   if (op->code != OP_FOR || op->results.count == 0 || is_marked_sequential(op) ||
-      op_is_in_operator(op) || !follows_index(op->operands.at[0], MAX_COUNT_STEPS)) {
+      op_is_in_operator(op) || !(is_uneven_with_reduction(op) || sweeps_rows(op))) {
     return false;
   }
   const Region *body = loop_body(op);
@@ -391,8 +420,7 @@ static bool is_uneven_loop_of_maps(Op *op, void *arena) {
       return false;
     }
   }
-  return is_elementwise(arena, op) && region_holds(body, is_large_reduction) &&
-         !region_holds(body, op_uses_accumulator);
+  return is_elementwise(arena, op) && !region_holds(body, op_uses_accumulator);
 }
 
 // What is beside the body's maps never runs if there are no rows. So then its checks run alone.
@@ -434,7 +462,7 @@ static void interchange_loop(Rewriter *rewriter, const Op *loop) {
 }
 
 static bool can_interchange(Op *op, void *arena) {
-  return has_map_as_operator(op, arena) || is_uneven_loop_of_maps(op, arena);
+  return has_map_as_operator(op, arena) || is_loop_of_maps(op, arena);
 }
 
 static bool interchange_op(Rewriter *rewriter, Op *op) {
@@ -455,7 +483,7 @@ static bool interchange_op(Rewriter *rewriter, Op *op) {
     spread_contribution(rewriter, op);
     return true;
   }
-  if (is_uneven_loop_of_maps(op, pass->scratch)) {
+  if (is_loop_of_maps(op, pass->scratch)) {
     pass_remark(pass, REMARK_DONE, op->attributes.location,
                 "its body is a map, so each element goes round the loop on its own");
     interchange_loop(rewriter, op);
