@@ -36,9 +36,46 @@ static bool has_uneven_control(const Distribution *plan, const Region *body) {
   return false;
 }
 
+// Whether the op reads, along a reduction, what other points of the nest read too.
+static bool is_shared_read(Op *op, void *state) {
+  const Op *reduction = state;
+  Values own = reduction->regions.at[0]->parameters;
+  if (op->code != OP_INDEX || !values_contain_any(op->operands, own)) {
+    return false;
+  }
+  for (const Op *map = reduction->parent->parent; map; map = map->parent->parent) {
+    Values indices = op_is_segop(map) ? map->regions.at[0]->parameters : NO_VALUES;
+    for (size_t i = 0; i < indices.count; i++) {
+      if (!values_contain(op->operands, indices.at[i])) {
+        return true;
+      }
+    }
+  }
+  return false;
+}
+
+// Whether scalar code around a reduction takes a launch of its own, as the root of a sum does. That
+// around a product is left to its tiles.
+static bool has_launch_for_scalars(const Distribution *plan, const Region *region) {
+  Op *reduction = (Op *)region_plan(plan, region)->last_distributed;
+  if (!reduction || reduction->code != OP_SEGREDUCE ||
+      walk_op(reduction, is_shared_read, reduction)) {
+    return false;
+  }
+  FOR_EACH_OP (op, region) {
+    bool is_per_point = has_role(plan, op, ROLE_SEQUENTIAL) || has_role(plan, op, ROLE_REPEATED);
+    for (size_t i = 0; is_per_point && i < op->results.count; i++) {
+      if (is_stored(plan, op->results.at[i]) || values_contain(region->yields, op->results.at[i])) {
+        return true;
+      }
+    }
+  }
+  return false;
+}
+
 // Roughly how many launches the distributed region has, where a loop counts for two.
 static size_t count_launches(const Distribution *plan, const Region *region) {
-  size_t count = loops_over_own_arrays(plan, region);
+  size_t count = loops_over_own_arrays(plan, region) || has_launch_for_scalars(plan, region);
   FOR_EACH_OP (op, region) {
     const OpPlan *planned = op_plan(plan, op);
     if (planned->role != ROLE_DISTRIBUTED || !planned->is_worthwhile) {
