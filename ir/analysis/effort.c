@@ -342,12 +342,25 @@ Effort effort_of_iteration(EffortMeter *meter, const Op *segop) {
   return effort_add(algebra_of(meter), each, plain_effort(meter, 1, 0, 0));
 }
 
+// A team that opens an accumulator keeps it in arrays of its own, which its `close` gives.
+static Values contributed_arrays(const EffortMeter *meter, const Op *open) {
+  bool is_teams_own =
+      op_is_team(meter->kernel) && value_is_inside_op(open->results.at[0], meter->kernel);
+  for (const Op *op = open; is_teams_own && op; op = op->next) {
+    if (op->code == OP_CLOSE && accumulator_scope(op->operands.at[0]) == open) {
+      return op->results;
+    }
+  }
+  return op_inputs(open);
+}
+
 static Effort measure_contribution(EffortMeter *meter, const Op *op, double *waiting) {
   const Algebra *a = algebra_of(meter);
   const Op *open = accumulator_scope(op->operands.at[0]);
   Effort effort = plain_effort(meter, BRANCHING, 0, 0);
-  for (size_t i = 0; i < op_inputs(open).count; i++) {
-    Access access = access_at(meter, op, open->operands.at[i], op_group(op, LABEL_AT));
+  Values arrays = contributed_arrays(meter, open);
+  for (size_t i = 0; i < arrays.count; i++) {
+    Access access = access_at(meter, op, arrays.at[i], op_group(op, LABEL_AT));
     access.elements =
         estimate_points(meter->estimator, op_group(op, LABEL_VALUES).at[i]->type.sizes);
     Effort each = measure_access(meter, access, waiting);

@@ -5,7 +5,7 @@
 
 enum {
   // The most ops that are followed back from a size. Each may lead to two.
-  MAX_CHAIN = 10
+  MAX_CHAIN = 12
 };
 
 static bool is_natural(const Value *value, int chain) {
@@ -34,55 +34,121 @@ static bool is_natural(const Value *value, int chain) {
   }
 }
 
-// Adds to `terms` values from outside the kernel, the greatest of which the size does not exceed.
-// Returns false if there are none such.
-static bool find_limit(Arena *arena, const Op *kernel, Value *size, Values *terms, int chain) {
-  if (!value_is_inside_op(size, kernel)) {
-    VECTOR_PUSH(arena, terms, size);
+typedef struct {
+  Arena *arena;
+  const Op *kernel;
+  Value *wanted;  // The only value that may be a term. If it is null, any outside the kernel may.
+  Values terms;   // The size does not exceed the greatest of these.
+  Values assumed; // What the loops on the way give. Their bodies may pass these on.
+} LimitSearch;
+
+// The loop or branch that gives or carries the value, or the array of which it is a size.
+static const Op *decider_of(const Value *value) {
+  const Value *binder = value_binder(value);
+  const Op *op = binder->op ? binder->op : binder->region->parent;
+  return !counter_limit(value) && (op_is_loop(op) || op->code == OP_IF) ? op : NULL;
+}
+
+// The value's counterpart among some that correspond to that op's results.
+static Value *counterpart(const Value *value, Values values) {
+  const Value *binder = value_binder(value);
+  Value *other = values.at[binder->op ? binder->position : carried_position(binder)];
+  return value == binder ? other : value_size(other, value->position);
+}
+
+static bool find_limit(LimitSearch *search, Value *size, int chain);
+
+static bool find_limits(LimitSearch *search, Value *first, Value *second, int chain) {
+  return find_limit(search, first, chain + 1) && find_limit(search, second, chain + 1);
+}
+
+static bool find_decided_limit(LimitSearch *search, const Op *decider, Value *size, int chain) {
+  if (decider->code == OP_IF) {
+    return find_limits(search, counterpart(size, decider->regions.at[0]->yields),
+                       counterpart(size, decider->regions.at[1]->yields), chain);
+  }
+  Value *result = counterpart(size, decider->results);
+  if (values_contain(search->assumed, result)) {
     return true;
   }
-  if (counter_limit(size)) {
-    return find_limit(arena, kernel, counter_limit(size), terms, chain + 1);
-  }
-  if (!size->op || !opcode_is_scalar(size->op->code) || chain > MAX_CHAIN) {
-    return false;
-  }
-  Value *const *operands = size->op->operands.at;
-  size_t count = terms->count;
-  switch (size->op->code) {
+  VECTOR_PUSH(search->arena, &search->assumed, result);
+  bool is_found = find_limits(search, counterpart(size, loop_inits(decider)),
+                              counterpart(size, loop_body(decider)->yields), chain);
+  search->assumed.count--;
+  return is_found;
+}
+
+static bool find_computed_limit(LimitSearch *search, const Op *op, int chain) {
+  Value *const *operands = op->operands.at;
+  size_t count = search->terms.count;
+  switch (op->code) {
   case OP_MIN:
-    if (find_limit(arena, kernel, operands[1], terms, chain + 1)) {
+    if (find_limit(search, operands[1], chain + 1)) {
       return true;
     }
-    terms->count = count;
-    return find_limit(arena, kernel, operands[0], terms, chain + 1);
+    search->terms.count = count;
+    return find_limit(search, operands[0], chain + 1);
   case OP_MAX:
-    return find_limit(arena, kernel, operands[0], terms, chain + 1) &&
-           find_limit(arena, kernel, operands[1], terms, chain + 1);
+    return find_limits(search, operands[0], operands[1], chain);
   case OP_SELECT:
-    return find_limit(arena, kernel, operands[1], terms, chain + 1) &&
-           find_limit(arena, kernel, operands[2], terms, chain + 1);
+    return find_limits(search, operands[1], operands[2], chain);
   case OP_SUB:
   case OP_DIV:
   case OP_FLOOR_DIV:
   case OP_SHR:
-    return is_natural(operands[1], 0) && find_limit(arena, kernel, operands[0], terms, chain + 1);
+    return is_natural(operands[1], 0) && find_limit(search, operands[0], chain + 1);
   case OP_REM:
   case OP_MOD:
-    return is_natural(operands[1], 0) && find_limit(arena, kernel, operands[1], terms, chain + 1);
+    return is_natural(operands[1], 0) && find_limit(search, operands[1], chain + 1);
   default:
     return false;
   }
+}
+
+// Adds the size's terms. Returns false if it has none.
+static bool find_limit(LimitSearch *search, Value *size, int chain) {
+  bool is_inside = value_is_inside_op(size, search->kernel);
+  if (search->wanted ? size == search->wanted || value_is_integer(size, 0) : !is_inside) {
+    VECTOR_PUSH(search->arena, &search->terms, size);
+    return true;
+  }
+  if (chain > MAX_CHAIN) {
+    return false;
+  }
+  if (size->op && opcode_is_scalar(size->op->code)) {
+    return find_computed_limit(search, size->op, chain);
+  }
+  if (is_inside && counter_limit(size)) {
+    return find_limit(search, counter_limit(size), chain + 1);
+  }
+  return is_inside && decider_of(size) && find_decided_limit(search, decider_of(size), size, chain);
+}
+
+// Values from outside the kernel, the greatest of which the size does not exceed. There may be
+// none.
+static Values limit_terms(Arena *arena, const Op *kernel, Value *size) {
+  LimitSearch search = {.arena = arena, .kernel = kernel};
+  return find_limit(&search, size, 0) ? search.terms : NO_VALUES;
+}
+
+bool is_limited_by(Arena *arena, const Op *kernel, Value *size, Value *limit) {
+  return find_limit(&(LimitSearch){arena, kernel, .wanted = limit}, size, 0);
+}
+
+Value *first_size_if_greatest(Arena *arena, const Op *kernel, Value *size) {
+  const Op *loop = value_is_inside_op(size, kernel) ? decider_of(size) : NULL;
+  Value *first = loop && op_is_loop(loop) ? counterpart(size, loop_inits(loop)) : NULL;
+  return first && is_limited_by(arena, kernel, size, first) ? first : NULL;
 }
 
 typedef struct {
   Arena *arena;
   const Op *kernel;
   Values sizes;
-} LimitSearch;
+} VaryingSizes;
 
 static bool note_varying_sizes(Op *op, void *state) {
-  LimitSearch *search = state;
+  VaryingSizes *search = state;
   Values sizes = op_is_segop(op) ? op_inputs(op) : NO_VALUES;
   for (size_t i = 0; i < sizes.count; i++) {
     if (value_is_inside_op(sizes.at[i], search->kernel) &&
@@ -94,7 +160,7 @@ static bool note_varying_sizes(Op *op, void *state) {
 }
 
 static Values varying_sizes(Arena *arena, const Op *kernel) {
-  LimitSearch search = {arena, kernel, NO_VALUES};
+  VaryingSizes search = {arena, kernel, NO_VALUES};
   walk_region(kernel->regions.at[0], note_varying_sizes, &search);
   return search.sizes;
 }
@@ -120,9 +186,8 @@ static bool depend_on_point(Arena *arena, const Op *kernel, Values pending) {
 
 bool is_irregular_within_limits(Arena *arena, const Op *kernel) {
   Values sizes = varying_sizes(arena, kernel);
-  Values terms = NO_VALUES;
   for (size_t i = 0; i < sizes.count; i++) {
-    if (!find_limit(arena, kernel, sizes.at[i], &terms, 0)) {
+    if (limit_terms(arena, kernel, sizes.at[i]).count == 0) {
       return false;
     }
   }
@@ -130,8 +195,8 @@ bool is_irregular_within_limits(Arena *arena, const Op *kernel) {
 }
 
 Value *emit_size_limit(Builder *builder, Arena *arena, const Op *kernel, Value *size) {
-  Values terms = NO_VALUES;
-  if (!find_limit(arena, kernel, size, &terms, 0)) {
+  Values terms = limit_terms(arena, kernel, size);
+  if (terms.count == 0) {
     return NULL;
   }
   Value *most = terms.at[0];
@@ -141,7 +206,7 @@ Value *emit_size_limit(Builder *builder, Arena *arena, const Op *kernel, Value *
   return most;
 }
 
-// Null if the estimator does not have them all.
+// Null if there are none, or the estimator does not have them all.
 static Value *emit_greatest(Estimator *estimator, Values terms) {
   Value *most = NULL;
   for (size_t i = 0; i < terms.count; i++) {
@@ -158,9 +223,7 @@ void assume_size_limits(Estimator *estimator, const Op *kernel) {
   Arena *arena = estimator->algebra.arena;
   Values sizes = varying_sizes(arena, kernel);
   for (size_t i = 0; i < sizes.count; i++) {
-    Values terms = NO_VALUES;
-    Value *most =
-        find_limit(arena, kernel, sizes.at[i], &terms, 0) ? emit_greatest(estimator, terms) : NULL;
+    Value *most = emit_greatest(estimator, limit_terms(arena, kernel, sizes.at[i]));
     if (most) {
       estimator_assume(estimator, sizes.at[i], most);
     }

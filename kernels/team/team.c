@@ -124,13 +124,13 @@ static Host may_spill(HostCode *host, const Op *segmap, TeamNeeds needs, Host co
   Value *lanes = op_value(segmap, LABEL_LANES);
   return lanes && team_can_spill(segmap) && !value_is_integer(needs.bytes.value, 0)
              ? both(host, eq(host, lowered(host, lanes), LANES_OF_SPILLING_BLOCK),
-                    le(host, needs.bytes, divide(host, L2_BYTES, max(host, count, 1))))
+                    le(host, needs.bytes, divide(host, MAX_SPILLED_BYTES, max(host, count, 1))))
              : boolean(host, false);
 }
 
 static void launch_spilling_teams(HostCode *host, const Op *segmap, TeamNeeds needs, Host count) {
   HostArray memory = host_allocate(host, SCALAR_U8, HOSTS(mul(host, count, needs.bytes)));
-  KERNEL (k, host, segmap, "spilling_team", block_size(host), count) {
+  KERNEL (k, host, segmap, "spilling_team", THREADS_IN_SPILLING_BLOCK, count) {
     Team team = {.lane = thread_id(k), .size = i32(k, k->threads), .spills = true};
     team.memory = advance(k, imported_pointer(k, memory), mul(k, block_id(k), needs.bytes));
     run_point(k, team, block_id(k));

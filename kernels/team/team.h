@@ -12,6 +12,9 @@ enum {
   LANES_PER_SEGMENT = 8, // Their f32 elements fill a sector.
   // As the `lanes` of a team: it is a block, whose arrays may be in global memory.
   LANES_OF_SPILLING_BLOCK = 0,
+  // Its arrays are long and slow to read, so it has all the threads that a block can.
+  THREADS_IN_SPILLING_BLOCK = 1024,
+  MAX_SPILLED_BYTES = 256 << 20, // Of all teams together.
 };
 
 // Whether the body's yield at this position is a row that a segop makes only for that. It then goes

@@ -48,75 +48,8 @@ typedef struct {
   Loads copies; // Those of the arrays that a thread would copy in order to update them.
 } Probe;
 
-// Bounds. A size that cannot exceed one that is tested anyway needs no test of its own, which
-// spares a probe the loops and filters that only make an array shorter.
-
-static bool is_bounded(const Probe *probe, Value *size, Values bounds, int depth);
-
-static bool are_bounded(const Probe *probe, Values sizes, Values bounds, int depth) {
-  for (size_t i = 0; i < sizes.count; i++) {
-    if (!is_bounded(probe, sizes.at[i], bounds, depth + 1)) {
-      return false;
-    }
-  }
-  return true;
-}
-
-// The loop or branch that decides a size, or null.
-static const Op *size_decider(const Probe *probe, const Value *size) {
-  if (size->kind != VALUE_SIZE || !value_is_inside_op(size, probe->kernel)) {
-    return NULL;
-  }
-  const Op *op = size->owner->op ? size->owner->op : size->owner->region->parent;
-  return op_is_loop(op) || op->code == OP_IF ? op : NULL;
-}
-
-// The size's counterpart among values that correspond to that op's results.
-static Value *size_among(const Value *size, Values values) {
-  const Value *array = size->owner;
-  return value_size(values.at[array->op ? array->position : carried_position(array)],
-                    size->position);
-}
-
-static bool is_bounded(const Probe *probe, Value *size, Values bounds, int depth) {
-  if (values_contain(bounds, size) || value_is_integer(size, 0)) {
-    return true;
-  }
-  const Op *op = size->op ? size->op : size_decider(probe, size);
-  if (!op || depth > MAX_BOUND_DEPTH) {
-    return false;
-  }
-  if (size->kind == VALUE_SIZE && op->code == OP_IF) {
-    Values arms = VALUES(size_among(size, op->regions.at[0]->yields),
-                         size_among(size, op->regions.at[1]->yields));
-    return are_bounded(probe, arms, bounds, depth);
-  }
-  if (size->kind == VALUE_SIZE) {
-    const Region *body = loop_body(op);
-    Values assumed =
-        values_concat(probe->arena, bounds, VALUES(size_among(size, loop_carried(body))));
-    return is_bounded(probe, size_among(size, loop_inits(op)), bounds, depth + 1) &&
-           is_bounded(probe, size_among(size, body->yields), assumed, depth + 1);
-  }
-  switch (op->code) {
-  case OP_MIN:
-    return is_bounded(probe, op->operands.at[0], bounds, depth + 1) ||
-           is_bounded(probe, op->operands.at[1], bounds, depth + 1);
-  case OP_MAX:
-    return are_bounded(probe, op->operands, bounds, depth);
-  case OP_SELECT:
-    return are_bounded(probe, values_drop(op->operands, 1), bounds, depth);
-  case OP_SUB: // What is taken from a size is hardly ever negative.
-  case OP_DIV:
-  case OP_FLOOR_DIV:
-  case OP_SHR:
-    return is_bounded(probe, op->operands.at[0], bounds, depth + 1);
-  default:
-    return false;
-  }
-}
-
-// What is tested in place of a size.
+// What is tested in place of a size. One that cannot exceed another that is tested anyway needs no
+// test of its own, which spares a probe the loops and filters that only make an array shorter.
 static Value *tested_size(Probe *probe, Value *size) {
   // Branches that were taken apart have left these.
   if (!probe->is_exact && value_defined_by(size, OP_SELECT) &&
@@ -124,13 +57,12 @@ static Value *tested_size(Probe *probe, Value *size) {
     return tested_size(probe, size->op->operands.at[1]);
   }
   for (size_t i = 0; i < probe->sizes.count && size->kind != VALUE_LITERAL; i++) {
-    if (is_bounded(probe, size, values_slice(probe->sizes, i, 1), 0)) {
+    if (is_limited_by(probe->arena, probe->kernel, size, probe->sizes.at[i])) {
       return probe->sizes.at[i];
     }
   }
-  const Op *decider = size_decider(probe, size);
-  Value *first = decider && op_is_loop(decider) ? size_among(size, loop_inits(decider)) : NULL;
-  if (first && is_bounded(probe, size, VALUES(first), 0)) {
+  Value *first = first_size_if_greatest(probe->arena, probe->kernel, size);
+  if (first) {
     return tested_size(probe, first);
   }
   VECTOR_PUSH(probe->arena, &probe->sizes, size);

@@ -13,8 +13,9 @@
 // equally long, so that threads stay in step.
 static const WorkLimit NEST_LENGTH = {"flatten.nest_length", 0, 1};
 static const WorkLimit SHARED_LENGTH = {"flatten.shared_length", 0, 1};
-// A step of a loop on the host takes several launches and a wait.
-static const WorkLimit STEP_LENGTH = {"flatten.step_length", 6, 1};
+// A step of a loop on the host takes several launches and two waits, and a probe with its own wait
+// comes first.
+static const WorkLimit STEP_LENGTH = {"flatten.step_length", 14, 1};
 // A thread of a ragged kernel has many elements, one after another.
 static const WorkLimit INNER_LENGTH = {"flatten.inner_length", 4, 20};
 

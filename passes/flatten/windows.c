@@ -34,7 +34,8 @@ typedef struct {
   VECTOR(WindowSource) sources;
   Values guards; // Those of the views from outside the op, which places now stand in for.
   bool carries_source;
-  bool moves; // Whether a view inside the op lies on the way from a source.
+  bool moves;      // Whether a view inside the op lies on the way from a source.
+  bool is_strided; // Whether any view on that way may have a step other than 1.
 
   Rewriter rewriter;
   Map places; // From an old result or parameter to its Values.
@@ -99,6 +100,10 @@ static bool trace(WindowChoice *choice, Value *array) {
     if (choice->carries_source && !window_is_one_to_one(op_window(view->op))) {
       return false;
     }
+    Values steps = op_window(view->op).step;
+    for (size_t i = 0; i < steps.count; i++) {
+      choice->is_strided |= !value_is_integer(steps.at[i], 1);
+    }
     if (value_is_inside_op(view, choice->op)) {
       choice->moves = true;
     } else {
@@ -132,6 +137,9 @@ static Window take_window(const WindowChoice *choice, size_t source, Values shap
   Window window = {.shape = shape, .axes = choice->sources.at[source].axes};
   window.start = values_take(place, value_rank(choice->sources.at[source].array));
   window.step = values_take(place, choice->rank);
+  if (!choice->is_strided) {
+    window.step = values_repeat(choice->arena, literal_i64(choice->builder, 1), choice->rank);
+  }
   return window;
 }
 

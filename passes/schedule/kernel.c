@@ -19,6 +19,7 @@ enum {
   LIGHT_ITEMS = 8,
   MAX_LIGHT_WEIGHT = 48,
   LAUNCHES_FOR_CONTROL = 5,
+  LAUNCHES_FOR_COPY = 5, // With the scan that lays out its result.
 };
 
 // What an algorithm adds to the user's code.
@@ -105,7 +106,8 @@ static bool is_parallel_work(const Op *op) {
 }
 
 // Each segop becomes a ragged kernel. Each iteration of a loop also has a filter of the segments
-// that go on, for which the host waits.
+// that go on, for which the host waits. A branch runs both arms, and joins the arrays that they
+// give.
 static Cost flattened_cost(CostWalk *walk, EffortMeter *meter, const Region *region,
                            Formula segments) {
   Estimator *estimator = walk->estimator;
@@ -115,9 +117,13 @@ static Cost flattened_cost(CostWalk *walk, EffortMeter *meter, const Region *reg
     Cost own = {0};
     if (is_parallel_work(op)) {
       own = segop_cost(walk, meter, op, segments, RAGGED_OVERHEAD);
+    } else if (op->code == OP_OPEN || (!op_is_segop(op) && parallel_sizes(op).count > 0)) {
+      own = cost_repeated(estimator, launch, formula_number(walk->algebra, LAUNCHES_FOR_COPY));
     } else if (op_holds(op, is_parallel_work)) {
-      own = cost_repeated(estimator, launch, formula_number(walk->algebra, LAUNCHES_FOR_CONTROL));
-      own = cost_then(estimator, own, wait_cost(estimator));
+      if (op_is_loop(op) || values_contain_array(op->results)) {
+        own = cost_repeated(estimator, launch, formula_number(walk->algebra, LAUNCHES_FOR_CONTROL));
+        own = cost_then(estimator, own, wait_cost(estimator));
+      }
       for (size_t i = 0; i < op->regions.count; i++) {
         own = cost_then(estimator, own, flattened_cost(walk, meter, op->regions.at[i], segments));
       }
@@ -143,17 +149,18 @@ Cost kernel_cost(CostWalk *walk, const Op *segop) {
   Overhead overhead = segop->code == OP_SEGMAP
                           ? MAP_OVERHEAD
                           : (segop->code == OP_SEGREDUCE ? REDUCE_OVERHEAD : SCAN_OVERHEAD);
+  const Region *body = segop->regions.at[0];
+  CostWalk flattened = cost_walk_into(walk, body);
   Cost cost = segop_cost(walk, meter, segop, formula_number(walk->algebra, 1), overhead);
   ThreadRows rows = find_thread_rows(walk->algebra->arena, segop);
   if (can_be_staged(segop, &rows)) {
     StageEstimate stage = estimate_stage(estimator, segop, &rows);
     cost = cost_select(estimator, stage.repays, cheaper_cost(estimator, stage.cost, cost), cost);
   }
-  const Region *body = segop->regions.at[0];
   if (op_has_flag(segop, FLAG_THREADS) || !region_holds(body, is_parallel_work)) {
     return cost;
   }
   Formula segments =
       walk->flattens_nothing ? (Formula){0} : estimate_points(estimator, op_inputs(segop));
-  return cheaper_cost(estimator, cost, flattened_cost(walk, meter, body, segments));
+  return cheaper_cost(estimator, cost, flattened_cost(&flattened, meter, body, segments));
 }

@@ -371,6 +371,13 @@ static Cost warps_cost(const TeamModel *model, TeamEffort effort, LaunchShape la
   return provided_that(model->estimator, fits, launch_cost(model->estimator, launch));
 }
 
+// What the L2 cannot hold is written and read back.
+static Formula spilled_traffic(const Algebra *a, LaunchShape launch) {
+  Formula all = formula_settle(a, formula_multiply(a, launch.blocks, launch.shared_bytes));
+  Value *stays = emit_at_most(a, all, formula_number(a, L2_BYTES));
+  return formula_select(a, stays, (Formula){0}, formula_times(a, all, 2));
+}
+
 // A warp that has no element of a segop passes it by.
 static Cost blocks_cost(const TeamModel *model, TeamEffort effort, LaunchShape launch,
                         Value *may_spill) {
@@ -380,9 +387,14 @@ static Cost blocks_cost(const TeamModel *model, TeamEffort effort, LaunchShape l
     bool has_atomics = region_contains(model->meter->kernel->regions.at[0], OP_CONTRIBUTE);
     double factor = has_atomics ? SPILL_SLOWDOWN_WITH_ATOMICS : SPILL_SLOWDOWN;
     Formula slowdown = formula_select(a, fits, formula_number(a, 1), formula_number(a, factor));
-    effort.own.depth = formula_multiply(a, formula_settle(a, effort.own.depth), slowdown);
+    double more_threads = THREADS_IN_SPILLING_BLOCK / formula_constant(model->threads);
+    Formula delay =
+        formula_select(a, fits, formula_number(a, 1), formula_number(a, factor / more_threads));
+    effort.own.depth = formula_multiply(a, formula_settle(a, effort.own.depth), delay);
     effort.all.access_cycles =
         formula_multiply(a, formula_settle(a, effort.all.access_cycles), slowdown);
+    launch.traffic = formula_add(a, launch.traffic,
+                                 formula_select(a, fits, (Formula){0}, spilled_traffic(a, launch)));
     launch.shared_bytes = formula_select(a, fits, launch.shared_bytes, (Formula){0});
     fits = emit_binary(a->builder, OP_OR, fits, may_spill);
   }
@@ -396,11 +408,10 @@ static Cost blocks_cost(const TeamModel *model, TeamEffort effort, LaunchShape l
   return provided_that(model->estimator, fits, launch_cost(model->estimator, launch));
 }
 
-// The arrays of all teams together must stay in the L2.
 static Value *emit_may_spill(const Algebra *a, TeamDemand demand, Formula count) {
   return demand.can_spill && demand.bytes.count > 0
              ? emit_at_most(a, formula_multiply(a, count, demand.bytes),
-                            formula_number(a, L2_BYTES))
+                            formula_number(a, MAX_SPILLED_BYTES))
              : literal_bool(a->builder, false);
 }
 
