@@ -121,7 +121,8 @@ Cost streaming_cost(Estimator *estimator, Formula bytes, double launches) {
   const Algebra *a = &estimator->algebra;
   Formula moving = formula_multiply(a, formula_times(a, bytes, NS_PER_CYCLE / DRAM_BYTES_PER_CYCLE),
                                     estimator->per_multiprocessor);
-  return (Cost){formula_plus(a, moving, launches * LAUNCH_CYCLES * NS_PER_CYCLE), bytes,
+  double each = (LAUNCH_CYCLES + BLOCK_TURNOVER + DRAM_LATENCY) * NS_PER_CYCLE;
+  return (Cost){formula_plus(a, moving, launches * each), bytes,
                 .launches = formula_number(a, launches)};
 }
 

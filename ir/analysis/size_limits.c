@@ -1,5 +1,6 @@
 #include "ir/analysis/size_limits.h"
 
+#include "ir/analysis/counterparts.h"
 #include "ir/analysis/segops.h"
 #include "ir/walk.h"
 
@@ -41,20 +42,6 @@ typedef struct {
   Values terms;   // The size does not exceed the greatest of these.
   Values assumed; // What the loops on the way give. Their bodies may pass these on.
 } LimitSearch;
-
-// The loop or branch that gives or carries the value, or the array of which it is a size.
-static const Op *decider_of(const Value *value) {
-  const Value *binder = value_binder(value);
-  const Op *op = binder->op ? binder->op : binder->region->parent;
-  return !counter_limit(value) && (op_is_loop(op) || op->code == OP_IF) ? op : NULL;
-}
-
-// The value's counterpart among some that correspond to that op's results.
-static Value *counterpart(const Value *value, Values values) {
-  const Value *binder = value_binder(value);
-  Value *other = values.at[binder->op ? binder->position : carried_position(binder)];
-  return value == binder ? other : value_size(other, value->position);
-}
 
 static bool find_limit(LimitSearch *search, Value *size, int chain);
 

@@ -6,6 +6,8 @@
 //   }
 #include "ir/analysis/estimate.h"
 
+#include "ir/analysis/counterparts.h"
+
 enum {
   NOMINAL_ITERATIONS = 16,
   // The most ops that are followed back from a size.
@@ -111,15 +113,11 @@ static Ends ends_of_result(Estimator *estimator, const Op *op, size_t chain) {
 // For what a branch gives, that of its first arm. For a size that a loop carries, its initial one.
 // Otherwise null: a scalar that a loop carries may become anything.
 static Value *first_source(const Value *value) {
-  const Value *binder = value_binder(value);
-  const Op *op = binder->kind == VALUE_PARAMETER ? binder->region->parent : binder->op;
-  Value *source = NULL;
-  if (op && op_is_loop(op) && value != binder) {
-    source = loop_inits(op).at[binder->op ? binder->position : carried_position(binder)];
-  } else if (op && op->code == OP_IF) {
-    source = op->regions.at[0]->yields.at[binder->position];
+  const Op *op = decider_of(value);
+  if (op && op->code == OP_IF) {
+    return counterpart(value, op->regions.at[0]->yields);
   }
-  return source && value != binder ? value_size(source, value->position) : source;
+  return op && value->kind == VALUE_SIZE ? counterpart(value, loop_inits(op)) : NULL;
 }
 
 static bool is_at_hand(const Estimator *estimator, const Value *scalar) {

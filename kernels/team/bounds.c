@@ -10,6 +10,7 @@
 // Shared memory is laid out by these limits, so they hold even where arithmetic wraps round.
 #include "kernels/team/internal.h"
 
+#include "ir/analysis/counterparts.h"
 #include "ir/scalar.h"
 
 // No sum or product of two numbers up to this size wraps round.
@@ -151,13 +152,6 @@ static Bounds bound_scalar_op(Kernel *k, Team *team, const Op *op) {
   return any_value(host, scalar);
 }
 
-// For a branch's result, or a size that one owns: what this arm gives for it.
-static Value *given_by_arm(const Value *value, const Region *arm) {
-  const Value *result = value_binder(value);
-  Value *yield = arm->yields.at[result->position];
-  return value == result ? yield : value_size(yield, value->position);
-}
-
 static Bounds find_bounds(Kernel *k, Team *team, Value *value) {
   HostCode *host = k->host;
   Hosts known;
@@ -176,8 +170,9 @@ static Bounds find_bounds(Kernel *k, Team *team, Value *value) {
   }
   const Op *branch = value_defined_by(value_binder(value), OP_IF);
   if (branch && value->type.scalar == SCALAR_I64) {
-    Bounds first = bounds_of(k, team, given_by_arm(value, branch->regions.at[0]));
-    return either_of(host, first, bounds_of(k, team, given_by_arm(value, branch->regions.at[1])));
+    Bounds first = bounds_of(k, team, counterpart(value, branch->regions.at[0]->yields));
+    return either_of(host, first,
+                     bounds_of(k, team, counterpart(value, branch->regions.at[1]->yields)));
   }
   return any_value(host, value->type.scalar);
 }

@@ -92,6 +92,8 @@ static int64_t literal_bound(const Value *factor, int depth) {
 
 // Work that is always little is not worth the code of a second version.
 static void drop_small_loads(const Flattener *flattener, Probe *probe, WorkQuery query) {
+  int64_t known = query.limit ? limit_for_few_segments(flattener, query.limit) : -1;
+  int64_t probed = query.probed_limit ? limit_for_few_segments(flattener, query.probed_limit) : -1;
   size_t kept = 0;
   for (size_t i = 0; i < probe->loads.count; i++) {
     Values factors = probe->loads.at[i].factors;
@@ -99,9 +101,7 @@ static void drop_small_loads(const Flattener *flattener, Probe *probe, WorkQuery
     for (size_t k = 0; k < factors.count && most < MAX_LOAD; k++) {
       most *= literal_bound(factors.at[k], 0);
     }
-    const WorkLimit *limit =
-        any_is_inside_op(factors, probe->kernel) ? query.probed_limit : query.limit;
-    if (!limit || most > limit_for_few_segments(flattener, limit)) {
+    if (most > (any_is_inside_op(factors, probe->kernel) ? probed : known)) {
       probe->loads.at[kept++] = probe->loads.at[i];
     }
   }

@@ -47,8 +47,6 @@ void give_verdict(const CostWalk *walk, const Op *choice, const Op *op, Values v
 // kernel.c
 
 Cost kernel_cost(CostWalk *walk, const Op *segop);
-// Of a kernel that does little but move these bytes.
-Cost moving_cost(CostWalk *walk, Formula bytes);
 // A guess at the registers of a thread that runs the op's code.
 double estimate_registers(const Op *op);
 

@@ -91,7 +91,8 @@ static Cost loop_cost(CostWalk *walk, const Op *loop) {
 }
 
 static Cost copy_cost(CostWalk *walk, const Value *array) {
-  return moving_cost(walk, formula_times(walk->algebra, estimate_bytes(walk->estimator, array), 2));
+  Formula bytes = formula_times(walk->algebra, estimate_bytes(walk->estimator, array), 2);
+  return streaming_cost(walk->estimator, bytes, 1);
 }
 
 // A map or a scan nearly always comes to write its result straight into the window.
@@ -125,10 +126,10 @@ Cost host_op_cost(CostWalk *walk, Op *op) {
                ? loop_cost(walk, op)
                : (Cost){0};
   case OP_INDEX:
-    return cost_then(estimator, moving_cost(walk, (Formula){0}), wait_cost(estimator));
+    return cost_then(estimator, streaming_cost(estimator, (Formula){0}, 1), wait_cost(estimator));
   case OP_UPDATE:
   case OP_CONTRIBUTE:
-    return moving_cost(walk, (Formula){0});
+    return streaming_cost(estimator, (Formula){0}, 1);
   case OP_COPY:
   case OP_SORT:
   case OP_TOPK:

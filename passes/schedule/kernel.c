@@ -58,13 +58,6 @@ static Cost spread_cost(CostWalk *walk, Formula points, double items, Effort eac
   return launch_cost(walk->estimator, launch);
 }
 
-Cost moving_cost(CostWalk *walk, Formula bytes) {
-  const Algebra *a = walk->algebra;
-  Effort each = {.depth = formula_number(a, (double)DRAM_LATENCY / LIGHT_ITEMS)};
-  return spread_cost(walk, formula_times(a, bytes, 1.0 / VECTOR_BYTES), LIGHT_ITEMS, each, bytes,
-                     LIGHT_REGISTERS);
-}
-
 // The indices along which a warp's threads may go. Those of a reduction go along a segment, or
 // across segments that lie side by side. Only a body without loops can have its reads transposed.
 static Values lane_indices(Arena *arena, const Op *segop) {
@@ -94,9 +87,8 @@ static Cost segop_cost(CostWalk *walk, EffortMeter *meter, const Op *segop, Form
   Formula points = formula_multiply(a, outer, estimate_points(walk->estimator, op_inputs(segop)));
   Cost cost =
       spread_cost(walk, points, items, each, take_traffic(walk, meter), estimate_registers(segop));
-  Formula others = formula_number(a, overhead.launches - 1);
   return cost_then(walk->estimator, cost,
-                   cost_repeated(walk->estimator, moving_cost(walk, (Formula){0}), others));
+                   streaming_cost(walk->estimator, (Formula){0}, overhead.launches - 1));
 }
 
 // Parallel work that `flatten` will take out of the kernel.
@@ -111,17 +103,16 @@ static bool is_parallel_work(const Op *op) {
 static Cost flattened_cost(CostWalk *walk, EffortMeter *meter, const Region *region,
                            Formula segments) {
   Estimator *estimator = walk->estimator;
-  Cost launch = moving_cost(walk, (Formula){0});
   Cost cost = {0};
   FOR_EACH_OP (op, region) {
     Cost own = {0};
     if (is_parallel_work(op)) {
       own = segop_cost(walk, meter, op, segments, RAGGED_OVERHEAD);
     } else if (op->code == OP_OPEN || (!op_is_segop(op) && parallel_sizes(op).count > 0)) {
-      own = cost_repeated(estimator, launch, formula_number(walk->algebra, LAUNCHES_FOR_COPY));
+      own = streaming_cost(estimator, (Formula){0}, LAUNCHES_FOR_COPY);
     } else if (op_holds(op, is_parallel_work)) {
       if (op_is_loop(op) || values_contain_array(op->results)) {
-        own = cost_repeated(estimator, launch, formula_number(walk->algebra, LAUNCHES_FOR_CONTROL));
+        own = streaming_cost(estimator, (Formula){0}, LAUNCHES_FOR_CONTROL);
         own = cost_then(estimator, own, wait_cost(estimator));
       }
       for (size_t i = 0; i < op->regions.count; i++) {
