@@ -15,6 +15,7 @@ static const char *const REASONS[] = {
     [COPY_OF_WANTED] = "its old value is used afterwards",
     [COPY_OF_PART] = "it is a view of what is updated",
     [COPY_OF_CHOSEN] = "this arm keeps its old value",
+    [COPY_OF_WRITTEN] = "it is written into the array that it is a view of",
 };
 
 static Value *emit_copy(Pass *pass, Builder *builder, Value *array, CopyReason reason) {

@@ -2,6 +2,7 @@
 // Where a storage is consumed while an array in it is, one of the two must be a copy.
 #include "ir/analysis/copies.h"
 
+#include "ir/analysis/aliases.h"
 #include "ir/analysis/storages.h"
 #include "ir/builder.h"
 #include "ir/walk.h"
@@ -10,6 +11,7 @@ typedef struct {
   Storages *traced;
   Arena *arena;
   Values made_live; // In order, so that a branch can undo its own.
+  Value *written;   // What the update at hand writes to a window, if nothing later uses that.
 } CopyWalk;
 
 static ArrayFacts *facts_of(CopyWalk *walk, const Value *array) {
@@ -139,9 +141,10 @@ static bool copy_parts(CopyWalk *walk, NeededCopy whole) {
   return true;
 }
 
-// If all that is wanted is the result of a branch, and only one arm gives the updated array, only
-// that arm pays for a copy. So it is with the best state that a search has met.
-static bool copy_in_arm(CopyWalk *walk, NeededCopy whole) {
+// If all that is wanted is the result of a branch, its arms can make the copy. That is cheaper
+// unless both give all of the updated array. So it is with the best state that a search has met,
+// and with a choice between two rows.
+static bool copy_in_arms(CopyWalk *walk, NeededCopy whole) {
   Value *chosen = whole.wanted.at[0];
   const Op *branch = value_defined_by(chosen, OP_IF);
   if (whole.wanted.count > 1 || !branch || branch->parent != whole.region ||
@@ -150,18 +153,35 @@ static bool copy_in_arm(CopyWalk *walk, NeededCopy whole) {
   }
   Values consumed = facts_of(walk, whole.updated)->storages;
   bool shares[2];
-  for (size_t arm = 0; arm < 2; arm++) {
-    const Value *yielded = branch->regions.at[arm]->yields.at[chosen->position];
-    shares[arm] = values_contain_any(facts_of(walk, yielded)->storages, consumed);
+  bool are_parts = true;
+  for (size_t i = 0; i < 2; i++) {
+    const Value *yielded = branch->regions.at[i]->yields.at[chosen->position];
+    shares[i] = values_contain_any(facts_of(walk, yielded)->storages, consumed);
+    are_parts &= shares[i] && is_part(walk->traced, yielded, whole.updated);
   }
-  if (shares[0] == shares[1]) {
+  if (shares[0] == shares[1] && !are_parts) {
     return false;
   }
-  Region *arm = branch->regions.at[shares[1]];
-  Value **yielded = &arm->yields.at[chosen->position];
-  need_copy(walk, (NeededCopy){COPY_OF_CHOSEN, *yielded, yielded, arm, NULL, whole.updater,
-                               whole.updated, whole.wanted});
+  for (size_t i = 0; i < 2; i++) {
+    Region *arm = branch->regions.at[i];
+    Value **yielded = &arm->yields.at[chosen->position];
+    if (shares[i]) {
+      need_copy(walk, (NeededCopy){COPY_OF_CHOSEN, *yielded, yielded, arm, NULL, whole.updater,
+                                   whole.updated, whole.wanted});
+    }
+  }
   move_out(walk, chosen, consumed);
+  return true;
+}
+
+// What goes into a window is no larger than the array, however it was derived from that.
+static bool copy_written(CopyWalk *walk, NeededCopy whole) {
+  Op *update = whole.updater;
+  if (whole.wanted.count > 1 || whole.wanted.at[0] != walk->written) {
+    return false;
+  }
+  need_copy(walk, (NeededCopy){COPY_OF_WRITTEN, walk->written, op_group(update, LABEL_VALUE).at,
+                               whole.region, update, update, whole.updated, whole.wanted});
   return true;
 }
 
@@ -173,7 +193,7 @@ static void consume(CopyWalk *walk, Region *region, Op *op, Value **array) {
     copy.reason = COPY_OF_WANTED;
     copy.wanted = live_aliases(walk, *array);
   }
-  if (reason || !(copy_parts(walk, copy) || copy_in_arm(walk, copy))) {
+  if (reason || !(copy_parts(walk, copy) || copy_in_arms(walk, copy) || copy_written(walk, copy))) {
     need_copy(walk, copy);
   }
   make_live(walk, VALUES(*array));
@@ -262,12 +282,17 @@ static void search_op(CopyWalk *walk, Op *op) {
   // An accumulator's neutral element is never read.
   Values read =
       op->code == OP_OPEN ? NO_VALUES : values_drop(op->operands, op_destinations(op).count);
+  Value *written = op->code == OP_UPDATE_VIEW ? op_value(op, LABEL_VALUE) : NULL;
+  if (written && !facts_of(walk, written)->is_live && window_is_one_to_one(op_window(op))) {
+    walk->written = written;
+  }
   if (!(walk->traced->assumed.is_final && moves_row(walk, op))) {
     make_live(walk, read);
   }
   for (size_t i = 0; i < op_destinations(op).count; i++) {
     consume(walk, op->parent, op, &op->operands.at[i]);
   }
+  walk->written = NULL;
   make_live(walk, read);
 }
 
@@ -284,7 +309,7 @@ static void search_region(CopyWalk *walk, Region *region) {
 }
 
 CopyAnalysis find_copies(Arena *arena, Region *root, CopyAssumptions assumed) {
-  CopyWalk walk = {trace_storages(arena, root, assumed), arena, NO_VALUES};
+  CopyWalk walk = {trace_storages(arena, root, assumed), .arena = arena};
   search_region(&walk, root);
   return (CopyAnalysis){walk.traced->copies, walk.traced};
 }

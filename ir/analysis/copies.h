@@ -15,8 +15,9 @@ typedef enum {
   COPY_OF_PARAMETER, // Of an operator.
   // Its old contents are used afterwards.
   COPY_OF_WANTED,
-  COPY_OF_PART,   // Only through views, which are copied in its place.
-  COPY_OF_CHOSEN, // Only as a branch's result, so the arm that gives it makes the copy.
+  COPY_OF_PART,    // Only through views, which are copied in its place.
+  COPY_OF_CHOSEN,  // Only as a branch's result, so each arm that gives it makes a copy.
+  COPY_OF_WRITTEN, // Only as what the update itself writes, which is copied in its place.
 } CopyReason;
 
 typedef struct {
