@@ -1,8 +1,9 @@
 // Gives each `sort` and `topk` of the host an algorithm. By now, those in regular nests work on
 // whole arrays.
 //
-//   ys = sort(xs)     =>     ys = if(le(n, 2048)) { yield #[in_block] sort(xs) }
-//                                 else { yield for(8; init: xs) |digit, xs| { ... } }
+//   ys = sort(xs)     =>     ys = if(n fits a block, or merging costs less) {
+//                                   yield #[in_block] sort(xs)
+//                                 } else { yield for(8; init: xs) |digit, xs| { ... } }
 //
 // One that is marked sequential becomes a heap sort. One that is still inside a kernel is left to
 // `flatten`, or else to `sequentialize`.

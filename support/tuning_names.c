@@ -26,10 +26,10 @@ static const char *const LAUNCH_TIME_NAMES[] = {
     "map_#_#.tile_from",    "reduce.blocks",
     "reduce_#_#.rows_from", "reduce_#_#.thread_from",
     "reduce_#_#.tile_from", "scan.blocks",
-    "select.blocks",        "team.blocks_from",
-    "team.warp_width",      "tile.blocks_from",
-    "tile.shape",           "tile.splits",
-    "while_#_#.team_from",
+    "select.blocks",        "sort.radix_from",
+    "team.blocks_from",     "team.warp_width",
+    "tile.blocks_from",     "tile.shape",
+    "tile.splits",          "while_#_#.team_from",
 };
 
 static bool matches(const char *name, const char *pattern) {

@@ -7,6 +7,8 @@ static const double WAIT_NS = 4400;
 static const double DRAM_BYTES_PER_CYCLE = 11.3;
 // A launch that nearly reaches two bounds is slower than either.
 static const double LESSER_BOUND_SHARE = 0.2;
+// Beyond this for each multiprocessor, the device is taken to run out of memory.
+static const double MEMORY_BYTES = 600e6;
 
 enum {
   REGISTERS = 64 << 10, // Of a multiprocessor.
@@ -156,6 +158,15 @@ Cost cost_select(Estimator *estimator, Value *condition, Cost if_true, Cost if_f
   const Algebra *a = &estimator->algebra;
   Cost cost = {.time = formula_select(a, condition, if_true.time, if_false.time)};
   cost.memory = formula_select(a, condition, if_true.memory, if_false.memory);
+  return cost;
+}
+
+Cost cost_within_memory(Estimator *estimator, Cost cost) {
+  const Algebra *a = &estimator->algebra;
+  Formula available = formula_times(a, estimator->multiprocessors, MEMORY_BYTES);
+  Formula needed = formula_settle(a, cost.memory);
+  Formula penalty = formula_select(a, emit_at_most(a, needed, available), (Formula){0}, needed);
+  cost.time = formula_settle(a, formula_add(a, cost.time, penalty));
   return cost;
 }
 

@@ -120,6 +120,8 @@ Cost wait_cost(Estimator *estimator);
 Cost cost_then(Estimator *estimator, Cost first, Cost second);
 Cost cost_repeated(Estimator *estimator, Cost cost, Formula count);
 Cost cost_select(Estimator *estimator, Value *condition, Cost if_true, Cost if_false);
+// What would run out of memory pays a nanosecond for each byte, so that a leaner way wins.
+Cost cost_within_memory(Estimator *estimator, Cost cost);
 // A bool: whether the first takes no longer than the second.
 Value *emit_is_cheaper(Estimator *estimator, Cost first, Cost second);
 Cost cheaper_cost(Estimator *estimator, Cost first, Cost second);

@@ -10,6 +10,8 @@ enum {
   MAX_SORTED_IN_BLOCK = 2048,
   // The most elements that blocks select from a longer row.
   MAX_SELECTED_IN_BLOCK = 512,
+  // The longest row that is merged. Positions in it are i32.
+  MAX_MERGED = 1 << 30,
 };
 
 // How many of a key's low bits can differ. Keys are u32, or u64 if that is too few.

@@ -24,7 +24,10 @@ enum {
 // Entries.
 
 Values entry_of(Kernel *k, Value *element, Value *position) {
-  Value *key = emit_key(k->builder, k->op->code, element);
+  return entry_with_key(k, emit_key(k->builder, k->op->code, element), position);
+}
+
+Values entry_with_key(Kernel *k, Value *key, Value *position) {
   if (key->type.scalar == SCALAR_U64) {
     return values_copy(k->arena, VALUES(key, position));
   }
@@ -67,6 +70,10 @@ void store_entry(Kernel *k, SortTile tile, Value *slot, Values entry) {
 
 Value *striped_slot(Kernel *k, Value *round) {
   return add(k, thread_id(k), mul(k, round, SORT_THREADS));
+}
+
+Value *striped_rounds(Kernel *k, Value *count) {
+  return divide_up(k, sub(k, count, thread_id(k)), SORT_THREADS);
 }
 
 // Steps in registers.

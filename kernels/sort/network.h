@@ -27,9 +27,12 @@ Values load_entry(Kernel *k, SortTile tile, Value *slot);
 void store_entry(Kernel *k, SortTile tile, Value *slot, Values entry);
 // threadIdx.x + round * blockDim.x, as an i32.
 Value *striped_slot(Kernel *k, Value *round);
+// In how many rounds that is below `count`.
+Value *striped_rounds(Kernel *k, Value *count);
 
 // The key is that of the kernel's op, a `sort` or a `topk`.
 Values entry_of(Kernel *k, Value *element, Value *position);
+Values entry_with_key(Kernel *k, Value *key, Value *position);
 // Fills unused slots, and sorts after every real entry.
 Values padding_entry(Kernel *k, SortTile tile);
 Value *entry_key(Kernel *k, Values entry);

@@ -1,4 +1,4 @@
-// Runs a `sort` or a `topk` whose rows a block can handle in shared memory.
+// Runs a `sort` or a `topk` by sorting networks in shared memory, and merges of their results.
 #ifndef HEDDLE_KERNELS_SORT_SORT_H
 #define HEDDLE_KERNELS_SORT_SORT_H
 

@@ -36,11 +36,13 @@ static void sort_stretches(Flattener *flattener, const Op *sort) {
   FlatLayout layout = dense_layout(flattener, sort->operands.at[0]->type.sizes);
   Ordering by_key =
       sort_of(flattener, emit_end_to_end(flattener, layout, sort->operands, SCALAR_U32));
+  by_key.spares_memory = true;
   Values sorted = order_in_parallel(&by_key);
   Ordering by_segment =
       sort_of(flattener, values_concat(flattener->arena, values_drop(sorted, count),
                                        values_slice(sorted, 0, count)));
   by_segment.bits = bits;
+  by_segment.spares_memory = true;
   sorted = values_drop(order_in_parallel(&by_segment), 1);
   for (size_t i = 0; i < count; i++) {
     set_home(flattener, sort->results.at[i], (Home){sorted.at[i], layout.ends, layout.segments});

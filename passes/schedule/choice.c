@@ -6,9 +6,6 @@
 
 #include <string.h>
 
-// Beyond this for each multiprocessor, the device is taken to run out of memory.
-static const double MEMORY_BYTES = 600e6;
-
 static bool find_offer(Op *op, Version *version) {
   const Op *test = op && op->code == OP_IF ? op->operands.at[0]->op : NULL;
   if (!test || (test->code != OP_GE && test->code != OP_LE)) {
@@ -55,17 +52,6 @@ VersionList list_versions(Arena *arena, Op *op) {
   return versions;
 }
 
-// A version that would run out of memory pays a nanosecond for each byte, so that a leaner one
-// wins.
-static Cost within_memory(const CostWalk *walk, Cost cost) {
-  const Algebra *a = walk->algebra;
-  Formula available = formula_times(a, walk->estimator->multiprocessors, MEMORY_BYTES);
-  Formula needed = formula_settle(a, cost.memory);
-  Formula penalty = formula_select(a, emit_at_most(a, needed, available), (Formula){0}, needed);
-  cost.time = formula_settle(a, formula_add(a, cost.time, penalty));
-  return cost;
-}
-
 static void estimate_version(const CostWalk *outer, Version *version) {
   CostWalk walk = cost_walk_into(outer, version->code);
   if (version->team) {
@@ -77,7 +63,7 @@ static void estimate_version(const CostWalk *outer, Version *version) {
     version->cost = cheaper_cost(walk.estimator, costs.in_warps, costs.in_blocks);
   } else {
     Cost cost = host_code_cost(&walk, version->code);
-    version->cost = version->branch ? cost : within_memory(&walk, cost);
+    version->cost = version->branch ? cost : cost_within_memory(walk.estimator, cost);
   }
 }
 

@@ -16,6 +16,8 @@ typedef struct {
   Value *length;
   Value *kept; // The last size of the results.
   Value *bits; // An i64: the keys of a sort differ only in this many of their lowest bits.
+  // The arrays are copies that a radix sort frees as it goes, and that a merge sort would keep.
+  bool spares_memory;
 } Ordering;
 
 Ordering ordering_new(Builder *builder, Arena *arena, Opcode code, Values arrays, Value *kept);
@@ -29,7 +31,7 @@ void rewrite_ordering(Rewriter *rewriter, const Op *op, Values (*order)(const Or
 
 // Each of these returns the op's results.
 
-// Whichever of the parallel ways suits the sizes at run time.
+// Whichever of the parallel ways costs least for the sizes at run time.
 Values order_in_parallel(const Ordering *ordering);
 // heap.c: in one thread for each row.
 Values order_by_heap(const Ordering *ordering);
