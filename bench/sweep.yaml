@@ -6,7 +6,6 @@
 #   paths      each gives all the sizes, and some of them a range, as in "n=1..64K m=128". Sizes with
 #              ranges move together. K is 2^10, and M is 2^20
 #   options    for heddle
-#   known      patterns of faults that await a remedy. They are printed, and do not fail the sweep
 #
 # A program's work should be at most linear in each size that has a range.
 
@@ -61,15 +60,11 @@ programs:
     paths: ["n=16..32K m=8K..4 k=64", "n=1K m=128 k=2..8K"]
     arguments: ["i64 = k", "[n]i64 range 0 k", *floats]
 
-  # Sorts. A row that does not fit a block goes from one launch to a radix sort's 24 or more.
-  sort: {program: order.sorted, paths: ["n=16..512K"], arguments: ["[n]i32 bits"], known: &radix ["cliff of * from n=2048 to *"]}
-  sort-positions: {program: order.positions, paths: ["n=16..128K"], arguments: ["[n]i64 bits"], known: *radix}
-  sort-rows: {program: order.sorted_rows, paths: ["n=1..32K m=128K..4"], arguments: [*floats], known: ["cliff of * m=2048 to * m=2261"]}
-  top-k:
-    program: order.largest
-    paths: ["n=128K k=1..64K", "n=64..1M k=16"]
-    arguments: ["[n]f32 normal", "i64 = k"]
-    known: ["cliff of * k=2048 to * k=2261"]
+  # Sorts.
+  sort: {program: order.sorted, paths: ["n=16..512K"], arguments: ["[n]i32 bits"]}
+  sort-positions: {program: order.positions, paths: ["n=16..128K"], arguments: ["[n]i64 bits"]}
+  sort-rows: {program: order.sorted_rows, paths: ["n=1..32K m=128K..4"], arguments: [*floats]}
+  top-k: {program: order.largest, paths: ["n=128K k=1..64K", "n=64..1M k=16"], arguments: ["[n]f32 normal", "i64 = k"]}
   top-k-rows: {program: dynamic.best, paths: ["n=1..16K m=256K..16 k=8"], arguments: [*floats, "i64 = k"]}
 
   # Nests with versions.

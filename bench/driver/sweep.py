@@ -6,11 +6,9 @@ import os
 import statistics
 import sys
 import tempfile
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from fnmatch import fnmatch
 from functools import partial
 from pathlib import Path
 
@@ -37,16 +35,9 @@ class Outcome:
             for at in self.points
         ]
 
-    @property
-    def verdict(self) -> str:
-        if not self.faults:
-            return "passed"
-        known = self.subject.known
-        is_known = all(any(fnmatch(fault, f"{each}:*") for each in known) for fault in self.faults)
-        return "known" if is_known else "FAILED"
-
     def __str__(self) -> str:
-        heading = f"{self.verdict}: {self.subject.name}, {len(self.points)} estimates"
+        verdict = "FAILED" if self.faults else "passed"
+        heading = f"{verdict}: {self.subject.name}, {len(self.points)} estimates"
         return "\n  ".join([heading, *self.faults])
 
 
@@ -107,18 +98,15 @@ def sweep_all(options: argparse.Namespace) -> bool:
         table = csv.writer(file, lineterminator="\n")
         table.writerow(COLUMNS)
         pool = stack.enter_context(ThreadPoolExecutor(options.jobs))
-        verdicts: Counter[str] = Counter()
+        failed = 0
         points: list[Point] = []
         for outcome in pool.map(partial(sweep, options.build / "bin/heddle", variables), subjects):
             print(outcome, flush=True)
             table.writerows(outcome.rows())
-            verdicts[outcome.verdict] += 1
+            failed += bool(outcome.faults)
             points += outcome.points
     compare_formulas(points)
-    passed, known, failed = (verdicts[each] for each in ("passed", "known", "FAILED"))
-    print(
-        f"Of {len(subjects)} programs, {passed} passed, {known} had known faults, {failed} failed."
-    )
+    print(f"Of {len(subjects)} programs, {len(subjects) - failed} passed and {failed} failed.")
     return failed == 0
 
 

@@ -28,7 +28,6 @@ class Subject:
     options: tuple[str, ...]
     arguments: tuple[str, ...]
     paths: tuple[str, ...]
-    known: tuple[str, ...] = ()  # Patterns of the faults that it is known to have.
 
     def arguments_at(self, shape: Shape) -> list[Argument]:
         return [argument_at(line, dict(shape)) for line in self.arguments]
@@ -88,8 +87,7 @@ def written_subject(name: str, fields: dict[str, Any]) -> Subject:
     workload = Workload(name, "", fields["program"], ())
     options = ("-e", workload.entry, *fields.get("options", ()))
     arguments, paths = tuple(fields["arguments"]), tuple(fields["paths"])
-    known = tuple(fields.get("known", ()))
-    return Subject(name, own_program(workload), options, arguments, paths, known)
+    return Subject(name, own_program(workload), options, arguments, paths)
 
 
 def generated_subject(seed: int, paths: list[str], build: Path, scratch: Path) -> Subject:

@@ -4,10 +4,8 @@ import math
 import unittest
 from collections.abc import Callable
 from itertools import pairwise
-from pathlib import Path
 
-from sweep import Outcome
-from sweep_paths import Shape, Subject, argument_at, shapes_along
+from sweep_paths import Shape, argument_at, shapes_along
 from sweep_search import DEFAULT, Point, Search
 
 Cost = Callable[[int], float]
@@ -92,15 +90,6 @@ class Choices(unittest.TestCase):
     def test_a_version_that_fell_behind_is_tried_again_when_the_default_is_dear(self) -> None:
         costs = MadeUp(lambda n: 1000 + 10 * n, flat=lambda n: min(1000 * n, 9000))
         self.assertIn("versions=flat at n=4096", faults(costs)[-1])
-
-
-class Verdicts(unittest.TestCase):
-    def test_a_known_fault_excuses_no_other(self) -> None:
-        subject = Subject("sort", Path(), (), (), (), known=("cliff of * from n=2048 to *",))
-        known, other = (f"cliff of 7.64 from n={n} to n={n + 9}: ..." for n in (2048, 20480))
-        self.assertEqual(Outcome(subject).verdict, "passed")
-        self.assertEqual(Outcome(subject, faults=[known]).verdict, "known")
-        self.assertEqual(Outcome(subject, faults=[known, other]).verdict, "FAILED")
 
 
 if __name__ == "__main__":
