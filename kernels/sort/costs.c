@@ -55,16 +55,15 @@ static Cost blocks_cost(Estimator *estimator, Formula blocks, Formula work, Form
 
 // Merge sorts.
 
-// A pass takes a fixed time, and some more for each way. That makes the least for each doubling of
-// the runs with about 3 ways, and one more for every three times that the first exceeds the second.
+// A pass of w ways takes `fixed + w * way`, and doubles the runs log2(w) times. The cost of each
+// doubling is least near w = 4 + fixed / (3 * way).
 static Value *best_ways_log2(Estimator *estimator, SortSizes sizes) {
   const Algebra *a = &estimator->algebra;
   Formula own = formula_multiply(a, count_elements(a, sizes), estimator->per_multiprocessor);
   Formula way = formula_times(a, own, merge_weight(sizes) * MERGE_WORK / (1 << SEARCHES_LOG2));
   Formula fixed = formula_number(a, LAUNCH_CYCLES + MERGE_DEPTH / 2.0);
-  Formula ratio = formula_divide(a, fixed, formula_plus(a, way, 1));
-  Value *ways =
-      add(a->builder, i64(a->builder, emit_formula(a, formula_times(a, ratio, 1.0 / 3))), 4);
+  Formula extra = formula_divide(a, formula_times(a, fixed, 1.0 / 3), formula_plus(a, way, 1));
+  Value *ways = add(a->builder, i64(a->builder, emit_formula(a, extra)), 4);
   return clamp(a->builder, log2_up(a->builder, ways), 1, MAX_WAYS_LOG2);
 }
 
