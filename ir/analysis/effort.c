@@ -177,11 +177,12 @@ static bool is_read_again(EffortMeter *meter, const Access *access, const Value 
   return op_is_team(meter->kernel) && followed > value_rank(array);
 }
 
-// What a thread waits for. A read that walks along the thread's own row finds most of its elements
-// in a sector that it has had already.
-static double read_latency(const Access *access, bool is_coalesced) {
+// What a thread waits for. A read that walks along the thread's own row, or through a window that
+// its neighbours overlap, finds most of its elements in a sector that it has had already.
+static double read_latency(const EffortMeter *meter, const Access *access, bool is_coalesced) {
   IndexSet walks = access->motion.moves & ~access->motion.jumps;
-  if (is_coalesced || !walks) {
+  IndexSet own = ((IndexSet)1 << op_inputs(meter->kernel).count) - 1;
+  if (!(is_coalesced ? walks & ~own & ~meter->lanes : walks)) {
     return DRAM_LATENCY;
   }
   return SHARED_LATENCY +
@@ -236,7 +237,7 @@ static Effort measure_access(EffortMeter *meter, Access access, double *waiting)
         effort.access_cycles =
             moving || gathering ? scattered_cycles(meter, array, gathering) : formula_number(a, 1);
       }
-      latency = read_latency(&access, is_coalesced);
+      latency = read_latency(meter, &access, is_coalesced);
       latency = latency > L2_LATENCY && is_read_again(meter, &access, array) ? L2_LATENCY : latency;
     }
     note_global_access(meter, &access, array);
