@@ -12,6 +12,7 @@
 #include "ir/analysis/affine.h"
 #include "ir/analysis/operators.h"
 #include "ir/guards.h"
+#include "kernels/sort/costs.h"
 #include "passes/common/positions.h"
 #include "passes/common/sort/sort.h"
 #include "passes/order/histograms.h"
@@ -21,10 +22,6 @@ enum {
   STRETCH = 1 << STRETCH_BITS,
   // The most entries of a log whose length is not that of the kernel's space.
   MAX_ENTRIES = 1 << 27,
-
-  // For estimates.
-  BLOCK_SORT_LAUNCHES = 4, // As long as it takes, in launches of a radix sort.
-  SORTING_STEPS = 4,
 };
 
 typedef struct {
@@ -478,14 +475,10 @@ Cost cost_of_sorting(const Contributor *contributor, Estimator *estimator) {
   // The log is written, and read once more.
   Cost cost =
       cost_of_steps(estimator, points, formula_number(a, 2), formula_times(a, points, 4 * bytes));
-  // A radix sort takes about a launch for each bit.
-  Value *sorts = emit_bit_count(builder, log.no_key);
-  sorts = emit_select(builder, emit_immediate(builder, OP_LE, length, MAX_SORTED_IN_BLOCK),
-                      literal_i64(builder, BLOCK_SORT_LAUNCHES), sorts);
-  Cost sorting =
-      cost_of_steps(estimator, formula_times(a, entries, 1.0 / SORTING_STEPS),
-                    formula_number(a, SORTING_STEPS), formula_times(a, entries, 4 + bytes));
-  cost = cost_then(estimator, cost, cost_repeated(estimator, sorting, formula_of(a, sorts)));
+  SortSizes sizes = {SCALAR_U32, sizeof(int64_t), literal_i64(builder, 1), length, length};
+  Cost merging = merge_sort_cost(estimator, sizes, plan_merges(estimator, sizes, NULL));
+  Cost by_digits = radix_sort_cost(estimator, sizes, emit_bit_count(builder, log.no_key));
+  cost = cost_then(estimator, cost, cheaper_cost(estimator, merging, by_digits));
   Formula levels =
       formula_times(a, formula_of(a, emit_bit_count(builder, length)), 1.0 / STRETCH_BITS);
   Cost level =
