@@ -15,7 +15,7 @@
 #include "ir/analysis/segops.h"
 #include "ir/guards.h"
 #include "ir/walk.h"
-#include "kernels/contraction/tiling.h"
+#include "kernels/contraction/contraction.h"
 #include "passes/common/distribution/plan.h"
 #include "passes/common/idioms.h"
 #include "passes/passes.h"

@@ -41,16 +41,21 @@ typedef struct {
 } ListedGeometry;
 
 static const ListedGeometry GEOMETRIES[] = {
-    {{{16, 8, 1}, {8, 8, 1}, .slices = 1, .depth = 16}, WITH_ROWS, 0, 32},       // 128 x 64
-    {{{8, 8, 1}, {4, 4, 1}, .slices = 2, .depth = 32}, WITH_ROWS, WITH_ROWS, 0}, // 32 x 32
-    {{{4, 16, 1}, {4, 4, 1}, .slices = 2, .depth = 32}, WITH_ROWS, 0, 16},       // 16 x 64
-    {{{16, 1, 1}, {4, 4, 1}, .slices = 8, .depth = 64}, WITH_ROWS, 0, 16},       // 64 x 4
-    {{{8, 8, 1}, {4, 4, 1}, .slices = 1, .depth = 16, .is_brief = true},
-     WITH_ROWS,
-     0,
-     16},                                                                      // 32 x 32
-    {{{16, 8, 1}, {4, 4, 1}, .slices = 2, .depth = 32}, WITH_ROWS, 0, 16},     // 64 x 32
-    {{{1, 128, 1}, {1, 4, 1}, .slices = 1, .depth = 256}, WITHOUT_ROWS, 0, 4}, // 1 x 512
+    // 128 x 64, for large products.
+    {{{16, 8, 1}, {8, 8, 1}, .slices = 1, .depth = 16}, WITH_ROWS, 0, 32},
+    // 32 x 32, for any.
+    {{{8, 8, 1}, {4, 4, 1}, .slices = 2, .depth = 32}, WITH_ROWS, WITH_ROWS, 0},
+    // 16 x 64, for a few rows.
+    {{{4, 16, 1}, {4, 4, 1}, .slices = 2, .depth = 32}, WITH_ROWS, 0, 16},
+    // 64 x 4, for a few columns.
+    {{{16, 1, 1}, {4, 4, 1}, .slices = 8, .depth = 64}, WITH_ROWS, 0, 16},
+    // 32 x 32, for a short sum.
+    {{{8, 8, 1}, {4, 4, 1}, .slices = 1, .depth = 16, .is_brief = true}, WITH_ROWS, 0, 16},
+    // 64 x 32, for middling products.
+    {{{16, 8, 1}, {4, 4, 1}, .slices = 2, .depth = 32}, WITH_ROWS, 0, 16},
+    // 1 x 512, for many elements and no rows.
+    {{{1, 128, 1}, {1, 4, 1}, .slices = 1, .depth = 256}, WITHOUT_ROWS, 0, 4},
+    // 1 x 32, for a vector times a matrix.
     {{{1, 8, 1}, {1, 4, 1}, .slices = 16, .depth = 256}, WITH_ROWS | WITHOUT_ROWS, WITHOUT_ROWS, 4},
 };
 
