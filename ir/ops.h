@@ -343,8 +343,8 @@ typedef enum {
 //   team_scan(x...; init: e...; lanes: g) |a..., b...| is block_scan for such a group.
 //       Only the group need reach these two, or a warp_barrier(; lanes: g).
 //   merge_equal(x...; at: key) |a..., b...| combines, in any order, the lanes that happen to reach
-//       it together with one u64 key. It gives whether the lane is the first of its key, whether
-//       several lanes were not, and in first lanes the combination.
+//       it together with one u64 key. It gives whether the lane is the first of its key, how many
+//       lanes were not, as an i32, and in first lanes the combination.
 //   block_reduce(x...; init: e...) |a..., b...| gives the total in thread 0.
 //   block_scan(x...; init: e...) |a..., b...| gives the thread's exclusive prefix, then the total.
 //   look_back(total...; init: e...; at: descriptors, epoch, tile; segment: starts, holds_start)

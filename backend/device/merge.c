@@ -2,11 +2,6 @@
 // atomic for each warp.
 #include "backend/device/collective.h"
 
-enum {
-  // From this many merged lanes on, the op reports that keys repeat. Fewer may be chance.
-  MANY_MERGES = 4
-};
-
 static LlvmValue count_lanes(LlvmCode *code, LlvmValue mask) {
   return code_intrinsic(code, "llvm.ctpop", LLVM_VALUES(mask));
 }
@@ -48,7 +43,6 @@ LlvmValues generate_merge_equal(Emitter *emitter, const Op *op) {
   LlvmValue above = code_and(code, peers, ptx_register(code, "lanemask.gt"));
   LlvmValue follows = code_compare_to(code, LLVMIntNE, below, 0);
   LlvmValue merges = count_lanes(code, ptx_ballot(code, combiner.lanes, follows));
-  LlvmValue are_many = code_compare_to(code, LLVMIntUGE, merges, MANY_MERGES);
   LlvmValue leads = code_not(code, follows);
   LlvmValues own = emitter_operands(emitter, op, LABEL_NONE);
   LlvmValues total = code_variables(code, own);
@@ -58,5 +52,5 @@ LlvmValues generate_merge_equal(Emitter *emitter, const Op *op) {
   code_else(code, &all);
   code_set_all(code, total, combine_peers(&combiner, own, above, count_lanes(code, below)));
   code_end_if(code, &all);
-  return llvm_values_concat(code, LLVM_VALUES(leads, are_many), code_get_all(code, total));
+  return llvm_values_concat(code, LLVM_VALUES(leads, merges), code_get_all(code, total));
 }

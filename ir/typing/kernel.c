@@ -159,7 +159,7 @@ static void type_collective(Checker *checker) {
   if (code == OP_MERGE_EQUAL) {
     EXPECT_SIGNATURE(checker, LABEL_AT, SCALAR_U64);
     give_scalar(checker, SCALAR_BOOL);
-    give_scalar(checker, SCALAR_BOOL);
+    give_scalar(checker, SCALAR_I32);
   }
   bool is_scan = code == OP_BLOCK_SCAN || code == OP_TEAM_SCAN;
   give_all(checker, is_scan ? types_concat(checker, tuple, tuple) : tuple);

@@ -4,7 +4,7 @@
 //   extern __shared__ T private[BINS][copies] = neutral;
 //   __syncthreads();
 //   for (stretch = the warp's first; stretch < n; stretch += those of all warps) {
-//     if (the body is heavy || collisions are dear && the first 32 keys have several repeats) {
+//     if (the body is heavy || the first 32 keys have so many repeats that they are dear) {
 //       for (i in stretch) body(i), with contributions to one bin aggregated first;
 //     } else {
 //       for (i in stretch) body(i), which does atomicAdd(&private[key][lane % copies], x);
@@ -35,8 +35,11 @@ enum {
   // contributions to each bin. The device is filled only if that leaves each block this many
   // copies, and is otherwise half filled.
   MIN_COPIES_TO_FILL = 8,
-  // With this many copies, equal keys collide too seldom to look for them.
-  MIN_COPIES_WITHOUT_SAMPLE = 8,
+  // A warp aggregates if this many keys of its sample repeat another. Fewer may be chance.
+  SEVERAL_REPEATS = 4,
+  // With this many copies, equal keys collide too seldom for that, unless all in a copy are equal.
+  MIN_SPARING_COPIES = 8,
+  NEVER_AGGREGATES = WARP_SIZE,
   // Copies that spare the aggregating are worth this many times as much as others.
   WORTH_OF_SPARING = 4,
   MAX_BYTES_IN_COPIES = 32 * 1024,
@@ -66,13 +69,14 @@ typedef struct {
 } HistogramRange;
 
 // Runs the body on the stretch's first 32 elements as a *probe*, in which keys are compared and no
-// contribution is made. Gives the whole warp whether several keys were repeats.
-static Value *sample_has_equal_keys(Kernel *k, const HistogramMap *map, Stretch stretch) {
+// contribution is made. Gives the whole warp whether at least so many keys were repeats.
+static Value *sample_has_equal_keys(Kernel *k, const HistogramMap *map, Stretch stretch,
+                                    Host repeats) {
   Sweep sample = {map->sweep.body, map->sweep.sizes, .items = 1};
   stretch.count = min(k, stretch.count, WARP_SIZE);
   probe_begin(k, map->handles);
   sweep_stretch(k, &sample, stretch, NO_VALUES);
-  return any_lane(k, probe_end(k, map->handles), stretch.lanes);
+  return any_lane(k, ge(k, probe_end(k, map->handles), i32(k, repeats)), stretch.lanes);
 }
 
 static void sweep_aggregating(Kernel *k, const HistogramMap *map, Stretch stretch) {
@@ -85,10 +89,10 @@ static void sweep_aggregating(Kernel *k, const HistogramMap *map, Stretch stretc
 
 // Aggregates only if a sample shows the need. The two arms give an element to different lanes, so
 // the whole warp must take the same one.
-static void sweep_by_sample(Kernel *k, const HistogramMap *map, Stretch stretch, Host may_collide) {
+static void sweep_by_sample(Kernel *k, const HistogramMap *map, Stretch stretch, Host repeats) {
   Value *has_equal_keys = boolean(k, false);
-  IF (k, may_collide, VAR(has_equal_keys)) {
-    has_equal_keys = sample_has_equal_keys(k, map, stretch);
+  IF (k, lt(k->host, repeats, NEVER_AGGREGATES), VAR(has_equal_keys)) {
+    has_equal_keys = sample_has_equal_keys(k, map, stretch, repeats);
   }
   IF (k, has_equal_keys) {
     sweep_aggregating(k, map, stretch);
@@ -99,9 +103,9 @@ static void sweep_by_sample(Kernel *k, const HistogramMap *map, Stretch stretch,
   }
 }
 
-// The warps take equal stretches in turn, each a whole number of vectors for every lane.
-static void sweep_range(Kernel *k, const HistogramMap *map, HistogramRange range,
-                        Host may_collide) {
+// The warps take equal stretches in turn, each a whole number of vectors for every lane. `repeats`
+// is how many a sample must have for its warp to aggregate.
+static void sweep_range(Kernel *k, const HistogramMap *map, HistogramRange range, Host repeats) {
   HostCode *host = k->host;
   size_t items = map->sweep.items;
   Host threads = mul(host, range.blocks, k->threads);
@@ -117,7 +121,7 @@ static void sweep_range(Kernel *k, const HistogramMap *map, HistogramRange range
                        .starts_aligned = !range.start};
     // Beside a heavy body, aggregating costs little and a sample would cost much.
     if (map->is_light) {
-      sweep_by_sample(k, map, stretch, may_collide);
+      sweep_by_sample(k, map, stretch, repeats);
     } else {
       sweep_aggregating(k, map, stretch);
     }
@@ -156,7 +160,7 @@ static void launch_global(HostCode *host, const HistogramMap *map) {
         min(host, blocks, max(host, fewest, resident_blocks(host, threads, "histogram.blocks")));
   }
   KERNEL (k, host, map->op, "histogram_global", threads, blocks) {
-    sweep_range(k, map, whole_space(k, map), boolean(host, true));
+    sweep_range(k, map, whole_space(k, map), i64(host, SEVERAL_REPEATS));
   }
 }
 
@@ -199,6 +203,16 @@ static bool has_shared_atomics(const HistogramMap *map) {
   return has_atomics(map);
 }
 
+// Only lanes that share a copy can repeat a key, so there are at most WARP_SIZE - copies repeats.
+static Host repeats_to_aggregate(HostCode *host, const HistogramMap *map, Host copies) {
+  if (has_shared_atomics(map)) {
+    return i64(host, NEVER_AGGREGATES);
+  }
+  Host spared =
+      choose(host, lt(host, copies, WARP_SIZE), sub(host, WARP_SIZE, copies), NEVER_AGGREGATES);
+  return choose(host, lt(host, copies, MIN_SPARING_COPIES), SEVERAL_REPEATS, spared);
+}
+
 // `axes` is how many leading axes make the segments that blocks stay within, or 0.
 static void launch_private(HostCode *host, const HistogramMap *map, size_t axes) {
   uint32_t threads = private_block_size(host, map);
@@ -211,12 +225,10 @@ static void launch_private(HostCode *host, const HistogramMap *map, size_t axes)
   Host fitting = divide(host, MAX_BYTES_IN_COPIES, footprint.bytes);
   Host copies = divide(host, affordable, blocks);
   if (!has_shared_atomics(map)) {
-    copies = max(host, copies,
-                 min(host, mul(host, copies, WORTH_OF_SPARING), MIN_COPIES_WITHOUT_SAMPLE));
+    copies = max(host, copies, min(host, mul(host, copies, WORTH_OF_SPARING), MIN_SPARING_COPIES));
   }
   copies = round_copies(host, min(host, fitting, copies));
-  Host may_collide =
-      has_shared_atomics(map) ? boolean(host, false) : lt(host, copies, MIN_COPIES_WITHOUT_SAMPLE);
+  Host repeats = repeats_to_aggregate(host, map, copies);
 
   KERNEL (k, host, map->op, "histogram", threads, blocks) {
     Values segment = NO_VALUES;
@@ -228,7 +240,7 @@ static void launch_private(HostCode *host, const HistogramMap *map, size_t axes)
       map_put(&k->lowering->accumulators, handle, begin_private_bins(k, handle, copies, segment));
     }
     sync_block(k);
-    sweep_range(k, map, range, may_collide);
+    sweep_range(k, map, range, repeats);
   }
 }
 
@@ -296,7 +308,7 @@ static void launch_slabs(HostCode *host, const HistogramMap *map, Host slabs, Ho
     sync_block(k);
     HistogramRange range = {NULL, product(host, map->sweep.sizes), sharers,
                             add(k, mul(k, at.at[0], k->threads), widen(k, thread_id(k)))};
-    sweep_range(k, map, range, boolean(host, false));
+    sweep_range(k, map, range, i64(host, NEVER_AGGREGATES));
   }
 }
 

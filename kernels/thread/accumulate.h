@@ -42,8 +42,8 @@ void contribute_at(Kernel *k, Accumulator *accumulator, Values indices, Values v
 
 // warp_aggregation.c, for accumulators of scalars.
 
-// Between these two, contributions to the handles are not made. The second gives whether several
-// lanes had equal keys.
+// Between these two, contributions to the handles are not made. The second gives how many lanes
+// repeated another's key, as an i32.
 void probe_begin(Kernel *k, Values handles);
 Value *probe_end(Kernel *k, Values handles);
 // Between these two, contributions with equal keys are merged before they reach memory.

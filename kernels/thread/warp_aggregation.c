@@ -18,7 +18,7 @@
 
 // Variables of the thread. Indices that are out of range hold nothing.
 struct WarpAggregation {
-  Pointers has_equal_keys; // For a probe, which has none of the others.
+  Pointers repeats; // For a probe, which has none of the others.
   Pointers indices;
   Pointers values;
 };
@@ -31,8 +31,7 @@ static void set(Kernel *k, Pointers variables, Values values) {
   store_tuple(k, variables, i64(k, 0), values);
 }
 
-// Gives whether this lane is the first of its key, whether several lanes were not, and the merged
-// values.
+// Gives whether this lane is the first of its key, how many lanes were not, and the merged values.
 static Values merge_lanes(Kernel *k, Accumulator *accumulator, Values indices, Values values) {
   Builder *builder = k->builder;
   Pointer bin = array_element(builder, accumulator->destinations[0], indices);
@@ -47,8 +46,8 @@ static Values merge_lanes(Kernel *k, Accumulator *accumulator, Values indices, V
 static void let_go(Kernel *k, Accumulator *accumulator, Values indices, Values values) {
   IF (k, array_holds(k->builder, accumulator->destinations[0], indices)) {
     Values merged = merge_lanes(k, accumulator, indices, values);
-    if (accumulator->aggregation->has_equal_keys.count > 0) {
-      set(k, accumulator->aggregation->has_equal_keys, values_slice(merged, 1, 1));
+    if (accumulator->aggregation->repeats.count > 0) {
+      set(k, accumulator->aggregation->repeats, values_slice(merged, 1, 1));
     } else {
       IF (k, merged.at[0]) {
         contribute_at(k, accumulator, indices, values_drop(merged, 2));
@@ -60,7 +59,7 @@ static void let_go(Kernel *k, Accumulator *accumulator, Values indices, Values v
 void aggregate_contribution(Kernel *k, Accumulator *accumulator, Values indices, Values values) {
   const WarpAggregation *aggregation = accumulator->aggregation;
   const Region *operator = op_operator(accumulator->open);
-  if (aggregation->has_equal_keys.count > 0) {
+  if (aggregation->repeats.count > 0) {
     let_go(k, accumulator, indices, values);
     return;
   }
@@ -86,20 +85,20 @@ void probe_begin(Kernel *k, Values handles) {
   k->lowering->skips_contributions = true;
   for (size_t i = 0; i < handles.count; i++) {
     WarpAggregation *probe = ARENA_NEW(k->arena, WarpAggregation);
-    probe->has_equal_keys = local_tuple(k, VALUES(boolean(k, false)));
+    probe->repeats = local_tuple(k, VALUES(i32(k, 0)));
     accumulator_of(k->lowering, handles.at[i])->aggregation = probe;
   }
 }
 
 Value *probe_end(Kernel *k, Values handles) {
   k->lowering->skips_contributions = false;
-  Value *has_any = boolean(k, false);
+  Value *most = i32(k, 0);
   for (size_t i = 0; i < handles.count; i++) {
     Accumulator *accumulator = accumulator_of(k->lowering, handles.at[i]);
-    has_any = either(k, has_any, get(k, accumulator->aggregation->has_equal_keys).at[0]);
+    most = max(k, most, get(k, accumulator->aggregation->repeats).at[0]);
     accumulator->aggregation = NULL;
   }
-  return has_any;
+  return most;
 }
 
 void aggregation_begin(Kernel *k, Values handles) {
