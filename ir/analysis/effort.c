@@ -399,8 +399,11 @@ static Effort measure_op(EffortMeter *meter, const Op *op, double *waiting) {
                           waiting);
   case OP_CONTRIBUTE:
     return measure_contribution(meter, op, waiting);
-  case OP_COPY:
-    return measure_copy(meter, op, op->results.at[0], op->operands.at[0]);
+  case OP_COPY: {
+    Effort effort = measure_copy(meter, op, op->results.at[0], op->operands.at[0]);
+    bool is_free = meter->is_staged && is_copied_by_stage(meter->rows, op->results.at[0]);
+    return is_free ? (Effort){0} : effort;
+  }
   case OP_UPDATE_VIEW:
     return measure_copy(meter, op, op->operands.at[0], op_value(op, LABEL_VALUE));
   case OP_PUT:

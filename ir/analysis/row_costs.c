@@ -99,8 +99,16 @@ static StageLoad measure_stage(Estimator *estimator, const Op *segmap, const Thr
   }
   for (size_t i = 0; i < rows->yielded.count; i++) {
     const Value *result = rows->yielded.at[i];
-    add_copied(estimator, &load, result, op_inputs(segmap).count,
-               visits_to_result(estimator, segmap, rows, result));
+    const MadeRows *made = maker_of_rows(rows, result);
+    size_t leading = op_inputs(segmap).count;
+    Formula visits = visits_to_result(estimator, segmap, rows, result);
+    if (made && is_copied_by_stage(rows, made->like)) {
+      load.returned = formula_add(a, load.returned, row_bytes(estimator, result, leading));
+      load.strided =
+          formula_add(a, load.strided, strided_bytes(estimator, result, leading, visits));
+    } else {
+      add_copied(estimator, &load, result, leading, visits);
+    }
   }
   for (size_t i = 0; i < rows->made.count; i++) {
     MadeRows made = rows->made.at[i];
@@ -108,7 +116,8 @@ static StageLoad measure_stage(Estimator *estimator, const Op *segmap, const Thr
       load.strided = formula_plus(a, load.strided, ALLOCATION_INSTRUCTIONS * BYTES_PER_INSTRUCTION);
       Formula bytes = formula_times(a, estimate_bytes(estimator, made.like), (double)made.copies);
       Formula visits = estimate_visits(estimator, segmap, made.accesses);
-      load.kept = formula_add(a, load.kept, bytes);
+      load.kept =
+          is_copied_by_stage(rows, made.like) ? load.kept : formula_add(a, load.kept, bytes);
       load.strided = formula_add(
           a, load.strided, formula_times(a, visits, (double)scalar_bytes(made.like->type.scalar)));
     }

@@ -304,6 +304,37 @@ static void find_made_rows(RowSurvey *survey) {
   survey->rows.made.count = kept;
 }
 
+static bool views_whole_row(const Op *view, ReadRows row) {
+  Window window = op_window(view);
+  bool is_whole = values_equal(window.shape, values_drop(row.array->type.sizes, row.leading));
+  for (size_t k = 0; is_whole && k < window.shape.count; k++) {
+    is_whole = value_is_integer(window.axes.at[k], (int64_t)(row.leading + k)) &&
+               value_is_integer(window.start.at[row.leading + k], 0) &&
+               value_is_integer(window.step.at[k], 1);
+  }
+  return is_whole;
+}
+
+// The copy must run once for each point, or a later one would see the updates of the first.
+static const Op *find_only_copy(const RowSurvey *survey, ReadRows row) {
+  const Op *view = row.reads.at[0];
+  if (row.reads.count > 1 || view->code != OP_VIEW || !views_whole_row(view, row) ||
+      set_has(&survey->escaping, view->results.at[0])) {
+    return NULL;
+  }
+  Ops uses = uses_of(survey, view->results.at[0]);
+  const Op *copy = uses.count == 1 ? uses.at[0] : NULL;
+  if (!copy || copy->code != OP_COPY || copy->parent != survey->body) {
+    return NULL;
+  }
+  for (size_t i = 0; i < survey->rows.made.count; i++) {
+    if (survey->rows.made.at[i].like == copy->results.at[0]) {
+      return copy;
+    }
+  }
+  return NULL;
+}
+
 static void find_yielded_rows(RowSurvey *survey) {
   for (size_t i = 0; i < survey->body->yields.count; i++) {
     const Value *row = survey->body->yields.at[i];
@@ -335,6 +366,9 @@ ThreadRows find_thread_rows(Arena *arena, const Op *kernel) {
   walk_region(body, survey_op, &survey);
   find_read_rows(&survey);
   find_made_rows(&survey);
+  for (size_t i = 0; i < survey.rows.own.count; i++) {
+    survey.rows.own.at[i].copy = find_only_copy(&survey, survey.rows.own.at[i]);
+  }
   if (kernel->code == OP_SEGMAP) {
     find_yielded_rows(&survey);
   }
@@ -357,6 +391,15 @@ const MadeRows *maker_of_rows(const ThreadRows *rows, const Value *result) {
     }
   }
   return NULL;
+}
+
+bool is_copied_by_stage(const ThreadRows *rows, const Value *array) {
+  for (size_t i = 0; array->op && i < rows->own.count; i++) {
+    if (rows->own.at[i].copy == array->op) {
+      return true;
+    }
+  }
+  return false;
 }
 
 bool has_rows_moved(const ThreadRows *rows, const Value *array, bool is_staged) {

@@ -20,6 +20,7 @@ typedef struct {
   Values fixed;   // Of an own row: the indices before the space's, which come from outside.
   Ops reads;      // Each is an `index` or a `view`; or there is one, a `take`.
   Ops updates;    // What is done to a row that is taken, and updated where it is.
+  const Op *copy; // Set if the row is only read to make this copy, whose place it can then share.
 } ReadRows;
 
 typedef VECTOR(ReadRows) ReadRowsList;
@@ -50,6 +51,8 @@ ThreadRows find_thread_rows(Arena *arena, const Op *kernel);
 const ReadRows *following_reads(const ThreadRows *rows, const Value *array);
 // Null unless the row of this result is made in place.
 const MadeRows *maker_of_rows(const ThreadRows *rows, const Value *result);
+// Whether the array is the copy of an own row, which a stage holds in that row's place.
+bool is_copied_by_stage(const ThreadRows *rows, const Value *array);
 // Whether the array's rows are among those that a stage holds, or else those that are transposed.
 bool has_rows_moved(const ThreadRows *rows, const Value *array, bool is_staged);
 // Whether one of the accesses is in a loop that is not known to be short.

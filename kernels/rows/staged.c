@@ -52,11 +52,24 @@ static Host choose_pitch(HostCode *host, Shelf shelf) {
   return bit_or(host, round_up(host, shelf.bytes, word), word);
 }
 
+// The shelf of the row that the array is a copy of, if nothing else reads that row. Otherwise null.
+static const Shelf *find_source(const Stage *stage, const MadeRows *made) {
+  for (size_t i = 0; i < stage->shelves.count; i++) {
+    const Shelf *shelf = &stage->shelves.at[i];
+    if (shelf->read && shelf->read->copy && shelf->read->copy == made->like->op) {
+      return shelf;
+    }
+  }
+  return NULL;
+}
+
 static void add_shelf(HostCode *host, Stage *stage, Shelf shelf) {
   shelf.bytes = count_row_bytes(host, shelf.scalar, shelf.sizes);
-  shelf.pitch = choose_pitch(host, shelf);
-  shelf.start = stage->bytes;
-  stage->bytes = add(host, stage->bytes, shelf.pitch);
+  const Shelf *source = shelf.made ? find_source(stage, shelf.made) : NULL;
+  shelf.pitch = source ? source->pitch : choose_pitch(host, shelf);
+  shelf.start = source ? source->start : stage->bytes;
+  shelf.place = source ? source->place : stage->shelves.count;
+  stage->bytes = source ? stage->bytes : add(host, stage->bytes, shelf.pitch);
   VECTOR_PUSH(host->arena, &stage->shelves, shelf);
 }
 
@@ -289,6 +302,8 @@ static void run_point(Kernel *k, const Stage *stage, Pointers shared, Value *fir
     if (shelf->read) {
       copy_unless_dense(k, shelf, rows[i], true);
       redirect_reads(k, shelf->read, rows[i]);
+    } else if (shelf->place != i) {
+      place_array(k->lowering, shelf->made->like->op, rows[i]);
     } else if (shelf->made) {
       place_array(k->lowering, shelf->made->like, rows[i]);
     }
@@ -323,10 +338,10 @@ static void run_tile(Kernel *k, const Stage *stage, Pointers shared, Value *numb
   copy_rows(k, stage, shared, first, count, false);
 }
 
-// Only the shelf of a lent row is both copied out and, for the next tile, copied in again.
-static bool lends_rows(const Stage *stage) {
+// Whether some rows are both copied out and, for the next tile, copied in again.
+static bool reuses_shelves(const Stage *stage) {
   for (size_t i = 0; i < stage->shelves.count; i++) {
-    if (is_lent(&stage->shelves.at[i])) {
+    if (is_lent(&stage->shelves.at[i]) || stage->shelves.at[i].place != i) {
       return true;
     }
   }
@@ -338,7 +353,7 @@ static Pointers allocate_shelves(Kernel *k, const Stage *stage) {
   Pointer memory = dynamic_shared(k, SCALAR_U8, stage_bytes(host, stage));
   Pointers shelves = {0};
   for (size_t i = 0; i < stage->shelves.count; i++) {
-    Host offset = shelf_offset(host, stage, stage->shelves.at[i].start, i);
+    Host offset = shelf_offset(host, stage, stage->shelves.at[i].start, stage->shelves.at[i].place);
     VECTOR_PUSH(k->arena, &shelves, advance(k, memory, i32(host, offset)));
   }
   return shelves;
@@ -364,7 +379,7 @@ void map_on_stage(HostCode *host, const Stage *stage) {
     if (is_bounded) {
       FOR (k, number, block_id(k), tiles, blocks) {
         run_tile(k, stage, shared, number, total);
-        if (lends_rows(stage)) {
+        if (reuses_shelves(stage)) {
           sync_block(k);
         }
       }

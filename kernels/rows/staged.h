@@ -12,6 +12,7 @@ typedef struct {
   Host bytes;    // Of a row.
   Host pitch;    // The bytes from one row to the next.
   Host start;    // The sum of the pitches before it.
+  size_t place;  // Its own number, or that of an earlier shelf whose storage it shares.
   Host is_dense; // Whether the rows lie end to end in global memory.
 
   const ReadRows *read; // Set if it is copied in; and out again, if it is lent.

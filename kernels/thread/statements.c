@@ -250,8 +250,11 @@ static void allocate_result(Lowering *lowering, Op *op, Values sizes) {
 // For `copy` and `opaque`.
 static void lower_identity(Lowering *lowering, Op *op) {
   Value *result = op->results.at[0];
+  Array made;
   if (!value_is_array(result)) {
     bind_scalar(lowering, result, lowered(lowering, op->operands.at[0]));
+  } else if (op->code == OP_COPY && take_place(lowering, op, &made)) {
+    bind_array(lowering, result, made);
   } else if (op->code == OP_COPY) {
     bind_array(lowering, result, copy_array(lowering, result, first_operand(lowering, op)));
   } else {
