@@ -8,6 +8,7 @@
 #include "ir/walk.h"
 #include "kernels/contraction/contraction.h"
 #include "kernels/team/team.h"
+#include "kernels/thread/accumulate.h"
 
 // The time of a version that cannot run, in nanoseconds.
 static const double IMPOSSIBLE = 1e30;
@@ -19,6 +20,7 @@ enum {
   ELEMENTS_PER_VECTOR = 4,
   BANKS_PER_VECTOR = 4,
   REGISTERS_FOR_TEAM = 8,
+  TURN_CYCLES = 2 * SHARED_LATENCY, // Of one try at a bin in shared memory.
   // How many times longer a block's elements take if its arrays are in the L2, and if it has
   // atomics there too.
   SPILL_SLOWDOWN = 2,
@@ -93,6 +95,30 @@ static double share_left_by_runs(TeamRuns runs, const Op *segop, Effort each) {
   return runs.width > 1 ? 1 - saved / formula_constant(each.instructions) : 1;
 }
 
+// Shared memory has atomic instructions only for integers. Other updates are tried again until they
+// succeed, so the threads that want one bin take turns.
+static Formula contention_in(const TeamModel *model, const Region *region) {
+  const Algebra *a = model->algebra;
+  Formula cycles = {0};
+  FOR_EACH_OP (op, region) {
+    for (size_t i = 0; i < op->regions.count; i++) {
+      cycles = formula_add(a, cycles, contention_in(model, op->regions.at[i]));
+    }
+    const Op *open = op->code == OP_CONTRIBUTE ? accumulator_scope(op->operands.at[0]) : NULL;
+    if (!open || !op_operator(open) ||
+        !value_is_inside_op(op->operands.at[0], model->meter->kernel)) {
+      continue;
+    }
+    Type bins = open->operands.at[0]->type;
+    if (!accumulator_has_atomics(open) || !scalar_is(bins.scalar, CLASS_INTEGER)) {
+      Formula count = formula_plus(a, estimate_points(model->estimator, bins.sizes), 1);
+      Formula turns = formula_divide(a, model->threads, count);
+      cycles = formula_add(a, cycles, formula_times(a, turns, TURN_CYCLES));
+    }
+  }
+  return cycles;
+}
+
 static Effort measure_point(const TeamModel *model, const Op *segop, size_t lane_axis) {
   EffortMeter *meter = model->meter;
   const Region *body = segop->regions.at[0];
@@ -109,7 +135,7 @@ static Effort measure_point(const TeamModel *model, const Op *segop, size_t lane
   each = effort_add(a, each, simple_effort(a, ROUND_OVERHEAD, 0, 0));
   double left = share_left_by_runs(runs, segop, each);
   each.instructions = formula_times(a, each.instructions, left);
-  each.depth = formula_times(a, each.depth, left);
+  each.depth = formula_add(a, formula_times(a, each.depth, left), contention_in(model, body));
   return each;
 }
 
