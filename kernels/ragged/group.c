@@ -2,8 +2,11 @@
 // goes through the elements alone or finds their place among the group's, and runs the epilogue.
 #include "kernels/ragged/internal.h"
 
+#include "ir/analysis/effort.h"
 #include "ir/walk.h"
 #include "kernels/common/sweep.h"
+
+#include <math.h>
 
 enum {
   // One scan sums the lengths and, in the bits below them, counts the segments that have elements.
@@ -134,6 +137,8 @@ static Value *find_first_address(Kernel *k, const SegmentGroup *group) {
 
 SegmentGroup begin_group(Kernel *k, const RaggedPlan *plan, Value *number) {
   SegmentGroup group = {.plan = plan, .combiner = combiner_of(k, plan->inner, false)};
+  group.sharers = i32(k, 1);
+  group.sharer = i32(k, 0);
   group.segment = add(k, mul(k, number, plan->threads), i64(k, thread_id(k)));
   run_prologue(k, &group);
   group.first_address = find_first_address(k, &group);
@@ -161,13 +166,17 @@ static Value *threads_coalesce(Kernel *k, const SegmentGroup *group) {
   return le(k, UNARY(k, OP_ABS, distance), 1);
 }
 
+// Up to this length a thread always works alone. If it is 0, none does.
+static Host thread_length(HostCode *host) {
+  return tuning(host, "flatten.thread_length", i64(host, DEFAULT_THREAD_LENGTH));
+}
+
 static Value *segment_suits_thread(Kernel *k, const SegmentGroup *group) {
   HostCode *host = k->host;
   if (host->settings->versions == VERSIONS_FLAT) {
     return eq(k, group->length, 0);
   }
-  Host longest = tuning(host, "flatten.thread_length", i64(host, DEFAULT_THREAD_LENGTH));
-  longest = min(host, longest, LENGTH_LIMIT);
+  Host longest = min(host, thread_length(host), LENGTH_LIMIT);
   Value *length = i32(k, group->length);
   Value *is_as_long = eq(k, of_neighbour(k, length), length);
   Value *factor = choose(k, is_as_long, EQUAL_LENGTH_FACTOR, COALESCED_FACTOR);
@@ -175,13 +184,59 @@ static Value *segment_suits_thread(Kernel *k, const SegmentGroup *group) {
   return le(k, group->length, mul(k, longest, factor));
 }
 
-void survey_group(Kernel *k, SegmentGroup *group) {
+// The bits that any thread has set in its u32.
+static Value *votes_of_block(Kernel *k, Value *own) {
+  return team_reduce(combiner_for(k, OP_OR, SCALAR_U32), VALUES(own), NULL).at[0];
+}
+
+// How many elements each thread gets through in the time that a full work item takes, or the queue,
+// if its block has a multiprocessor to itself.
+static int64_t break_even_length(HostCode *host, const RaggedPlan *plan) {
+  Estimator *numbers = estimator_of_numbers(host->builder->module, host->arena);
+  Effort element = effort_of_iteration(effort_meter(numbers, plan->segmap), plan->inner);
+  double issue = formula_constant(element.instructions) / INSTRUCTIONS_PER_CYCLE;
+  double work = fmax(issue, formula_constant(element.access_cycles)) * plan->threads / WARP_SIZE;
+  return (int64_t)(RAGGED_DEPTH / fmax(fmax(work, formula_constant(element.depth)), 1));
+}
+
+// Whether, on an idle device, the threads would be done with their own segments before those could
+// be shared out. An empty work item takes half as long as a full one. Short segments are cheap to
+// share out, and so is a map. A fixed order of combining must not depend on the device.
+static Value *threads_are_sooner(Kernel *k, const SegmentGroup *group, Value *group_end) {
+  HostCode *host = k->host;
+  const RaggedPlan *plan = group->plan;
+  Value *are_sooner = boolean(k, false);
+  int64_t longest = break_even_length(host, plan);
+  if (host->settings->versions == VERSIONS_FLAT || longest <= MAX_SHORT_SEGMENT ||
+      plan->inner->code == OP_SEGMAP || plan->has_fixed_order) {
+    return are_sooner;
+  }
+  Host segments = lowered(host, plan->segmap->operands.at[0]);
+  Host is_idle = le(host, segments, mul(host, multiprocessors(host), plan->threads));
+  Value *is_possible = imported(k, both(host, is_idle, gt(host, thread_length(host), 0)));
+  IF (k, both(k, is_possible, is_false(k, group->is_short)), VAR(are_sooner)) {
+    Value *time = add(k, min(k, group_end, plan->slots), plan->slots);
+    Value *is_late = gt(k, mul(k, group->length, 2 * plan->slots), mul(k, time, longest));
+    are_sooner = eq(k, votes_of_block(k, u32(k, is_late)), 0);
+  }
+  return are_sooner;
+}
+
+SegmentPlacement survey_group(Kernel *k, SegmentGroup *group) {
   Value *objects = u32(k, is_false(k, segment_suits_thread(k, group)));
   Value *is_long = u32(k, gt(k, group->length, MAX_SHORT_SEGMENT));
   Value *own = bit_or(k, objects, shl(k, is_long, 1));
-  Value *votes = team_reduce(combiner_for(k, OP_OR, SCALAR_U32), VALUES(own), NULL).at[0];
+  Value *votes = votes_of_block(k, own);
   group->suits_threads = eq(k, bit_and(k, votes, 1), 0);
   group->is_short = eq(k, bit_and(k, votes, 2), 0);
+
+  SegmentPlacement place = {i64(k, 0), i32(k, 0), i64(k, 0), i32(k, 0)};
+  IF (k, is_false(k, group->suits_threads), VAR(group->suits_threads), VAR(place.begin),
+      VAR(place.rank), VAR(place.group_end), VAR(place.nonempty)) {
+    place = place_segments(k, group, SCALAR_I32);
+    group->suits_threads = threads_are_sooner(k, group, place.group_end);
+  }
+  return place;
 }
 
 Values run_in_threads(Kernel *k, const SegmentGroup *group) {

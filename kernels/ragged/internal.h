@@ -30,6 +30,9 @@ typedef struct {
 typedef struct {
   const RaggedPlan *plan;
   Combiner combiner; // For a map it has no operands.
+  // These are i32. How many blocks share the elements of a whole group, and which one this is.
+  Value *sharers;
+  Value *sharer;
   Value *segment;
   Value *is_valid; // The segment exists, and its prologue has not failed. If not, its length is 0.
   Value *length;
@@ -53,6 +56,7 @@ typedef struct {
 // The groups that have several work items, as the first kernel leaves them for the second.
 typedef struct {
   HostArray words;
+  Host groups; // That may be queued.
   Host blocks; // Of the second kernel.
   // For the look-back. A map has none, and so has 0 words for each place.
   HostArray descriptors;
@@ -72,8 +76,10 @@ typedef struct {
 
 WorkQueue queue_new(HostCode *host, const RaggedPlan *plan, Host groups);
 void queue_release(HostCode *host, const WorkQueue *queue);
-// Queues the block's own group, which has this many work items.
-void enqueue(Kernel *k, const WorkQueue *queue, Value *items);
+// The first kernel starts with this, even after a failure.
+void open_queue(Kernel *k, const WorkQueue *queue);
+// Queues the block's group, which has this number and this many work items.
+void enqueue(Kernel *k, const WorkQueue *queue, Value *group, Value *items);
 // How many work items were queued in all, as an i32; 0 after a failure. The whole block asks.
 Value *queue_length(Kernel *k, const WorkQueue *queue);
 // The blocks must take each item once, and no more.
@@ -89,8 +95,9 @@ Values run_element(Kernel *k, const SegmentGroup *group, const Region *region, V
 
 // Each thread runs the prologue of one segment of the group with this number.
 SegmentGroup begin_group(Kernel *k, const RaggedPlan *plan, Value *number);
-// The threads vote on how the group is best run.
-void survey_group(Kernel *k, SegmentGroup *group);
+// The threads vote on how the group is best run. Unless it suits them, this gives its placement, as
+// an i32 scan finds it.
+SegmentPlacement survey_group(Kernel *k, SegmentGroup *group);
 // Each thread goes through its own segment. Gives the totals of a reduction.
 Values run_in_threads(Kernel *k, const SegmentGroup *group);
 // Scans the lengths, as i32 or as i64. The first is cheaper, but for a group of several work items

@@ -1,6 +1,7 @@
 // The queue between the two ragged kernels. Only the device reads it, and the host clears only its
 // first word: the groups that are queued clear what else the second kernel will use. So an empty
-// queue costs no more than a launch whose blocks end at once.
+// queue costs no more than a launch whose blocks end at once. A lone group clears the first word
+// too, which saves the host a transfer.
 #include "kernels/ragged/internal.h"
 
 // The queue's i64 words.
@@ -24,7 +25,8 @@ enum {
 };
 
 WorkQueue queue_new(HostCode *host, const RaggedPlan *plan, Host groups) {
-  WorkQueue queue = {.place_words = look_back_words(op_group(plan->inner, LABEL_INIT))};
+  WorkQueue queue = {.groups = groups,
+                     .place_words = look_back_words(op_group(plan->inner, LABEL_INIT))};
   Host filling = mul(host, multiprocessors(host), RESIDENT_THREADS / plan->threads);
   Host blocks = clamp(host, tuning(host, "flatten.blocks", filling), 1, MAX_BLOCKS);
   queue.blocks = choose(host, gt(host, groups, 0), blocks, 0);
@@ -32,13 +34,23 @@ WorkQueue queue_new(HostCode *host, const RaggedPlan *plan, Host groups) {
   queue.descriptors =
       host_allocate(host, SCALAR_I64, HOSTS(mul(host, queue.places, queue.place_words)));
   queue.words = host_allocate(host, SCALAR_I64, HOSTS(add(host, groups, FIRST_ENTRY)));
-  host_write(host, advance(host, host_pointer(queue.words), COUNTS), i64(host, 0));
+  IF (host, gt(host, groups, 1)) {
+    host_write(host, advance(host, host_pointer(queue.words), COUNTS), i64(host, 0));
+  }
   return queue;
 }
 
 void queue_release(HostCode *host, const WorkQueue *queue) {
   host_release(host, queue->words);
   host_release(host, queue->descriptors);
+}
+
+// The thread that clears the word is the only one that may add to it.
+void open_queue(Kernel *k, const WorkQueue *queue) {
+  Host clearers = u32(k->host, eq(k->host, queue->groups, 1));
+  IF (k, lt(k, bit_or(k, u32(k, block_id(k)), u32(k, thread_id(k))), clearers)) {
+    store(k, imported_pointer(k, queue->words), COUNTS, i64(k, 0));
+  }
 }
 
 // A warp clears the descriptors of these tickets, if they are the first to have their places.
@@ -55,10 +67,10 @@ static void clear_descriptors(Kernel *k, const WorkQueue *queue, Value *first, V
 
 // One atomic takes both the group's tickets and its entry, so the entries are in the order of their
 // tickets. Gives the first ticket.
-static Value *add_entry(Kernel *k, Pointer words, Value *items) {
+static Value *add_entry(Kernel *k, Pointer words, Value *group, Value *items) {
   Value *before = atomic(k, advance(k, words, COUNTS), "add", QUEUE_WORD(k, items, 1));
   Value *first = i64(k, u32(k, ITEM_HALF(k, before)));
-  Value *entry = QUEUE_WORD(k, first, block_id(k));
+  Value *entry = QUEUE_WORD(k, first, group);
   store(k, words, add(k, GROUP_HALF(k, before), FIRST_ENTRY), entry);
   IF (k, eq(k, before, 0)) {
     store(k, words, COUNTERS, i64(k, 0));
@@ -66,11 +78,11 @@ static Value *add_entry(Kernel *k, Pointer words, Value *items) {
   return first;
 }
 
-void enqueue(Kernel *k, const WorkQueue *queue, Value *items) {
+void enqueue(Kernel *k, const WorkQueue *queue, Value *group, Value *items) {
   IF (k, eq(k, warp_id(k), 0)) {
     Value *first = i64(k, 0);
     IF (k, is_first_thread(k), VAR(first)) {
-      first = add_entry(k, imported_pointer(k, queue->words), items);
+      first = add_entry(k, imported_pointer(k, queue->words), group, items);
     }
     first = shuffle(k, first, i32(k, 0));
     Value *end = add(k, first, items);

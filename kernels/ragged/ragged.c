@@ -12,10 +12,11 @@
 // stored for an element or a segment, and the host need not learn how many work items there are.
 //
 //   ragged<<<groups>>>:
-//     length = prologue(block * THREADS + thread);
-//     if (all segments are very short) for (j < length) total = total op body(j);
-//     else if (begin, end = BlockScan(length), end <= SLOTS) total = run_work_item(0);
-//     else { if (thread == 0) queue.push(block, ceil(end / item_slots(end))); return; }
+//     length = prologue(group * THREADS + thread);
+//     begin, end = BlockScan(length);
+//     if (threads would be done sooner) for (j < length) total = total op body(j);
+//     else if (end <= SLOTS) total = run_work_item(0);
+//     else { if (thread == 0) queue.push(group, ceil(end / item_slots(end))); return; }
 //     epilogue(total);
 //
 //   ragged_long<<<enough blocks to fill the device>>>:
@@ -27,6 +28,8 @@
 //       total = run_work_item(number);               // looks back for a segment that began earlier
 //       if (the thread's segment ends in this work item) epilogue(total);
 //     }
+//
+// For a map on an idle device, the first kernel has several blocks for each group.
 //
 // This file has the plan and the two kernels, and queue.c what passes between them. group.c has
 // what a thread does for its own segment, and work_item.c how a block shares the elements.
@@ -206,27 +209,61 @@ static Value *queued_thread_slots(Kernel *k, const RaggedPlan *plan, Host spread
 
 // The kernels.
 
-static void run_groups(HostCode *host, const RaggedPlan *plan, Host groups, Host spread,
-                       const WorkQueue *queue) {
-  KERNEL (k, host, plan->segmap, "ragged", plan->threads, groups) {
-    SegmentGroup group = begin_group(k, plan, block_id(k));
-    Value *is_complete = boolean(k, true);
-    Values totals = values_slice(group.combiner.neutral, 0, plan->inner->results.count);
-    survey_group(k, &group);
-    IF (k, group.suits_threads, VAR(is_complete), VAR(totals)) {
+// The elements of a map need nothing of each other. So while multiprocessors are idle, several
+// blocks share each group that is one work item, until a thread has as few slots as in the smallest
+// queued item. This gives the logarithm of their number.
+static Host sharing_of_groups(HostCode *host, const RaggedPlan *plan, Host spread) {
+  if (plan->inner->code != OP_SEGMAP) {
+    return i64(host, 0);
+  }
+  Host most = log2_up(host, divide_up(host, i64(host, plan->thread_slots), MIN_THREAD_SLOTS));
+  return min(host, sub(host, spread, log2_up(host, i64(host, plan->threads))), most);
+}
+
+static void queue_group(Kernel *k, const SegmentGroup *group, Value *number, Host spread,
+                        const WorkQueue *queue) {
+  Value *end = place_segments(k, group, SCALAR_I64).group_end;
+  Value *slots = mul(k, queued_thread_slots(k, group->plan, spread, end), k->threads);
+  enqueue(k, queue, number, divide_up(k, end, i64(k, slots)));
+}
+
+// Of the blocks that share a group, the first does all but the others' part of a work item.
+static void run_group(Kernel *k, const RaggedPlan *plan, Host spread, Host sharing,
+                      const WorkQueue *queue) {
+  Value *shift = bit_and(k, imported(k, u32(k->host, sharing)), 31); // Spares a range test.
+  Value *number = i64(k, shr(k, u32(k, block_id(k)), shift));
+  SegmentGroup group = begin_group(k, plan, number);
+  group.sharers = imported(k, i32(k->host, power_of_two(k->host, sharing)));
+  group.sharer = bit_and(k, i32(k, block_id(k)), sub(k, group.sharers, 1));
+  SegmentPlacement placement = survey_group(k, &group);
+
+  Value *is_complete = eq(k, group.sharer, 0);
+  Values totals = values_slice(group.combiner.neutral, 0, plan->inner->results.count);
+  IF (k, group.suits_threads, VAR(is_complete), VAR(totals)) {
+    IF (k, is_complete, VAR(totals)) {
       totals = run_in_threads(k, &group);
-    } else {
-      SegmentPlacement placement = place_segments(k, &group, SCALAR_I32);
-      IF (k, le(k, placement.group_end, plan->slots), VAR(is_complete), VAR(totals)) {
-        totals = run_work_item(k, &group, placement, NULL, i32(k, plan->thread_slots));
-      } else {
-        Value *end = place_segments(k, &group, SCALAR_I64).group_end;
-        Value *slots = mul(k, queued_thread_slots(k, plan, spread, end), plan->threads);
-        enqueue(k, queue, divide_up(k, end, i64(k, slots)));
-        is_complete = boolean(k, false);
-      }
     }
-    finish_segment(k, &group, is_complete, totals);
+  } else {
+    IF (k, le(k, placement.group_end, plan->slots), VAR(is_complete), VAR(totals)) {
+      totals = run_work_item(k, &group, placement, NULL, i32(k, plan->thread_slots));
+    } else {
+      IF (k, is_complete) {
+        queue_group(k, &group, number, spread, queue);
+      }
+      is_complete = boolean(k, false);
+    }
+  }
+  finish_segment(k, &group, is_complete, totals);
+}
+
+static void run_groups(HostCode *host, const RaggedPlan *plan, Host spread,
+                       const WorkQueue *queue) {
+  Host sharing = sharing_of_groups(host, plan, spread);
+  KERNEL (k, host, plan->segmap, "ragged", plan->threads, shl(host, queue->groups, sharing)) {
+    open_queue(k, queue);
+    IF (k, is_false(k, earlier_launch_has_failed(k))) {
+      run_group(k, plan, spread, sharing, queue);
+    }
   }
 }
 
@@ -266,7 +303,7 @@ void lower_ragged(HostCode *host, Op *segmap) {
   Host groups = divide_up(host, lowered(host, segmap->operands.at[0]), plan.threads);
   WorkQueue queue = queue_new(host, &plan, groups);
   Host spread = spread_of_groups(host, &plan, groups, queue.blocks);
-  run_groups(host, &plan, groups, spread, &queue);
+  run_groups(host, &plan, spread, &queue);
   run_queue(host, &plan, spread, &queue);
   queue_release(host, &queue);
 }

@@ -19,6 +19,7 @@
 // can: run_by_owners if all segments are short, and run_by_walking if they are few.
 #include "kernels/ragged/internal.h"
 
+#include "ir/walk.h"
 #include "kernels/common/blocked.h"
 
 enum {
@@ -186,48 +187,85 @@ typedef struct {
   Value *begin;
   Value *end;
   Value *first_chunk;
-  int64_t chunk_stride;
+  Value *chunk_stride;
+  // If there are any, a visit is given nothing, and what it gives is stored here for its slot.
+  Pointers results;
 } SlotLoop;
+
+// Visits a *batch* of slots, a warp apart. The results are stored last, since no visit's read of
+// shared memory could rise above the store of the one before, nor could the loads that depend on
+// it.
+static Values visit_rounds(Kernel *k, const WorkItem *work, const SlotLoop *loop, Value *first,
+                           int64_t rounds, Values carried) {
+  Values given[ROUNDS_PER_CHUNK];
+  for (int64_t round = 0; round < rounds; round++) {
+    given[round] = loop->visit(k, work, add(k, first, round * WARP_SIZE), carried);
+    carried = values_drop(given[round], loop->results.count);
+  }
+  for (int64_t round = 0; round < rounds; round++) {
+    store_tuple(k, loop->results, add(k, first, round * WARP_SIZE), given[round]);
+  }
+  return carried;
+}
+
+// The results of a batch wait in registers, of which the second kernel has few to spare. Its checks
+// would keep the loads apart anyway.
+static int64_t rounds_per_batch(const WorkItem *work, const Region *region) {
+  if (tuple_bytes(region->yields) > VECTOR_BYTES) {
+    return 1;
+  }
+  if (work->is_whole_group) {
+    return ROUNDS_PER_CHUNK;
+  }
+  return region_can_fail(region) ? 1 : ROUNDS_PER_CHUNK / 2;
+}
 
 static Values run_slot_loop(Kernel *k, const WorkItem *work, SlotLoop loop, Values carried) {
   bool is_light = region_weight(loop.region) <= MAX_UNROLLED_VISIT_WEIGHT;
+  int64_t batch = rounds_per_batch(work, loop.region);
   Value *start =
       add(k, round_down(k, loop.begin, WARP_SIZE), mul(k, loop.first_chunk, CHUNK_SLOTS));
-  FOR (k, chunk, start, loop.end, loop.chunk_stride * CHUNK_SLOTS, VAR(carried)) {
+  FOR (k, chunk, start, loop.end, mul(k, loop.chunk_stride, CHUNK_SLOTS), VAR(carried)) {
     Value *is_whole =
         both(k, ge(k, chunk, loop.begin), le(k, add(k, chunk, CHUNK_SLOTS), loop.end));
     IF (k, is_light ? is_whole : boolean(k, false), VAR(carried)) {
       Value *first = add(k, chunk, work->lane);
-      for (int64_t round = 0; round < ROUNDS_PER_CHUNK; round++) {
-        carried = loop.visit(k, work, add(k, first, round * WARP_SIZE), carried);
+      for (int64_t round = 0; round < ROUNDS_PER_CHUNK; round += batch) {
+        carried = visit_rounds(k, work, &loop, add(k, first, round * WARP_SIZE), batch, carried);
       }
     } else {
       Value *end = min(k, add(k, chunk, CHUNK_SLOTS), loop.end);
       Value *first = add(k, chunk, work->lane);
       first = choose(k, lt(k, first, loop.begin), add(k, first, WARP_SIZE), first);
       FOR (k, slot, first, end, WARP_SIZE, VAR(carried)) {
-        carried = loop.visit(k, work, slot, carried);
+        carried = visit_rounds(k, work, &loop, slot, 1, carried);
       }
     }
   }
   return carried;
 }
 
-// The block's warps take the chunks in turn.
+// The warps take the chunks in turn: those of the block, or of all the blocks that share its group.
 static void visit_all_slots(Kernel *k, const WorkItem *work, SlotVisitor visit,
-                            const Region *region) {
+                            const Region *region, Pointers results) {
+  const SegmentGroup *group = work->group;
   Value *begin = max(k, work->first.first_slot, 0);
-  SlotLoop loop = {visit, region, begin, work->count, work->warp, k->threads / WARP_SIZE};
+  Value *warp = add(k, mul(k, group->sharer, k->threads / WARP_SIZE), work->warp);
+  Value *warps = mul(k, group->sharers, k->threads / WARP_SIZE);
+  SlotLoop loop = {visit, region, begin, work->count, warp, warps, results};
   run_slot_loop(k, work, loop, NO_VALUES);
 }
 
-// A SlotVisitor that runs the body, once the slots have their ranks, and stores what it yields.
-static Values store_element(Kernel *k, const WorkItem *work, Value *slot, Values carried) {
+// A SlotVisitor that runs the body, once the slots have their ranks, and gives what it yields.
+static Values make_element(Kernel *k, const WorkItem *work, Value *slot, Values carried) {
+  (void)carried;
   Value *rank = i32(k, load(k, work->ranks, slot));
   Value *index = add(k, enter_segment(k, work, rank), i64(k, slot));
-  Values element = run_element(k, work->group, work->plan->inner->regions.at[0], VALUES(index));
-  store_tuple(k, work->yields, slot, element);
-  return carried;
+  return run_element(k, work->group, work->plan->inner->regions.at[0], VALUES(index));
+}
+
+static void store_elements(Kernel *k, const WorkItem *work) {
+  visit_all_slots(k, work, make_element, work->plan->inner->regions.at[0], work->yields);
 }
 
 // There are three ways to run the elements. Each leaves in `operands` their segmented scan within
@@ -331,7 +369,7 @@ static void run_by_ranks(Kernel *k, const WorkItem *work) {
     store_ranks(k, work, run, rank, starts);
   }
   sync_block(k);
-  visit_all_slots(k, work, store_element, plan->inner->regions.at[0]);
+  store_elements(k, work);
   if (plan->inner->code == OP_SEGMAP) {
     return;
   }
@@ -359,7 +397,7 @@ static void run_by_ranks(Kernel *k, const WorkItem *work) {
 
 // By owners, for a whole group of short segments. The thread of each segment scans its operands.
 static void run_by_owners(Kernel *k, const WorkItem *work) {
-  visit_all_slots(k, work, store_element, work->plan->inner->regions.at[0]);
+  store_elements(k, work);
   if (work->plan->inner->code == OP_SEGMAP) {
     return;
   }
@@ -400,7 +438,8 @@ static void run_by_walking(Kernel *k, WorkItem *work) {
   FOR_FROM (k, begin, share_end, 0, VAR(rank)) {
     Value *end = min(k, load(k, work->ends, rank), share_end);
     work->walked_origin = enter_segment(k, work, rank);
-    SlotLoop loop = {add_element, inner->regions.at[0], begin, end, i32(k, 0), 1};
+    SlotLoop loop = {add_element, inner->regions.at[0],     begin, end,
+                     i32(k, 0),   .chunk_stride = i32(k, 1)};
     Values total = run_slot_loop(k, work, loop, combiner.neutral);
     if (inner->code == OP_SEGREDUCE) {
       total = warp_reduce_lanes(combiner, total, i32(k, WARP_SIZE));
@@ -504,7 +543,7 @@ Values run_work_item(Kernel *k, const SegmentGroup *group, SegmentPlacement plac
     work.prefix = look_back(group->combiner, last_total, self);
   }
   if (inner->code == OP_SEGSCAN) {
-    visit_all_slots(k, &work, finish_element, scan_last_region(inner));
+    visit_all_slots(k, &work, finish_element, scan_last_region(inner), (Pointers){0});
     return NO_VALUES;
   }
   Values total = group->combiner.neutral;
