@@ -31,7 +31,7 @@ Array team_allocate(Kernel *k, Team *team, Type type, Values sizes) {
   Pointer first = pointer_as(advance(k, team->memory, i32(k, needs->bytes)), type.scalar);
   Host count = count_team_elements(host, limits);
   needs->bytes = add(host, needs->bytes, vector_bytes(host, count, type.scalar));
-  needs->width = max(host, needs->width, count);
+  needs->work = max(host, needs->work, count);
   Hosts known;
   bool are_known = find_on_host(k, type.sizes, &known);
   return array_dense(k->builder, first, are_known ? imported_all(k, known) : sizes);

@@ -13,12 +13,16 @@ enum {
 
 // What one team needs, for the code that has been generated so far.
 typedef struct {
-  Host bytes;              // Of dynamic shared memory.
-  size_t collective_bytes; // Of static shared memory, at most.
-  Host width;              // The most elements that its threads could share at once.
-  Host work;               // The most points of any segop, or elements of a row of the results.
-  const char *obstacle;    // Why the kernel cannot be used, or null.
+  Host bytes;           // Of dynamic shared memory.
+  size_t warp_bytes;    // Of static shared memory for each warp, at most.
+  Host work;            // The most points of any segop, or elements of any array.
+  const char *obstacle; // Why the kernel cannot be used, or null.
 } TeamNeeds;
+
+// The static shared memory of a block of so many threads. Its collectives also keep their totals.
+static inline size_t collective_bytes(TeamNeeds needs, size_t threads) {
+  return (threads / WARP_SIZE + 1) * needs.warp_bytes;
+}
 
 typedef struct {
   Value *lane; // The thread's number in the team. This and the next two are i32.

@@ -23,10 +23,6 @@
 enum {
   UNROLLED_ELEMENTS = 4,
   MAX_UNROLLED_BODY_WEIGHT = 48,
-  // A size that has no known limit may well be large. Teams then run only if they are many, and
-  // each is a block, or a whole warp if they are very many.
-  UNKNOWN_WORK = MAX_TEAM_ELEMENTS / 2,
-  UNKNOWN_WIDTH = 256,
 };
 
 // A segop, as one thread of the team sees it.
@@ -291,23 +287,17 @@ static bool add_needs(Kernel *k, Team *team, Op *op) {
     needs->obstacle = "an operator in it can fail";
   }
   // A tuple and a few flags for each warp, with room for alignment.
-  size_t warps = k->threads / WARP_SIZE;
-  needs->collective_bytes += (warps + 1) * (tuple_bytes(op_group(op, LABEL_INIT)) + VECTOR_BYTES);
-  if (needs->collective_bytes > MAX_TILE_BYTES) {
+  needs->warp_bytes += tuple_bytes(op_group(op, LABEL_INIT)) + VECTOR_BYTES;
+  if (collective_bytes(*needs, k->threads) > MAX_TILE_BYTES) {
     needs->obstacle = "its operators' tuples are too wide";
   }
 
   HostCode *host = k->host;
   Hosts sizes;
   if (!find_size_limits(k, team, op_inputs(op), &sizes)) {
-    needs->work = max(host, needs->work, UNKNOWN_WORK);
-    needs->width = max(host, needs->width, UNKNOWN_WIDTH);
     return false;
   }
   needs->work = max(host, needs->work, count_team_elements(host, sizes));
-  // If a reduction has several segments, those are what the threads share.
-  Hosts shared = op->code == OP_SEGREDUCE && sizes.count > 1 ? hosts_leading(sizes) : sizes;
-  needs->width = max(host, needs->width, count_team_elements(host, shared));
   return true;
 }
 

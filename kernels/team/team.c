@@ -23,6 +23,7 @@
 
 #include "ir/analysis/segops.h"
 #include "ir/walk.h"
+#include "kernels/common/sweep.h"
 #include "kernels/team/internal.h"
 
 // A branch or a loop that only passes the array on counts too, since its result can be read.
@@ -51,7 +52,7 @@ static TeamNeeds run_point(Kernel *k, Team team, Value *position) {
   Values indices = indices_at(k, lowered_all(host, op_inputs(segmap)), position);
   bind_scalars(k->lowering, body->parameters, indices);
 
-  team.needs = (TeamNeeds){.bytes = i64(host, 0), .width = i64(host, 1), .work = i64(host, 1)};
+  team.needs = (TeamNeeds){.bytes = i64(host, 0), .work = i64(host, 1)};
   team.rows.arena = team.bounds.arena = k->arena;
   Array *rows = ARENA_ARRAY(k->arena, Array, body->yields.count);
   for (size_t i = 0; i < body->yields.count; i++) {
@@ -116,13 +117,16 @@ bool team_can_spill(const Op *segmap) {
 }
 
 static Host fits_shared_memory(HostCode *host, TeamNeeds needs) {
-  return le(host, needs.bytes, sub(host, shared_limit(host), needs.collective_bytes));
+  return le(host, needs.bytes,
+            sub(host, shared_limit(host), collective_bytes(needs, block_size(host))));
 }
 
-// The schedule's sizes may have been guesses, so the limit on memory is tested again.
+// The schedule's sizes may have been guesses, so the limit on memory is tested again. Collectives
+// stay in shared memory, where this larger block needs more room for them.
 static Host may_spill(HostCode *host, const Op *segmap, TeamNeeds needs, Host count) {
   Value *lanes = op_value(segmap, LABEL_LANES);
-  return lanes && team_can_spill(segmap) && !value_is_integer(needs.bytes.value, 0)
+  bool has_room = collective_bytes(needs, THREADS_IN_SPILLING_BLOCK) <= MAX_TILE_BYTES;
+  return lanes && has_room && team_can_spill(segmap) && !value_is_integer(needs.bytes.value, 0)
              ? both(host, eq(host, lowered(host, lanes), LANES_OF_SPILLING_BLOCK),
                     le(host, needs.bytes, divide(host, MAX_SPILLED_BYTES, max(host, count, 1))))
              : boolean(host, false);
