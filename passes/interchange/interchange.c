@@ -400,6 +400,29 @@ static bool sweeps_rows(const Op *loop) {
          walk_region(body, reads_at_counter, body->parameters.at[0]);
 }
 
+// A segop whose sizes are the same in all steps does not. An access that is guarded in the loop is
+// taken to rely on that guard alone.
+static bool trusts_earlier_steps(Op *op, void *loop) {
+  if (op_is_segop(op) && !any_is_inside_op(op_inputs(op), loop)) {
+    return false;
+  }
+  return op_may_overrun(op) || (op_trusts_operands(op) && !any_is_inside_op(op->guards, loop));
+}
+
+// Once the elements go round on their own, one that fails no longer stops the others. So none may
+// hang or fault in a step that such a failure should have kept from running.
+static bool needs_steps_together(Op *loop) {
+  const Region *body = loop_body(loop);
+  FOR_EACH_OP (map, body) {
+    if (map->code == OP_SEGMAP &&
+        ((op_can_fail(map) && region_holds(body, op_may_not_end)) ||
+         (op_can_fail_assert(map) && walk_region(body, trusts_earlier_steps, loop)))) {
+      return true;
+    }
+  }
+  return false;
+}
+
 static bool is_loop_of_maps(Op *op, void *arena) {
   if (op->code != OP_FOR || op->results.count == 0 || is_marked_sequential(op) ||
       op_is_in_operator(op) || !(is_uneven_with_reduction(op) || sweeps_rows(op))) {
@@ -420,7 +443,8 @@ static bool is_loop_of_maps(Op *op, void *arena) {
       return false;
     }
   }
-  return is_elementwise(arena, op) && !region_holds(body, op_uses_accumulator);
+  return is_elementwise(arena, op) && !region_holds(body, op_uses_accumulator) &&
+         !needs_steps_together(op);
 }
 
 // What is beside the body's maps never runs if there are no rows. So then its checks run alone.
