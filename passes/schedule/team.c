@@ -219,6 +219,24 @@ static bool is_made_in_place(const Value *array) {
   return array->op && op_is_segop(array->op) && team_overwrites_carried(array);
 }
 
+// Whether the loop updates an array from outside the team, which must then be copied first.
+static bool updates_outer_array(const Op *team, const Op *loop, size_t position) {
+  Value *first = loop_inits(loop).at[position];
+  return value_is_array(first) && loop_updates_in_place(loop, position) &&
+         !value_is_inside_op(viewed_array(first), team);
+}
+
+static TeamEffort copies_before_loop(const TeamModel *model, const Op *loop) {
+  TeamEffort effort = {0};
+  for (size_t i = 0; i < loop->results.count; i++) {
+    if (updates_outer_array(model->meter->kernel, loop, i)) {
+      TeamEffort copy = copy_effort(model, loop, loop->results.at[i], loop_inits(loop).at[i]);
+      effort = team_add(model->algebra, effort, copy);
+    }
+  }
+  return effort;
+}
+
 static TeamEffort loop_effort(const TeamModel *model, const Op *loop) {
   const Algebra *a = model->algebra;
   TeamEffort each = {0};
@@ -251,7 +269,7 @@ static TeamEffort op_effort(const TeamModel *model, const Op *op) {
     return copy_effort(model, op, op->operands.at[0], op_value(op, LABEL_VALUE));
   }
   if (op_is_loop(op) && op_holds(op, is_shared_out)) {
-    return loop_effort(model, op);
+    return team_add(a, copies_before_loop(model, op), loop_effort(model, op));
   }
   if (op->code == OP_IF && op_holds(op, is_shared_out)) {
     TeamEffort first = region_effort(model, op->regions.at[0]);
@@ -309,16 +327,9 @@ static void add_array(TeamDemand *demand, const Value *array) {
   }
 }
 
-// Whether the loop updates an array from outside the team, which must then be copied first.
-static bool updates_outer_array(const TeamDemand *demand, const Op *loop, size_t position) {
-  Value *first = loop_inits(loop).at[position];
-  return value_is_array(first) && loop_updates_in_place(loop, position) &&
-         !value_is_inside_op(viewed_array(first), demand->body->parent);
-}
-
 static bool carries_own_array(const TeamDemand *demand, const Op *loop, size_t position) {
   return (is_carried_by_copying(loop, position) && !team_carries_where_made(loop, position)) ||
-         (demand->can_spill && updates_outer_array(demand, loop, position));
+         updates_outer_array(demand->body->parent, loop, position);
 }
 
 static void add_demand(TeamDemand *demand, const Region *region) {
