@@ -41,6 +41,7 @@ typedef struct {
   Value *wanted;  // The only value that may be a term. If it is null, any outside the kernel may.
   Values terms;   // The size does not exceed the greatest of these.
   Values assumed; // What the loops on the way give. Their bodies may pass these on.
+  bool stops_at_loops;
 } LimitSearch;
 
 static bool find_limit(LimitSearch *search, Value *size, int chain);
@@ -53,6 +54,9 @@ static bool find_decided_limit(LimitSearch *search, const Op *decider, Value *si
   if (decider->code == OP_IF) {
     return find_limits(search, counterpart(size, decider->regions.at[0]->yields),
                        counterpart(size, decider->regions.at[1]->yields), chain);
+  }
+  if (search->stops_at_loops) {
+    return false;
   }
   Value *result = counterpart(size, decider->results);
   if (values_contain(search->assumed, result)) {
@@ -174,7 +178,8 @@ static bool depend_on_point(Arena *arena, const Op *kernel, Values pending) {
 bool is_irregular_within_limits(Arena *arena, const Op *kernel) {
   Values sizes = varying_sizes(arena, kernel);
   for (size_t i = 0; i < sizes.count; i++) {
-    if (limit_terms(arena, kernel, sizes.at[i]).count == 0) {
+    LimitSearch search = {arena, kernel, .stops_at_loops = true};
+    if (!find_limit(&search, sizes.at[i], 0)) {
       return false;
     }
   }

@@ -11,7 +11,8 @@
 
 #include "ir/analysis/estimate.h"
 
-// Whether the sizes of the kernel's segops differ between its points, and all have limits.
+// Whether the sizes of the kernel's segops differ between its points, and all have limits. No
+// loop may change them, since a team carries only arrays of one size.
 bool is_irregular_within_limits(Arena *arena, const Op *kernel);
 // Whether the size cannot exceed the other, which may vary too.
 bool is_limited_by(Arena *arena, const Op *kernel, Value *size, Value *limit);

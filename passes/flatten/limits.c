@@ -21,11 +21,14 @@ enum {
   PLAIN_DEPTH = 50,
   // An array of varying size needs a scan of the sizes, a wait for their total, and a further pass.
   LAUNCHES_FOR_ARRAY = 16,
+  NOMINAL_STEPS = 3, // Of a loop whose count is no literal.
 };
 
-// The sums, over a nest's innermost parallel ops, of what one element costs a warp.
+// The sums, over a nest's innermost parallel ops, of what one element costs a warp. An op in a loop
+// counts once for each step.
 typedef struct {
   EffortMeter *meter;
+  double steps; // The most that any op has.
   double ops;
   double arrays; // The ops that make any of varying size.
   double instructions;
@@ -33,23 +36,39 @@ typedef struct {
   double depth;
 } ElementCosts;
 
+static double count_steps(const Op *op, const Op *root) {
+  double steps = 1;
+  for (const Op *outer = op->parent->parent; outer != root; outer = outer->parent->parent) {
+    if (op_is_segop(outer)) {
+      steps = 1; // A loop inside an element counts as more elements.
+    } else if (op_is_loop(outer)) {
+      const Value *count = outer->code == OP_FOR ? outer->operands.at[0] : NULL;
+      bool is_known = count && count->kind == VALUE_LITERAL && value_integer(count) > 0;
+      steps *= is_known ? (double)value_integer(count) : NOMINAL_STEPS;
+    }
+  }
+  return steps;
+}
+
 static bool add_element_cost(Op *op, void *state) {
   ElementCosts *costs = state;
   const Op *root = costs->meter->kernel;
   if (!is_parallel_work(op, root)) {
     return false;
   }
-  costs->ops++;
-  costs->arrays += has_irregular_array(op->results, root);
+  double steps = count_steps(op, root);
+  costs->steps = steps > costs->steps ? steps : costs->steps;
+  costs->ops += steps;
+  costs->arrays += has_irregular_array(op->results, root) ? steps : 0;
   if (!op_is_segop(op)) {
-    costs->instructions += PLAIN_INSTRUCTIONS;
-    costs->access_cycles += WARP_SIZE;
-    costs->depth += PLAIN_DEPTH;
+    costs->instructions += steps * PLAIN_INSTRUCTIONS;
+    costs->access_cycles += steps * WARP_SIZE;
+    costs->depth += steps * PLAIN_DEPTH;
   } else if (!region_holds_parallel_work(op->regions.at[0], root)) {
     Effort effort = effort_of_iteration(costs->meter, op);
-    costs->instructions += formula_constant(effort.instructions);
-    costs->access_cycles += formula_constant(effort.access_cycles);
-    costs->depth += formula_constant(effort.depth);
+    costs->instructions += steps * formula_constant(effort.instructions);
+    costs->access_cycles += steps * formula_constant(effort.access_cycles);
+    costs->depth += steps * formula_constant(effort.depth);
   }
   return false;
 }
@@ -57,7 +76,7 @@ static bool add_element_cost(Op *op, void *state) {
 static ElementCosts find_element_costs(const Flattener *flattener) {
   const Op *root = flattener->plan->root;
   Estimator *numbers = estimator_of_numbers(flattener->builder->module, flattener->arena);
-  ElementCosts costs = {.meter = effort_meter(numbers, root)};
+  ElementCosts costs = {.meter = effort_meter(numbers, root), .steps = 1};
   walk_region(root->regions.at[0], add_element_cost, &costs);
   costs.depth = costs.depth > PLAIN_DEPTH ? costs.depth : PLAIN_DEPTH;
   return costs;
@@ -80,7 +99,8 @@ static Value *emit_break_even(Estimator *estimator, ElementCosts costs, const Wo
   saving = formula_max(a, saving, formula_number(a, costs.depth * limit->runs));
 
   double setup = costs.ops * RAGGED_SEGMENT_INSTRUCTIONS / INSTRUCTIONS_PER_CYCLE;
-  double launches = 2 * costs.ops + LAUNCHES_FOR_ARRAY * costs.arrays + limit->launches;
+  double launches =
+      2 * costs.ops + LAUNCHES_FOR_ARRAY * costs.arrays + limit->launches * costs.steps;
   double fixed = costs.ops * RAGGED_DEPTH + launches * LAUNCH_CYCLES;
   Formula overhead = formula_plus(a, formula_times(a, warps, setup), fixed);
   Formula length =

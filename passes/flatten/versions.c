@@ -13,14 +13,22 @@
 // equally long, so that threads stay in step.
 static const WorkLimit NEST_LENGTH = {"flatten.nest_length", 0, 1};
 static const WorkLimit SHARED_LENGTH = {"flatten.shared_length", 0, 1};
-// A step of a loop on the host takes several launches and two waits, and a probe with its own wait
-// comes first.
+// A step of a loop on the host takes several launches. If segments leave the loop at different
+// times, each step also has a filter and two waits.
+static const WorkLimit EVEN_STEP_LENGTH = {"flatten.step_length", 3, 1};
 static const WorkLimit STEP_LENGTH = {"flatten.step_length", 14, 1};
 // A thread of a ragged kernel has many elements, one after another.
 static const WorkLimit INNER_LENGTH = {"flatten.inner_length", 4, 20};
 
 static bool always_flattens(const Flattener *flattener) {
   return flattener->plan->pass->settings->versions == VERSIONS_FLAT;
+}
+
+// For a loop or a sort.
+static const WorkLimit *step_limit(const Distribution *plan, const Op *op) {
+  bool is_uneven = op->code == OP_WHILE ||
+                   (op->code == OP_FOR && value_is_inside_op(op->operands.at[0], plan->root));
+  return is_uneven ? &STEP_LENGTH : &EVEN_STEP_LENGTH;
 }
 
 Value *emit_step_limit(Flattener *flattener) {
@@ -93,7 +101,7 @@ Value *emit_nest_suits_threads(Flattener *flattener, const Value *last_index, Va
     bool is_all_work = shape.steps.count == 1 && shape.ragged.count == 0 &&
                        !shape.has_regular_level && copied_sizes(first, plan->root).count == 0;
     flattener->large_op = is_all_work ? first : NULL;
-    query.limit = query.probed_limit = &STEP_LENGTH;
+    query.limit = query.probed_limit = step_limit(plan, first);
   } else if (shape.has_regular_level) {
     // The nest that it leads to will ask for itself.
     query.probed_limit = NULL;
@@ -127,7 +135,7 @@ static bool has_thread_version(const Flattener *flattener, Op *op) {
 }
 
 Value *emit_op_suits_threads(Flattener *flattener, Op *op) {
-  const WorkLimit *limit = op_is_segop(op) ? &INNER_LENGTH : &STEP_LENGTH;
+  const WorkLimit *limit = op_is_segop(op) ? &INNER_LENGTH : step_limit(flattener->plan, op);
   return has_thread_version(flattener, op)
              ? emit_work_is_small(flattener, (WorkQuery){op, limit, limit, NULL})
              : literal_bool(flattener->builder, false);
