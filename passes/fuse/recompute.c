@@ -19,6 +19,22 @@ enum {
   NOMINAL_ELEMENTS = 1 << 20,
 };
 
+// The bytes that the map reads, at its own indices, from the results of scans over its space. If it
+// is stored, it joins those scans and has them in registers.
+static double bytes_from_scans(const Op *segmap) {
+  const Region *body = segmap->regions.at[0];
+  double bytes = 0;
+  FOR_EACH_OP (op, body) {
+    const Op *scan = op->code == OP_INDEX ? value_defined_by(op->operands.at[0], OP_SEGSCAN) : NULL;
+    if (scan && scan->parent == segmap->parent &&
+        values_equal(op_inputs(scan), op_inputs(segmap)) &&
+        values_equal(op_group(op, LABEL_AT), body->parameters)) {
+      bytes += (double)scalar_bytes(op->results.at[0]->type.scalar);
+    }
+  }
+  return bytes;
+}
+
 RecomputingCosts weigh_recomputing(const Op *segmap, OpSummary producer, Readership readers) {
   double results = (double)segmap->results.count;
   double result_bytes = 0;
@@ -39,9 +55,10 @@ RecomputingCosts weigh_recomputing(const Op *segmap, OpSummary producer, Readers
       readers.runs * producer.arithmetic + readers.reads * accesses + readers.kernels * inputs;
   // A consumer that takes the producer in writes its array, and need not read that.
   double spared = readers.can_take_it_in;
-  double launch =
-      readers.can_take_it_in || may_be_shared ? 0 : launch_cost_in_bytes() / NOMINAL_ELEMENTS;
-  costs.storing = producer.arithmetic + accesses + inputs +
+  double scanned = bytes_from_scans(segmap);
+  bool needs_launch = !readers.can_take_it_in && !may_be_shared && scanned == 0;
+  double launch = needs_launch ? launch_cost_in_bytes() / NOMINAL_ELEMENTS : 0;
+  costs.storing = producer.arithmetic + accesses + inputs - scanned * byte_cost +
                   (1 + readers.reads - spared) * stored_accesses +
                   ((1 + readers.kernels - spared) * result_bytes + launch) * byte_cost;
   // What a read costs either way would only hide the difference.
