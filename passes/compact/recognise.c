@@ -117,6 +117,9 @@ static bool are_same(Evaluation *evaluation, Value *first, Value *second) {
   second = origin(evaluation->filter, second);
   const Op *left = first->op;
   const Op *right = second->op;
+  if (map_get(evaluation->filter->twins, first) == second) {
+    return true;
+  }
   if (first == second || !left || !right || ++evaluation->steps > MAX_STEPS) {
     return first == second;
   }
@@ -124,6 +127,9 @@ static bool are_same(Evaluation *evaluation, Value *first, Value *second) {
                  (opcode_is_scalar(left->code) || left->code == OP_INDEX);
   for (size_t i = 0; is_same && i < left->operands.count; i++) {
     is_same = are_same(evaluation, left->operands.at[i], right->operands.at[i]);
+  }
+  if (is_same) {
+    map_put(evaluation->filter->twins, first, second);
   }
   return is_same;
 }
@@ -278,17 +284,20 @@ static bool has_filter_arithmetic(const SpelledFilter *filter, Value *index, Val
 
 // Moving the scatter into the scan.
 
-static bool may_depend_on_rank(Evaluation *evaluation, Arena *arena, Value *value) {
-  const SpelledFilter *filter = evaluation->filter;
+// `seen` has the values that have been followed already.
+static bool may_depend_on_rank(const SpelledFilter *filter, Map *seen, Value *value) {
   value = origin(filter, value);
-  if (value == rank_of(filter) || ++evaluation->steps > MAX_STEPS) {
+  if (value == rank_of(filter) || seen->count > MAX_STEPS) {
     return true;
+  }
+  if (!set_add(seen, value)) {
+    return false;
   }
   bool is_computed = value->op && (value_is_inside_op(value, filter->scatter) ||
                                    value_is_inside(value, last_region(filter)));
-  Values used = is_computed ? op_free_values(arena, value->op) : NO_VALUES;
+  Values used = is_computed ? op_free_values(seen->arena, value->op) : NO_VALUES;
   for (size_t i = 0; i < used.count; i++) {
-    if (may_depend_on_rank(evaluation, arena, used.at[i])) {
+    if (may_depend_on_rank(filter, seen, used.at[i])) {
       return true;
     }
   }
@@ -306,7 +315,7 @@ static bool can_run_early(const SpelledFilter *filter, Arena *arena, Op *op) {
   }
   Values used = op_free_values(arena, op);
   for (size_t i = 0; i < used.count; i++) {
-    if (may_depend_on_rank(&(Evaluation){.filter = filter}, arena, used.at[i])) {
+    if (may_depend_on_rank(filter, &(Map){.arena = arena}, used.at[i])) {
       return false;
     }
   }
@@ -358,7 +367,7 @@ static bool can_move_values(const Aliases *aliases, SpelledFilter *filter) {
     can_move = can_move && can_run_early(filter, arena, op);
   }
   for (size_t i = 0; can_move && i < filter->values.count; i++) {
-    can_move = !may_depend_on_rank(&(Evaluation){.filter = filter}, arena, filter->values.at[i]);
+    can_move = !may_depend_on_rank(filter, &(Map){.arena = arena}, filter->values.at[i]);
   }
   return can_move;
 }
@@ -526,6 +535,8 @@ bool recognise_filter(const Aliases *aliases, const Uses *uses, Op *segscan,
                       SpelledFilter *filter) {
   Arena *arena = aliases->arena;
   *filter = (SpelledFilter){.scan = segscan};
+  filter->twins = ARENA_NEW(arena, Map);
+  filter->twins->arena = arena;
   return segscan->results.count > 0 && sums_flags(filter) && find_scatter(arena, uses, filter) &&
          tuple_bytes(filter->values) <= MAX_PACKED_BYTES && can_move_values(aliases, filter) &&
          !other_work_reads_scan(arena, filter) && !has_other_use(uses, filter);

@@ -14,6 +14,7 @@ typedef struct {
   Values values; // What they write, one after another.
   Ops moved;     // The ops of that body that compute the values.
   Value *keep;   // The bool, in the scan's body, that the flag stands for.
+  Map *twins;    // From a value to one that is known to be computed in the same way.
 } SpelledFilter;
 
 // Whether this segscan ranks a filter whose scatters can run where it does.
