@@ -79,7 +79,7 @@ struct Value {
   X(VERSIONS, "versions", 11) /* On an `if` whose second arm can always stand in for its first. */ \
   X(FALLBACK, "fallback",                                                                          \
     21) /* On an `if` whose first arm also runs if the second lacks memory. */                     \
-  X(IN_BLOCK, "in_block", 12) /* On a sort or topk whose sizes suit shared memory. */              \
+  X(IN_BLOCK, "in_block", 12) /* On a sort or topk that blocks do, and then merge. */              \
   X(NO_THREAD_VERSION, "no_thread_version", 13)                                                    \
   X(NO_TEAM_VERSION, "no_team_version", 14)                                                        \
   X(RAGGED, "ragged", 16)     /* On a segop in a segmap, whose elements all threads share. */      \
