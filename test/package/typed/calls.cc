@@ -35,8 +35,8 @@ static heddle_status parse_tuning(heddle_program *program, const char *text) {
 }
 
 static void sum_long_rows(heddle_program *program) {
-  static const int16_t elements[3 * 5000] = {};
-  first_i16_2d rows = {elements, {3, 5000}, nullptr, 0, nullptr};
+  static const int16_t elements[2 * 200000] = {};
+  first_i16_2d rows = {elements, {2, 200000}, nullptr, 0, nullptr};
   first_f64_1d sums = {};
   int64_t count = 0;
   assert(first_statistics(program, rows, 1.0, false, &sums, &count) == HEDDLE_OK);
