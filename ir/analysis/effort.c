@@ -59,6 +59,10 @@ static Effort plain_effort(const EffortMeter *meter, double instructions, double
                   formula_number(a, instructions * INSTRUCTION_LATENCY + waiting)};
 }
 
+static IndexSet own_indices(const Op *kernel) {
+  return ((IndexSet)1 << op_inputs(kernel).count) - 1;
+}
+
 EffortMeter *effort_meter(Estimator *estimator, const Op *kernel) {
   Arena *arena = estimator->algebra.arena;
   EffortMeter *meter = ARENA_NEW(arena, EffortMeter);
@@ -67,7 +71,7 @@ EffortMeter *effort_meter(Estimator *estimator, const Op *kernel) {
   if (kernel->code == OP_SEGSCAN) {
     meter->affine[1] = affine_analyse(arena, scan_last_region(kernel));
   }
-  meter->lanes = ((IndexSet)1 << op_inputs(kernel).count) - 1;
+  meter->lanes = own_indices(kernel);
   return meter;
 }
 
@@ -181,8 +185,7 @@ static bool is_read_again(EffortMeter *meter, const Access *access, const Value 
 // its neighbours overlap, finds most of its elements in a sector that it has had already.
 static double read_latency(const EffortMeter *meter, const Access *access, bool is_coalesced) {
   IndexSet walks = access->motion.moves & ~access->motion.jumps;
-  IndexSet own = ((IndexSet)1 << op_inputs(meter->kernel).count) - 1;
-  if (!(is_coalesced ? walks & ~own & ~meter->lanes : walks)) {
+  if (!(is_coalesced ? walks & ~own_indices(meter->kernel) & ~meter->lanes : walks)) {
     return DRAM_LATENCY;
   }
   return SHARED_LATENCY +

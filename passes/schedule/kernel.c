@@ -141,14 +141,15 @@ Cost kernel_cost(CostWalk *walk, const Op *segop) {
                           ? MAP_OVERHEAD
                           : (segop->code == OP_SEGREDUCE ? REDUCE_OVERHEAD : SCAN_OVERHEAD);
   const Region *body = segop->regions.at[0];
-  CostWalk flattened = cost_walk_into(walk, body);
+  bool may_flatten = !op_has_flag(segop, FLAG_THREADS) && region_holds(body, is_parallel_work);
+  CostWalk flattened = may_flatten ? cost_walk_into(walk, body) : *walk;
   Cost cost = segop_cost(walk, meter, segop, formula_number(walk->algebra, 1), overhead);
   ThreadRows rows = find_thread_rows(walk->algebra->arena, segop);
   if (can_be_staged(segop, &rows)) {
     StageEstimate stage = estimate_stage(estimator, segop, &rows);
     cost = cost_select(estimator, stage.repays, cheaper_cost(estimator, stage.cost, cost), cost);
   }
-  if (op_has_flag(segop, FLAG_THREADS) || !region_holds(body, is_parallel_work)) {
+  if (!may_flatten) {
     return cost;
   }
   Formula segments =
